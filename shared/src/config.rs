@@ -1,0 +1,130 @@
+//! The filter's configuration, as it stands in a WasmPlugin's `pluginConfig`.
+//!
+//! The config is public: it holds digests and public keys, never a secret. Anything that many routes
+//! share stands once in a table and is referred to by its position. Unknown fields are refused, so that
+//! an older module never ignores a check that a newer controller asks for; a field is left out while it
+//! has its default, so that such a module still loads every config that does not use it.
+
+mod auth;
+mod isolation;
+mod limit;
+mod routing;
+
+pub use auth::*;
+pub use isolation::*;
+pub use limit::*;
+pub use routing::*;
+
+use serde::{Deserialize, Serialize};
+
+use crate::expr::Condition;
+
+/// The format that this release writes, and the newest that it reads.
+pub const VERSION: u32 = 1;
+
+/// A position in one of [`Config`]'s tables.
+pub type Index = u32;
+
+/// Everything that the filter on one Gateway needs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Config {
+    pub version: u32,
+    /// `namespace/name`.
+    pub gateway: String,
+    /// Salts the digests of API keys and the identities of counters.
+    pub salt: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unknown_routes: UnknownRoutes,
+    /// Match requests in Istio's order, whatever Envoy calls the route that it picked.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignore_route_names: bool,
+    /// The Gateway's own policies, for a request that reaches no known listener.
+    #[serde(skip_serializing_if = "is_default")]
+    pub plan: Option<Index>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tables: Vec<RouteTable>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rules: Vec<Rule>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cors: Vec<Cors>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub plans: Vec<Plan>,
+    /// `namespace/name` of each policy that a plan draws on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub policies: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub auth: Vec<AuthLayer>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub isolation: Vec<IsolationCheck>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub limits: Vec<LimitLayer>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub api_keys: Vec<ApiKeySet>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub signing_keys: Vec<SigningKeySet>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tenants: Vec<Tenant>,
+}
+
+/// What happens to a request whose Envoy route is none of the config's rules.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum UnknownRoutes {
+    /// `Deny` on a host where any rule has auth or isolation, else `Inherit`.
+    #[default]
+    Auto,
+    Deny,
+    /// Apply the listener's policies.
+    Inherit,
+}
+
+/// The effective policies of a rule or a listener.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Plan {
+    #[serde(skip_serializing_if = "is_default")]
+    pub enforce: Checks,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dry_run: Checks,
+}
+
+/// The checks of one mode. Each list runs from the least specific policy to the most.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Checks {
+    /// A policy that is broken, and so refuses every request.
+    #[serde(skip_serializing_if = "is_default")]
+    pub closed_by: Option<Index>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub auth: Vec<Sourced>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub isolation: Vec<Sourced>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub limits: Vec<Sourced>,
+}
+
+impl Checks {
+    /// Whether these checks decide who may call, and not merely how often.
+    pub fn guards_access(&self) -> bool {
+        self.closed_by.is_some() || !self.auth.is_empty() || !self.isolation.is_empty()
+    }
+}
+
+/// A policy's name and what it contributes, apart so that policies that are alike share the latter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Sourced(pub Index, pub Index);
+
+/// The requests that one policy's rules apply to. It never gates another policy's rules.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Gate {
+    #[serde(skip_serializing_if = "is_default")]
+    pub when: Vec<Condition>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub allow_preflight: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

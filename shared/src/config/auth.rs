@@ -1,0 +1,168 @@
+//! Authentication, authorization and the replies that go with them.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Gate, Index, is_default};
+use crate::expr::{Condition, Source};
+
+/// The rules of one AuthPolicy that are left after merging.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct AuthLayer {
+    #[serde(skip_serializing_if = "is_default")]
+    pub gate: Gate,
+    /// While this layer authenticates, the ways in that later layers offer do not count.
+    #[serde(skip_serializing_if = "is_default")]
+    pub overrides: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub authentication: Vec<Authentication>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub authorization: Vec<Authorization>,
+    /// Headers for the backend.
+    #[serde(skip_serializing_if = "is_default")]
+    pub headers: Vec<Export>,
+    /// Values that limits read as `auth.<key>`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub filters: Vec<Export>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unauthenticated: Option<Reply>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unauthorized: Option<Reply>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Authentication {
+    pub name: String,
+    pub method: Method,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub priority: i32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub when: Vec<Condition>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub credential: Credential,
+    /// Identity properties to set where they are absent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub defaults: Vec<(String, Source)>,
+    /// Identity properties to set always.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overrides: Vec<(String, Source)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub enum Method {
+    Anonymous,
+    Plain(Source),
+    ApiKey(Index),
+    Jwt {
+        keys: Index,
+        #[serde(default, skip_serializing_if = "is_default")]
+        issuer: Option<String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        audiences: Vec<String>,
+    },
+}
+
+/// Where a request carries its key or token.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Credential {
+    /// In `Authorization`, after this scheme.
+    Prefix(String),
+    Header(String),
+    Query(String),
+    Cookie(String),
+}
+
+impl Default for Credential {
+    fn default() -> Self {
+        Self::Prefix("Bearer".to_owned())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Authorization {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub when: Vec<Condition>,
+    pub require: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Export {
+    pub key: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub when: Vec<Condition>,
+    pub value: Source,
+}
+
+/// Changes to the default 401 or 403.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Reply {
+    #[serde(skip_serializing_if = "is_default")]
+    pub status: Option<u16>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: Option<Source>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub headers: Vec<(String, Source)>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub body: Option<Source>,
+}
+
+/// The keys that one selector finds, with the parts of their identities that some policy reads.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ApiKeySet {
+    /// Unpadded base64url of the first 16 bytes of SHA-256(salt, SHA-256(key)).
+    #[serde(skip_serializing_if = "is_default")]
+    pub digests: Vec<String>,
+    /// A path into the identity, and its value for each key; null where a key has none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fields: Vec<(Vec<String>, Vec<serde_json::Value>)>,
+}
+
+/// How long signing keys stay in use once they can no longer be refreshed.
+pub const STALE_KEYS_LAST_SECONDS: u64 = 24 * 60 * 60;
+
+/// An issuer's public keys.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct SigningKeySet {
+    /// A digest of where the keys come from, by which a restarted controller finds them again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub origin: Option<String>,
+    /// The issuer that the discovery document names.
+    #[serde(skip_serializing_if = "is_default")]
+    pub issuer: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub keys: Vec<Jwk>,
+    /// Seconds since 1970 of the first refresh that failed, while refreshes fail.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stale_since: Option<u64>,
+}
+
+/// The public members of a JSON Web Key. Others are dropped on reading, so a private key never
+/// reaches the config.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Jwk {
+    #[serde(skip_serializing_if = "is_default")]
+    pub kid: Option<String>,
+    pub kty: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub alg: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub crv: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub n: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub e: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub x: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub y: Option<String>,
+}

@@ -1,0 +1,48 @@
+//! Who a caller is, and whose routes it may call.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Gate, is_default};
+
+/// One check that a request must pass. An override is a check of its own, so nothing below widens it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct IsolationCheck {
+    #[serde(skip_serializing_if = "is_default")]
+    pub gate: Gate,
+    #[serde(skip_serializing_if = "is_default")]
+    pub identify: Vec<Identify>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub allow: Allow,
+}
+
+/// A way to learn the caller's namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Identify {
+    /// From the SPIFFE ID of the client's certificate, in this trust domain.
+    Mtls(String),
+    Expression(String),
+}
+
+/// Callers that pass whatever their tenant.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Allow {
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespaces: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tenants: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cidrs: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Tenant {
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespaces: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub allow_from: Vec<String>,
+}

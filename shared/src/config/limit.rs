@@ -1,0 +1,46 @@
+//! Rate limits.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Gate, is_default};
+use crate::expr::{Condition, Source};
+
+/// The limits of one RateLimitPolicy that are left after merging.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LimitLayer {
+    #[serde(skip_serializing_if = "is_default")]
+    pub gate: Gate,
+    /// These limits do not see what policies below an auth override export.
+    #[serde(skip_serializing_if = "is_default")]
+    pub overrides: bool,
+    pub limits: Vec<Limit>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Limit {
+    pub name: String,
+    pub rates: Vec<Rate>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub when: Vec<Condition>,
+    /// One bucket for each distinct tuple of these values.
+    #[serde(skip_serializing_if = "is_default")]
+    pub counters: Vec<Source>,
+    /// Absent: 1.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cost: Option<Source>,
+    /// One set of buckets for all of the policy's routes, instead of one for each.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shared_by_policy: bool,
+    /// Charged before authentication, and kept if the request is then refused entry.
+    #[serde(skip_serializing_if = "is_default")]
+    pub before_auth: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rate {
+    pub limit: u64,
+    pub window_ms: u64,
+}

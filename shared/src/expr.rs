@@ -1,0 +1,157 @@
+//! The expression language: CEL, Kuadrant's selectors, and the conditions and values made of them.
+//!
+//! ```text
+//! Source, Condition (text, in the config) ─► Expression, Predicate (parsed once) ─► Value
+//!                                                   Environment (one request) ──┘
+//! ```
+//!
+//! The `cel` crate parses. Evaluation is done here, because that crate has no step budget, compiles a
+//! regex on each call of `matches`, and cannot report an unknown name before a request arrives.
+
+mod attribute;
+mod eval;
+mod functions;
+mod lower;
+mod operators;
+mod predicate;
+mod selector;
+mod strings;
+#[cfg(test)]
+mod tests;
+mod time;
+mod value;
+
+pub use attribute::{Attribute, Read, Scope};
+pub use predicate::{Condition, Operator, Predicate};
+pub use time::parse_duration;
+pub use value::Value;
+
+use std::rc::Rc;
+
+use regex_lite::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
+
+use eval::Node;
+use selector::Template;
+
+/// The longest expression, selector or regex, in bytes.
+pub const MAX_TEXT_BYTES: usize = 8 * 1024;
+const MAX_COMPILED_REGEX_BYTES: usize = 256 * 1024;
+
+/// Why an expression was refused before any request.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ParseError {
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl ParseError {
+    fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), hint: None }
+    }
+
+    fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+}
+
+/// Why an expression has no value for one request. It never quotes what the request sent.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EvalError {
+    #[error("`{0}` is absent")]
+    Absent(Rc<str>),
+    #[error("a key or index is absent")]
+    NoSuchKey,
+    #[error("an operand has the wrong type")]
+    WrongType,
+    #[error("a value is out of range")]
+    OutOfRange,
+    #[error("a header is not UTF-8")]
+    NotText,
+    #[error("the expression takes too many steps")]
+    TooCostly,
+}
+
+/// The request that an expression is evaluated for.
+pub trait Environment {
+    /// `None` if the request has no such thing.
+    fn attribute(&self, attribute: &Attribute) -> Result<Option<Value>, EvalError>;
+}
+
+/// A value as a policy states it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Source {
+    /// JSON as text, because Istio passes numbers in the config as doubles.
+    Json(String),
+    /// A selector, or text with selectors in braces.
+    Selector(String),
+    Cel(String),
+    Object(Vec<(String, Source)>),
+}
+
+/// A parsed [`Source`].
+#[derive(Debug)]
+pub struct Expression(Form);
+
+#[derive(Debug)]
+enum Form {
+    Cel(Node),
+    Selector(Template),
+    Object(Vec<(Rc<str>, Expression)>),
+}
+
+impl Expression {
+    /// Parses `source`, and adds what it reads to `reads`.
+    pub fn parse(source: &Source, scope: Scope, reads: &mut Vec<Read>) -> Result<Self, ParseError> {
+        Ok(Self(match source {
+            Source::Json(text) => Form::Cel(Node::Literal(
+                serde_json::from_str(text).map_err(|error| ParseError::new(format!("not JSON: {error}")))?,
+            )),
+            Source::Selector(text) => Form::Selector(Template::parse(text, scope, reads)?),
+            Source::Cel(text) => Form::Cel(lower::parse(text, scope, reads)?),
+            Source::Object(properties) => Form::Object(
+                properties
+                    .iter()
+                    .map(|(name, source)| Ok((name.as_str().into(), Self::parse(source, scope, reads)?)))
+                    .collect::<Result<_, ParseError>>()?,
+            ),
+        }))
+    }
+
+    /// A selector that finds nothing gives null. An object leaves out a property that has no value.
+    pub fn evaluate(&self, environment: &dyn Environment) -> Result<Value, EvalError> {
+        match &self.0 {
+            Form::Cel(node) => eval::evaluate(node, environment).map(Value::without_optional),
+            Form::Selector(template) => template.evaluate(environment),
+            Form::Object(properties) => Ok(Value::map(properties.iter().filter_map(|(name, expression)| {
+                let value = expression.evaluate(environment).ok()?;
+                (!value.is_null()).then(|| (name.clone(), value))
+            }))),
+        }
+    }
+}
+
+/// Compiles a regex within the size limits. It matches anywhere unless it is anchored.
+pub fn regex(pattern: &str) -> Result<Regex, ParseError> {
+    check_length(pattern)?;
+    RegexBuilder::new(pattern).size_limit(MAX_COMPILED_REGEX_BYTES).build().map_err(|error| {
+        ParseError::new(format!("invalid regular expression: {error}"))
+            .with_hint("the syntax is RE2's, without Unicode classes such as \\p{L}")
+    })
+}
+
+/// Compiles a regex that must match the whole text, as Envoy's route matchers do.
+pub fn whole_regex(pattern: &str) -> Result<Regex, ParseError> {
+    // Alone first, so that a stray parenthesis cannot close the group that anchors it.
+    regex(pattern)?;
+    regex(&format!("^(?:{pattern})$"))
+}
+
+fn check_length(text: &str) -> Result<(), ParseError> {
+    if text.len() > MAX_TEXT_BYTES {
+        return Err(ParseError::new(format!("{} bytes long; the limit is {MAX_TEXT_BYTES}", text.len())));
+    }
+    Ok(())
+}

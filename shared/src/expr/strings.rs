@@ -1,0 +1,91 @@
+//! CEL's string functions. Positions count code points.
+
+use super::eval::{MAX_STEPS, Outcome};
+use super::{EvalError, Value};
+
+pub(super) fn test(arguments: &[Value], holds: fn(&str, &str) -> bool) -> Outcome {
+    let [Value::String(text), Value::String(part)] = arguments else { return Err(EvalError::WrongType) };
+    Ok(Value::Bool(holds(text, part)))
+}
+
+pub(super) fn transform(arguments: &[Value], change: fn(&str) -> String) -> Outcome {
+    let [Value::String(text)] = arguments else { return Err(EvalError::WrongType) };
+    Ok(change(text).into())
+}
+
+/// The byte at which the code point at `position` starts. The end of the text counts as a position.
+fn offset(text: &str, position: &Value) -> Result<usize, EvalError> {
+    let position = position.as_integer().ok_or(EvalError::WrongType)?;
+    let mut offsets = text.char_indices().map(|(offset, _)| offset).chain([text.len()]);
+    usize::try_from(position).ok().and_then(|position| offsets.nth(position)).ok_or(EvalError::OutOfRange)
+}
+
+fn position(text: &str, offset: Option<usize>) -> Value {
+    Value::Int(offset.and_then(|offset| text.get(..offset)).map_or(-1, |before| before.chars().count() as i64))
+}
+
+/// The optional last argument of `replace` and `split`; absent or negative means no limit.
+fn count(argument: &[Value]) -> Result<usize, EvalError> {
+    let Some(count) = argument.first() else { return Ok(usize::MAX) };
+    Ok(count.as_integer().ok_or(EvalError::WrongType)?.try_into().unwrap_or(usize::MAX))
+}
+
+/// Refuses to build a text that the step budget could not pay for anyway.
+fn check_growth(pieces: usize, piece_length: usize) -> Result<(), EvalError> {
+    if pieces.saturating_mul(piece_length) / 16 > MAX_STEPS { Err(EvalError::TooCostly) } else { Ok(()) }
+}
+
+pub(super) fn char_at(arguments: &[Value]) -> Outcome {
+    let [Value::String(text), at] = arguments else { return Err(EvalError::WrongType) };
+    let rest = text.get(offset(text, at)?..).unwrap_or_default();
+    Ok(rest.chars().take(1).collect::<String>().into())
+}
+
+pub(super) fn index_of(arguments: &[Value]) -> Outcome {
+    let [Value::String(text), Value::String(part), from @ ..] = arguments else { return Err(EvalError::WrongType) };
+    let start = from.first().map_or(Ok(0), |from| offset(text, from))?;
+    Ok(position(text, text.get(start..).and_then(|rest| rest.find(&**part)).map(|found| start + found)))
+}
+
+pub(super) fn last_index_of(arguments: &[Value]) -> Outcome {
+    let [Value::String(text), Value::String(part), from @ ..] = arguments else { return Err(EvalError::WrongType) };
+    let latest_start = from.first().map_or(Ok(text.len()), |from| offset(text, from))?;
+    let end = text.floor_char_boundary(latest_start + part.len());
+    Ok(position(text, text.get(..end).and_then(|head| head.rfind(&**part))))
+}
+
+pub(super) fn substring(arguments: &[Value]) -> Outcome {
+    let [Value::String(text), start, end @ ..] = arguments else { return Err(EvalError::WrongType) };
+    let end = end.first().map_or(Ok(text.len()), |end| offset(text, end))?;
+    text.get(offset(text, start)?..end).map(Value::from).ok_or(EvalError::OutOfRange)
+}
+
+pub(super) fn replace(arguments: &[Value]) -> Outcome {
+    let [Value::String(text), Value::String(old), Value::String(new), limit @ ..] = arguments else {
+        return Err(EvalError::WrongType);
+    };
+    let limit = count(limit)?;
+    check_growth(text.matches(&**old).take(limit).count(), new.len())?;
+    Ok(text.replacen(&**old, new, limit).into())
+}
+
+pub(super) fn split(arguments: &[Value]) -> Outcome {
+    let [Value::String(text), Value::String(separator), limit @ ..] = arguments else {
+        return Err(EvalError::WrongType);
+    };
+    let limit = count(limit)?;
+    let parts: Vec<Value> = if separator.is_empty() {
+        text.split_inclusive(|_| true).take(limit.min(MAX_STEPS)).map(Value::from).collect()
+    } else {
+        text.splitn(limit.min(MAX_STEPS), &**separator).map(Value::from).collect()
+    };
+    Ok(Value::List(parts.into()))
+}
+
+pub(super) fn join(arguments: &[Value]) -> Outcome {
+    let [Value::List(items), separator @ ..] = arguments else { return Err(EvalError::WrongType) };
+    let separator = separator.first().map_or(Some(""), Value::as_str).ok_or(EvalError::WrongType)?;
+    check_growth(items.len(), separator.len())?;
+    let parts: Option<Vec<&str>> = items.iter().map(Value::as_str).collect();
+    Ok(parts.ok_or(EvalError::WrongType)?.join(separator).into())
+}

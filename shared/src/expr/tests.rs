@@ -1,0 +1,208 @@
+use serde_json::json;
+#[cfg(target_arch = "wasm32")]
+use wasm_bindgen_test::wasm_bindgen_test as test;
+
+use super::*;
+
+struct Sample;
+
+impl Environment for Sample {
+    fn attribute(&self, attribute: &Attribute) -> Result<Option<Value>, EvalError> {
+        let headers = json!({"x-tier": "gold", "authorization": "Basic YW5uOnB3"});
+        let value = match attribute {
+            Attribute::Method => json!("GET"),
+            Attribute::Path => json!("/toys/7?color=red"),
+            Attribute::SourceIp => json!("2001:db8:0:1::a"),
+            Attribute::Time => return Ok(Some(Value::Timestamp(1_798_185_600_000_000_000))),
+            Attribute::Header(name) => headers[&**name].clone(),
+            Attribute::Headers => headers,
+            Attribute::Auth(_) => json!({
+                "sub": "ann", "age": 42, "admin": true, "roles": ["reader", "editor"],
+                "kubernetes.io": {"namespace": "red"},
+                "teams": [{"name": "a", "lead": true}, {"name": "b", "lead": false}],
+            }),
+            _ => json!(null),
+        };
+        Ok(Some(serde_json::from_value::<Value>(value).unwrap()).filter(|value| !value.is_null()))
+    }
+}
+
+fn parse(source: Source) -> Result<Expression, ParseError> {
+    Expression::parse(&source, Scope::Auth, &mut Vec::new())
+}
+
+fn cel(text: &str) -> Result<Value, EvalError> {
+    parse(Source::Cel(text.into())).unwrap_or_else(|error| panic!("{text}: {error}")).evaluate(&Sample)
+}
+
+/// These need no attribute, so the `cel` crate's own interpreter can check them too.
+const STANDARD_TRUTHS: &[&str] = &[
+    "1 + 2 * 3 == 7 && 7 / 2 == 3 && -7 % 3 == -1 && 2.5 * 2.0 == 5.0 && 3u - 1u == 2u",
+    "1 == 1.0 && 1u == 1 && 2 > 1.5 && 'a' < 'b' && 1 != 'a' && null == null",
+    "'ab' + 'c' == 'abc' && [1] + [2] == [1, 2] && b'a' + b'b' == b'ab'",
+    "2 in [1, 2] && !(3 in [1, 2]) && 'a' in {'a': 1} && {'a': {'b': 2}}.a['b'] == 2",
+    "size('hello') == 5 && [1, 2].size() == 2 && size({}) == 0",
+    "[1, 2, 3].all(n, n > 0) && [1, 2].exists(n, n == 2) && ![1, 1].exists_one(n, n == 1)",
+    "[1, 2, 3].map(n, n * 2) == [2, 4, 6] && [1, 2, 3].filter(n, n > 1) == [2, 3]",
+    "[[1], [2]].all(n, n.exists(n, n > 0)) && {'k': 1}.exists(key, key == 'k')",
+    "(1 / 0 == 1 || true) && !(1 / 0 == 1 && false) && (true ? 1 : 1 / 0) == 1",
+    "int('42') == 42 && int(2.9) == 2 && double('1.5') == 1.5 && string(7) == '7' && uint(1) == 1u",
+    "'hello'.startsWith('he') && 'hello'.endsWith('lo') && 'hello'.contains('ell')",
+    "has({'a': 1}.a) && !has({'a': 1}.b)",
+];
+
+#[test]
+fn standard_cel_agrees_with_the_cel_crate() {
+    for text in STANDARD_TRUTHS {
+        assert_eq!(cel(text), Ok(Value::Bool(true)), "{text}");
+        let theirs = ::cel::Program::compile(text).unwrap().execute(&::cel::Context::default());
+        assert_eq!(theirs, Ok(::cel::Value::Bool(true)), "{text}");
+    }
+}
+
+#[test]
+fn attributes_and_extensions_evaluate() {
+    for text in [
+        "request.method == 'GET' && request.headers['X-Tier'] == 'gold'",
+        "'x-tier' in request.headers && !('x-other' in request.headers) && !has(request.query)",
+        "request.headers.exists(h, h == 'x-tier' && request.headers[h] == 'gold')",
+        "auth.identity['kubernetes.io'].namespace == 'red' && 'editor' in auth.identity.roles",
+        "auth.identity.age > 41.5 && auth.identity.age / 4.0 == 10.5 && auth.identity.roles[1] == 'editor'",
+        "auth.identity.?tier.orValue('free') == 'free' && auth.identity.?teams[0].name.value() == 'a'",
+        "!auth.identity.?a.b.c.hasValue() && request.headers[?'x'].or(optional.of(1)).value() == 1",
+        "request.path.matches('^/toys/\\\\d+') && !request.path.matches('^toys')",
+        "'héllo'.charAt(1) == 'é' && 'héllo'.substring(1, 3) == 'él' && 'héllo'.indexOf('l') == 2",
+        "'abab'.lastIndexOf('ab') == 2 && 'abab'.lastIndexOf('ab', 1) == 0 && 'abab'.indexOf('ab', 1) == 2",
+        "' A '.trim().lowerAscii() == 'a' && 'a,b,c'.split(',', 2) == ['a', 'b,c'] && ['a', 'b'].join('-') == 'a-b'",
+        "'aaa'.replace('a', 'b', 2) == 'bba' && 'ab'.reverse() == 'ba' && strings.quote('a') == '\"a\"'",
+        "[0, 1].exists(n, 1 / n == 1) && ![0, 2].all(n, 2 / n == 2)",
+        "request.time == timestamp('2026-12-25T08:00:00Z') && request.time.seconds == 1798185600",
+        "request.time.getHours() == 8 && request.time.getHours('-09:30') == 22 && request.time.getDayOfWeek() == 5",
+        "request.time + duration('1h30m') - request.time == duration('90m') && duration('1.5h').getMinutes() == 90",
+        "network(source.ip, 32, 64) == '2001:db8:0:1::/64' && network('10.1.2.3:80', 24, 64) == '10.1.2.0/24'",
+        "network('::ffff:10.1.2.3', 32, 64) == '10.1.2.3/32'",
+    ] {
+        assert_eq!(cel(text), Ok(Value::Bool(true)), "{text}");
+    }
+}
+
+#[test]
+fn failures_are_errors_and_never_panics() {
+    for (text, error) in [
+        ("request.headers['x-none']", EvalError::Absent("request.headers.x-none".into())),
+        ("auth.identity.tier == 'gold'", EvalError::Absent("tier".into())),
+        ("auth.identity.tier == 'gold' || false", EvalError::Absent("tier".into())),
+        ("auth.identity.roles[2]", EvalError::NoSuchKey),
+        ("9223372036854775807 + 1", EvalError::OutOfRange),
+        ("-(-9223372036854775807 - 1)", EvalError::OutOfRange),
+        ("1 % 0", EvalError::OutOfRange),
+        ("'abc'.substring(2, 1)", EvalError::OutOfRange),
+        ("'a' < 1", EvalError::WrongType),
+        ("'ad' in auth.identity.sub", EvalError::WrongType),
+        ("auth.identity.sub && true", EvalError::WrongType),
+    ] {
+        assert_eq!(cel(text), Err(error), "{text}");
+    }
+}
+
+#[test]
+fn expensive_expressions_run_out_of_steps() {
+    let ten = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]";
+    let loops = (0..9).fold("true".to_owned(), |body, _| format!("{ten}.all(n, {body})"));
+    let growing_text = format!("'aaaaaaaaaa'{}", ".replace('a', 'aaaaaaaaaa')".repeat(12));
+    let shared_lists = format!("[1]{}", ".map(x, [x, x, x, x, x, x, x, x])".repeat(14));
+    for text in [loops, growing_text, shared_lists] {
+        assert_eq!(cel(&text), Err(EvalError::TooCostly), "{text}");
+    }
+}
+
+#[test]
+fn mistakes_are_found_before_any_request() {
+    for (text, message, hint) in [
+        ("request.mehtod == 'GET'", "unknown attribute `request.mehtod`", "`request.method`"),
+        ("request.header['x'] == 'y'", "unknown attribute `request.header.x`", "`request.headers`"),
+        ("requets.path == '/'", "unknown attribute `requets.path`", "`request.path`"),
+        ("auth.identiy.sub", "unknown attribute `auth.identiy`", "`auth.identity`"),
+        ("request.method == GET", "unknown attribute `GET`", "quotes"),
+        ("request.path.startWith('/')", "unknown function `startWith`", "`startsWith`"),
+        ("request.path.matches(request.host)", "must be a string literal", "once"),
+        ("request.path.matches('(')", "invalid regular expression", "RE2"),
+        ("network(source.ip, 64, 32)", "cannot take", "0 to 32"),
+        ("request.time.getHours('Europe/Paris')", "cannot take", "offset"),
+        ("request.method = 'GET'", "invalid CEL", "=="),
+    ] {
+        let error = parse(Source::Cel(text.into())).unwrap_err();
+        assert!(error.message.contains(message), "{text}: {error:?}");
+        assert!(error.hint.as_ref().unwrap().contains(hint), "{text}: {error:?}");
+    }
+}
+
+#[test]
+fn deep_nesting_is_refused_without_exhausting_the_stack() {
+    for text in [
+        "(".repeat(4000),
+        format!("{}1{}", "[".repeat(2000), "]".repeat(2000)),
+        format!("1{}", "+1".repeat(4000)),
+        format!("auth.identity{}", ".a".repeat(4000)),
+        format!("'a'{}", ".trim()".repeat(1000)),
+        "x".repeat(MAX_TEXT_BYTES + 1),
+    ] {
+        assert!(parse(Source::Cel(text)).is_err());
+    }
+}
+
+#[test]
+fn selectors_find_values() {
+    for (text, expected) in [
+        ("auth.identity.kubernetes\\.io.namespace", "red"),
+        ("context.request.http.headers.x-tier", "gold"),
+        ("auth.identity.missing.deeper", ""),
+        ("auth.identity.roles.1", "editor"),
+        ("auth.identity.roles.#", "2"),
+        ("auth.identity.teams.#.name", r#"["a","b"]"#),
+        ("auth.identity.teams.#.name|0", "a"),
+        (r#"auth.identity.teams.#(name=="b").lead"#, "false"),
+        ("auth.identity.teams.#(lead==true)#.name", r#"["a"]"#),
+        (r#"request.path.@extract:{"sep":"/","pos":2}|@extract:{"sep":"?"}"#, "7"),
+        (r#"request.headers.authorization.@extract:{"pos":1}|@base64:decode|@extract:{"sep":":"}"#, "ann"),
+        (r#"auth.identity.sub.@replace:{"old":"n","new":"."}.@case:upper"#, "A.."),
+        ("Hello, {auth.identity.sub.@case:upper}{auth.identity.none} \\{ok}", "Hello, ANN {ok}"),
+        (r#"/{request.path.@extract:{"sep":"/","pos":1}}/"#, "/toys/"),
+    ] {
+        let found = parse(Source::Selector(text.into())).unwrap().evaluate(&Sample).unwrap();
+        assert_eq!(found.text(), expected, "{text}");
+    }
+    for text in ["request.mehtod", "auth.identity.ro*", "auth.identity.@upper", "auth..x", "{auth.identity", ""] {
+        assert!(parse(Source::Selector(text.into())).is_err(), "{text}");
+    }
+}
+
+#[test]
+fn comparisons_use_the_text_of_a_value() {
+    use Operator::*;
+    for (field, operator, value, expected) in [
+        ("age", Eq, "42", true),
+        ("admin", Eq, "true", true),
+        ("missing", Eq, "", true),
+        ("missing", Neq, "x", true),
+        ("roles", Incl, "editor", true),
+        ("roles", Incl, "edit", false),
+        ("sub", Incl, "ann", true),
+        ("sub", Incl, "an", false),
+        ("missing", Incl, "", false),
+        ("missing", Excl, "x", true),
+        ("sub", Matches, "n+$", true),
+        ("sub", StartsWith, "an", true),
+        ("sub", EndsWith, "an", false),
+    ] {
+        let condition = Condition::Compare(format!("auth.identity.{field}"), operator, value.into());
+        let predicate = Predicate::parse(&[condition], Scope::Auth, &mut Vec::new()).unwrap();
+        assert_eq!(predicate.evaluate(&Sample), Ok(expected), "{field} {operator:?} {value}");
+    }
+}
+
+#[test]
+fn a_whole_regex_cannot_escape_its_anchors() {
+    assert!(!whole_regex("/a|/b").unwrap().is_match("/a/x"));
+    assert!(whole_regex("a)|(b").is_err());
+}

@@ -1,0 +1,14 @@
+//! The contracts between Postern's controller and its filter.
+//!
+//! ```text
+//! controller ── config::Config (JSON) ──► filter
+//!      └──────── expr: parsed by both ──────┘
+//! ```
+//!
+//! Everything here builds for `wasm32-unknown-unknown` and runs inside the proxy, so it must not panic.
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
+
+pub mod config;
+pub mod expr;
+pub mod hostname;
+pub mod suggest;
