@@ -1,0 +1,27 @@
+//! Compiles Gateway API and policy resources into the filter's config, and delivers it.
+//!
+//! ```text
+//! manifests ─► api (one model) ─► Snapshot ─► compile ─► Config + statuses ─► envoy, cli
+//!                      jwks (signing keys) ──┘
+//! ```
+//!
+//! The command line is the public interface; this library exists so that it can be tested in parts.
+
+mod api;
+mod cli;
+mod compile;
+mod envoy;
+mod explain;
+mod jwks;
+mod manifests;
+mod snapshot;
+mod wasm_plugin;
+
+pub use cli::main;
+
+/// The filter, built for `wasm32-unknown-unknown`.
+const MODULE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/postern.wasm"));
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -105,6 +105,10 @@ pub struct Checks {
 }
 
 impl Checks {
+    pub fn is_empty(&self) -> bool {
+        !self.guards_access() && self.limits.is_empty()
+    }
+
     /// Whether these checks decide who may call, and not merely how often.
     pub fn guards_access(&self) -> bool {
         self.closed_by.is_some() || !self.auth.is_empty() || !self.isolation.is_empty()

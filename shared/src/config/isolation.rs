@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Gate, is_default};
+use crate::expr::Condition;
 
-/// One check that a request must pass. An override is a check of its own, so nothing below widens it.
+/// What is left of a rule's IsolationPolicies after merging.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct IsolationCheck {
@@ -29,6 +30,9 @@ pub enum Identify {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Allow {
+    /// The `when` of the policy that allows them, if another policy identifies callers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub when: Vec<Condition>,
     #[serde(skip_serializing_if = "is_default")]
     pub namespaces: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]

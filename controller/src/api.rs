@@ -1,0 +1,70 @@
+//! The resources that Postern reads, and the one model that all their dialects are lowered to.
+
+pub(crate) mod core;
+mod decode;
+pub(crate) mod gateway;
+pub(crate) mod kinds;
+mod meta;
+pub(crate) mod policy;
+mod problem;
+pub(crate) mod route;
+pub(crate) mod spec;
+
+pub(crate) use decode::Origin;
+pub(crate) use meta::{LabelSelector, Labels, Meta, ObjectKey};
+pub(crate) use problem::{Field, Problem, Segment, Severity};
+
+use serde_json::Value as Json;
+
+use decode::Input;
+use kinds::Kind;
+
+/// One resource, reduced to what Postern needs of it.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Object {
+    pub(crate) key: ObjectKey,
+    pub(crate) api_version: String,
+    pub(crate) meta: Meta,
+    pub(crate) body: Body,
+    /// What is wrong with it, whatever other objects there are.
+    pub(crate) problems: Vec<Problem>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Body {
+    Gateway(gateway::Gateway),
+    ListenerSet(gateway::ListenerSet),
+    ReferenceGrant(gateway::ReferenceGrant),
+    Route(route::Route),
+    Policy(policy::Policy),
+    Tenant(spec::TenantSpec),
+    Secret(core::Secret),
+    ConfigMap(core::TlsFiles),
+    Service(core::Service),
+    /// A Namespace, or an object that could not be read.
+    None,
+}
+
+impl Object {
+    /// Fails only if the object has no usable name. Anything else that is wrong goes in its `problems`.
+    pub(crate) fn read(kind: &'static Kind, json: &Json, origin: Origin) -> Result<Self, Problem> {
+        let api_version = json["apiVersion"].as_str().unwrap_or_default();
+        let (key, meta) = meta::read(kind, json, origin)?;
+        let input = Input { json, origin, key: &key, version: api_version.rsplit('/').next().unwrap_or_default() };
+        let mut problems = Vec::from_iter(input.check_top_level(kind).err());
+        let body = (kind.read)(&input, &mut problems).unwrap_or_else(|problem| {
+            problems.push(problem);
+            Body::None
+        });
+        Ok(Self { meta: meta.trimmed_for(&body, json), key, api_version: api_version.to_owned(), body, problems })
+    }
+
+    /// Orders objects as Gateway API breaks ties. One that was never applied counts as the newest.
+    pub(crate) fn seniority(&self) -> impl Ord + use<'_> {
+        (self.meta.created.unwrap_or(jiff::Timestamp::MAX), &self.key.namespace, &self.key.name, &self.key)
+    }
+
+    pub(crate) fn has_errors(&self) -> bool {
+        self.problems.iter().any(|problem| problem.severity != Severity::Warning)
+    }
+}

@@ -1,0 +1,111 @@
+//! Secrets, ConfigMaps and Services.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use serde::Deserialize;
+use serde_json::Value as Json;
+use sha2::{Digest, Sha256};
+
+use super::decode::{Input, Unknown, decode};
+use super::{Body, Field, Origin, Problem};
+
+pub(crate) const API_KEY_ENTRY: &str = "api_key";
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Secret {
+    pub(crate) api_key_sha256: Option<[u8; 32]>,
+    /// Kept only for files, from which Postern configures Envoy itself.
+    pub(crate) tls: TlsFiles,
+}
+
+/// PEM texts by their entry's name. It does not print them.
+#[derive(Default, PartialEq)]
+pub(crate) struct TlsFiles(pub(crate) BTreeMap<&'static str, String>);
+
+impl fmt::Debug for TlsFiles {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+/// `stringData` wins over `data`, as it does on the API server.
+fn entry(secret: &Json, name: &str) -> Result<Option<(Vec<u8>, Field)>, Problem> {
+    let text = |section: &str| match (&secret[section], &secret[section][name]) {
+        (Json::Null | Json::Object(_), Json::Null) => Ok(None),
+        (_, Json::String(text)) => Ok(Some((text, Field::of(section).key(name)))),
+        (Json::Object(_), _) => Err(Field::of(section).key(name).malformed("expected text").hint("put it in quotes")),
+        _ => Err(Field::of(section).malformed("expected a mapping").hint(format!("write `{name}: …` below it"))),
+    };
+    if let Some((text, field)) = text("stringData")? {
+        return Ok(Some((text.clone().into_bytes(), field)));
+    }
+    let Some((text, field)) = text("data")? else { return Ok(None) };
+    match STANDARD_NO_PAD.decode(text.replace(char::is_whitespace, "").trim_end_matches('=')) {
+        Ok(bytes) => Ok(Some((bytes, field))),
+        Err(_) => Err(field.malformed("the value is not base64").hint("put plain text under `stringData` instead")),
+    }
+}
+
+pub(super) fn read_secret(input: &Input<'_>, problems: &mut Vec<Problem>) -> Result<Body, Problem> {
+    let mut secret = Secret::default();
+    if let Some((bytes, field)) = entry(input.json, API_KEY_ENTRY)? {
+        let key = bytes.trim_ascii();
+        if key.starts_with(b"ENC[") {
+            return Err(field.malformed("the key is still encrypted").hint("decrypt the file first"));
+        }
+        if key.len() != bytes.len() {
+            let problem = field.warning("the key has a newline or spaces around it, which are dropped");
+            problems.push(problem.hint("`echo` adds a newline; `printf %s` does not"));
+        }
+        if str::from_utf8(key).is_err() {
+            problems.push(field.warning("the key is not text, so no request can carry it").hint("`data` holds base64; `stringData` holds plain text"));
+        }
+        secret.api_key_sha256 = (!key.is_empty()).then(|| Sha256::digest(key).into());
+    }
+    if input.origin == Origin::File {
+        for name in ["tls.crt", "tls.key", "ca.crt", "cacert"] {
+            secret.tls.0.extend(entry(input.json, name)?.map(|(bytes, _)| (name, String::from_utf8_lossy(&bytes).into_owned())));
+        }
+    }
+    Ok(Body::Secret(secret))
+}
+
+/// `kubectl apply` and tools like it keep a copy of the whole object, data included, in an annotation.
+pub(super) fn is_copy_of_secret(name: &str, value: &str, secret: &Json) -> bool {
+    let holds_key = || {
+        let key = entry(secret, API_KEY_ENTRY).ok().flatten().map(|(key, _)| key).unwrap_or_default();
+        let is_document = value.contains(API_KEY_ENTRY) && value.contains(['{', '\n']);
+        // A short key may happen to be a user's name as well.
+        is_document || (key.len() >= 16 && (value.contains(&*String::from_utf8_lossy(key.trim_ascii())) || value.contains(&STANDARD_NO_PAD.encode(key))))
+    };
+    name == "kubectl.kubernetes.io/last-applied-configuration" || holds_key()
+}
+
+pub(super) fn read_config_map(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {
+    let certificate = input.json["data"]["ca.crt"].as_str().map(|pem| ("ca.crt", pem.to_owned()));
+    Ok(Body::ConfigMap(TlsFiles(certificate.into_iter().collect())))
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct Service {
+    pub(crate) ports: Vec<ServicePort>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ServicePort {
+    pub(crate) port: u16,
+    pub(crate) protocol: Option<String>,
+    pub(crate) app_protocol: Option<String>,
+    /// A number, or the name of a container's port.
+    pub(crate) target_port: Option<String>,
+}
+
+pub(super) fn read_service(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {
+    let service: Option<Service> = decode(&input.json["spec"], &Field::of("spec"), Unknown::Ignore, &[])?;
+    Ok(Body::Service(service.unwrap_or_default()))
+}

@@ -1,0 +1,241 @@
+//! Gateways, ListenerSets and ReferenceGrants.
+
+use postern_shared::config::UnknownRoutes;
+use postern_shared::{hostname, suggest};
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::decode::Input;
+use super::{Body, Field, LabelSelector, Labels, Problem};
+
+const UNKNOWN_ROUTES: &str = "postern.dev/unknown-routes";
+const ROUTE_NAMES: &str = "postern.dev/route-names";
+
+/// A field that Postern has no use for, named so that it is not taken for a typo.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Unread;
+
+impl<'de> Deserialize<'de> for Unread {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        serde::de::IgnoredAny::deserialize(deserializer).map(|_| Self)
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Gateway {
+    pub(crate) listeners: Vec<Listener>,
+    pub(crate) addresses: Vec<Address>,
+    pub(crate) allowed_listeners: AllowedListeners,
+    tls: GatewayTls,
+    gateway_class_name: Unread,
+    infrastructure: Unread,
+    default_scope: Unread,
+    #[serde(rename = "backendTLS")]
+    backend_tls: Unread,
+    #[serde(skip)]
+    pub(crate) unknown_routes: UnknownRoutes,
+    #[serde(skip)]
+    pub(crate) ignore_route_names: bool,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct Address {
+    r#type: Unread,
+    pub(crate) value: String,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct AllowedListeners {
+    pub(crate) namespaces: Namespaces,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct Namespaces {
+    pub(crate) from: Option<FromNamespaces>,
+    pub(crate) selector: Option<LabelSelector>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub(crate) enum FromNamespaces {
+    All,
+    Same,
+    Selector,
+    None,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct GatewayTls {
+    frontend: Frontend,
+    backend: Unread,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Frontend {
+    default: FrontendTls,
+    per_port: Vec<PortTls>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct PortTls {
+    port: u16,
+    tls: FrontendTls,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct FrontendTls {
+    validation: Option<ClientValidation>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ClientValidation {
+    pub(crate) ca_certificate_refs: Vec<Reference>,
+    mode: Option<String>,
+}
+
+impl ClientValidation {
+    pub(crate) fn admits_unverified(&self) -> bool {
+        self.mode.as_deref().is_some_and(|mode| mode != "AllowValidOnly")
+    }
+}
+
+impl Gateway {
+    /// How `listener` checks client certificates, by Gateway API's fields.
+    pub(crate) fn client_validation<'a>(&'a self, listener: &'a Listener) -> Option<&'a ClientValidation> {
+        let frontend = &self.tls.frontend;
+        let of_port = frontend.per_port.iter().find(|entry| entry.port == listener.port).map(|entry| &entry.tls);
+        listener.tls.frontend_validation.as_ref().or(of_port.unwrap_or(&frontend.default).validation.as_ref())
+    }
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Listener {
+    pub(crate) name: String,
+    pub(crate) port: u16,
+    pub(crate) protocol: String,
+    #[serde(default)]
+    pub(crate) hostname: String,
+    #[serde(default)]
+    pub(crate) allowed_routes: AllowedRoutes,
+    #[serde(default)]
+    pub(crate) tls: ListenerTls,
+}
+
+impl Listener {
+    pub(crate) fn is_tls(&self) -> bool {
+        self.protocol == "HTTPS"
+    }
+
+    pub(crate) fn carries_http(&self) -> bool {
+        self.protocol == "HTTP" || self.is_tls()
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct AllowedRoutes {
+    pub(crate) namespaces: Namespaces,
+    pub(crate) kinds: Vec<Reference>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ListenerTls {
+    mode: Unread,
+    pub(crate) certificate_refs: Vec<Reference>,
+    pub(crate) options: Labels,
+    frontend_validation: Option<ClientValidation>,
+}
+
+/// Any of Gateway API's references, each of which uses some of these fields.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Reference {
+    pub(crate) group: Option<String>,
+    pub(crate) kind: Option<String>,
+    pub(crate) namespace: Option<String>,
+    pub(crate) name: String,
+    pub(crate) section_name: Option<String>,
+    pub(crate) port: Option<u16>,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ListenerSet {
+    pub(crate) parent_ref: Reference,
+    pub(crate) listeners: Vec<Listener>,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+pub(crate) struct ReferenceGrant {
+    pub(crate) from: Vec<Reference>,
+    pub(crate) to: Vec<Reference>,
+}
+
+pub(super) fn read_gateway(input: &Input<'_>, problems: &mut Vec<Problem>) -> Result<Body, Problem> {
+    let mut gateway: Gateway = input.spec()?;
+    check_listeners(&mut gateway.listeners)?;
+    let annotations = &input.json["metadata"]["annotations"];
+    let choices = [("deny", UnknownRoutes::Deny), ("inherit", UnknownRoutes::Inherit)];
+    gateway.unknown_routes = choice(annotations, UNKNOWN_ROUTES, &choices).unwrap_or_else(|problem| {
+        problems.push(problem);
+        UnknownRoutes::Deny
+    });
+    gateway.ignore_route_names =
+        choice(annotations, ROUTE_NAMES, &[("istio", false), ("ignore", true)]).map_err(|problem| problems.push(problem)).unwrap_or(false);
+    Ok(Body::Gateway(gateway))
+}
+
+fn choice<T: Copy + Default>(annotations: &Json, name: &str, choices: &[(&str, T)]) -> Result<T, Problem> {
+    let Some(stated) = annotations.get(name).map(|value| value.as_str().unwrap_or_default()) else { return Ok(T::default()) };
+    choices.iter().find(|(text, _)| *text == stated).map(|(_, value)| *value).ok_or_else(|| {
+        let hint = suggest::hint(stated, &choices.iter().map(|(text, _)| *text).collect::<Vec<_>>());
+        Field::of("metadata.annotations").key(name).invalid(format!("unknown value `{stated}`")).hint(hint)
+    })
+}
+
+pub(super) fn read_listener_set(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {
+    let mut set: ListenerSet = input.spec()?;
+    check_listeners(&mut set.listeners)?;
+    Ok(Body::ListenerSet(set))
+}
+
+pub(super) fn read_grant(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {
+    input.spec().map(Body::ReferenceGrant)
+}
+
+fn check_listeners(listeners: &mut [Listener]) -> Result<(), Problem> {
+    let field = Field::of("spec.listeners");
+    if listeners.is_empty() {
+        return Err(field.malformed("there are no listeners").hint("add one, with a name, a port and a protocol"));
+    }
+    for (at, listener) in listeners.iter_mut().enumerate() {
+        if !listener.carries_http() && ["HTTP", "HTTPS"].contains(&listener.protocol.to_uppercase().as_str()) {
+            return Err(field.index(at).key("protocol").malformed("unknown protocol").hint("write it in capitals"));
+        }
+        listener.hostname = checked_hostname(&listener.hostname, &field.index(at).key("hostname"))?;
+    }
+    Ok(())
+}
+
+/// In lower case, and `*` if it is empty.
+pub(super) fn checked_hostname(stated: &str, field: &Field) -> Result<String, Problem> {
+    if stated.is_empty() || stated == hostname::ANY {
+        return Ok(hostname::ANY.to_owned());
+    }
+    let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    if stated.len() > 253 || !stated.strip_prefix("*.").unwrap_or(stated).split('.').all(is_label) {
+        let hint = "write a name such as api.example.com or *.example.com, with no scheme, port or path";
+        return Err(field.malformed(format!("`{stated}` is not a hostname")).hint(hint));
+    }
+    Ok(stated.to_ascii_lowercase())
+}

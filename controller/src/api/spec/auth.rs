@@ -1,0 +1,229 @@
+//! AuthPolicy.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{AnyValue, Pattern, Unsupported, ValueSpec};
+use crate::api::LabelSelector;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct AuthBody {
+    /// The policy applies only to requests that meet all of these.
+    pub(crate) when: Vec<Pattern>,
+    /// Named lists of conditions, for `patternRef`.
+    #[schemars(with = "BTreeMap<String, NamedPattern>")]
+    pub(crate) patterns: BTreeMap<String, AnyValue>,
+    /// Who may call, and what the backend and the caller are told.
+    pub(crate) rules: AuthRules,
+    #[schemars(skip)]
+    pub(crate) route_selectors: Unsupported,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct NamedPattern {
+    /// Conditions that must all hold.
+    pub(crate) all_of: Vec<Pattern>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct AuthRules {
+    /// Ways to learn who the caller is, by name. The first that succeeds wins; if none does, 401.
+    pub(crate) authentication: BTreeMap<String, AuthenticationSpec>,
+    /// Checks on the caller, by name. All must pass, or 403.
+    pub(crate) authorization: BTreeMap<String, AuthorizationSpec>,
+    /// What the backend and a refused caller are told.
+    pub(crate) response: ResponseSpec,
+    /// Not supported yet.
+    pub(crate) metadata: BTreeMap<String, AnyValue>,
+    /// Not supported yet.
+    pub(crate) callbacks: BTreeMap<String, AnyValue>,
+}
+
+/// Declares a struct with the fields that every kind of auth rule has, and then its own.
+macro_rules! auth_rule {
+    ($(#[$doc:meta])* $name:ident { $($fields:tt)* }) => {
+        $(#[$doc])*
+        #[derive(Default, Deserialize, JsonSchema)]
+        #[serde(default, rename_all = "camelCase")]
+        pub(crate) struct $name {
+            $($fields)*
+            /// The rule applies only to requests that meet all of these.
+            pub(crate) when: Vec<Pattern>,
+            /// Lower runs first.
+            pub(crate) priority: i32,
+            /// Has no effect: verdicts are always counted.
+            pub(crate) metrics: bool,
+            /// Has no effect: no rule makes a call whose result could be kept.
+            pub(crate) cache: Option<AnyValue>,
+            #[schemars(skip)]
+            pub(crate) route_selectors: Unsupported,
+        }
+    };
+}
+
+auth_rule! {
+    /// One of `apiKey`, `jwt`, `anonymous` or `plain`.
+    AuthenticationSpec {
+        /// Keys held in Secrets, under `api_key`.
+        pub(crate) api_key: Option<ApiKeySpec>,
+        /// A signed JSON Web Token.
+        pub(crate) jwt: Option<JwtSpec>,
+        /// Admits everyone.
+        pub(crate) anonymous: Option<Empty>,
+        /// Takes the identity from the request, unverified.
+        pub(crate) plain: Option<ValueSpec>,
+        /// Where the key or token is. The default is `Authorization: Bearer`.
+        pub(crate) credentials: CredentialsSpec,
+        /// Identity properties to set where they are absent.
+        pub(crate) defaults: BTreeMap<String, ValueSpec>,
+        /// Identity properties to set always.
+        pub(crate) overrides: BTreeMap<String, ValueSpec>,
+        /// Not supported yet.
+        pub(crate) x509: Unsupported,
+        /// Not supported yet.
+        pub(crate) oauth2_introspection: Unsupported,
+        /// Not supported yet.
+        pub(crate) kubernetes_token_review: Unsupported,
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Empty {}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ApiKeySpec {
+    /// The labels of the Secrets that hold the keys.
+    pub(crate) selector: LabelSelector,
+    /// Look in every namespace, and not only in the policy's. Anyone who can create a Secret can then mint a key.
+    #[serde(default)]
+    pub(crate) all_namespaces: bool,
+}
+
+/// The keys come from one of `issuerUrl`, `jwksUrl` or `jwks`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct JwtSpec {
+    /// An OpenID Connect issuer, whose discovery document says where its keys are.
+    pub(crate) issuer_url: Option<String>,
+    /// The URL of a JSON Web Key Set.
+    pub(crate) jwks_url: Option<String>,
+    /// A JSON Web Key Set, as JSON text or as an object.
+    pub(crate) jwks: Option<AnyValue>,
+    /// The `iss` that tokens must have. With `issuerUrl`, the default is the issuer that it names.
+    pub(crate) issuer: Option<String>,
+    /// Tokens must name one of these in `aud`.
+    pub(crate) audiences: Vec<String>,
+    /// Seconds between refreshes of the keys. The default is 300.
+    pub(crate) ttl: u32,
+    /// Has no effect: no request waits for the keys.
+    pub(crate) timeout: Option<u32>,
+}
+
+/// At most one of these.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct CredentialsSpec {
+    /// In the Authorization header, after a prefix.
+    pub(crate) authorization_header: Option<Prefixed>,
+    /// The whole value of a header.
+    pub(crate) custom_header: Option<Named>,
+    /// A query parameter.
+    pub(crate) query_string: Option<Named>,
+    /// A cookie.
+    pub(crate) cookie: Option<Named>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Prefixed {
+    /// Compared without regard to case. The default is Bearer.
+    pub(crate) prefix: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Named {
+    /// Its name.
+    #[schemars(length(min = 1))]
+    pub(crate) name: String,
+}
+
+auth_rule! {
+    /// A check on the caller.
+    AuthorizationSpec {
+        /// Conditions on the request and the identity.
+        pub(crate) pattern_matching: Option<PatternMatching>,
+        /// Not supported yet.
+        pub(crate) opa: Unsupported,
+        /// Not supported yet.
+        pub(crate) kubernetes_subject_access_review: Unsupported,
+        /// Not supported yet.
+        pub(crate) spicedb: Unsupported,
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct PatternMatching {
+    /// All must hold. One that cannot be evaluated denies.
+    pub(crate) patterns: Vec<Pattern>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct ResponseSpec {
+    /// What is passed on when the request is admitted.
+    pub(crate) success: SuccessSpec,
+    /// Changes to the 401.
+    pub(crate) unauthenticated: Option<ReplySpec>,
+    /// Changes to the 403.
+    pub(crate) unauthorized: Option<ReplySpec>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct SuccessSpec {
+    /// Headers for the backend, by name. The client's copies never get through.
+    pub(crate) headers: BTreeMap<String, ExportSpec>,
+    /// Values that limits read as `auth.<name>`.
+    pub(crate) filters: BTreeMap<String, ExportSpec>,
+    #[schemars(skip)]
+    pub(crate) dynamic_metadata: BTreeMap<String, ExportSpec>,
+}
+
+auth_rule! {
+    /// One of `plain` or `json`.
+    ExportSpec {
+        /// The name to use in place of the entry's own.
+        pub(crate) key: Option<String>,
+        /// One value. In a header, a list is joined by commas.
+        pub(crate) plain: Option<ValueSpec>,
+        /// An object.
+        pub(crate) json: Option<JsonSpec>,
+        /// Not supported yet.
+        pub(crate) wristband: Unsupported,
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct JsonSpec {
+    /// The object's properties. One that has no value is left out.
+    pub(crate) properties: BTreeMap<String, ValueSpec>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct ReplySpec {
+    /// The HTTP status.
+    #[schemars(range(min = 300, max = 599))]
+    pub(crate) code: Option<u16>,
+    /// The reason, which goes in the x-postern-reason header.
+    pub(crate) message: Option<ValueSpec>,
+    /// Headers, in place of the default WWW-Authenticate.
+    pub(crate) headers: BTreeMap<String, ValueSpec>,
+    /// The body.
+    pub(crate) body: Option<ValueSpec>,
+}

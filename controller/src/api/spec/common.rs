@@ -1,0 +1,127 @@
+//! Fields that all policy kinds share.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+/// The object that the policy applies to, in the policy's own namespace.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct TargetRef {
+    /// `gateway.networking.k8s.io`.
+    pub(crate) group: Option<String>,
+    /// Gateway, ListenerSet, HTTPRoute or GRPCRoute.
+    pub(crate) kind: TargetKind,
+    /// The object's name.
+    #[schemars(length(min = 1, max = 253))]
+    pub(crate) name: String,
+    /// One listener or rule, by name. Unnamed rules answer to rule-1, rule-2 and so on.
+    pub(crate) section_name: Option<String>,
+    #[schemars(skip)]
+    pub(crate) namespace: Option<String>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+pub(crate) enum TargetKind {
+    Gateway,
+    ListenerSet,
+    XListenerSet,
+    #[serde(rename = "HTTPRoute")]
+    HttpRoute,
+    #[serde(rename = "GRPCRoute")]
+    GrpcRoute,
+}
+
+/// Enforce (the default), or DryRun: count and log what would be refused, and refuse nothing.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+pub(crate) enum Mode {
+    #[default]
+    Enforce,
+    DryRun,
+}
+
+/// How this policy meets more specific ones: as a whole (atomic, the default), or rule by rule (merge).
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Strategy {
+    #[default]
+    Atomic,
+    Merge,
+}
+
+/// A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Pattern {
+    /// A CEL expression that must be true.
+    pub(crate) predicate: Option<String>,
+    /// A path to the value to compare, such as auth.identity.group.
+    pub(crate) selector: Option<String>,
+    /// How to compare the selector's value.
+    pub(crate) operator: Option<Operator>,
+    /// The text to compare with.
+    pub(crate) value: Option<String>,
+    /// The name of an entry of `patterns`.
+    pub(crate) pattern_ref: Option<String>,
+    /// Conditions that must all hold.
+    #[schemars(with = "Option<Vec<AnyObject>>")]
+    pub(crate) all: Option<Vec<Pattern>>,
+    /// Conditions of which one must hold.
+    #[schemars(with = "Option<Vec<AnyObject>>")]
+    pub(crate) any: Option<Vec<Pattern>>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Operator {
+    Eq,
+    Neq,
+    Incl,
+    Excl,
+    Matches,
+    StartsWith,
+    EndsWith,
+}
+
+/// A value: `expression`, else `selector`, else `value`.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct ValueSpec {
+    /// A constant.
+    #[schemars(with = "Option<AnyValue>")]
+    pub(crate) value: Option<Json>,
+    /// A path such as auth.identity.sub, or text with such paths in braces.
+    pub(crate) selector: Option<String>,
+    /// A CEL expression.
+    pub(crate) expression: Option<String>,
+}
+
+/// A field that Postern refuses. It is in the schema so that the API server does not drop it unseen.
+pub(crate) type Unsupported = Option<AnyValue>;
+
+#[derive(Debug, PartialEq, Deserialize)]
+pub(crate) struct AnyValue(pub(crate) Json);
+
+/// A schema cannot be recursive, so nested conditions are checked by the controller alone.
+struct AnyObject;
+
+impl JsonSchema for AnyValue {
+    fn schema_name() -> Cow<'static, str> {
+        "AnyValue".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+    }
+}
+
+impl JsonSchema for AnyObject {
+    fn schema_name() -> Cow<'static, str> {
+        "AnyObject".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+    }
+}

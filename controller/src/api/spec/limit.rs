@@ -1,0 +1,91 @@
+//! RateLimitPolicy.
+
+use std::collections::BTreeMap;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
+
+use super::{AnyValue, Pattern, Unsupported};
+
+/// The largest whole number that survives Istio's passing the config as doubles.
+pub(crate) const MAX_LIMIT: i64 = (1 << 53) - 1;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct LimitBody {
+    /// The policy applies only to requests that meet all of these.
+    pub(crate) when: Vec<Pattern>,
+    /// The limits, by name. A request must fit in every one that applies to it.
+    // Each is decoded apart, so that one that is malformed leaves the others in force.
+    #[schemars(with = "BTreeMap<String, LimitSpec>")]
+    pub(crate) limits: BTreeMap<String, AnyValue>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct LimitSpec {
+    /// All must have room. With none, the limit has no effect.
+    pub(crate) rates: Vec<RateSpec>,
+    /// The limit applies only to requests that meet all of these.
+    pub(crate) when: Vec<Pattern>,
+    /// Each distinct tuple of these values is counted apart. Requests that lack one share a bucket.
+    #[schemars(with = "Vec<CounterSpec>")]
+    pub(crate) counters: Vec<AnyValue>,
+    /// What a request counts as: a whole number, or a CEL expression. The default is 1.
+    #[schemars(schema_with = "integer_or_text")]
+    pub(crate) cost: Option<AnyValue>,
+    /// Route (the default) counts each route apart; Policy counts all of the policy's routes together.
+    pub(crate) shared_by: Option<SharedBy>,
+    /// Replica counts in each proxy alone. Global counts across proxies, where there is a hub.
+    pub(crate) scope: Option<LimitScope>,
+    /// Count the request even if authentication then fails. The limit cannot read `auth`.
+    pub(crate) before_auth: Option<bool>,
+    #[schemars(skip)]
+    pub(crate) route_selectors: Unsupported,
+}
+
+fn integer_or_text(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"x-kubernetes-int-or-string": true})
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct CounterSpec {
+    /// A CEL expression, such as auth.identity.sub or source.ip.
+    pub(crate) expression: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(extend("required" = ["limit", "window"]))]
+pub(crate) struct RateSpec {
+    /// The requests allowed in a window. 0 refuses all.
+    #[schemars(range(min = 0, max = MAX_LIMIT))]
+    pub(crate) limit: i64,
+    /// The window's length, such as 10s, 1m or 1h30m. The first request opens it.
+    #[schemars(regex(pattern = r"^([0-9]{1,5}(ms|s|m|h|d)){1,4}$"))]
+    pub(crate) window: Option<String>,
+    #[schemars(skip)]
+    pub(crate) duration: Option<u32>,
+    #[schemars(skip)]
+    pub(crate) unit: Option<Unit>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Unit {
+    Second,
+    Minute,
+    Hour,
+    Day,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+pub(crate) enum SharedBy {
+    Route,
+    Policy,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+pub(crate) enum LimitScope {
+    Global,
+    Replica,
+}

@@ -1,0 +1,94 @@
+//! The command line. Exit status: 0 fine, 1 the input has errors, 2 wrong usage.
+
+mod check;
+mod compile;
+mod explain;
+mod input;
+mod run;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use clap::{Parser, Subcommand};
+
+/// Authentication, rate limits and namespace isolation inside Envoy and Istio gateways
+#[derive(Parser)]
+#[command(name = "postern", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Find the errors in manifests
+    Check(check::Args),
+    /// Turn manifests into a WasmPlugin, the filter's config, an Envoy config, or statuses
+    Compile(compile::Args),
+    /// Say what happens to one request, and why
+    Explain(explain::Args),
+    /// Enforce manifests in a local Envoy, reloading when they change
+    Run(run::Args),
+    /// Write the Wasm module to a file
+    Module {
+        /// The file, or - for standard output
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+    },
+}
+
+/// A mistake in the command line that shows only once the input has been read.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+/// The input has errors, which have been printed.
+#[derive(Debug, thiserror::Error)]
+#[error("the input has errors")]
+struct Reported;
+
+/// Runs the `postern` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    #[expect(deprecated, reason = "kube uses ring too, and the alternative needs a long C build")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(execute(command))) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<Reported>() => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+        }
+    }
+}
+
+async fn execute(command: Command) -> Result<()> {
+    match command {
+        Command::Check(args) => check::execute(&args),
+        Command::Compile(args) => compile::execute(args).await,
+        Command::Explain(args) => explain::execute(args).await,
+        Command::Run(args) => run::execute(args).await,
+        Command::Module { output } if output.as_os_str() == "-" => print(crate::MODULE),
+        Command::Module { output } => std::fs::write(&output, crate::MODULE).with_context(|| format!("cannot write {}", output.display())),
+    }
+}
+
+/// A reader that has gone, as `head` does, is no error.
+fn print(output: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(output.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
+        _ => Ok(()),
+    }
+}
+
+fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(serde_json::to_string_pretty(value)? + "\n")
+}
+
+fn print_yaml(documents: &[serde_json::Value]) -> Result<()> {
+    print(serde_saphyr::to_string_multiple(documents)?)
+}

@@ -1,0 +1,112 @@
+//! `postern compile`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use postern_filter::engine::Engine;
+use serde_json::json;
+
+use super::input::{EnvoyFlags, Input, report};
+use super::{Reported, print_json, print_yaml};
+use crate::compile::CompiledGateway;
+use crate::compile::status::Status;
+use crate::envoy::{Blueprint, Fallback, Module, Site, Upstream};
+use crate::manifests::Diagnostic;
+use crate::snapshot::Snapshot;
+use crate::wasm_plugin;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    input: Input,
+    /// What to write
+    #[arg(short, long, value_enum, default_value_t = Format::Wasmplugin)]
+    output: Format,
+    /// For wasmplugin: the module's image
+    #[arg(long, value_name = "REF", default_value = concat!("registry.example.com/postern-filter:", env!("CARGO_PKG_VERSION")))]
+    image: String,
+    /// For envoy and config: the proxy's port for the first listener, in place of the listener's own
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// For envoy: have Envoy read the module from this file, in place of a copy in the config
+    #[arg(long, value_name = "FILE")]
+    module: Option<PathBuf>,
+    /// For envoy: serve Envoy's admin interface, with its stats, on this loopback port
+    #[arg(long, value_name = "N")]
+    admin_port: Option<u16>,
+    #[command(flatten)]
+    envoy: EnvoyFlags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// An Istio WasmPlugin for each Gateway, as YAML
+    Wasmplugin,
+    /// The filter's config, as JSON
+    Config,
+    /// A whole Envoy config, as JSON, which is also valid YAML
+    Envoy,
+    /// The status of each policy and Tenant, as YAML
+    Status,
+}
+
+/// An invalid policy is an error, and yet there is output: in it, that policy's routes are closed.
+pub(super) async fn execute(args: Args) -> Result<()> {
+    let input = &args.input;
+    let manifests = input.read_with_keys().await?;
+    let compilation = input.compile(&manifests);
+    let diagnostics = report(&manifests, &compilation);
+    for gateway in compilation.gateways.values() {
+        Engine::new(gateway.config.clone())?;
+    }
+    match args.output {
+        Format::Wasmplugin => {
+            let plugin = |gateway: &CompiledGateway<'_>| wasm_plugin::manifest(&gateway.topology.gateway.key, &args.image, &gateway.config);
+            print_yaml(&input.gateways(&compilation)?.into_iter().map(plugin).collect::<Vec<_>>())?;
+        }
+        Format::Config => {
+            let gateway = input.gateway(&compilation)?;
+            let ports = args.ports(gateway);
+            print_json(&gateway.config_on(|port| ports[&port]))?;
+        }
+        Format::Envoy => print_json(&args.envoy_config(&manifests.snapshot, input.gateway(&compilation)?))?,
+        Format::Status => print_yaml(&compilation.statuses.values().map(status_document).collect::<Vec<_>>())?,
+    }
+    if diagnostics.iter().any(Diagnostic::is_error) {
+        bail!(Reported);
+    }
+    Ok(())
+}
+
+impl Args {
+    /// The proxy's port for each listener's.
+    fn ports(&self, gateway: &CompiledGateway<'_>) -> std::collections::BTreeMap<u16, u16> {
+        let tables = &gateway.topology.tables;
+        let first = tables.first().map(|table| table.port).zip(self.port);
+        tables.iter().map(|table| (table.port, table.proxy_port)).chain(first).collect()
+    }
+
+    fn envoy_config(&self, snapshot: &Snapshot, gateway: &CompiledGateway<'_>) -> serde_json::Value {
+        let site = Site {
+            address: "0.0.0.0",
+            upstream: self.envoy.upstream.clone().map_or(Upstream::Services, Upstream::Fixed),
+            trusted_hops: self.envoy.trusted_hops,
+            certificates: Fallback::Files,
+        };
+        let blueprint = Blueprint::new(snapshot, gateway, &site);
+        blueprint.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+        if gateway.config.signing_keys.iter().any(|set| set.origin.is_some()) {
+            eprintln!("warning: the config holds the issuers' keys as they are now; compile it again when they rotate");
+        }
+        blueprint.standalone(&self.ports(gateway), &self.module.as_deref().map_or(Module::Inline, Module::File), self.admin_port)
+    }
+}
+
+fn status_document(status: &Status<'_>) -> serde_json::Value {
+    let key = &status.object.key;
+    let mut metadata = json!({"name": key.name});
+    if key.kind.namespaced {
+        metadata["namespace"] = json!(key.namespace);
+    }
+    json!({"apiVersion": status.object.api_version, "kind": key.kind.name, "metadata": metadata, "status": status.json()})
+}

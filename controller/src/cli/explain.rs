@@ -1,0 +1,65 @@
+//! `postern explain`.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use anyhow::Result;
+use url::Url;
+
+use super::input::{Input, report};
+use super::{print, print_json};
+use crate::explain::{Question, explain};
+use crate::jwks;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    input: Input,
+    /// The request's method
+    #[arg(short = 'X', long = "request", value_name = "METHOD", default_value = "GET")]
+    method: String,
+    /// A header. `host` takes the place of the URL's host
+    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE", value_parser = header)]
+    headers: Vec<(String, String)>,
+    /// The client's address
+    #[arg(long, value_name = "IP", default_value_t = Ipv4Addr::LOCALHOST.into())]
+    from: IpAddr,
+    /// The SPIFFE ID in the client's certificate
+    #[arg(long, value_name = "URI")]
+    peer: Option<String>,
+    /// How to write the explanation
+    #[arg(short, long, value_enum, default_value_t = Format::Text)]
+    output: Format,
+    /// The request's URL. Its port picks the listener
+    #[arg(value_parser = request_url)]
+    url: Url,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+fn header(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once(':').filter(|(name, _)| !name.trim().is_empty()).ok_or("write it as 'name: value'")?;
+    Ok((name.trim().to_ascii_lowercase(), value.trim().to_owned()))
+}
+
+/// As with curl, the scheme may be left out.
+fn request_url(text: &str) -> Result<Url, String> {
+    let has_scheme = text.split_once("://").is_some_and(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphabetic()));
+    jwks::parse_url(&if has_scheme { text.to_owned() } else { format!("http://{text}") })
+}
+
+pub(super) async fn execute(args: Args) -> Result<()> {
+    let manifests = args.input.read_with_keys().await?;
+    let compilation = args.input.compile(&manifests);
+    report(&manifests, &compilation);
+    let question = Question { method: args.method.to_uppercase(), url: args.url, headers: args.headers, from: args.from, peer: args.peer };
+    let now_ms = jiff::Timestamp::now().as_millisecond().unsigned_abs();
+    let explanation = explain(args.input.gateway(&compilation)?, &question, now_ms)?;
+    match args.output {
+        Format::Text => print(format!("{explanation}\n")),
+        Format::Json => print_json(&explanation),
+    }
+}

@@ -1,0 +1,111 @@
+//! The flags and steps that every command that reads manifests shares.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use url::Url;
+
+use super::{Reported, Usage};
+use crate::compile::{Compilation, CompiledGateway, Options, compile};
+use crate::jwks::{self, Fetcher, Refresher};
+use crate::manifests::{self, Diagnostic, Manifests};
+
+#[derive(clap::Args)]
+pub(super) struct Input {
+    /// A manifest file, a folder of them, or - for standard input. Repeat it for more
+    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true)]
+    pub(super) paths: Vec<PathBuf>,
+    /// The Gateway to use, when there are several
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    pub(super) gateway: Option<String>,
+    #[command(flatten)]
+    pub(super) dialects: Dialects,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Dialects {
+    /// Where kuadrant.io/v1 policies look for Secrets
+    #[arg(long, value_name = "NAMESPACE", default_value = "kuadrant-system")]
+    kuadrant_namespace: String,
+}
+
+impl Dialects {
+    pub(super) fn options(&self) -> Options {
+        Options { kuadrant_namespace: self.kuadrant_namespace.clone() }
+    }
+}
+
+impl Input {
+    /// Fails, having said why, unless all of the input could be read.
+    pub(super) fn well_formed(&self, manifests: Manifests) -> Result<Manifests> {
+        if manifests.is_malformed() {
+            report(&manifests, &self.compile(&manifests));
+            bail!(Reported);
+        }
+        Ok(manifests)
+    }
+
+    /// Reads the manifests, and tries once to fetch each issuer's keys.
+    pub(super) async fn read_with_keys(&self) -> Result<Manifests> {
+        let mut manifests = self.well_formed(Manifests::parse(&manifests::load(&self.paths)))?;
+        let mut refresher = Refresher::new(Fetcher::default());
+        refresher.follow(&manifests.snapshot.key_origins());
+        manifests.snapshot.signing_keys = refresher.first_results().await;
+        Ok(manifests)
+    }
+
+    pub(super) fn compile<'s>(&self, manifests: &'s Manifests) -> Compilation<'s> {
+        compile(&manifests.snapshot, &self.dialects.options())
+    }
+
+    /// The Gateway that `--gateway` names, or else all.
+    pub(super) fn gateways<'a, 's>(&self, compilation: &'a Compilation<'s>) -> Result<Vec<&'a CompiledGateway<'s>>> {
+        let is_chosen = |gateway: &&CompiledGateway<'_>| {
+            let key = &gateway.topology.gateway.key;
+            self.gateway.as_ref().is_none_or(|chosen| *chosen == key.path() || *chosen == key.name)
+        };
+        let chosen: Vec<_> = compilation.gateways.values().filter(is_chosen).collect();
+        match (&self.gateway, compilation.gateways.is_empty()) {
+            (_, true) => bail!("there is no Gateway in the input; add the one that the routes name in `parentRefs`"),
+            (Some(name), _) if chosen.is_empty() => bail!(Usage(format!("there is no Gateway {name}; there is {}", names(compilation)))),
+            _ => Ok(chosen),
+        }
+    }
+
+    pub(super) fn gateway<'a, 's>(&self, compilation: &'a Compilation<'s>) -> Result<&'a CompiledGateway<'s>> {
+        match self.gateways(compilation)?.as_slice() {
+            [only] => Ok(only),
+            _ => bail!(Usage(format!("there are several Gateways; choose with --gateway from {}", names(compilation)))),
+        }
+    }
+}
+
+fn names(compilation: &Compilation<'_>) -> String {
+    compilation.gateways.keys().map(|key| key.path()).collect::<Vec<_>>().join(", ")
+}
+
+/// Prints every problem on standard error, and returns them.
+pub(super) fn report(manifests: &Manifests, compilation: &Compilation<'_>) -> Vec<Diagnostic> {
+    let diagnostics = manifests.diagnostics(compilation.findings.all());
+    diagnostics.iter().for_each(|diagnostic| eprintln!("{diagnostic}"));
+    diagnostics
+}
+
+/// The flags of a plain Envoy.
+#[derive(clap::Args)]
+pub(super) struct EnvoyFlags {
+    /// Send all that passes to this server, whichever Service a route names
+    #[arg(long, value_name = "URL", value_parser = server_url)]
+    pub(super) upstream: Option<Url>,
+    /// How many proxies in front of Envoy append to X-Forwarded-For
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub(super) trusted_hops: u32,
+}
+
+fn server_url(text: &str) -> Result<Url, String> {
+    let url = jwks::parse_url(text)?;
+    if url.path() != "/" || url.query().is_some() {
+        return Err("give the scheme, host and port only, as in http://127.0.0.1:3000".to_owned());
+    }
+    Ok(url)
+}

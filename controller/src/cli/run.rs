@@ -1,0 +1,187 @@
+//! `postern run`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use postern_filter::engine::Engine;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::input::{EnvoyFlags, Input, report};
+use super::print;
+use crate::api::{Body, kinds};
+use crate::compile::{CompiledGateway, compile};
+use crate::envoy::{Blueprint, Fallback, Replica, Site, Upstream, serve_echo};
+use crate::jwks::{Fetcher, Refresher};
+use crate::manifests::{self, File, Manifests};
+use crate::snapshot::Snapshot;
+
+/// Files are compared by content, which also works for links that are swapped and for mounted folders.
+const POLL_PERIOD: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    input: Input,
+    /// The port for the first listener; 0 for any that is free. Other listeners and replicas get free ports
+    #[arg(long, value_name = "N", default_value_t = 8080)]
+    port: u16,
+    /// Envoy's worker threads
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u16).range(1..=256))]
+    workers: u16,
+    /// How many Envoys to run. Each counts its own limits
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=64))]
+    replicas: u16,
+    #[command(flatten)]
+    envoy: EnvoyFlags,
+}
+
+pub(super) async fn execute(args: Args) -> Result<()> {
+    let files = manifests::load(&args.input.paths);
+    let manifests = args.input.well_formed(Manifests::parse(&files))?;
+    let upstream = match &args.envoy.upstream {
+        Some(url) => Upstream::Fixed(url.clone()),
+        None => Upstream::Echo(serve_echo().await?),
+    };
+    let site = Site { address: "127.0.0.1", upstream, trusted_hops: args.envoy.trusted_hops, certificates: Fallback::self_signed()? };
+    // Only its owner can read it, which matters because it holds the listeners' keys.
+    let folder = tempfile::Builder::new().prefix("postern-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)).tempdir()?;
+    let [mut terminate, mut interrupt, mut hangup] =
+        [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
+
+    let mut run = Run {
+        snapshot: manifests.snapshot.clone(),
+        refresher: Refresher::new(Fetcher::default()),
+        replicas: Vec::new(),
+        said: BTreeSet::new(),
+        args,
+        site,
+        files,
+        manifests,
+    };
+    let result = tokio::select! {
+        result = run.serve(folder.path()) => result,
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+        _ = hangup.recv() => Ok(()),
+    };
+    for replica in run.replicas {
+        replica.stop().await;
+    }
+    result
+}
+
+struct Run {
+    args: Args,
+    site: Site,
+    /// As they were last acted on.
+    files: Vec<File>,
+    /// The last that were well formed.
+    manifests: Manifests,
+    /// What is being served: those manifests, less the keys that have been revoked since.
+    snapshot: Snapshot,
+    refresher: Refresher,
+    replicas: Vec<Replica>,
+    /// The problems and listeners that have been printed, and still hold.
+    said: BTreeSet<String>,
+}
+
+impl Run {
+    async fn serve(&mut self, folder: &Path) -> Result<()> {
+        self.refresher.follow(&self.snapshot.key_origins());
+        let mut keys = self.refresher.subscribe();
+        self.refresher.first_results().await;
+        keys.mark_unchanged();
+        self.publish(folder).await?;
+
+        let mut candidate = self.files.clone();
+        loop {
+            tokio::time::sleep(POLL_PERIOD).await;
+            if let Some(status) = self.replicas.iter_mut().find_map(Replica::exited) {
+                bail!("Envoy stopped ({status})");
+            }
+            // A change counts once it has lasted a whole period, so that a file is not read while it is being saved.
+            let current = self.load_files();
+            let has_changed = current == candidate && current != self.files;
+            candidate = current;
+            if has_changed {
+                self.take_files(candidate.clone());
+            }
+            if has_changed || keys.has_changed().unwrap_or(false) {
+                keys.mark_unchanged();
+                match self.publish(folder).await {
+                    Ok(()) => eprintln!("{}", if has_changed { "reloaded" } else { "updated the signing keys" }),
+                    Err(error) => eprintln!("error: {error:#}; the last good config is still served"),
+                }
+            }
+        }
+    }
+
+    /// Standard input and pipes can be read only once, so they keep what they had.
+    fn load_files(&self) -> Vec<File> {
+        let is_stream = |path: &&PathBuf| path.as_os_str() == "-" || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
+        let (streams, paths): (Vec<_>, Vec<_>) = self.args.input.paths.iter().partition(is_stream);
+        let kept = self.files.iter().filter(|file| streams.iter().any(|path| file.is_from(path))).cloned();
+        let mut files: Vec<_> = kept.chain(manifests::load(&paths.into_iter().cloned().collect::<Vec<_>>())).collect();
+        files.sort_by(|one, other| one.name.cmp(&other.name));
+        files
+    }
+
+    fn take_files(&mut self, files: Vec<File>) {
+        let manifests = Manifests::parse(&files);
+        self.files = files;
+        if manifests.is_malformed() {
+            report(&manifests, &self.args.input.compile(&manifests));
+            eprintln!("the last good config is still served, less any API keys that have been revoked");
+            self.revoke_keys(&manifests);
+        } else {
+            self.snapshot = manifests.snapshot.clone();
+            self.manifests = manifests;
+            self.refresher.follow(&self.snapshot.key_origins());
+        }
+    }
+
+    /// Follows the API keys in `latest`, except those whose file can no longer be parsed.
+    fn revoke_keys(&mut self, latest: &Manifests) {
+        let is_api_key = |body: &Body| matches!(body, Body::Secret(secret) if secret.api_key_sha256.is_some());
+        self.snapshot.objects.retain(|key, object| !is_api_key(&object.body) || self.manifests.is_lost_in(key, latest));
+        let secrets = latest.snapshot.objects.iter().filter(|(key, object)| *key.kind == kinds::SECRET && is_api_key(&object.body));
+        self.snapshot.objects.extend(secrets.map(|(key, object)| (key.clone(), object.clone())));
+    }
+
+    async fn publish(&mut self, folder: &Path) -> Result<()> {
+        self.snapshot.signing_keys = self.refresher.states();
+        let compilation = compile(&self.snapshot, &self.args.input.dialects.options());
+        let said_before = std::mem::take(&mut self.said);
+        let mut is_news = |line: &str| self.said.insert(line.to_owned()) && !said_before.contains(line);
+        let diagnostics = self.manifests.diagnostics(compilation.findings.all());
+        diagnostics.iter().map(ToString::to_string).filter(|line| is_news(line)).for_each(|line| eprintln!("{line}"));
+
+        let gateway = self.args.input.gateway(&compilation)?;
+        Engine::new(gateway.config.clone())?;
+        let blueprint = Blueprint::new(&self.snapshot, gateway, &self.site);
+        blueprint.warnings.iter().filter(|line| is_news(line)).for_each(|line| eprintln!("warning: {line}"));
+        let Some(&first_port) = blueprint.ports().first() else { bail!("{} has no HTTP or HTTPS listener", gateway.topology.gateway.key) };
+
+        let is_starting = self.replicas.is_empty();
+        for replica in &mut self.replicas {
+            replica.update(&blueprint).await?;
+        }
+        for number in self.replicas.len()..self.args.replicas.into() {
+            let port = (number == 0).then_some(self.args.port);
+            self.replicas.push(Replica::start(folder.join(number.to_string()), &blueprint, port, self.args.workers).await?);
+        }
+        let addresses = self.replicas.iter().flat_map(|replica| addresses(gateway, replica)).filter(|line| is_news(line));
+        let ready = self.replicas.iter().filter(|_| is_starting).filter_map(|replica| replica.port(first_port));
+        print(addresses.chain(ready.map(|port| format!("ready http://127.0.0.1:{port}\n"))).collect::<String>())
+    }
+}
+
+fn addresses(gateway: &CompiledGateway<'_>, replica: &Replica) -> Vec<String> {
+    let listeners = gateway.topology.listeners.iter().filter_map(|listener| {
+        let (spec, scheme) = (listener.spec, listener.spec.protocol.to_lowercase());
+        Some(format!("listener {} (port {}) {scheme}://127.0.0.1:{}\n", spec.name, spec.port, replica.port(spec.port)?))
+    });
+    listeners.chain([format!("admin {}\n", replica.admin)]).collect()
+}

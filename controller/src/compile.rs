@@ -1,0 +1,98 @@
+//! Turns a snapshot into each Gateway's config and each policy's status.
+//!
+//! ```text
+//! Snapshot ─► topology (listeners, routes) ─► attach (policies by target) ─► merge ─► emit ─► Config
+//!                                                                              └────► status
+//! ```
+//!
+//! It is a pure function: it knows no Kubernetes client and no clock.
+
+mod api_keys;
+mod attach;
+mod emit;
+mod findings;
+mod interner;
+pub(crate) mod merge;
+mod order;
+mod plan;
+pub(crate) mod status;
+mod tenants;
+pub(crate) mod topology;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use postern_shared::config::{Config, Index};
+
+use crate::api::{ObjectKey, kinds};
+use crate::snapshot::Snapshot;
+use api_keys::Secrets;
+use attach::Attachments;
+use findings::Findings;
+use merge::Resolution;
+use status::Status;
+use tenants::Tenants;
+use topology::Topology;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    /// Where `kuadrant.io/v1` policies look for Secrets.
+    pub(crate) kuadrant_namespace: String,
+}
+
+pub(crate) struct Compilation<'s> {
+    pub(crate) gateways: BTreeMap<&'s ObjectKey, CompiledGateway<'s>>,
+    /// Of every policy and Tenant.
+    pub(crate) statuses: BTreeMap<&'s ObjectKey, Status<'s>>,
+    /// The problems that take more than one object to see.
+    pub(crate) findings: Findings<'s>,
+}
+
+pub(crate) struct CompiledGateway<'s> {
+    pub(crate) topology: Topology<'s>,
+    /// Its tables are in the order of the topology's.
+    pub(crate) config: Config,
+    /// For each of the topology's paths: its rule in the config, and how its policies merged.
+    pub(crate) paths: Vec<(Index, Rc<Resolution<'s>>)>,
+    /// For each of the topology's listeners: the policies that a route with none of its own gets.
+    pub(crate) listeners: Vec<Rc<Resolution<'s>>>,
+}
+
+/// What is worked out once for all Gateways.
+struct Context<'s> {
+    snapshot: &'s Snapshot,
+    attachments: Attachments<'s>,
+    secrets: Secrets<'s>,
+    tenants: Tenants<'s>,
+}
+
+pub(crate) fn compile<'s>(snapshot: &'s Snapshot, options: &Options) -> Compilation<'s> {
+    let mut findings = Findings::default();
+    let context = Context {
+        snapshot,
+        attachments: Attachments::new(snapshot, &mut findings),
+        secrets: Secrets::new(snapshot, &options.kuadrant_namespace, &mut findings),
+        tenants: Tenants::new(snapshot, &mut findings),
+    };
+    findings.check_signing_keys(snapshot);
+
+    let mut routes = topology::routes_by_parent(snapshot, &mut findings);
+    let topologies = snapshot.of_kind(&kinds::GATEWAY).filter_map(|gateway| Topology::new(snapshot, gateway, &mut routes, &mut findings));
+    let topologies: Vec<_> = topologies.collect();
+    let gateways = topologies.into_iter().map(|topology| (&topology.gateway.key, emit::gateway(&context, topology, &mut findings)));
+    let gateways = gateways.collect();
+
+    let statuses = status::of_all(&context, &gateways, &mut findings);
+    Compilation { gateways, statuses, findings }
+}
+
+impl CompiledGateway<'_> {
+    /// The config for a proxy that serves each listener's port on the port that `bound` gives for it.
+    pub(crate) fn config_on(&self, bound: impl Fn(u16) -> u16) -> Config {
+        let mut config = self.config.clone();
+        for (table, stated) in config.tables.iter_mut().zip(&self.topology.tables) {
+            table.port = bound(stated.port);
+        }
+        config
+    }
+}

@@ -1,0 +1,102 @@
+//! Finds each policy's target.
+
+use std::collections::HashMap;
+
+use postern_shared::suggest;
+
+use super::findings::Findings;
+use super::topology::{Path, Served};
+use crate::api::policy::{Dialect, Policy, Target};
+use crate::api::{Body, Field, Object, ObjectKey, Problem};
+use crate::snapshot::Snapshot;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Attached<'s> {
+    pub(crate) object: &'s Object,
+    pub(crate) policy: &'s Policy,
+}
+
+/// Why a policy takes no part.
+pub(super) enum Rejection {
+    TargetNotFound(Problem),
+    Conflicted(Problem),
+}
+
+pub(super) struct Attachments<'s> {
+    /// Oldest first.
+    pub(super) policies: Vec<Attached<'s>>,
+    by_target: HashMap<(&'s ObjectKey, Option<&'s str>), Vec<usize>>,
+    pub(super) rejected: HashMap<&'s ObjectKey, Rejection>,
+}
+
+impl<'s> Attachments<'s> {
+    pub(super) fn new(snapshot: &'s Snapshot, findings: &mut Findings<'s>) -> Self {
+        let living = snapshot.policies().filter(|(object, _)| !object.meta.deleting);
+        let mut policies: Vec<_> = living.map(|(object, policy)| Attached { object, policy }).collect();
+        policies.sort_by_key(|it| it.object.seniority());
+
+        let (mut by_target, mut rejected) = (HashMap::<_, Vec<usize>>::new(), HashMap::new());
+        for (at, Attached { object, policy }) in policies.iter().copied().enumerate() {
+            let Some(target) = &policy.target else { continue };
+            let siblings = by_target.entry((&target.object, target.section.as_deref())).or_default();
+            let rejection = find(snapshot, target).err().map(Rejection::TargetNotFound);
+            match rejection.or_else(|| conflict(policies[at], siblings.iter().map(|at| policies[*at]))) {
+                None => siblings.push(at),
+                Some(rejection) => {
+                    let (Rejection::TargetNotFound(problem) | Rejection::Conflicted(problem)) = &rejection;
+                    findings.add(object, problem.clone());
+                    rejected.insert(&object.key, rejection);
+                }
+            }
+        }
+        Self { policies, by_target, rejected }
+    }
+
+    fn on(&self, object: &Object, section: Option<&str>) -> Vec<usize> {
+        let at = |section| self.by_target.get(&(&object.key, section)).into_iter().flatten().copied();
+        at(None).chain(section.into_iter().flat_map(|name| at(Some(name)))).collect()
+    }
+
+    /// These three give positions in `policies`, least specific first.
+    pub(super) fn of_gateway(&self, gateway: &Object) -> Vec<usize> {
+        self.on(gateway, None)
+    }
+
+    pub(super) fn of_listener(&self, gateway: &Object, listener: Served<'_>) -> Vec<usize> {
+        let inherited = if listener.owner.key == gateway.key { Vec::new() } else { self.of_gateway(gateway) };
+        [inherited, self.on(listener.owner, Some(&listener.spec.name))].concat()
+    }
+
+    /// Without those that the path's listener has.
+    pub(super) fn of_path(&self, path: &Path<'_>) -> Vec<usize> {
+        self.on(path.object, Some(&path.route.section_name(path.index)))
+    }
+}
+
+fn find(snapshot: &Snapshot, target: &Target) -> Result<(), Problem> {
+    let field = Field::of("spec.targetRef");
+    let Some(object) = snapshot.get(&target.object) else {
+        let problem = field.key("name").warning(format!("{} was not found", target.object));
+        return Err(problem.hint("a policy protects nothing until its target exists, in the policy's own namespace"));
+    };
+    let Some(section) = &target.section else { return Ok(()) };
+    let sections: Vec<String> = match &object.body {
+        Body::Gateway(gateway) => gateway.listeners.iter().map(|listener| listener.name.clone()).collect(),
+        Body::ListenerSet(set) => set.listeners.iter().map(|listener| listener.name.clone()).collect(),
+        Body::Route(route) => (0..route.rules.len()).map(|rule| route.section_name(rule)).collect(),
+        _ => Vec::new(),
+    };
+    if sections.contains(section) {
+        return Ok(());
+    }
+    let hint = suggest::hint(section, &sections.iter().map(String::as_str).collect::<Vec<_>>());
+    Err(field.key("sectionName").warning(format!("{} has no section `{section}`", target.object)).hint(hint))
+}
+
+/// v1beta2 allows one policy of a kind on a target.
+fn conflict<'s>(newcomer: Attached<'s>, mut earlier: impl Iterator<Item = Attached<'s>>) -> Option<Rejection> {
+    let is_exclusive = |it: &Attached<'_>| it.policy.dialect == Dialect::KuadrantV1Beta2 && !it.policy.dry_run;
+    let holder = earlier.find(|it| is_exclusive(&newcomer) && is_exclusive(it) && it.object.key.kind == newcomer.object.key.kind)?;
+    let problem = Field::of("spec.targetRef").invalid(format!("the target already has {}", holder.object.key));
+    Some(Rejection::Conflicted(problem.hint("v1beta2 allows one policy of a kind on a target")))
+}

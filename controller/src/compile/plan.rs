@@ -1,0 +1,250 @@
+//! Turns the rules that survived merging into a plan, and fills the config's tables as it goes.
+
+use std::collections::HashMap;
+
+use postern_shared::config::{
+    self, AuthLayer, Checks, Config, Gate, Index, IsolationCheck, LimitLayer, Method, Plan, SigningKeySet, Sourced,
+};
+use postern_shared::expr::{Attribute, Condition, Read};
+use postern_shared::suggest;
+
+use super::Context;
+use super::api_keys::Projection;
+use super::attach::Attached;
+use super::findings::Findings;
+use super::interner::Interner;
+use super::merge::{Merged, Resolution};
+use crate::api::policy::{Content, Dialect, Keys, Rule, SecretQuery};
+use crate::api::{Field, Problem};
+
+pub(super) struct Planner<'c, 's> {
+    context: &'c Context<'s>,
+    plans: Interner<Plan>,
+    policies: Interner<String>,
+    auth: Interner<AuthLayer>,
+    isolation: Interner<IsolationCheck>,
+    limits: Interner<LimitLayer>,
+    queries: Interner<&'s SecretQuery>,
+    projections: HashMap<Index, Projection>,
+    signing_keys: Interner<SigningKeySet>,
+}
+
+impl<'c, 's> Planner<'c, 's> {
+    pub(super) fn new(context: &'c Context<'s>) -> Self {
+        Self {
+            context,
+            plans: Interner::default(),
+            policies: Interner::default(),
+            auth: Interner::default(),
+            isolation: Interner::default(),
+            limits: Interner::default(),
+            queries: Interner::default(),
+            projections: HashMap::new(),
+            signing_keys: Interner::default(),
+        }
+    }
+
+    /// `None` if nothing is to be checked.
+    pub(super) fn plan(&mut self, resolution: &Resolution<'s>, findings: &mut Findings<'s>) -> Option<Index> {
+        let [enforce, dry_run] = [false, true].map(|dry_run| {
+            let policies: Vec<_> = resolution.policies.iter().filter(|it| it.attached.policy.dry_run == dry_run).collect();
+            self.checks(&policies, findings)
+        });
+        self.project_identities(resolution);
+        check_exported_names(resolution, findings);
+        (!enforce.is_empty() || !dry_run.is_empty()).then(|| self.plans.add(Plan { enforce, dry_run }))
+    }
+
+    fn checks(&mut self, policies: &[&Merged<'s>], findings: &mut Findings<'s>) -> Checks {
+        let rules = || policies.iter().flat_map(|merged| &merged.kept);
+        let patterns = rules().filter_map(|rule| if let Content::Pattern(all) = &rule.content { Some((rule.name.as_str(), all)) } else { None });
+        let patterns = Patterns(patterns.collect());
+        let broken = policies.iter().find(|merged| {
+            let undefined = merged.attached.policy.inherited_patterns.iter().find(|(name, _)| !patterns.0.contains_key(name.as_str()));
+            let undefined = undefined.filter(|_| merged.is_in_force());
+            undefined.inspect(|(name, field)| findings.add(merged.attached.object, undefined_pattern(name, field)));
+            undefined.is_some() || merged.kept.iter().any(|rule| rule.content == Content::Broken)
+        });
+        if let Some(broken) = broken {
+            return Checks { closed_by: Some(self.policies.add(broken.attached.object.key.path())), ..Checks::default() };
+        }
+
+        let limits_come_first = kuadrant_limits_come_first(rules().copied());
+        let mut checks = Checks::default();
+        for merged in policies {
+            if let Some(layer) = self.auth_layer(merged, &patterns) {
+                checks.auth.push(Sourced(self.name(merged.attached), self.auth.add(layer)));
+            }
+            if let Some(layer) = limit_layer(merged, limits_come_first) {
+                checks.limits.push(Sourced(self.name(merged.attached), self.limits.add(layer)));
+            }
+        }
+        if let Some((attached, check)) = isolation_check(policies, findings) {
+            checks.isolation.push(Sourced(self.name(attached), self.isolation.add(check)));
+        }
+        checks
+    }
+
+    fn name(&mut self, attached: Attached<'_>) -> Index {
+        self.policies.add(attached.object.key.path())
+    }
+
+    fn auth_layer(&mut self, merged: &Merged<'s>, patterns: &Patterns<'_>) -> Option<AuthLayer> {
+        let policy = merged.attached.policy;
+        let mut layer = AuthLayer::default();
+        let export = |export: &config::Export| config::Export { when: patterns.expand(&export.when), ..export.clone() };
+        for rule in &merged.kept {
+            match &rule.content {
+                Content::Authentication(stated, keys) => layer.authentication.push(config::Authentication {
+                    method: self.method(&stated.method, keys.as_ref(), policy.dialect),
+                    when: patterns.expand(&stated.when),
+                    ..(**stated).clone()
+                }),
+                Content::Authorization(stated) => layer.authorization.push(config::Authorization {
+                    name: stated.name.clone(),
+                    when: patterns.expand(&stated.when),
+                    require: patterns.expand(&stated.require),
+                }),
+                Content::Header(stated) => layer.headers.push(export(stated)),
+                Content::Filter(stated) => layer.filters.push(export(stated)),
+                Content::Unauthenticated(reply) => layer.unauthenticated = Some(reply.clone()),
+                Content::Unauthorized(reply) => layer.unauthorized = Some(reply.clone()),
+                _ => {}
+            }
+        }
+        (layer != AuthLayer::default()).then(|| AuthLayer {
+            gate: Gate { when: patterns.expand(&policy.gate.when), ..policy.gate },
+            overrides: policy.overrides,
+            ..layer
+        })
+    }
+
+    fn method(&mut self, stated: &Method, keys: Option<&'s Keys>, dialect: Dialect) -> Method {
+        let mut method = stated.clone();
+        match (&mut method, keys) {
+            (Method::ApiKey(index), Some(Keys::Secrets(query))) => *index = self.queries.add(query),
+            (Method::Jwt { keys: index, .. }, Some(Keys::Inline(keys))) => {
+                *index = self.signing_keys.add(SigningKeySet { keys: keys.clone(), ..SigningKeySet::default() });
+            }
+            (Method::Jwt { keys: index, issuer, .. }, Some(Keys::Fetched { origin, .. })) => {
+                let state = self.context.snapshot.signing_keys.get(origin).cloned().unwrap_or_default();
+                // Kuadrant does not check `iss`, and its users often name an issuer by its address inside the cluster.
+                if issuer.is_none() && dialect == Dialect::Postern {
+                    issuer.clone_from(&state.set.issuer);
+                }
+                let origin = Some(origin.digest());
+                *index = self.signing_keys.add(SigningKeySet { origin, issuer: state.set.issuer, keys: state.set.keys, stale_since: state.stale_since });
+            }
+            _ => {}
+        }
+        method
+    }
+
+    /// Any policy on the path may read the identity that any other's keys give.
+    fn project_identities(&mut self, resolution: &Resolution<'s>) {
+        let in_force = || resolution.policies.iter().filter(|merged| !merged.kept.is_empty());
+        for rule in in_force().flat_map(|merged| &merged.kept) {
+            if let Content::Authentication(_, Some(Keys::Secrets(query))) = &rule.content {
+                let projection = self.projections.entry(self.queries.add(query)).or_default();
+                in_force().flat_map(|merged| &merged.attached.policy.reads).for_each(|read| projection.add(read));
+            }
+        }
+    }
+
+    pub(super) fn finish(mut self, config: &mut Config) {
+        let queries = self.queries.into_table().into_iter().zip(0..);
+        let mut key_set = |(query, at)| self.projections.remove(&at).unwrap_or_default().key_set(self.context.secrets.selected(query), &config.salt);
+        config.api_keys = queries.map(&mut key_set).collect();
+        config.plans = self.plans.into_table();
+        config.policies = self.policies.into_table();
+        config.auth = self.auth.into_table();
+        config.isolation = self.isolation.into_table();
+        config.limits = self.limits.into_table();
+        config.signing_keys = self.signing_keys.into_table();
+        if !config.isolation.is_empty() {
+            config.tenants = self.context.tenants.table();
+        }
+    }
+}
+
+pub(super) fn undefined_pattern(name: &str, field: &Field) -> Problem {
+    field.invalid(format!("unknown pattern `{name}`")).hint("define it under `patterns`, here or in a policy that merges with this one")
+}
+
+struct Patterns<'s>(HashMap<&'s str, &'s Vec<Condition>>);
+
+impl Patterns<'_> {
+    fn expand(&self, conditions: &[Condition]) -> Vec<Condition> {
+        let expand = |condition: &Condition| match condition {
+            Condition::Named(name) => self.0.get(name.as_str()).map_or_else(|| condition.clone(), |all| Condition::All((*all).clone())),
+            Condition::All(members) => Condition::All(self.expand(members)),
+            Condition::Any(members) => Condition::Any(self.expand(members)),
+            plain => plain.clone(),
+        };
+        conditions.iter().map(expand).collect()
+    }
+}
+
+/// Kuadrant runs limits before auth unless one of them reads `auth`. A header that auth sets counts as
+/// that too, since before auth it would be the client's own copy.
+fn kuadrant_limits_come_first<'s>(rules: impl Iterator<Item = &'s Rule> + Clone) -> bool {
+    let is_injected = |name: &str| rules.clone().any(|rule| matches!(&rule.content, Content::Header(export) if export.key == name));
+    let needs_auth = |read: &Read| match &read.attribute {
+        Attribute::Header(name) => is_injected(name),
+        attribute => matches!(attribute, Attribute::Auth(_)),
+    };
+    !rules.clone().any(|rule| matches!(&rule.content, Content::Limit(_, timing) if timing.reads.iter().any(needs_auth)))
+}
+
+fn limit_layer(merged: &Merged<'_>, limits_come_first: bool) -> Option<LimitLayer> {
+    let limits = merged.kept.iter().filter_map(|rule| match &rule.content {
+        Content::Limit(limit, timing) if !limit.rates.is_empty() => {
+            Some(config::Limit { before_auth: limit.before_auth || (timing.as_kuadrant && limits_come_first), ..limit.clone() })
+        }
+        _ => None,
+    });
+    let (limits, policy): (Vec<_>, _) = (limits.collect(), merged.attached.policy);
+    (!limits.is_empty()).then(|| LimitLayer { gate: policy.gate.clone(), overrides: policy.overrides, limits })
+}
+
+/// The policy that identifies callers decides when the check applies; the other's `when` limits only its `allow`.
+fn isolation_check<'s>(policies: &[&Merged<'s>], findings: &mut Findings<'s>) -> Option<(Attached<'s>, IsolationCheck)> {
+    let contents = || policies.iter().flat_map(|merged| merged.kept.iter().map(|rule| (merged.attached, &rule.content)));
+    let identify = contents().find_map(|(by, content)| if let Content::Identify(sources) = content { Some((by, sources)) } else { None });
+    let allow = contents().find_map(|(by, content)| if let Content::Allow(allow) = content { Some((by, allow)) } else { None });
+    let owner = identify.map(|(by, _)| by).or(allow.map(|(by, _)| by))?;
+    let check = IsolationCheck {
+        gate: owner.policy.gate.clone(),
+        identify: identify.map(|(_, sources)| sources.clone()).unwrap_or_default(),
+        allow: allow.map_or_else(config::Allow::default, |(by, allow)| {
+            config::Allow { when: if by.object.key == owner.object.key { Vec::new() } else { by.policy.gate.when.clone() }, ..allow.clone() }
+        }),
+    };
+    if check.identify.is_empty() && check.allow.cidrs.is_empty() {
+        let problem = Field::of("spec").warning("no policy says how to identify callers here, so all are refused");
+        findings.add(owner.object, problem.hint("add `identify`, or inherit it from a policy with `strategy: merge`"));
+    }
+    Some((owner, check))
+}
+
+/// A limit that reads what nothing on the path exports puts everyone in one bucket.
+fn check_exported_names<'s>(resolution: &Resolution<'s>, findings: &mut Findings<'s>) {
+    let rules = || resolution.policies.iter().flat_map(|merged| merged.kept.iter().map(|rule| (merged.attached.object, *rule)));
+    let exported = rules().filter_map(|(_, rule)| match &rule.content {
+        Content::Filter(export) => Some(export.key.as_str()),
+        Content::Authentication(..) | Content::Authorization(_) | Content::Broken => Some("identity"),
+        _ => None,
+    });
+    let exported: Vec<&str> = exported.collect();
+    for (object, rule) in rules() {
+        let Content::Limit(_, timing) = &rule.content else { continue };
+        for read in &timing.reads {
+            let Attribute::Auth(name) = &read.attribute else { continue };
+            if !exported.contains(&&**name) {
+                let message = format!("on some routes no AuthPolicy provides `auth.{name}`, so there the limit treats all callers as one");
+                let hint = suggest::closest(name, exported.iter().copied()).map(|close| format!("did you mean `auth.{close}`?"));
+                findings.add(object, Problem { hint, ..rule.field.warning(message) });
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Issuers' signing keys. A module cannot call a URL, so they are fetched here and put in its config.
+
+mod fetch;
+mod refresh;
+
+pub(crate) use fetch::Fetcher;
+pub(crate) use refresh::Refresher;
+
+use postern_filter::engine::check_signing_key;
+use postern_shared::config::Jwk;
+use serde::Deserialize;
+use serde_json::Value as Json;
+use sha2::{Digest, Sha256};
+use url::Url;
+
+/// Large providers publish about ten.
+const MAX_KEYS: usize = 100;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum KeyOrigin {
+    /// An OpenID Connect issuer.
+    Discovery(Url),
+    KeySet(Url),
+}
+
+impl KeyOrigin {
+    pub(crate) fn url(&self) -> &Url {
+        let (Self::Discovery(url) | Self::KeySet(url)) = self;
+        url
+    }
+
+    /// Names the origin in the config, which is public; the URL may have a secret in its query.
+    pub(crate) fn digest(&self) -> String {
+        let kind = if matches!(self, Self::Discovery(_)) { "discovery " } else { "key set " };
+        crate::hex(&Sha256::new().chain_update(kind).chain_update(self.url().as_str()).finalize()[..12])
+    }
+}
+
+/// What is known of one origin.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct KeyState {
+    /// From the last fetch that succeeded.
+    pub(crate) set: KeySet,
+    /// Why the latest fetch failed.
+    pub(crate) failure: Option<String>,
+    /// Seconds since 1970 of the first failure since those keys were fetched.
+    pub(crate) stale_since: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct KeySet {
+    /// As the discovery document names it.
+    pub(crate) issuer: Option<String>,
+    pub(crate) keys: Vec<Jwk>,
+    /// Why each key that the filter cannot use was left out.
+    pub(crate) skipped: Vec<String>,
+}
+
+pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text.trim()).map_err(|error| format!("this is not a URL: {error}"))?;
+    if !["http", "https"].contains(&url.scheme()) {
+        return Err("the URL is neither https nor http".to_owned());
+    }
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err("the URL has a user name or password".to_owned());
+    }
+    Ok(url)
+}
+
+/// Fails unless there is at least one usable key. The reason never quotes the input.
+pub(crate) fn parse_key_set(json: &[u8]) -> Result<KeySet, String> {
+    let document: Json = serde_json::from_slice(json).map_err(|_| "the key set is not JSON")?;
+    let entries = document["keys"].as_array().ok_or("the key set has no list of `keys`")?;
+    if entries.len() > MAX_KEYS {
+        return Err(format!("the key set has {} keys; the limit is {MAX_KEYS}", entries.len()));
+    }
+    let mut set = KeySet::default();
+    let signs = |entry: &Json| {
+        entry["use"].as_str().is_none_or(|purpose| purpose != "enc")
+            && entry["key_ops"].as_array().is_none_or(|operations| operations.iter().any(|it| it == "verify" || it == "sign"))
+    };
+    for (position, entry) in entries.iter().enumerate().filter(|(_, entry)| signs(entry)) {
+        match Jwk::deserialize(entry).map_err(|_| "its members are not all text").and_then(|key| check_signing_key(&key).map(|()| key)) {
+            Ok(key) => set.keys.push(key),
+            Err(reason) => {
+                let name = entry["kid"].as_str().map_or_else(|| (position + 1).to_string(), |id| format!("\"{:.64}\"", id.escape_debug().to_string()));
+                set.skipped.push(format!("key {name} is skipped: {reason}"));
+            }
+        }
+    }
+    // Issuers shuffle their keys, which must not look like a change.
+    set.keys.sort();
+    set.skipped.sort();
+    match (set.keys.is_empty(), set.skipped.first()) {
+        (false, _) => Ok(set),
+        (true, Some(reason)) => Err(format!("the key set has no usable key; {reason}")),
+        (true, None) => Err("the key set has no signing key".to_owned()),
+    }
+}

@@ -1,0 +1,83 @@
+//! Fetches one issuer's keys, within limits of time and size.
+
+use std::error::Error;
+use std::time::Duration;
+
+use reqwest::Client;
+use serde_json::Value as Json;
+use url::Url;
+
+use super::{KeyOrigin, KeySet, parse_key_set, parse_url};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_BODY_BYTES: usize = 1024 * 1024;
+const MAX_REDIRECTS: usize = 3;
+
+#[derive(Clone, Default)]
+pub(crate) struct Fetcher {}
+
+impl Fetcher {
+    pub(crate) async fn fetch(&self, origin: &KeyOrigin) -> Result<KeySet, String> {
+        match origin {
+            KeyOrigin::KeySet(url) => parse_key_set(&self.get(url.clone()).await?),
+            KeyOrigin::Discovery(issuer) => {
+                let mut url = issuer.clone();
+                url.set_path(&format!("{}/.well-known/openid-configuration", issuer.path().trim_end_matches('/')));
+                let document: Json = serde_json::from_slice(&self.get(url).await?).map_err(|_| "the discovery document is not JSON")?;
+                let keys_url = next_url(issuer, document["jwks_uri"].as_str().ok_or("the discovery document has no `jwks_uri`")?)?;
+                let name = document["issuer"].as_str().unwrap_or(issuer.as_str().trim_end_matches('/'));
+                Ok(KeySet { issuer: Some(name.to_owned()), ..parse_key_set(&self.get(keys_url).await?)? })
+            }
+        }
+    }
+
+    async fn get(&self, mut url: Url) -> Result<Vec<u8>, String> {
+        for _ in 0..=MAX_REDIRECTS {
+            let mut response = self.client(&url).await?.get(url.clone()).send().await.map_err(describe)?;
+            let location = response.headers().get("location").and_then(|location| location.to_str().ok());
+            if let Some(location) = location.filter(|_| response.status().is_redirection()) {
+                url = next_url(&url, location)?;
+                continue;
+            }
+            if !response.status().is_success() {
+                return Err(format!("the server answered {}", response.status().as_u16()));
+            }
+            let mut body = Vec::new();
+            while let Some(chunk) = response.chunk().await.map_err(describe)? {
+                body.extend_from_slice(&chunk);
+                if body.len() > MAX_BODY_BYTES {
+                    return Err(format!("the answer is larger than {} KiB", MAX_BODY_BYTES / 1024));
+                }
+            }
+            return Ok(body);
+        }
+        Err("the server redirects too often".to_owned())
+    }
+
+    async fn client(&self, url: &Url) -> Result<Client, String> {
+        let builder = Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
+        let builder = builder.user_agent(concat!("postern/", env!("CARGO_PKG_VERSION")));
+        // Plain HTTP needs no roots, and a machine may have none.
+        let builder = if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
+        builder.build().map_err(describe)
+    }
+}
+
+/// Where `from` points. Keys that were asked for over TLS are not taken without it.
+fn next_url(from: &Url, target: &str) -> Result<Url, String> {
+    let next = parse_url(from.join(target).map_err(|_| "the server points to an invalid URL")?.as_str())?;
+    if from.scheme() == "https" && next.scheme() != "https" {
+        return Err("the server points from https to http".to_owned());
+    }
+    Ok(next)
+}
+
+/// The root cause, which does not have the URL in it.
+fn describe(error: reqwest::Error) -> String {
+    if error.is_timeout() {
+        return format!("no answer within {} s", TIMEOUT.as_secs());
+    }
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}

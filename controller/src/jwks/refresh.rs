@@ -1,0 +1,111 @@
+//! Keeps every origin's keys fresh in the background, and keeps the last good ones through an outage.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::{AbortHandle, JoinSet};
+
+use super::{Fetcher, KeyOrigin, KeySet, KeyState};
+
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+/// Short, because the origin's routes refuse everyone until it answers.
+const LONGEST_RETRY_WITHOUT_KEYS: Duration = Duration::from_secs(4);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+
+type States = BTreeMap<KeyOrigin, KeyState>;
+
+/// Each origin has a task of its own, so a slow issuer delays no other. Dropping this ends them.
+pub(crate) struct Refresher {
+    fetcher: Fetcher,
+    states: watch::Sender<States>,
+    tasks: JoinSet<()>,
+    running: BTreeMap<KeyOrigin, (u32, AbortHandle)>,
+}
+
+impl Refresher {
+    pub(crate) fn new(fetcher: Fetcher) -> Self {
+        Self { fetcher, states: watch::Sender::default(), tasks: JoinSet::new(), running: BTreeMap::new() }
+    }
+
+    pub(crate) fn subscribe(&self) -> watch::Receiver<States> {
+        self.states.subscribe()
+    }
+
+    pub(crate) fn states(&self) -> States {
+        self.states.borrow().clone()
+    }
+
+    /// Follows these origins, each with its refresh period in seconds, and no others.
+    pub(crate) fn follow(&mut self, wanted: &BTreeMap<KeyOrigin, u32>) {
+        self.running.extract_if(.., |origin, (period, _)| wanted.get(origin) != Some(period)).for_each(|(_, (_, task))| task.abort());
+        while self.tasks.try_join_next().is_some() {}
+        self.states.send_if_modified(|states| {
+            states.retain(|origin, _| wanted.contains_key(origin));
+            false
+        });
+        for (origin, period) in wanted {
+            if !self.running.contains_key(origin) {
+                let task = keep_fresh(self.fetcher.clone(), origin.clone(), Duration::from_secs((*period).into()), self.states.clone());
+                self.running.insert(origin.clone(), (*period, self.tasks.spawn(task)));
+            }
+        }
+    }
+
+    /// Waits until each origin has been tried once.
+    pub(crate) async fn first_results(&self) -> States {
+        self.subscribe().wait_for(|states| self.running.keys().all(|origin| states.contains_key(origin))).await.ok();
+        self.states()
+    }
+}
+
+async fn keep_fresh(fetcher: Fetcher, origin: KeyOrigin, period: Duration, states: watch::Sender<States>) {
+    let mut failures = 0;
+    loop {
+        let result = fetcher.fetch(&origin).await;
+        failures = if result.is_ok() { 0 } else { failures + 1 };
+        let previous = states.borrow().get(&origin).cloned().unwrap_or_default();
+        let state = after_fetch(previous, result, jiff::Timestamp::now().as_second().unsigned_abs());
+        let delay = if failures == 0 { period } else { retry_delay(failures, !state.set.keys.is_empty()) };
+        states.send_if_modified(|states| states.insert(origin.clone(), state.clone()) != Some(state));
+        tokio::time::sleep(delay).await;
+    }
+}
+
+fn after_fetch(previous: KeyState, result: Result<KeySet, String>, now_seconds: u64) -> KeyState {
+    match result {
+        Ok(set) => KeyState { set, failure: None, stale_since: None },
+        Err(failure) => {
+            let stale_since = previous.stale_since.or((!previous.set.keys.is_empty()).then_some(now_seconds));
+            KeyState { set: previous.set, failure: Some(failure), stale_since }
+        }
+    }
+}
+
+fn retry_delay(failures: u32, has_keys: bool) -> Duration {
+    let longest = if has_keys { LONGEST_RETRY } else { LONGEST_RETRY_WITHOUT_KEYS };
+    FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures - 1)).min(longest)
+}
+
+#[cfg(test)]
+mod tests {
+    use postern_shared::config::Jwk;
+
+    use super::*;
+
+    #[test]
+    fn retries_back_off_and_stay_quick_while_there_are_no_keys() {
+        let delays = |has_keys| [1, 2, 3, 5, 9, 1000].map(|failures| retry_delay(failures, has_keys).as_millis());
+        assert_eq!(delays(true), [500, 1000, 2000, 8000, 60_000, 60_000]);
+        assert_eq!(delays(false), [500, 1000, 2000, 4000, 4000, 4000]);
+    }
+
+    #[test]
+    fn staleness_counts_from_the_first_failure_and_ends_with_a_success() {
+        let set = KeySet { keys: vec![Jwk::default()], ..KeySet::default() };
+        let fresh = after_fetch(KeyState::default(), Ok(set.clone()), 10);
+        let failing = after_fetch(after_fetch(fresh.clone(), Err("down".into()), 20), Err("down".into()), 30);
+        assert_eq!((&failing.set, failing.stale_since), (&set, Some(20)));
+        assert_eq!(after_fetch(failing, Ok(set), 40), fresh);
+    }
+}

@@ -1,0 +1,35 @@
+//! A problem, with the place in a file where it is.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::api::{ObjectKey, Problem, Severity};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Diagnostic {
+    pub(super) file: Arc<str>,
+    pub(super) line: Option<u32>,
+    pub(super) object: Option<ObjectKey>,
+    pub(super) problem: Problem,
+}
+
+impl Diagnostic {
+    pub(crate) fn is_error(&self) -> bool {
+        self.problem.severity != Severity::Warning
+    }
+}
+
+/// The line itself is not shown, because it may hold a secret.
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Problem { field, message, hint, .. } = &self.problem;
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        write!(formatter, "{}{line}: {}: {message}", self.file, if self.is_error() { "error" } else { "warning" })?;
+        let place = [self.object.as_ref().map(ObjectKey::to_string), (!field.0.is_empty()).then(|| field.to_string())];
+        let place: Vec<String> = place.into_iter().flatten().collect();
+        if !place.is_empty() {
+            write!(formatter, "\n  in: {}", place.join(", "))?;
+        }
+        hint.iter().try_for_each(|hint| write!(formatter, "\n  hint: {hint}"))
+    }
+}

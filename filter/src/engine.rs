@@ -1,0 +1,105 @@
+//! The decisions, with no I/O: whatever is outside comes in through [`Host`].
+
+mod auth;
+mod cors;
+mod exchange;
+mod host;
+mod isolation;
+mod limit;
+mod load;
+mod memory;
+mod path;
+mod pipeline;
+mod request;
+mod router;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+pub use auth::{api_key_digest, check_signing_key};
+pub use host::{EnvoyRoute, Host, Property, Shared};
+pub use load::LoadError;
+pub use memory::MemoryHost;
+pub use request::Request;
+pub use verdict::{Decision, Outcome, Quota, Refusal, Step};
+
+use postern_shared::config::{Config, Index, Plan, Rule, VERSION};
+use serde::Deserialize;
+
+use auth::Auth;
+use exchange::Exchange;
+use isolation::Isolation;
+use limit::Limits;
+use router::Router;
+
+/// One config, parsed and indexed. It belongs to one thread.
+pub struct Engine {
+    router: Router,
+    plans: Vec<Plan>,
+    no_plan: Plan,
+    policies: Vec<String>,
+    auth: Auth,
+    isolation: Isolation,
+    limits: Limits,
+    cors: Vec<cors::Policy>,
+}
+
+impl Engine {
+    /// Depends on `json` alone, so a config that loads on one worker loads on all.
+    pub fn from_json(json: &[u8]) -> Result<Self, LoadError> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        match serde_json::from_slice(json) {
+            Ok(config) => Self::new(config),
+            // Another version's fields are expected to differ, and the versions say more than they do.
+            Err(error) => Err(match serde_json::from_slice(json) {
+                Ok(Versioned { version }) if version != VERSION => LoadError::Version(version),
+                _ => LoadError::Json(error),
+            }),
+        }
+    }
+
+    pub fn new(config: Config) -> Result<Self, LoadError> {
+        if config.version != VERSION {
+            return Err(LoadError::Version(config.version));
+        }
+        load::check_references(&config)?;
+        Ok(Self {
+            auth: Auth::load(&config)?,
+            isolation: Isolation::load(&config)?,
+            limits: Limits::load(&config)?,
+            cors: config.cors.iter().map(cors::Policy::new).collect(),
+            router: Router::load(&config.plans, config.plan, config.unknown_routes, config.tables, config.rules)?
+                .ignoring_names(config.ignore_route_names),
+            plans: config.plans,
+            no_plan: Plan::default(),
+            policies: config.policies,
+        })
+    }
+
+    /// Decides a request, and charges its limits.
+    pub fn decide(&self, request: &Request<'_>, host: &dyn Host) -> Decision<'_> {
+        pipeline::decide(self, &Exchange::new(request, host, false))
+    }
+
+    /// As [`Self::decide`], with an account of each step.
+    pub fn explain(&self, request: &Request<'_>, host: &dyn Host) -> (Decision<'_>, Vec<Step>) {
+        let exchange = Exchange::new(request, host, true);
+        (pipeline::decide(self, &exchange), exchange.into_steps())
+    }
+
+    pub fn rule(&self, index: Index) -> Option<&Rule> {
+        self.router.rule(index)
+    }
+
+    /// Since when, in seconds since 1970, the stalest set of signing keys has failed to refresh.
+    pub fn keys_stale_since(&self) -> Option<u64> {
+        self.auth.keys_stale_since()
+    }
+
+    fn policy(&self, index: Index) -> &str {
+        self.policies.get(index as usize).map_or("", String::as_str)
+    }
+}

@@ -1,0 +1,234 @@
+//! Auth policies: who the caller is, whether it may pass, and what the backend is told of it.
+
+mod api_key;
+mod authenticate;
+mod credential;
+mod jwt;
+mod reply;
+mod signature;
+mod token_cache;
+
+pub use api_key::api_key_digest;
+pub use signature::check_signing_key;
+
+use postern_shared::config::{self, Checks, Config};
+use postern_shared::expr::{Expression, ParseError, Predicate, Scope, Value};
+
+use super::exchange::View;
+use super::load::{Gate, Parser, resolve};
+use super::request::header_value;
+use super::{Engine, LoadError, Outcome, Refusal};
+use authenticate::{Authenticator, Verifiers};
+use reply::Reply;
+
+pub(super) struct Auth {
+    layers: Vec<Layer>,
+    verifiers: Verifiers,
+}
+
+struct Layer {
+    gate: Gate,
+    overrides: bool,
+    authentication: Vec<Authenticator>,
+    authorization: Vec<Requirement>,
+    headers: Vec<Export>,
+    filters: Vec<Export>,
+    unauthenticated: Option<Reply>,
+    unauthorized: Option<Reply>,
+    reads_path: bool,
+}
+
+struct Requirement {
+    name: String,
+    when: Predicate,
+    require: Predicate,
+}
+
+struct Export {
+    key: String,
+    when: Predicate,
+    value: Expression,
+}
+
+/// What auth has established about a request.
+#[derive(Default)]
+pub(super) struct Caller {
+    /// Absent where no policy applied.
+    identity: Option<Value>,
+    /// The position of the override that authenticated the caller. Later layers cannot speak for it.
+    vouched_by: Option<usize>,
+    filters: Vec<Filter>,
+    pub(super) edits: Vec<(String, Option<String>)>,
+}
+
+struct Filter {
+    key: String,
+    value: Value,
+    below_override: bool,
+}
+
+impl Caller {
+    pub(super) fn is_authenticated(&self) -> bool {
+        self.identity.is_some()
+    }
+
+    /// `auth.<name>`: what a filter exported under the name, or else the identity itself.
+    pub(super) fn value(&self, name: &str, overriding: bool) -> Option<&Value> {
+        let exported = self.filters.iter().rfind(|filter| filter.key == name && !(overriding && filter.below_override));
+        exported.map(|filter| &filter.value).or(self.identity.as_ref().filter(|_| name == "identity"))
+    }
+
+    /// The value that the backend gets for a header, if the policy sets or removes it.
+    pub(super) fn header(&self, name: &str) -> Option<Option<&str>> {
+        self.edits.iter().find(|(edited, _)| edited == name).map(|(_, value)| value.as_deref())
+    }
+}
+
+impl Auth {
+    pub(super) fn load(config: &Config) -> Result<Self, LoadError> {
+        let layers = config.auth.iter().map(Layer::load).collect::<Result<_, _>>()?;
+        Ok(Self { layers, verifiers: Verifiers::load(config)? })
+    }
+
+    pub(super) fn keys_stale_since(&self) -> Option<u64> {
+        self.verifiers.keys_stale_since()
+    }
+
+    pub(super) fn reads_path(&self, checks: &Checks) -> bool {
+        resolve(&self.layers, &checks.auth).any(|(_, layer)| layer.reads_path)
+    }
+
+    /// The layers of `checks`, with their gates evaluated.
+    pub(super) fn layers<'e>(&'e self, engine: &'e Engine, checks: &Checks, view: &View<'_>) -> Layers<'e> {
+        let gated = resolve(&self.layers, &checks.auth).map(|(policy, layer)| {
+            let policy = engine.policy(policy);
+            let applies = layer.gate.applies(view);
+            match &applies {
+                Ok(true) => {}
+                Ok(false) => view.exchange.note("authenticate", || format!("{policy} does not apply to this request")),
+                Err(error) => view.exchange.note("authenticate", || format!("{policy} applies: in its `when`, {error}")),
+            }
+            Gated { policy, layer, applies: applies.ok() }
+        });
+        Layers { gated: gated.collect(), verifiers: &self.verifiers }
+    }
+}
+
+impl Layer {
+    fn load(layer: &config::AuthLayer) -> Result<Self, ParseError> {
+        let parser = &mut Parser::new(Scope::Auth);
+        let exports = |parser: &mut Parser, exports: &[config::Export]| -> Result<Vec<_>, ParseError> {
+            let load = |export: &config::Export| {
+                Ok(Export { key: export.key.clone(), when: parser.predicate(&export.when)?, value: parser.expression(&export.value)? })
+            };
+            exports.iter().map(load).collect()
+        };
+        let authorization = layer.authorization.iter().map(|rule| {
+            Ok(Requirement { name: rule.name.clone(), when: parser.predicate(&rule.when)?, require: parser.predicate(&rule.require)? })
+        });
+        Ok(Self {
+            authorization: authorization.collect::<Result<_, ParseError>>()?,
+            gate: parser.gate(&layer.gate)?,
+            overrides: layer.overrides,
+            authentication: layer.authentication.iter().map(|rule| Authenticator::load(rule, parser)).collect::<Result<_, _>>()?,
+            headers: exports(parser, &layer.headers)?,
+            filters: exports(parser, &layer.filters)?,
+            unauthenticated: layer.unauthenticated.as_ref().map(|reply| Reply::load(reply, parser)).transpose()?,
+            unauthorized: layer.unauthorized.as_ref().map(|reply| Reply::load(reply, parser)).transpose()?,
+            reads_path: parser.read_the_path(),
+        })
+    }
+}
+
+/// The auth layers of one plan, for one request.
+pub(super) struct Layers<'e> {
+    gated: Vec<Gated<'e>>,
+    verifiers: &'e Verifiers,
+}
+
+struct Gated<'e> {
+    policy: &'e str,
+    layer: &'e Layer,
+    /// `None` if the policy's `when` could not be evaluated.
+    applies: Option<bool>,
+}
+
+impl<'e> Layers<'e> {
+    fn active(&self) -> impl Iterator<Item = &Gated<'e>> + Clone {
+        self.gated.iter().filter(|gated| gated.applies != Some(false))
+    }
+
+    /// Every rule that is not plainly skipped must pass.
+    pub(super) fn authorize(&self, view: &View<'_>) -> Result<(), Refusal<'e>> {
+        for Gated { policy, layer, .. } in self.active() {
+            for Requirement { name, when, require } in &layer.authorization {
+                let note = |outcome: &dyn Fn() -> String| {
+                    view.exchange.note("authorize", || format!("\"{name}\" of {policy}: {}", outcome()));
+                };
+                if when.evaluate(view) == Ok(false) {
+                    note(&|| "skipped by its `when`".into());
+                    continue;
+                }
+                match require.evaluate(view) {
+                    Ok(true) => {
+                        note(&|| "passed".into());
+                        continue;
+                    }
+                    Ok(false) => note(&|| "denied".into()),
+                    Err(error) => note(&|| format!("denied, because {error}")),
+                }
+                view.exchange.check_text()?;
+                let refusal = Refusal::new(Outcome::Unauthorized, format!("denied by the rule \"{name}\""));
+                let reply = self.gated.iter().find_map(|gated| gated.layer.unauthorized.as_ref());
+                return Err(reply::finish(refusal.by(policy, Some(name)), "Unauthorized".into(), reply, view));
+            }
+        }
+        Ok(())
+    }
+
+    /// Works out the success headers and filters. A header that gets no value is removed, even where its
+    /// policy does not apply, so that the backend never takes the client's copy for the gateway's.
+    pub(super) fn export(&self, view: &View<'_>, caller: &mut Caller) {
+        let view = View { caller: Some(caller), ..*view };
+        let (mut edits, mut filters) = (Vec::<(String, Option<String>)>::new(), Vec::new());
+        for (position, gated) in self.gated.iter().enumerate() {
+            let value_of = |export: &Export| {
+                let applies = gated.applies != Some(false) && export.when.evaluate(&view) == Ok(true);
+                applies.then(|| export.value.evaluate(&view).ok()).flatten().filter(|value| !value.is_null())
+            };
+            for export in &gated.layer.headers {
+                if let Some(text) = value_of(export).as_ref().and_then(header_text) {
+                    edits.retain(|(name, _)| *name != export.key);
+                    edits.push((export.key.clone(), Some(text)));
+                }
+            }
+            let below_override = caller.vouched_by.is_some_and(|vouching| position > vouching);
+            for export in &gated.layer.filters {
+                filters.extend(value_of(export).map(|value| Filter { key: export.key.clone(), value, below_override }));
+            }
+        }
+        for export in self.gated.iter().flat_map(|gated| &gated.layer.headers) {
+            for (name, _) in view.exchange.request.headers().filter(|(name, _)| same_to_a_backend(name, &export.key)) {
+                if edits.iter().all(|(edited, _)| edited.as_bytes() != name) {
+                    edits.push((String::from_utf8_lossy(name).into_owned(), None));
+                }
+            }
+        }
+        (caller.edits, caller.filters) = (edits, filters);
+    }
+}
+
+/// CGI-style backends read `x_user` and `x-user` as the same variable.
+fn same_to_a_backend(sent: &[u8], injected: &str) -> bool {
+    let fold = |byte: u8| if byte == b'_' { b'-' } else { byte };
+    sent.len() == injected.len() && sent.iter().copied().map(fold).eq(injected.bytes().map(fold))
+}
+
+/// A list of plain values is joined by commas; anything with more structure is JSON.
+fn header_text(value: &Value) -> Option<String> {
+    let is_plain = |item: &Value| !matches!(item, Value::List(_) | Value::Map(_)) && !item.text().contains(',');
+    header_value(match value {
+        Value::List(items) if items.iter().all(is_plain) => items.iter().map(Value::text).collect::<Vec<_>>().join(",").into(),
+        other => other.text(),
+    })
+}

@@ -1,0 +1,202 @@
+//! Tries a plan's authentication rules until one names the caller.
+
+use std::rc::Rc;
+
+use postern_shared::config::{self, Config, Credential, Index};
+use postern_shared::expr::{Expression, ParseError, Predicate, Value};
+
+use super::api_key::ApiKeys;
+use super::jwt::{Expected, Tokens};
+use super::{Caller, Gated, Layers, credential, reply};
+use crate::engine::exchange::View;
+use crate::engine::load::Parser;
+use crate::engine::{LoadError, Outcome, Refusal};
+
+pub(super) struct Verifiers {
+    api_keys: ApiKeys,
+    tokens: Tokens,
+}
+
+impl Verifiers {
+    pub(super) fn load(config: &Config) -> Result<Self, LoadError> {
+        Ok(Self { api_keys: ApiKeys::load(config)?, tokens: Tokens::load(config) })
+    }
+
+    pub(super) fn keys_stale_since(&self) -> Option<u64> {
+        self.tokens.keys_stale_since()
+    }
+}
+
+/// Why one rule did not authenticate a request, least informative first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Failure {
+    Skipped,
+    Absent,
+    Invalid(&'static str),
+    /// The fault is the gateway's, and the credential may be good.
+    Unverifiable(&'static str),
+}
+
+impl Failure {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::Skipped => "no authentication rule applies to this request",
+            Self::Absent => "credential not found",
+            Self::Invalid(reason) | Self::Unverifiable(reason) => reason,
+        }
+    }
+}
+
+pub(super) struct Authenticator {
+    name: String,
+    method: Method,
+    priority: i32,
+    when: Predicate,
+    credential: Credential,
+    defaults: Vec<(String, Expression)>,
+    overrides: Vec<(String, Expression)>,
+}
+
+enum Method {
+    Anonymous,
+    Plain(Expression),
+    ApiKey(Index),
+    Jwt(Expected),
+}
+
+impl Authenticator {
+    pub(super) fn load(rule: &config::Authentication, parser: &mut Parser) -> Result<Self, ParseError> {
+        Ok(Self {
+            name: rule.name.clone(),
+            method: match rule.method.clone() {
+                config::Method::Anonymous => Method::Anonymous,
+                config::Method::Plain(source) => Method::Plain(parser.expression(&source)?),
+                config::Method::ApiKey(keys) => Method::ApiKey(keys),
+                config::Method::Jwt { keys, issuer, audiences } => Method::Jwt(Expected { keys, issuer, audiences }),
+            },
+            priority: rule.priority,
+            when: parser.predicate(&rule.when)?,
+            credential: rule.credential.clone(),
+            defaults: parser.named(&rule.defaults)?,
+            overrides: parser.named(&rule.overrides)?,
+        })
+    }
+
+    /// At equal priority a real credential is tried before a method that verifies nothing.
+    fn rank(&self) -> (i32, u8) {
+        let trust = match self.method {
+            Method::ApiKey(_) | Method::Jwt(_) => 0,
+            Method::Plain(_) => 1,
+            Method::Anonymous => 2,
+        };
+        (self.priority, trust)
+    }
+
+    fn identify(&self, view: &View<'_>, verifiers: &Verifiers) -> Result<Value, Failure> {
+        // A rule is a way in, so one whose `when` cannot be evaluated stays shut.
+        if self.when.evaluate(view) != Ok(true) {
+            return Err(Failure::Skipped);
+        }
+        let identity = match &self.method {
+            Method::Anonymous => anonymous(),
+            Method::Plain(expression) => expression.evaluate(view).ok().filter(|value| !value.is_null()).ok_or(Failure::Absent)?,
+            Method::ApiKey(keys) => verifiers.api_keys.identify(*keys, &credential::find(&self.credential, view)?)?,
+            Method::Jwt(expected) => verifiers.tokens.verify(expected, &credential::find(&self.credential, view)?, view.exchange)?,
+        };
+        self.extend(identity, view)
+    }
+
+    fn extend(&self, identity: Value, view: &View<'_>) -> Result<Value, Failure> {
+        if self.defaults.is_empty() && self.overrides.is_empty() {
+            return Ok(identity);
+        }
+        let failure = Failure::Invalid("the identity lacks something that the policy extends it with");
+        let Value::Map(mut properties) = identity.clone() else { return Err(failure) };
+        let caller = Caller { identity: Some(identity), ..Caller::default() };
+        let view = View { caller: Some(&caller), ..*view };
+        let missing = self.defaults.iter().filter(|(name, _)| caller.identity.as_ref().and_then(|it| it.get(name)).is_none());
+        for (name, expression) in missing.chain(&self.overrides) {
+            Rc::make_mut(&mut properties).insert(name.as_str().into(), expression.evaluate(&view).map_err(|_| failure)?);
+        }
+        Ok(Value::Map(properties))
+    }
+}
+
+fn anonymous() -> Value {
+    Value::map([("anonymous".into(), Value::Bool(true))])
+}
+
+impl<'e> Layers<'e> {
+    /// Without authentication rules the caller is `known`, in a dry run, or else anonymous.
+    ///
+    /// The layers that surely apply offer their rules together, down to the first override. A layer whose
+    /// `when` could not be evaluated must be satisfied on its own, since it may or may not apply.
+    pub(in crate::engine) fn authenticate(&self, view: &View<'_>, known: Option<&Caller>) -> Result<Caller, Refusal<'e>> {
+        let authenticates = |gated: &Gated<'_>| !gated.layer.authentication.is_empty();
+        let is_sure_override = |gated: &Gated<'_>| gated.applies == Some(true) && gated.layer.overrides && authenticates(gated);
+        let vouched_by = self.gated.iter().position(is_sure_override);
+        let reachable = self.gated.iter().take(vouched_by.map_or(usize::MAX, |position| position + 1));
+        let offering = |applies| reachable.clone().filter(move |gated| gated.applies == applies && authenticates(gated));
+
+        let mut identity = self.first_success(offering(Some(true)), view)?;
+        for unsure in offering(None) {
+            identity = identity.or(self.first_success([unsure].into_iter(), view)?);
+        }
+        let identity = identity.or_else(|| known?.identity.clone()).or_else(|| self.active().next().map(|_| anonymous()));
+        Ok(Caller { identity, vouched_by, ..Caller::default() })
+    }
+
+    /// `None` if `layers` is empty.
+    fn first_success<'a>(&self, layers: impl Iterator<Item = &'a Gated<'e>>, view: &View<'_>) -> Result<Option<Value>, Refusal<'e>>
+    where
+        'e: 'a,
+    {
+        let mut attempts: Vec<Attempt<'e>> = layers
+            .flat_map(|gated| gated.layer.authentication.iter().map(|rule| Attempt { policy: gated.policy, rule, failure: Failure::Skipped }))
+            .collect();
+        attempts.sort_by_key(|attempt| attempt.rule.rank());
+        for Attempt { policy, rule, failure } in &mut attempts {
+            let result = rule.identify(view, self.verifiers);
+            view.exchange.note("authenticate", || {
+                let outcome = match &result {
+                    Ok(identity) => format!("passed, as {}", identity.text()),
+                    Err(Failure::Skipped) => "skipped by its `when`".to_owned(),
+                    Err(failure) => failure.reason().to_owned(),
+                };
+                format!("\"{}\" of {policy}: {outcome}", rule.name)
+            });
+            match result {
+                Ok(identity) => return Ok(Some(identity)),
+                Err(reason) => *failure = reason,
+            }
+        }
+        view.exchange.check_text()?;
+        attempts.iter().max_by_key(|attempt| attempt.failure).map_or(Ok(None), |worst| Err(self.refusal(worst, &attempts, view)))
+    }
+
+    fn refusal(&self, worst: &Attempt<'e>, attempts: &[Attempt<'e>], view: &View<'_>) -> Refusal<'e> {
+        let refusal = |outcome| Refusal::new(outcome, worst.failure.reason()).by(worst.policy, Some(&worst.rule.name));
+        if matches!(worst.failure, Failure::Unverifiable(_)) {
+            return refusal(Outcome::Closed);
+        }
+        let challenges = attempts.iter().filter(|attempt| matches!(attempt.rule.method, Method::ApiKey(_) | Method::Jwt(_)));
+        let challenges = challenges.map(|Attempt { rule, .. }| {
+            let realm = rule.name.replace('\\', "\\\\").replace('"', "\\\"");
+            ("www-authenticate".to_owned(), format!("{} realm=\"{realm}\"", credential::challenge_name(&rule.credential)))
+        });
+        let kuadrant_reason = if attempts.len() == 1 {
+            worst.failure.reason().to_owned()
+        } else {
+            let tried = attempts.iter().filter(|attempt| attempt.failure != Failure::Skipped);
+            Value::map(tried.map(|attempt| (attempt.rule.name.as_str().into(), attempt.failure.reason().into()))).text().into_owned()
+        };
+        let reply = self.gated.iter().find_map(|gated| gated.layer.unauthenticated.as_ref());
+        reply::finish(Refusal { headers: challenges.collect(), ..refusal(Outcome::Unauthenticated) }, kuadrant_reason, reply, view)
+    }
+}
+
+struct Attempt<'e> {
+    policy: &'e str,
+    rule: &'e Authenticator,
+    failure: Failure,
+}

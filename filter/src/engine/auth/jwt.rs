@@ -1,0 +1,132 @@
+//! JSON Web Tokens.
+
+use std::cell::RefCell;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use postern_shared::config::{Config, Index, STALE_KEYS_LAST_SECONDS};
+use postern_shared::expr::Value;
+
+use super::authenticate::Failure;
+use super::signature::Key;
+use super::token_cache::TokenCache;
+use crate::engine::Host;
+use crate::engine::exchange::Exchange;
+
+const CLOCK_SKEW_SECONDS: f64 = 60.0;
+
+/// Bounds the work that a token without a `kid` can cause.
+const MAX_KEYS_TRIED: usize = 8;
+
+const MALFORMED: Failure = Failure::Invalid("the token is malformed");
+
+/// What one rule asks of a token.
+pub(super) struct Expected {
+    pub(super) keys: Index,
+    pub(super) issuer: Option<String>,
+    pub(super) audiences: Vec<String>,
+}
+
+pub(super) struct Tokens {
+    sets: Vec<KeySet>,
+    cache: RefCell<TokenCache>,
+}
+
+struct KeySet {
+    keys: Vec<Key>,
+    stale_since: Option<u64>,
+}
+
+impl Tokens {
+    pub(super) fn load(config: &Config) -> Self {
+        let sets = config.signing_keys.iter().map(|set| KeySet {
+            keys: set.keys.iter().filter_map(|jwk| Key::decode(jwk).ok()).collect(),
+            stale_since: set.stale_since,
+        });
+        Self { sets: sets.collect(), cache: RefCell::default() }
+    }
+
+    pub(super) fn keys_stale_since(&self) -> Option<u64> {
+        self.sets.iter().filter_map(|set| set.stale_since).min()
+    }
+
+    /// The token's claims.
+    pub(super) fn verify(&self, expected: &Expected, token: &str, exchange: &Exchange<'_>) -> Result<Value, Failure> {
+        let now_ms = exchange.now_ms();
+        let is_usable = |set: &&KeySet| {
+            !set.keys.is_empty() && set.stale_since.is_none_or(|since| (now_ms / 1000).saturating_sub(since) < STALE_KEYS_LAST_SECONDS)
+        };
+        let Some(set) = self.sets.get(expected.keys as usize).filter(is_usable) else {
+            Parts::split(token)?;
+            return Err(Failure::Unverifiable("the issuer's signing keys are unavailable"));
+        };
+        let mut cache = self.cache.borrow_mut();
+        let claims = match cache.claims(expected.keys, token) {
+            Some(claims) => claims,
+            None => set.signed_claims(token, exchange.host).inspect(|claims| cache.insert(expected.keys, token, claims.clone()))?,
+        };
+        expected.check(&claims, now_ms as f64 / 1000.0)?;
+        Ok(claims)
+    }
+}
+
+struct Parts<'a> {
+    header: Value,
+    signed: &'a str,
+    payload: &'a str,
+    signature: Vec<u8>,
+}
+
+impl<'a> Parts<'a> {
+    fn split(token: &'a str) -> Result<Self, Failure> {
+        let (signed, signature) = token.rsplit_once('.').ok_or(MALFORMED)?;
+        let (header, payload) = signed.split_once('.').ok_or(MALFORMED)?;
+        Ok(Self { header: object(header)?, signed, payload, signature: URL_SAFE_NO_PAD.decode(signature).map_err(|_| MALFORMED)? })
+    }
+}
+
+fn object(encoded: &str) -> Result<Value, Failure> {
+    let json = URL_SAFE_NO_PAD.decode(encoded).map_err(|_| MALFORMED)?;
+    serde_json::from_slice(&json).ok().filter(|value| matches!(value, Value::Map(_))).ok_or(MALFORMED)
+}
+
+impl KeySet {
+    fn signed_claims(&self, token: &str, host: &dyn Host) -> Result<Value, Failure> {
+        let Parts { header, signed, payload, signature } = Parts::split(token)?;
+        let algorithm = header.get("alg").and_then(Value::as_str).ok_or(MALFORMED)?;
+        if header.get("crit").is_some() {
+            return Err(Failure::Invalid("the token has critical extensions"));
+        }
+        let id = header.get("kid").and_then(Value::as_str);
+        let named = self.keys.iter().filter(|key| id.is_none() || key.id.is_none() || key.id.as_deref() == id);
+        if named.clone().next().is_none() {
+            return Err(Failure::Invalid("the token's key is not one of the issuer's"));
+        }
+        let mut suited = named.filter(|key| key.is_for(algorithm)).take(MAX_KEYS_TRIED).peekable();
+        if suited.peek().is_none() {
+            return Err(Failure::Invalid("the token's algorithm is not one that the issuer's key is for"));
+        }
+        if !suited.any(|key| key.verify(algorithm, signed.as_bytes(), &signature, host)) {
+            return Err(Failure::Invalid("the token's signature is wrong"));
+        }
+        object(payload)
+    }
+}
+
+impl Expected {
+    fn check(&self, claims: &Value, now: f64) -> Result<(), Failure> {
+        let ensure = |holds: bool, reason| if holds { Ok(()) } else { Err(Failure::Invalid(reason)) };
+        let expiry = claims.get("exp").and_then(Value::as_f64).ok_or(Failure::Invalid("the token has no expiry"))?;
+        ensure(now < expiry + CLOCK_SKEW_SECONDS, "the token has expired")?;
+        let has_started = |start: &Value| start.as_f64().is_some_and(|start| start - CLOCK_SKEW_SECONDS <= now);
+        ensure(claims.get("nbf").is_none_or(has_started), "the token is not valid yet")?;
+        let issuer = claims.get("iss").and_then(Value::as_str);
+        ensure(self.issuer.is_none() || self.issuer.as_deref() == issuer, "the token is from another issuer")?;
+        let is_ours = |audience: &Value| self.audiences.iter().any(|ours| audience.as_str() == Some(ours));
+        let names_us = |audience: &Value| match audience {
+            Value::List(audiences) => audiences.iter().any(is_ours),
+            one => is_ours(one),
+        };
+        ensure(self.audiences.is_empty() || claims.get("aud").is_some_and(names_us), "the token is for another audience")
+    }
+}

@@ -1,0 +1,58 @@
+//! All that the engine knows of the world outside a request's headers.
+
+/// The proxy, or a stand-in for it.
+pub trait Host {
+    /// Milliseconds since 1970. The clock may step back.
+    fn now_ms(&self) -> u64;
+
+    /// Bytes that no client can guess.
+    fn random(&self) -> [u8; 16];
+
+    fn route(&self) -> EnvoyRoute;
+
+    /// Text as it is, an integer as 8 little-endian bytes, a boolean as one byte.
+    fn property(&self, property: Property) -> Option<Vec<u8>>;
+
+    /// Reads memory that all workers share. Other plugins can write to it.
+    fn load(&self, key: &str) -> Shared;
+
+    /// Writes `value` unless the key has changed since `version` was read.
+    fn store(&self, key: &str, value: &[u8], version: Option<u32>) -> bool;
+
+    /// Checks an RSA PKCS#1 or DER-encoded ECDSA signature against a DER public key.
+    /// `None` if the host cannot, and the engine must.
+    fn verify(&self, hash: &str, public_key: &[u8], signature: &[u8], text: &[u8]) -> Option<bool>;
+}
+
+/// The route that Envoy picked before the filter ran.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum EnvoyRoute {
+    /// None: Envoy answers 404.
+    Missing,
+    Named(Vec<u8>),
+    /// The proxy does not name its routes, or there is no proxy.
+    #[default]
+    Unnamed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Property {
+    Cluster,
+    Protocol,
+    SourceAddress,
+    DestinationAddress,
+    DestinationPort,
+    Mtls,
+    ServerName,
+    TlsVersion,
+    PeerSubject,
+    PeerUriSan,
+    PeerDnsSan,
+}
+
+/// A value in shared memory. A key that was never written has no version.
+#[derive(Clone, Debug, Default)]
+pub struct Shared {
+    pub value: Vec<u8>,
+    pub version: Option<u32>,
+}

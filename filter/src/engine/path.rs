@@ -1,0 +1,101 @@
+//! The ways in which a backend may read a path differently from the router.
+//!
+//! Envoy routes `//admin`, `/admin%2Fx` and `/admin;x` past an `/admin` rule, and many backends serve
+//! them as `/admin`. Which of these steps a backend takes, and in what order, is unknown, so every
+//! combination counts.
+
+use std::borrow::Cow;
+
+/// More readings than any honest path has.
+const MAX_READINGS: usize = 48;
+
+/// The path has more readings than are worth checking.
+pub(super) struct TooAmbiguous;
+
+/// Every reading of `path` other than itself. The last has had the most done to it.
+pub(super) fn other_readings(path: &str) -> Result<Vec<String>, TooAmbiguous> {
+    if !path.contains(['%', ';', '\\']) && !path.contains("//") && !path.contains("/.") {
+        return Ok(Vec::new());
+    }
+    let steps: [fn(&str) -> String; 5] =
+        [decode_ascii, |path| path.replace('\\', "/"), drop_parameters, merge_slashes, resolve_dots];
+    let mut readings = vec![path.to_owned()];
+    let mut next = 0;
+    while let Some(found) = readings.get(next).map(|reading| steps.map(|step| step(reading))) {
+        for reading in found {
+            if !readings.contains(&reading) {
+                readings.push(reading);
+            }
+        }
+        if readings.len() > MAX_READINGS {
+            return Err(TooAmbiguous);
+        }
+        next += 1;
+    }
+    Ok(readings.split_off(1))
+}
+
+/// Replaces each `%XX` by what `decode` pushes for its byte.
+fn map_escapes(text: &str, decode: impl Fn(u8, &mut Vec<u8>)) -> Vec<u8> {
+    let digit = |byte: &u8| char::from(*byte).to_digit(16);
+    let mut decoded = Vec::with_capacity(text.len());
+    let mut rest = text.as_bytes();
+    while let [first, tail @ ..] = rest {
+        rest = tail;
+        if let (b'%', [high, low, after @ ..]) = (first, tail)
+            && let (Some(high), Some(low)) = (digit(high), digit(low))
+        {
+            decode((high * 16 + low) as u8, &mut decoded);
+            rest = after;
+        } else {
+            decoded.push(*first);
+        }
+    }
+    decoded
+}
+
+pub(super) fn percent_decode(text: &str) -> Cow<'_, str> {
+    if !text.contains('%') {
+        return text.into();
+    }
+    String::from_utf8_lossy(&map_escapes(text, |byte, decoded| decoded.push(byte))).into_owned().into()
+}
+
+/// Decodes what a route can spell without an escape, and puts the other escapes in upper case.
+fn decode_ascii(path: &str) -> String {
+    let decoded = map_escapes(path, |byte, decoded| match byte {
+        b'!'..=b'~' if byte != b'?' && byte != b'#' => decoded.push(byte),
+        _ => decoded.extend(format!("%{byte:02X}").bytes()),
+    });
+    String::from_utf8_lossy(&decoded).into_owned()
+}
+
+fn drop_parameters(path: &str) -> String {
+    let segments: Vec<&str> = path.split('/').map(|segment| segment.split(';').next().unwrap_or(segment)).collect();
+    segments.join("/")
+}
+
+fn merge_slashes(path: &str) -> String {
+    let mut merged = String::with_capacity(path.len());
+    for c in path.chars() {
+        if c != '/' || !merged.ends_with('/') {
+            merged.push(c);
+        }
+    }
+    merged
+}
+
+fn resolve_dots(path: &str) -> String {
+    let mut kept = Vec::new();
+    for segment in path.split('/') {
+        match segment {
+            ".." if kept.len() > 1 => drop(kept.pop()),
+            "." | ".." => {}
+            name => kept.push(name),
+        }
+    }
+    if path.ends_with("/.") || path.ends_with("/..") {
+        kept.push("");
+    }
+    kept.join("/")
+}

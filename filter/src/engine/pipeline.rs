@@ -1,0 +1,148 @@
+//! The order in which a request is checked. Any step can refuse it, and only the last lets it through.
+
+use postern_shared::config::{Checks, Plan, Rule};
+
+use super::auth::Caller;
+use super::exchange::{Exchange, View};
+use super::limit::{Phase, Tab};
+use super::request::split_target;
+use super::router::Binding;
+use super::{Decision, Engine, Outcome, Refusal, path};
+
+pub(super) fn decide<'e>(engine: &'e Engine, exchange: &Exchange<'_>) -> Decision<'e> {
+    let mut decision = Decision::default();
+    if let Err(mut refusal) = route_and_check(engine, exchange, &mut decision) {
+        let rule = decision.rule.and_then(|rule| engine.rule(rule));
+        if let Some(cors) = rule.and_then(|rule| engine.cors.get(rule.cors? as usize)) {
+            cors.apply(exchange.request, &mut refusal);
+        }
+        decision.edits.clear();
+        decision.refusal = Some(refusal);
+    }
+    decision
+}
+
+fn route_and_check<'e>(engine: &'e Engine, exchange: &Exchange<'_>, decision: &mut Decision<'e>) -> Result<(), Refusal<'e>> {
+    let request = exchange.request;
+    let (Some(authority), Some(target)) = (request.pseudo(":authority"), request.pseudo(":path")) else {
+        return Err(Refusal::new(Outcome::Malformed, "the host or path is not UTF-8"));
+    };
+    let (path, _) = split_target(target);
+    let Some(binding) = engine.router.bind(exchange, authority, path)? else {
+        decision.unrouted = true;
+        return Ok(());
+    };
+    decision.rule = binding.rule;
+    if binding.plan.is_none() && !binding.is_near_enforced_rules() {
+        return Ok(());
+    }
+
+    let ambiguous = || Refusal::new(Outcome::Malformed, "a backend could read this URL as one that other policies protect");
+    let plan = binding.plan.and_then(|plan| engine.plans.get(plan as usize));
+    let readings = match path::other_readings(path) {
+        Ok(readings) => readings,
+        Err(_) if binding.is_near_enforced_rules() || plan.is_some_and(|plan| !plan.enforce.is_empty()) => return Err(ambiguous()),
+        Err(_) => Vec::new(),
+    };
+    if engine.router.escapes_a_rule(&binding, request, path, &readings) {
+        return Err(ambiguous());
+    }
+    let rule = binding.rule.and_then(|rule| engine.rule(rule));
+    let passage = Passage { engine, view: View::new(exchange, path), readings: &readings, binding: &binding, rule };
+    let (mut enforced, mut dry_run) = (Tab::default(), Tab::default());
+    let result = passage.check(plan.unwrap_or(&engine.no_plan), &mut enforced, &mut dry_run, decision);
+    decision.quota = enforced.quota();
+    decision.evictions = enforced.evictions() + dry_run.evictions();
+    result
+}
+
+/// A request that is bound to a rule, on its way through that rule's plan.
+struct Passage<'e, 'r> {
+    engine: &'e Engine,
+    view: View<'r>,
+    /// The other ways in which a backend may read the path.
+    readings: &'r [String],
+    binding: &'r Binding<'e>,
+    rule: Option<&'e Rule>,
+}
+
+impl<'e> Passage<'e, '_> {
+    /// A dry run takes each step right after the enforced policies have passed it, so it reports the
+    /// requests that enforcing it would newly refuse.
+    fn check(&self, plan: &Plan, enforced: &mut Tab, dry_run: &mut Tab, decision: &mut Decision<'e>) -> Result<(), Refusal<'e>> {
+        let (engine, exchange) = (self.engine, self.view.exchange);
+        self.check_open(&plan.enforce)?;
+
+        self.charge(&plan.enforce, Phase::BeforeAuth, None, enforced)?;
+        self.rehearse(decision, &plan.dry_run, || self.charge(&plan.dry_run, Phase::BeforeAuth, None, dry_run));
+
+        let caller = self.admit(&plan.enforce, None)?;
+        if self.binding.contested {
+            return Err(Refusal::new(Outcome::Closed, "rules of two namespaces have the same name and fit this request"));
+        }
+        if engine.router.edits_reroute(self.binding, exchange.request, self.view.path, &caller.edits) {
+            return Err(Refusal::new(Outcome::Unauthorized, "the headers that the policy sets would change the route"));
+        }
+        let rehearsed = self.rehearse(decision, &plan.dry_run, || {
+            self.check_open(&plan.dry_run)?;
+            self.admit(&plan.dry_run, Some(&caller))
+        });
+
+        self.charge(&plan.enforce, Phase::AfterAuth, Some(&caller), enforced)
+            .inspect_err(|_| engine.limits.refund(exchange, dry_run))?;
+        let known = rehearsed.as_ref().filter(|_| !plan.dry_run.auth.is_empty()).unwrap_or(&caller);
+        self.rehearse(decision, &plan.dry_run, || self.charge(&plan.dry_run, Phase::AfterAuth, Some(known), dry_run));
+
+        decision.edits = caller.edits;
+        Ok(())
+    }
+
+    fn rehearse<T>(&self, decision: &mut Decision<'e>, checks: &Checks, step: impl FnOnce() -> Result<T, Refusal<'e>>) -> Option<T> {
+        if checks.is_empty() {
+            return None;
+        }
+        self.view.exchange.as_dry_run(step).map_err(|refusal| decision.dry_run.push(refusal)).ok()
+    }
+
+    fn check_open(&self, checks: &Checks) -> Result<(), Refusal<'e>> {
+        checks.closed_by.map_or(Ok(()), |policy| {
+            let reason = "a policy of this route is broken; its status says why";
+            Err(Refusal::new(Outcome::Closed, reason).by(self.engine.policy(policy), None))
+        })
+    }
+
+    /// Policies that test the path must admit the request under each reading of it.
+    fn admit(&self, checks: &Checks, known: Option<&Caller>) -> Result<Caller, Refusal<'e>> {
+        let engine = self.engine;
+        let mut caller = self.admit_as(checks, self.view, known)?;
+        if !self.readings.is_empty() && (engine.auth.reads_path(checks) || engine.isolation.reads_path(checks)) {
+            for path in self.readings {
+                self.view.exchange.note("path", || format!("a backend may read the path as {path}"));
+                let other = self.admit_as(checks, View { path, ..self.view }, known)?;
+                if !caller.is_authenticated() {
+                    caller = other;
+                }
+            }
+        }
+        self.view.exchange.check_text()?;
+        Ok(caller)
+    }
+
+    fn admit_as(&self, checks: &Checks, view: View<'_>, known: Option<&Caller>) -> Result<Caller, Refusal<'e>> {
+        let engine = self.engine;
+        let layers = engine.auth.layers(engine, checks, &view);
+        let mut caller = layers.authenticate(&view, known)?;
+        let identified = View { caller: Some(&caller), ..view };
+        engine.isolation.check(engine, checks, &identified, self.rule, self.binding.unverified_clients)?;
+        layers.authorize(&identified)?;
+        layers.export(&view, &mut caller);
+        Ok(caller)
+    }
+
+    fn charge(&self, checks: &Checks, phase: Phase, caller: Option<&Caller>, tab: &mut Tab) -> Result<(), Refusal<'e>> {
+        let view = View { caller, ..self.view };
+        let demands = self.engine.limits.demands(self.engine, checks, phase, view, self.readings, self.rule);
+        view.exchange.check_text()?;
+        self.engine.limits.charge(view.exchange, &demands, tab)
+    }
+}

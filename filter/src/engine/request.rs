@@ -1,0 +1,72 @@
+//! A request's headers, as the bytes that the client sent.
+
+use std::borrow::Cow;
+
+/// Header names are in lower case, and `:method`, `:authority`, `:path` and `:scheme` are among them.
+#[derive(Clone, Debug, Default)]
+pub struct Request<'a> {
+    headers: Vec<(&'a [u8], &'a [u8])>,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(headers: Vec<(&'a [u8], &'a [u8])>) -> Self {
+        Self { headers }
+    }
+
+    pub(super) fn headers(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+        self.headers.iter().copied()
+    }
+
+    pub(super) fn values(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
+        self.headers().filter(move |(key, _)| *key == name.as_bytes()).map(|(_, value)| value)
+    }
+
+    /// A repeated header's values are joined by commas, as Envoy joins them to match a route.
+    pub(super) fn header(&self, name: &str) -> Option<Cow<'a, [u8]>> {
+        self.values(name).map(Cow::Borrowed).reduce(|mut joined, value| {
+            joined.to_mut().push(b',');
+            joined.to_mut().extend_from_slice(&value);
+            joined
+        })
+    }
+
+    /// A pseudo-header: empty if it is absent, `None` if it is not UTF-8.
+    pub(super) fn pseudo(&self, name: &str) -> Option<&'a str> {
+        str::from_utf8(self.values(name).next().unwrap_or_default()).ok()
+    }
+
+    pub(super) fn is_preflight(&self) -> bool {
+        let has = |name| self.values(name).any(|value| !value.is_empty());
+        self.pseudo(":method") == Some("OPTIONS") && has("origin") && has("access-control-request-method")
+    }
+
+    pub fn is_grpc(&self) -> bool {
+        let kind = self.values("content-type").next().and_then(|value| value.strip_prefix(b"application/grpc"));
+        matches!(kind, Some([] | [b'+', ..]))
+    }
+
+    /// The request as the backend would get it.
+    pub(super) fn edited(&self, edits: &'a [(String, Option<String>)]) -> Self {
+        let kept = self.headers().filter(|(name, _)| edits.iter().all(|(edited, _)| edited.as_bytes() != *name));
+        let set = edits.iter().filter_map(|(name, value)| Some((name.as_bytes(), value.as_ref()?.as_bytes())));
+        Self::new(kept.chain(set).collect())
+    }
+}
+
+/// The pairs of a query string, undecoded.
+pub(super) fn query_pairs(query: &str) -> impl Iterator<Item = (&str, &str)> {
+    query.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+}
+
+/// Splits `:path` at its query.
+pub(super) fn split_target(target: &str) -> (&str, Option<&str>) {
+    let target = target.split_once('#').map_or(target, |(before, _)| before);
+    target.split_once('?').map_or((target, None), |(path, query)| (path, Some(query)))
+}
+
+/// Makes `text` safe as a header's value, or gives up on it.
+pub(super) fn header_value(text: Cow<'_, str>) -> Option<String> {
+    const MAX_BYTES: usize = 32 * 1024;
+    let is_safe = text.len() <= MAX_BYTES && !text.bytes().any(|byte| byte.is_ascii_control() && byte != b'\t');
+    is_safe.then(|| text.into_owned())
+}

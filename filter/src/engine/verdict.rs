@@ -1,0 +1,147 @@
+//! What the engine decides.
+
+use std::borrow::Cow;
+
+use postern_shared::config::Index;
+
+/// What to do with one request.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Decision<'e> {
+    /// The config's rule that the request fell under.
+    pub rule: Option<Index>,
+    /// Envoy has no route for the request, and answers 404 itself.
+    pub unrouted: bool,
+    /// Present unless the request passes.
+    pub refusal: Option<Refusal<'e>>,
+    /// Headers to set on the request, or to remove from it, before it goes to the backend.
+    pub edits: Vec<(String, Option<String>)>,
+    /// For the response, whatever it is.
+    pub quota: Option<Quota>,
+    /// What policies in `DryRun` would have refused the request with.
+    pub dry_run: Vec<Refusal<'e>>,
+    /// Counters that a full table forgot to make room for this request's.
+    pub evictions: u32,
+}
+
+impl Decision<'_> {
+    pub fn outcome(&self) -> Outcome {
+        match &self.refusal {
+            Some(refusal) => refusal.outcome,
+            None if self.unrouted => Outcome::NoRoute,
+            None => Outcome::Allowed,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    Allowed,
+    NoRoute,
+    Malformed,
+    Unauthenticated,
+    Isolated,
+    Unauthorized,
+    Limited,
+    /// The request could not be checked, so it was refused.
+    Closed,
+}
+
+impl Outcome {
+    /// Its name in stats, logs and JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Allowed => "allowed",
+            Self::NoRoute => "no_route",
+            Self::Malformed => "malformed",
+            Self::Unauthenticated => "unauthenticated",
+            Self::Isolated => "isolated",
+            Self::Unauthorized => "unauthorized",
+            Self::Limited => "limited",
+            Self::Closed => "closed",
+        }
+    }
+
+    /// The HTTP status, unless a policy sets another.
+    pub fn status(self) -> u16 {
+        match self {
+            Self::Allowed => 200,
+            Self::NoRoute => 404,
+            Self::Malformed => 400,
+            Self::Unauthenticated => 401,
+            Self::Isolated | Self::Unauthorized => 403,
+            Self::Limited => 429,
+            Self::Closed => 503,
+        }
+    }
+
+    pub fn grpc_status(self) -> u8 {
+        match self {
+            Self::Allowed => 0,
+            Self::Malformed => 3,
+            Self::Isolated | Self::Unauthorized => 7,
+            Self::Limited => 8,
+            Self::NoRoute => 12,
+            Self::Closed => 14,
+            Self::Unauthenticated => 16,
+        }
+    }
+}
+
+/// A reply in place of the backend's. Its reason never quotes the request.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Refusal<'e> {
+    pub outcome: Outcome,
+    pub status: u16,
+    pub reason: Cow<'static, str>,
+    /// The policy that refused, as `namespace/name`. Clients are not told.
+    pub policy: Option<&'e str>,
+    /// The name of the policy's rule or limit.
+    pub check: Option<&'e str>,
+    pub headers: Vec<(String, String)>,
+    /// Absent: the reason.
+    pub body: Option<String>,
+}
+
+impl<'e> Refusal<'e> {
+    /// The header that carries the reason of every refusal.
+    pub const REASON_HEADER: &'static str = "x-postern-reason";
+
+    pub(crate) fn new(outcome: Outcome, reason: impl Into<Cow<'static, str>>) -> Self {
+        let (status, reason) = (outcome.status(), reason.into());
+        Self { outcome, status, reason, policy: None, check: None, headers: Vec::new(), body: None }
+    }
+
+    pub(super) fn by(self, policy: &'e str, check: Option<&'e str>) -> Self {
+        Self { policy: Some(policy), check, ..self }
+    }
+}
+
+/// The state of the bucket that is closest to refusing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Quota {
+    pub limit: u64,
+    pub remaining: u64,
+    /// Rounded up, so never 0.
+    pub reset_seconds: u64,
+}
+
+impl Quota {
+    pub fn headers(&self) -> [(&'static str, u64); 3] {
+        [
+            ("x-ratelimit-limit", self.limit),
+            ("x-ratelimit-remaining", self.remaining),
+            ("x-ratelimit-reset", self.reset_seconds),
+        ]
+    }
+}
+
+/// One line of an explanation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub stage: &'static str,
+    pub text: String,
+    pub dry_run: bool,
+}

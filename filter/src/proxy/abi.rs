@@ -1,0 +1,138 @@
+//! The host calls that the SDK lacks, or that it makes in a way that can panic or that loses something:
+//! it unwraps header names as UTF-8, and cannot tell an empty property from an absent one.
+#![allow(unsafe_code, reason = "host calls")]
+
+use std::ptr::null_mut;
+
+const OK: u32 = 0;
+const REQUEST_HEADERS: u32 = 0;
+const RESPONSE_HEADERS: u32 = 2;
+
+#[link(wasm_import_module = "env")]
+unsafe extern "C" {
+    fn proxy_get_header_map_pairs(map: u32, data: *mut *mut u8, size: *mut usize) -> u32;
+    fn proxy_replace_header_map_value(map: u32, name: *const u8, name_size: usize, value: *const u8, value_size: usize) -> u32;
+    fn proxy_remove_header_map_value(map: u32, name: *const u8, name_size: usize) -> u32;
+    fn proxy_get_property(path: *const u8, path_size: usize, data: *mut *mut u8, size: *mut usize) -> u32;
+    fn proxy_send_local_response(
+        status: u32,
+        details: *const u8,
+        details_size: usize,
+        body: *const u8,
+        body_size: usize,
+        headers: *const u8,
+        headers_size: usize,
+        grpc_status: i32,
+    ) -> u32;
+}
+
+#[link(wasm_import_module = "wasi_snapshot_preview1")]
+unsafe extern "C" {
+    fn random_get(buffer: *mut u8, size: usize) -> u32;
+    fn environ_sizes_get(count: *mut usize, size: *mut usize) -> u32;
+    fn environ_get(entries: *mut *mut u8, buffer: *mut u8) -> u32;
+}
+
+/// Takes over the bytes that `call` has the host return.
+fn receive(call: impl FnOnce(*mut *mut u8, *mut usize) -> u32) -> Option<Vec<u8>> {
+    let (mut data, mut size) = (null_mut(), 0);
+    let succeeded = call(&raw mut data, &raw mut size) == OK;
+    // SAFETY: the host got `data` from the SDK's `malloc`, which allocates exactly `size` bytes as a `Vec` does.
+    succeeded.then(|| if data.is_null() { Vec::new() } else { unsafe { Vec::from_raw_parts(data, size, size) } })
+}
+
+/// `path` has a zero byte between its segments.
+pub(super) fn property(path: &str) -> Option<Vec<u8>> {
+    // SAFETY: the host reads `path`, and writes the two results.
+    receive(|data, size| unsafe { proxy_get_property(path.as_ptr(), path.len(), data, size) })
+}
+
+/// Serialized, for [`parse_headers`].
+pub(super) fn request_headers() -> Vec<u8> {
+    // SAFETY: the host writes the two results.
+    receive(|data, size| unsafe { proxy_get_header_map_pairs(REQUEST_HEADERS, data, size) }).unwrap_or_default()
+}
+
+/// The form is a count, then the two sizes of each pair, then each name and value with a zero after it.
+pub(super) fn parse_headers(serialized: &[u8]) -> Option<Vec<(&[u8], &[u8])>> {
+    let number = |bytes: &[u8; 4]| u32::from_le_bytes(*bytes) as usize;
+    let (count, rest) = serialized.split_first_chunk()?;
+    let (sizes, mut texts) = rest.split_at_checked(number(count).checked_mul(8)?)?;
+    let mut next = |size: &[u8; 4]| {
+        let (text, rest) = texts.split_at_checked(number(size))?;
+        texts = rest.get(1..)?;
+        Some(text)
+    };
+    let mut headers = Vec::with_capacity(number(count));
+    for [name, value] in sizes.as_chunks().0.as_chunks().0 {
+        headers.push((next(name)?, next(value)?));
+    }
+    Some(headers)
+}
+
+fn serialize_headers(headers: &[(&str, &str)]) -> Vec<u8> {
+    let texts = || headers.iter().flat_map(|(name, value)| [name, value]);
+    let sizes = [headers.len()].into_iter().chain(texts().map(|text| text.len()));
+    sizes.flat_map(|size| (size as u32).to_le_bytes()).chain(texts().flat_map(|text| text.bytes().chain([0]))).collect()
+}
+
+fn replace_header(map: u32, name: &str, value: &str) -> bool {
+    // SAFETY: the host only reads the two strings.
+    unsafe { proxy_replace_header_map_value(map, name.as_ptr(), name.len(), value.as_ptr(), value.len()) == OK }
+}
+
+/// Replaces every value of the header, or removes them all.
+pub(super) fn edit_request_header(name: &str, value: Option<&str>) -> bool {
+    match value {
+        Some(value) => replace_header(REQUEST_HEADERS, name, value),
+        // SAFETY: the host only reads the name.
+        None => unsafe { proxy_remove_header_map_value(REQUEST_HEADERS, name.as_ptr(), name.len()) == OK },
+    }
+}
+
+pub(super) fn set_response_header(name: &str, value: &str) {
+    replace_header(RESPONSE_HEADERS, name, value);
+}
+
+/// Envoy uses `grpc_status` only if the request is gRPC. `details` is for its access log.
+pub(super) fn send_reply(status: u16, details: &str, headers: &[(&str, &str)], body: &str, grpc_status: u8) {
+    let send = |headers: &[u8]| {
+        // SAFETY: the host only reads the three buffers.
+        OK == unsafe {
+            proxy_send_local_response(
+                status.into(),
+                details.as_ptr(),
+                details.len(),
+                body.as_ptr(),
+                body.len(),
+                headers.as_ptr(),
+                headers.len(),
+                grpc_status.into(),
+            )
+        }
+    };
+    // If the host objects to the headers, the request must still get an answer.
+    if !send(&serialize_headers(headers)) {
+        send(&serialize_headers(&[]));
+    }
+}
+
+pub(super) fn random() -> [u8; 16] {
+    let mut bytes = [0; 16];
+    // SAFETY: the host writes no more than the buffer holds.
+    unsafe { random_get(bytes.as_mut_ptr(), bytes.len()) };
+    bytes
+}
+
+/// The VM's environment: each `NAME=value` with a zero after it.
+pub(super) fn environment() -> Vec<u8> {
+    let (mut count, mut size) = (0, 0);
+    // SAFETY: the host writes the two results.
+    unsafe { environ_sizes_get(&raw mut count, &raw mut size) };
+    let (mut entries, mut buffer) = (vec![null_mut(); count], vec![0; size]);
+    if count > 0 {
+        // SAFETY: both buffers have the sizes that the host asked for.
+        unsafe { environ_get(entries.as_mut_ptr(), buffer.as_mut_ptr()) };
+    }
+    buffer
+}
