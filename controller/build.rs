@@ -8,7 +8,8 @@ use std::process::Command;
 const TARGET: &str = "wasm32-unknown-unknown";
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().ok_or("the crate is not in a workspace")?;
+    let workspace =
+        Path::new(env!("CARGO_MANIFEST_DIR")).parent().ok_or("the crate is not in a workspace")?;
     for input in ["filter", "shared", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
@@ -25,7 +26,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     // digest does not depend on where it was built.
     cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CARGO_ENCODED_RUSTFLAGS", remap_cargo_home());
     if !cargo.status()?.success() {
-        return Err(format!("the filter did not build; `make build` installs a Rust with the {TARGET} target").into());
+        return Err(format!(
+            "the filter did not build; `make build` installs a Rust with the {TARGET} target"
+        )
+        .into());
     }
 
     let module = target_dir.join(TARGET).join("module/postern_filter.wasm");

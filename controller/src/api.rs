@@ -50,13 +50,20 @@ impl Object {
     pub(crate) fn read(kind: &'static Kind, json: &Json, origin: Origin) -> Result<Self, Problem> {
         let api_version = json["apiVersion"].as_str().unwrap_or_default();
         let (key, meta) = meta::read(kind, json, origin)?;
-        let input = Input { json, origin, key: &key, version: api_version.rsplit('/').next().unwrap_or_default() };
+        let input =
+            Input { json, origin, key: &key, version: api_version.rsplit('/').next().unwrap_or_default() };
         let mut problems = Vec::from_iter(input.check_top_level(kind).err());
         let body = (kind.read)(&input, &mut problems).unwrap_or_else(|problem| {
             problems.push(problem);
             Body::None
         });
-        Ok(Self { meta: meta.trimmed_for(&body, json), key, api_version: api_version.to_owned(), body, problems })
+        Ok(Self {
+            meta: meta.trimmed_for(&body, json),
+            key,
+            api_version: api_version.to_owned(),
+            body,
+            problems,
+        })
     }
 
     /// Orders objects as Gateway API breaks ties. One that was never applied counts as the newest.

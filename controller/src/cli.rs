@@ -72,7 +72,8 @@ async fn execute(command: Command) -> Result<()> {
         Command::Explain(args) => explain::execute(args).await,
         Command::Run(args) => run::execute(args).await,
         Command::Module { output } if output.as_os_str() == "-" => print(crate::MODULE),
-        Command::Module { output } => std::fs::write(&output, crate::MODULE).with_context(|| format!("cannot write {}", output.display())),
+        Command::Module { output } => std::fs::write(&output, crate::MODULE)
+            .with_context(|| format!("cannot write {}", output.display())),
     }
 }
 
@@ -80,7 +81,9 @@ async fn execute(command: Command) -> Result<()> {
 fn print(output: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
     match stdout.write_all(output.as_ref()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(error).context("cannot write the output")
+        }
         _ => Ok(()),
     }
 }

@@ -77,9 +77,13 @@ pub(crate) fn compile<'s>(snapshot: &'s Snapshot, options: &Options) -> Compilat
     findings.check_signing_keys(snapshot);
 
     let mut routes = topology::routes_by_parent(snapshot, &mut findings);
-    let topologies = snapshot.of_kind(&kinds::GATEWAY).filter_map(|gateway| Topology::new(snapshot, gateway, &mut routes, &mut findings));
+    let topologies = snapshot
+        .of_kind(&kinds::GATEWAY)
+        .filter_map(|gateway| Topology::new(snapshot, gateway, &mut routes, &mut findings));
     let topologies: Vec<_> = topologies.collect();
-    let gateways = topologies.into_iter().map(|topology| (&topology.gateway.key, emit::gateway(&context, topology, &mut findings)));
+    let gateways = topologies
+        .into_iter()
+        .map(|topology| (&topology.gateway.key, emit::gateway(&context, topology, &mut findings)));
     let gateways = gateways.collect();
 
     let statuses = status::of_all(&context, &gateways, &mut findings);

@@ -82,19 +82,35 @@ struct DryRun {
     reason: String,
 }
 
-pub(crate) fn explain(gateway: &CompiledGateway<'_>, question: &Question, now_ms: u64) -> Result<Explanation> {
+pub(crate) fn explain(
+    gateway: &CompiledGateway<'_>,
+    question: &Question,
+    now_ms: u64,
+) -> Result<Explanation> {
     let url = &question.url;
     let port = url.port_or_known_default().unwrap_or(80);
     let table = find_table(gateway, port, url.host_str().unwrap_or_default())?;
     let is_tls = gateway.topology.tls_listener(table).is_some();
 
-    let stated_host = question.headers.iter().find(|(name, _)| name == "host").map(|(_, value)| value.as_str());
+    let stated_host =
+        question.headers.iter().find(|(name, _)| name == "host").map(|(_, value)| value.as_str());
     let authority = stated_host.unwrap_or(&url[url::Position::BeforeHost..url::Position::AfterPort]);
     let target = &url[url::Position::BeforePath..url::Position::AfterQuery];
     let scheme = if is_tls { "https" } else { "http" };
-    let pseudo = [(":method", question.method.as_str()), (":scheme", scheme), (":authority", authority), (":path", target)];
-    let stated = question.headers.iter().filter(|(name, _)| name != "host").map(|(name, value)| (name.as_str(), value.as_str()));
-    let request = Request::new(pseudo.into_iter().chain(stated).map(|(name, value)| (name.as_bytes(), value.as_bytes())).collect());
+    let pseudo = [
+        (":method", question.method.as_str()),
+        (":scheme", scheme),
+        (":authority", authority),
+        (":path", target),
+    ];
+    let stated = question
+        .headers
+        .iter()
+        .filter(|(name, _)| name != "host")
+        .map(|(name, value)| (name.as_str(), value.as_str()));
+    let request = Request::new(
+        pseudo.into_iter().chain(stated).map(|(name, value)| (name.as_bytes(), value.as_bytes())).collect(),
+    );
 
     // With no Envoy to pick a route, a first pass with no policies finds out whether it would have one.
     let config = gateway.config_on(|port| port);
@@ -106,23 +122,44 @@ pub(crate) fn explain(gateway: &CompiledGateway<'_>, question: &Question, now_ms
     let (decision, steps) = engine.explain(&request, &host);
 
     let refusal = decision.refusal.as_ref();
-    let quota = decision.quota.iter().flat_map(|quota| quota.headers()).map(|(name, value)| (name.to_owned(), value.to_string()));
-    let dry_run = |it: &Refusal<'_>| DryRun { policy: it.policy.map(str::to_owned), status: it.status, reason: it.reason.to_string() };
+    let quota = decision
+        .quota
+        .iter()
+        .flat_map(|quota| quota.headers())
+        .map(|(name, value)| (name.to_owned(), value.to_string()));
+    let dry_run = |it: &Refusal<'_>| DryRun {
+        policy: it.policy.map(str::to_owned),
+        status: it.status,
+        reason: it.reason.to_string(),
+    };
     let mut explanation = Explanation {
         status: refusal.map_or(decision.outcome().status(), |refusal| refusal.status),
         outcome: decision.outcome().name(),
-        reason: refusal.map(|it| it.reason.to_string()).or((decision.outcome() == Outcome::NoRoute).then(|| "no route fits".to_owned())),
+        reason: refusal
+            .map(|it| it.reason.to_string())
+            .or((decision.outcome() == Outcome::NoRoute).then(|| "no route fits".to_owned())),
         refused_by: refusal.and_then(|refusal| refusal.policy).map(str::to_owned),
         gateway: gateway.topology.gateway.key.path(),
-        steps: steps.into_iter().map(|step| Step { stage: step.stage, text: step.text, dry_run: step.dry_run }).collect(),
+        steps: steps
+            .into_iter()
+            .map(|step| Step { stage: step.stage, text: step.text, dry_run: step.dry_run })
+            .collect(),
         response_headers: refusal.iter().flat_map(|refusal| refusal.headers.clone()).chain(quota).collect(),
         dry_run: decision.dry_run.iter().map(dry_run).collect(),
         request_headers: decision.edits.clone(),
         ..Explanation::default()
     };
     let name = hostname::without_port(authority).to_ascii_lowercase();
-    let entries = table.hosts.iter().filter(|(pattern, _)| hostname::covers(pattern, &name)).max_by_key(|(pattern, _)| specificity(pattern));
-    if let Some(entry) = entries.into_iter().flat_map(|(_, entries)| entries).find(|it| Some(gateway.paths[it.path].0) == decision.rule) {
+    let entries = table
+        .hosts
+        .iter()
+        .filter(|(pattern, _)| hostname::covers(pattern, &name))
+        .max_by_key(|(pattern, _)| specificity(pattern));
+    if let Some(entry) = entries
+        .into_iter()
+        .flat_map(|(_, entries)| entries)
+        .find(|it| Some(gateway.paths[it.path].0) == decision.rule)
+    {
         explanation.describe(gateway, &gateway.topology.paths[entry.path]);
         explanation.policies = gateway.paths[entry.path].1.policies.iter().map(account).collect();
     }
@@ -135,13 +172,25 @@ fn specificity(pattern: &str) -> impl Ord + use<> {
 
 fn find_table<'a>(gateway: &'a CompiledGateway<'_>, port: u16, server_name: &str) -> Result<&'a Table<'a>> {
     let topology = &gateway.topology;
-    let pattern = |table: &Table<'_>| topology.tls_listener(table).map_or(hostname::ANY, |listener| &listener.spec.hostname);
-    let fitting = topology.tables.iter().filter(|table| table.port == port && hostname::covers(pattern(table), server_name));
+    let pattern = |table: &Table<'_>| {
+        topology.tls_listener(table).map_or(hostname::ANY, |listener| &listener.spec.hostname)
+    };
+    let fitting = topology
+        .tables
+        .iter()
+        .filter(|table| table.port == port && hostname::covers(pattern(table), server_name));
     if let Some(table) = fitting.max_by_key(|table| specificity(pattern(table))) {
         return Ok(table);
     }
-    let listeners = topology.listeners.iter().map(|it| format!("{}://{}:{}", it.spec.protocol.to_lowercase(), it.spec.hostname, it.spec.port));
-    bail!("{} has no listener for {server_name} on port {port}; it has {}", topology.gateway.key, listeners.collect::<Vec<_>>().join(", "))
+    let listeners = topology
+        .listeners
+        .iter()
+        .map(|it| format!("{}://{}:{}", it.spec.protocol.to_lowercase(), it.spec.hostname, it.spec.port));
+    bail!(
+        "{} has no listener for {server_name} on port {port}; it has {}",
+        topology.gateway.key,
+        listeners.collect::<Vec<_>>().join(", ")
+    )
 }
 
 fn connection(question: &Question, port: u16, is_tls: bool, now_ms: u64) -> MemoryHost {
@@ -159,16 +208,23 @@ fn connection(question: &Question, port: u16, is_tls: bool, now_ms: u64) -> Memo
 }
 
 fn routing_only(config: &Config) -> Config {
-    let mut routing = Config { version: config.version, unknown_routes: UnknownRoutes::Inherit, ..Config::default() };
+    let mut routing =
+        Config { version: config.version, unknown_routes: UnknownRoutes::Inherit, ..Config::default() };
     (routing.tables, routing.rules) = (config.tables.clone(), config.rules.clone());
-    routing.tables.iter_mut().flat_map(|table| &mut table.listeners).for_each(|listener| listener.plan = None);
+    routing
+        .tables
+        .iter_mut()
+        .flat_map(|table| &mut table.listeners)
+        .for_each(|listener| listener.plan = None);
     routing.rules.iter_mut().for_each(|rule| (rule.plan, rule.cors) = (None, None));
     routing
 }
 
 fn account(merged: &Merged<'_>) -> PolicyAccount {
     let (object, policy) = (merged.attached.object, merged.attached.policy);
-    let target = policy.target.iter().map(|it| it.section.iter().fold(it.object.to_string(), |target, section| format!("{target} ({section})")));
+    let target = policy.target.iter().map(|it| {
+        it.section.iter().fold(it.object.to_string(), |target, section| format!("{target} ({section})"))
+    });
     PolicyAccount {
         kind: object.key.kind.name,
         name: object.key.path(),
@@ -177,7 +233,11 @@ fn account(merged: &Merged<'_>) -> PolicyAccount {
         strategy: if policy.merges { "merge" } else { "atomic" },
         dry_run: policy.dry_run,
         applies: merged.kept.iter().map(|rule| rule.label()).collect(),
-        lost: merged.lost.iter().map(|(rule, winner)| Loss { rule: rule.label(), to: winner.key.path() }).collect(),
+        lost: merged
+            .lost
+            .iter()
+            .map(|(rule, winner)| Loss { rule: rule.label(), to: winner.key.path() })
+            .collect(),
     }
 }
 
@@ -194,21 +254,37 @@ impl Explanation {
 impl fmt::Display for Explanation {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let dry = |dry_run| if dry_run { " (dry run)" } else { "" };
-        writeln!(out, "Gateway   {}{}", self.gateway, self.listener.iter().map(|name| format!(", listener {name}")).collect::<String>())?;
-        if let (Some(kind), Some(route), Some(rule), Some(name)) = (self.route_kind, &self.route, self.rule, &self.section_name) {
+        writeln!(
+            out,
+            "Gateway   {}{}",
+            self.gateway,
+            self.listener.iter().map(|name| format!(", listener {name}")).collect::<String>()
+        )?;
+        if let (Some(kind), Some(route), Some(rule), Some(name)) =
+            (self.route_kind, &self.route, self.rule, &self.section_name)
+        {
             writeln!(out, "Route     {kind} {route}, rule {rule} (sectionName: {name})")?;
-            writeln!(out, "\nPolicies, least specific first{}", if self.policies.is_empty() { ": none" } else { "" })?;
+            writeln!(
+                out,
+                "\nPolicies, least specific first{}",
+                if self.policies.is_empty() { ": none" } else { "" }
+            )?;
         }
         for policy in &self.policies {
             let PolicyAccount { kind, name, target, form, strategy, .. } = policy;
             writeln!(out, "  {kind} {name}: {strategy} {form} on {target}{}", dry(policy.dry_run))?;
             policy.applies.iter().try_for_each(|rule| writeln!(out, "    applies  {rule}"))?;
-            policy.lost.iter().try_for_each(|Loss { rule, to }| writeln!(out, "    lost     {rule}, to {to}"))?;
+            policy
+                .lost
+                .iter()
+                .try_for_each(|Loss { rule, to }| writeln!(out, "    lost     {rule}, to {to}"))?;
         }
         if !self.steps.is_empty() {
             writeln!(out, "\nSteps")?;
         }
-        self.steps.iter().try_for_each(|step| writeln!(out, "  {:<13}{}{}", step.stage, step.text, dry(step.dry_run)))?;
+        self.steps
+            .iter()
+            .try_for_each(|step| writeln!(out, "  {:<13}{}{}", step.stage, step.text, dry(step.dry_run)))?;
         if self.steps.iter().any(|step| step.stage == "limit") {
             writeln!(out, "  {:<13}counters start empty here, and limits are per replica", "note")?;
         }
@@ -217,11 +293,21 @@ impl fmt::Display for Explanation {
         self.reason.iter().try_for_each(|reason| write!(out, ": {reason}"))?;
         self.refused_by.iter().try_for_each(|policy| write!(out, " (by {policy})"))?;
         for DryRun { policy, status, reason } in &self.dry_run {
-            write!(out, "\n  dry run: {} would refuse with {status}: {reason}", policy.as_deref().unwrap_or("a policy"))?;
+            write!(
+                out,
+                "\n  dry run: {} would refuse with {status}: {reason}",
+                policy.as_deref().unwrap_or("a policy")
+            )?;
         }
         for (name, value) in &self.request_headers {
-            write!(out, "\n  to the backend: {name}{}", value.as_ref().map_or(" is removed".to_owned(), |value| format!(": {value}")))?;
+            write!(
+                out,
+                "\n  to the backend: {name}{}",
+                value.as_ref().map_or(" is removed".to_owned(), |value| format!(": {value}"))
+            )?;
         }
-        self.response_headers.iter().try_for_each(|(name, value)| write!(out, "\n  to the client: {name}: {value}"))
+        self.response_headers
+            .iter()
+            .try_for_each(|(name, value)| write!(out, "\n  to the client: {name}: {value}"))
     }
 }

@@ -77,13 +77,21 @@ pub(crate) fn parse_key_set(json: &[u8]) -> Result<KeySet, String> {
     let mut set = KeySet::default();
     let signs = |entry: &Json| {
         entry["use"].as_str().is_none_or(|purpose| purpose != "enc")
-            && entry["key_ops"].as_array().is_none_or(|operations| operations.iter().any(|it| it == "verify" || it == "sign"))
+            && entry["key_ops"]
+                .as_array()
+                .is_none_or(|operations| operations.iter().any(|it| it == "verify" || it == "sign"))
     };
     for (position, entry) in entries.iter().enumerate().filter(|(_, entry)| signs(entry)) {
-        match Jwk::deserialize(entry).map_err(|_| "its members are not all text").and_then(|key| check_signing_key(&key).map(|()| key)) {
+        match Jwk::deserialize(entry)
+            .map_err(|_| "its members are not all text")
+            .and_then(|key| check_signing_key(&key).map(|()| key))
+        {
             Ok(key) => set.keys.push(key),
             Err(reason) => {
-                let name = entry["kid"].as_str().map_or_else(|| (position + 1).to_string(), |id| format!("\"{:.64}\"", id.escape_debug().to_string()));
+                let name = entry["kid"].as_str().map_or_else(
+                    || (position + 1).to_string(),
+                    |id| format!("\"{:.64}\"", id.escape_debug().to_string()),
+                );
                 set.skipped.push(format!("key {name} is skipped: {reason}"));
             }
         }

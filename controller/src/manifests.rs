@@ -34,11 +34,19 @@ impl Manifests {
         let mut manifests = Self::default();
         for file in files {
             let name: Arc<str> = file.name.as_str().into();
-            let content = file.content.as_deref().map_err(|reason| (None, Field::default().malformed(reason)));
+            let content =
+                file.content.as_deref().map_err(|reason| (None, Field::default().malformed(reason)));
             match content.and_then(yaml::parse) {
-                Ok(documents) => documents.into_iter().for_each(|(json, lines)| manifests.add_document(&name, json, lines, file.in_folder)),
+                Ok(documents) => documents
+                    .into_iter()
+                    .for_each(|(json, lines)| manifests.add_document(&name, json, lines, file.in_folder)),
                 Err((line, problem)) => {
-                    manifests.diagnostics.push(Diagnostic { file: name.clone(), line, object: None, problem });
+                    manifests.diagnostics.push(Diagnostic {
+                        file: name.clone(),
+                        line,
+                        object: None,
+                        problem,
+                    });
                     manifests.unparsed.push(name);
                 }
             }
@@ -56,7 +64,9 @@ impl Manifests {
             let items = if let Json::Array(items) = json { items } else { Vec::new() };
             for (mut item, lines) in items.into_iter().zip(lines.into_items()) {
                 // The items of a typed list, as the API server returns it, say nothing of their own kind.
-                if let (Some(item), Some(version), Some(kind)) = (item.as_object_mut(), &list_version, kind.strip_suffix("List")) {
+                if let (Some(item), Some(version), Some(kind)) =
+                    (item.as_object_mut(), &list_version, kind.strip_suffix("List"))
+                {
                     item.entry("apiVersion").or_insert_with(|| version.clone());
                     item.entry("kind").or_insert_with(|| kind.into());
                 }
@@ -64,10 +74,16 @@ impl Manifests {
             }
             return;
         } else {
-            read_object(&json, in_folder).and_then(|object| object.map_or(Ok(()), |object| self.insert(file, object, &lines)))
+            read_object(&json, in_folder)
+                .and_then(|object| object.map_or(Ok(()), |object| self.insert(file, object, &lines)))
         };
         if let Err(problem) = result {
-            self.diagnostics.push(Diagnostic { file: file.clone(), line: Some(lines.of(&problem.field)), object: None, problem });
+            self.diagnostics.push(Diagnostic {
+                file: file.clone(),
+                line: Some(lines.of(&problem.field)),
+                object: None,
+                problem,
+            });
         }
     }
 
@@ -81,8 +97,12 @@ impl Manifests {
             Entry::Occupied(entry) if **entry.get() == object => Ok(()),
             Entry::Occupied(_) => {
                 let (first_file, first_lines) = &self.places[&object.key];
-                let problem = Field::of("metadata.name").malformed(format!("{} is defined twice, differently", object.key));
-                Err(problem.hint(format!("the other is at {first_file}:{}", first_lines.of(&Field::of("metadata.name")))))
+                let problem = Field::of("metadata.name")
+                    .malformed(format!("{} is defined twice, differently", object.key));
+                Err(problem.hint(format!(
+                    "the other is at {first_file}:{}",
+                    first_lines.of(&Field::of("metadata.name"))
+                )))
             }
         }
     }
@@ -90,7 +110,9 @@ impl Manifests {
     /// Whether some part could not be read at all, so that compiling the rest might protect less than was meant.
     pub(crate) fn is_malformed(&self) -> bool {
         let of_objects = self.snapshot.all().flat_map(|object| &object.problems);
-        of_objects.chain(self.diagnostics.iter().map(|it| &it.problem)).any(|problem| problem.severity == Severity::Malformed)
+        of_objects
+            .chain(self.diagnostics.iter().map(|it| &it.problem))
+            .any(|problem| problem.severity == Severity::Malformed)
     }
 
     /// The file that an object came from, if that file can no longer be parsed in `later`.
@@ -99,12 +121,23 @@ impl Manifests {
     }
 
     /// Everything that reading found, and `more`, in the order of the files.
-    pub(crate) fn diagnostics<'a>(&'a self, more: impl IntoIterator<Item = (&'a ObjectKey, &'a Problem)>) -> Vec<Diagnostic> {
-        let own = self.snapshot.all().flat_map(|object| object.problems.iter().map(|problem| (&object.key, problem)));
+    pub(crate) fn diagnostics<'a>(
+        &'a self,
+        more: impl IntoIterator<Item = (&'a ObjectKey, &'a Problem)>,
+    ) -> Vec<Diagnostic> {
+        let own = self
+            .snapshot
+            .all()
+            .flat_map(|object| object.problems.iter().map(|problem| (&object.key, problem)));
         let placed = own.chain(more).map(|(key, problem)| {
             let place = self.places.get(key);
             let file = place.map_or_else(|| "cluster".into(), |(file, _)| file.clone());
-            Diagnostic { file, line: place.map(|(_, lines)| lines.of(&problem.field)), object: Some(key.clone()), problem: problem.clone() }
+            Diagnostic {
+                file,
+                line: place.map(|(_, lines)| lines.of(&problem.field)),
+                object: Some(key.clone()),
+                problem: problem.clone(),
+            }
         });
         let mut diagnostics: Vec<_> = placed.chain(self.diagnostics.iter().cloned()).collect();
         diagnostics.sort();
@@ -116,12 +149,20 @@ impl Manifests {
 /// `None` for a document that is none of Postern's business.
 fn read_object(json: &Json, in_folder: bool) -> Result<Option<Object>, Problem> {
     match (json["apiVersion"].as_str(), json["kind"].as_str()) {
-        (Some(api_version), Some(kind)) => Kind::find(api_version, kind)?.map(|kind| Object::read(kind, json, Origin::File)).transpose(),
+        (Some(api_version), Some(kind)) => {
+            Kind::find(api_version, kind)?.map(|kind| Object::read(kind, json, Origin::File)).transpose()
+        }
         // A folder may also hold a chart's values, a kustomization or test data.
-        (_, None) if json.is_null() || (in_folder && json["metadata"].is_null() && json["spec"].is_null()) => Ok(None),
+        (_, None)
+            if json.is_null() || (in_folder && json["metadata"].is_null() && json["spec"].is_null()) =>
+        {
+            Ok(None)
+        }
         (_, kind) => {
             let missing = if kind.is_none() { "kind" } else { "apiVersion" };
-            Err(Field::of(missing).malformed(format!("`{missing}` is missing")).hint("a manifest starts with `apiVersion` and `kind`"))
+            Err(Field::of(missing)
+                .malformed(format!("`{missing}` is missing"))
+                .hint("a manifest starts with `apiVersion` and `kind`"))
         }
     }
 }

@@ -29,23 +29,35 @@ impl Snapshot {
         self.in_namespace_onwards(kind, "").take_while(move |object| object.key.kind == kind)
     }
 
-    pub(crate) fn in_namespace<'a>(&'a self, kind: &'static Kind, namespace: &'a str) -> impl Iterator<Item = &'a Object> {
-        self.in_namespace_onwards(kind, namespace).take_while(move |object| object.key.kind == kind && object.key.namespace == namespace)
+    pub(crate) fn in_namespace<'a>(
+        &'a self,
+        kind: &'static Kind,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = &'a Object> {
+        self.in_namespace_onwards(kind, namespace)
+            .take_while(move |object| object.key.kind == kind && object.key.namespace == namespace)
     }
 
-    fn in_namespace_onwards(&self, kind: &'static Kind, namespace: &str) -> impl Iterator<Item = &Object> + use<'_> {
+    fn in_namespace_onwards(
+        &self,
+        kind: &'static Kind,
+        namespace: &str,
+    ) -> impl Iterator<Item = &Object> + use<'_> {
         self.objects.range(ObjectKey::new(kind, namespace, "")..).map(|(_, object)| object.as_ref())
     }
 
     pub(crate) fn policies(&self) -> impl Iterator<Item = (&Object, &Policy)> {
-        self.all().filter_map(|object| if let Body::Policy(policy) = &object.body { Some((object, policy)) } else { None })
+        self.all().filter_map(|object| {
+            if let Body::Policy(policy) = &object.body { Some((object, policy)) } else { None }
+        })
     }
 
     /// Where policies want signing keys from, each with the shortest refresh period that one asks for.
     pub(crate) fn key_origins(&self) -> BTreeMap<KeyOrigin, u32> {
         let mut origins = BTreeMap::new();
         for rule in self.policies().flat_map(|(_, policy)| &policy.rules) {
-            if let Content::Authentication(_, Some(Keys::Fetched { origin, refresh_seconds })) = &rule.content {
+            if let Content::Authentication(_, Some(Keys::Fetched { origin, refresh_seconds })) = &rule.content
+            {
                 let shortest = origins.entry(origin.clone()).or_insert(*refresh_seconds);
                 *shortest = (*shortest).min(*refresh_seconds);
             }

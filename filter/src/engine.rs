@@ -37,6 +37,7 @@ pub struct Engine {
     router: Router,
     plans: Vec<Plan>,
     no_plan: Plan,
+    trusted_hops: u32,
     policies: Vec<String>,
     auth: Auth,
     isolation: Isolation,
@@ -71,22 +72,29 @@ impl Engine {
             isolation: Isolation::load(&config)?,
             limits: Limits::load(&config)?,
             cors: config.cors.iter().map(cors::Policy::new).collect(),
-            router: Router::load(&config.plans, config.plan, config.unknown_routes, config.tables, config.rules)?
-                .ignoring_names(config.ignore_route_names),
+            router: Router::load(
+                &config.plans,
+                config.plan,
+                config.unknown_routes,
+                config.tables,
+                config.rules,
+            )?
+            .ignoring_names(config.ignore_route_names),
             plans: config.plans,
             no_plan: Plan::default(),
+            trusted_hops: config.trusted_hops,
             policies: config.policies,
         })
     }
 
     /// Decides a request, and charges its limits.
     pub fn decide(&self, request: &Request<'_>, host: &dyn Host) -> Decision<'_> {
-        pipeline::decide(self, &Exchange::new(request, host, false))
+        pipeline::decide(self, &Exchange::new(request, host, self.trusted_hops, false))
     }
 
     /// As [`Self::decide`], with an account of each step.
     pub fn explain(&self, request: &Request<'_>, host: &dyn Host) -> (Decision<'_>, Vec<Step>) {
-        let exchange = Exchange::new(request, host, true);
+        let exchange = Exchange::new(request, host, self.trusted_hops, true);
         (pipeline::decide(self, &exchange), exchange.into_steps())
     }
 

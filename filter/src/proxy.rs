@@ -39,7 +39,9 @@ impl RootContext for Root {
     fn on_configure(&mut self, _size: usize) -> bool {
         let json = self.get_plugin_configuration().unwrap_or_default();
         if matches!(json.trim_ascii(), b"" | b"{}") {
-            let open = abi::environment().split(|byte| *byte == 0).any(|entry| entry == b"POSTERN_UNCONFIGURED=allow");
+            let open = abi::environment()
+                .split(|byte| *byte == 0)
+                .any(|entry| entry == b"POSTERN_UNCONFIGURED=allow");
             self.mode = if open { Mode::Open } else { Mode::Unconfigured };
             return true;
         }
@@ -58,7 +60,9 @@ impl RootContext for Root {
 
     fn on_tick(&mut self) {
         if let Mode::Enforcing(engine) = &self.mode {
-            report::key_staleness(engine.keys_stale_since().map_or(0, |since| (Envoy.now_ms() / 1000).saturating_sub(since)));
+            report::key_staleness(
+                engine.keys_stale_since().map_or(0, |since| (Envoy.now_ms() / 1000).saturating_sub(since)),
+            );
         }
     }
 
@@ -82,7 +86,8 @@ impl HttpContext for Stream {
     fn on_http_request_headers(&mut self, _count: usize, _end_of_stream: bool) -> Action {
         let serialized = abi::request_headers();
         let request = abi::parse_headers(&serialized).map(Request::new);
-        let closed = |reason| Decision { refusal: Some(Refusal::new(Outcome::Closed, reason)), ..Decision::default() };
+        let closed =
+            |reason| Decision { refusal: Some(Refusal::new(Outcome::Closed, reason)), ..Decision::default() };
         let decision = match (&self.mode, &request) {
             (Mode::Open, _) => return Action::Continue,
             (Mode::Unconfigured, _) => closed("the Postern filter has no configuration yet"),
@@ -92,7 +97,11 @@ impl HttpContext for Stream {
         report::decision(&decision);
         self.quota = decision.quota;
         let refusal = match decision.refusal {
-            None if decision.edits.iter().all(|(name, value)| abi::edit_request_header(name, value.as_deref())) => {
+            None if decision
+                .edits
+                .iter()
+                .all(|(name, value)| abi::edit_request_header(name, value.as_deref())) =>
+            {
                 return Action::Continue;
             }
             None => Refusal::new(Outcome::Closed, "the policy's headers could not be set"),
@@ -115,7 +124,11 @@ fn refuse(refusal: &Refusal<'_>, grpc: bool) {
     let stated = refusal.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     let headers: Vec<_> = stated.chain([(Refusal::REASON_HEADER, &*refusal.reason)]).collect();
     // For gRPC, Envoy sends the body as `grpc-message`.
-    let body = if grpc { refusal.reason.to_string() } else { refusal.body.clone().unwrap_or_else(|| format!("{}\n", refusal.reason)) };
+    let body = if grpc {
+        refusal.reason.to_string()
+    } else {
+        refusal.body.clone().unwrap_or_else(|| format!("{}\n", refusal.reason))
+    };
     let details = format!("postern_{}", refusal.outcome.name());
     abi::send_reply(refusal.status, &details, &headers, &body, refusal.outcome.grpc_status());
 }

@@ -39,6 +39,9 @@ pub struct Config {
     /// Match requests in Istio's order, whatever Envoy calls the route that it picked.
     #[serde(skip_serializing_if = "is_default")]
     pub ignore_route_names: bool,
+    /// How many proxies stand before Envoy. Needed only where they forward an address with its port.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trusted_hops: u32,
     /// The Gateway's own policies, for a request that reaches no known listener.
     #[serde(skip_serializing_if = "is_default")]
     pub plan: Option<Index>,

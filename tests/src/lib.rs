@@ -1,0 +1,75 @@
+//! What the tests need to use Postern from outside: its binary, real Envoy, and clients for both.
+//!
+//! Everything listens on loopback, on ports that the system picks, and ends with the test that started it.
+
+mod binary;
+mod envoy;
+mod folder;
+mod http;
+mod issuer;
+pub mod manifest;
+mod pki;
+mod process;
+mod run;
+mod wait;
+
+pub use binary::{Output, postern, postern_with_input};
+pub use envoy::{Admin, PlainEnvoy};
+pub use folder::Folder;
+pub use http::{Request, Response, get};
+pub use issuer::{Answer, Issuer, SigningKey, fixture_jwks, fixture_token};
+pub use pki::{Authority, Identity};
+pub use process::{Process, free_port};
+pub use run::Run;
+pub use wait::{eventually, eventually_within};
+
+use std::path::{Path, PathBuf};
+
+/// A path in the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// Other projects' data, which `POSTERN_UPSTREAM` names. Without it `suite` is skipped, except in CI.
+pub fn upstream(suite: &str) -> Option<PathBuf> {
+    let folder = std::env::var_os("POSTERN_UPSTREAM").map(PathBuf::from);
+    if folder.is_none() {
+        assert!(std::env::var_os("CI").is_none(), "CI needs POSTERN_UPSTREAM for {suite}");
+        // Not `eprintln!`, which the test harness would hide.
+        std::io::Write::write_all(
+            &mut std::io::stderr(),
+            format!("skipped {suite}: POSTERN_UPSTREAM is not set\n").as_bytes(),
+        )
+        .unwrap();
+    }
+    folder
+}
+
+/// The entries of a folder, in order.
+pub fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut entries: Vec<_> = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    entries.sort();
+    entries
+}
+
+/// Every document of a YAML stream.
+pub fn documents(yaml: &str) -> Vec<serde_json::Value> {
+    serde_saphyr::from_str_multiple(yaml).unwrap()
+}
+
+/// The condition of that type in an object's status, or null.
+pub fn condition<'a>(object: &'a serde_json::Value, name: &str) -> &'a serde_json::Value {
+    let conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.into_iter().find(|condition| condition["type"] == name).unwrap_or(&serde_json::Value::Null)
+}
+
+#[expect(deprecated, reason = "the binary uses ring too")]
+fn ring() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// For the servers that tests start, so it uses no proxy and trusts no authority of the system's.
+pub fn http_client() -> reqwest::blocking::ClientBuilder {
+    ring().install_default().ok();
+    reqwest::blocking::Client::builder().no_proxy().tls_certs_only([])
+}

@@ -36,8 +36,12 @@ fn entry(secret: &Json, name: &str) -> Result<Option<(Vec<u8>, Field)>, Problem>
     let text = |section: &str| match (&secret[section], &secret[section][name]) {
         (Json::Null | Json::Object(_), Json::Null) => Ok(None),
         (_, Json::String(text)) => Ok(Some((text, Field::of(section).key(name)))),
-        (Json::Object(_), _) => Err(Field::of(section).key(name).malformed("expected text").hint("put it in quotes")),
-        _ => Err(Field::of(section).malformed("expected a mapping").hint(format!("write `{name}: …` below it"))),
+        (Json::Object(_), _) => {
+            Err(Field::of(section).key(name).malformed("expected text").hint("put it in quotes"))
+        }
+        _ => Err(Field::of(section)
+            .malformed("expected a mapping")
+            .hint(format!("write `{name}: …` below it"))),
     };
     if let Some((text, field)) = text("stringData")? {
         return Ok(Some((text.clone().into_bytes(), field)));
@@ -45,7 +49,9 @@ fn entry(secret: &Json, name: &str) -> Result<Option<(Vec<u8>, Field)>, Problem>
     let Some((text, field)) = text("data")? else { return Ok(None) };
     match STANDARD_NO_PAD.decode(text.replace(char::is_whitespace, "").trim_end_matches('=')) {
         Ok(bytes) => Ok(Some((bytes, field))),
-        Err(_) => Err(field.malformed("the value is not base64").hint("put plain text under `stringData` instead")),
+        Err(_) => {
+            Err(field.malformed("the value is not base64").hint("put plain text under `stringData` instead"))
+        }
     }
 }
 
@@ -61,13 +67,20 @@ pub(super) fn read_secret(input: &Input<'_>, problems: &mut Vec<Problem>) -> Res
             problems.push(problem.hint("`echo` adds a newline; `printf %s` does not"));
         }
         if str::from_utf8(key).is_err() {
-            problems.push(field.warning("the key is not text, so no request can carry it").hint("`data` holds base64; `stringData` holds plain text"));
+            problems.push(
+                field
+                    .warning("the key is not text, so no request can carry it")
+                    .hint("`data` holds base64; `stringData` holds plain text"),
+            );
         }
         secret.api_key_sha256 = (!key.is_empty()).then(|| Sha256::digest(key).into());
     }
     if input.origin == Origin::File {
         for name in ["tls.crt", "tls.key", "ca.crt", "cacert"] {
-            secret.tls.0.extend(entry(input.json, name)?.map(|(bytes, _)| (name, String::from_utf8_lossy(&bytes).into_owned())));
+            secret.tls.0.extend(
+                entry(input.json, name)?
+                    .map(|(bytes, _)| (name, String::from_utf8_lossy(&bytes).into_owned())),
+            );
         }
     }
     Ok(Body::Secret(secret))
@@ -79,7 +92,10 @@ pub(super) fn is_copy_of_secret(name: &str, value: &str, secret: &Json) -> bool 
         let key = entry(secret, API_KEY_ENTRY).ok().flatten().map(|(key, _)| key).unwrap_or_default();
         let is_document = value.contains(API_KEY_ENTRY) && value.contains(['{', '\n']);
         // A short key may happen to be a user's name as well.
-        is_document || (key.len() >= 16 && (value.contains(&*String::from_utf8_lossy(key.trim_ascii())) || value.contains(&STANDARD_NO_PAD.encode(key))))
+        is_document
+            || (key.len() >= 16
+                && (value.contains(&*String::from_utf8_lossy(key.trim_ascii()))
+                    || value.contains(&STANDARD_NO_PAD.encode(key))))
     };
     name == "kubectl.kubernetes.io/last-applied-configuration" || holds_key()
 }

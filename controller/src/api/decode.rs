@@ -19,6 +19,7 @@ pub(crate) enum Origin {
     /// Nothing has checked it, so an unknown field is probably a typo.
     File,
     /// The API server has, so an unknown field in another project's kind is merely newer than Postern.
+    #[expect(dead_code, reason = "only files are read so far")]
     Cluster,
 }
 
@@ -55,7 +56,12 @@ pub(super) enum Unknown {
 }
 
 /// `beside` names the keys of `json` that belong to some other struct.
-pub(super) fn decode<T: DeserializeOwned>(json: &Json, field: &Field, unknown: Unknown, beside: &[&str]) -> Result<T, Problem> {
+pub(super) fn decode<T: DeserializeOwned>(
+    json: &Json,
+    field: &Field,
+    unknown: Unknown,
+    beside: &[&str],
+) -> Result<T, Problem> {
     T::deserialize(Decoder { json, unknown, beside }).map_err(|Error(mut problem)| {
         problem.field.0.splice(..0, field.0.iter().cloned());
         problem
@@ -115,16 +121,29 @@ impl de::Error for Error {
     }
 
     fn unknown_variant(variant: &str, expected: &'static [&'static str]) -> Self {
-        Self(Field::default().malformed(format!("unknown value `{variant}`")).hint(suggest::hint(variant, expected)))
+        Self(
+            Field::default()
+                .malformed(format!("unknown value `{variant}`"))
+                .hint(suggest::hint(variant, expected)),
+        )
     }
 
     fn missing_field(field: &'static str) -> Self {
-        Self(Field::of(field).malformed(format!("`{field}` is missing")).hint("add it, or check its indentation"))
+        Self(
+            Field::of(field)
+                .malformed(format!("`{field}` is missing"))
+                .hint("add it, or check its indentation"),
+        )
     }
 }
 
 fn unknown_field(name: &str, known: &[&str]) -> Error {
-    Error(Field::default().key(name).malformed(format!("unknown field `{name}`")).hint(suggest::hint(name, known)))
+    Error(
+        Field::default()
+            .key(name)
+            .malformed(format!("unknown field `{name}`"))
+            .hint(suggest::hint(name, known)),
+    )
 }
 
 #[derive(Clone, Copy)]
@@ -174,19 +193,36 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
         }
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _name: &str, fields: &[&str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _name: &str,
+        fields: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         let Json::Object(map) = self.json else {
             let found = if self.json.is_array() { Some(Unexpected::Seq) } else { None };
-            return found.map_or_else(|| self.deserialize_any(visitor), |found| Err(de::Error::invalid_type(found, &"a map")));
+            return found.map_or_else(
+                || self.deserialize_any(visitor),
+                |found| Err(de::Error::invalid_type(found, &"a map")),
+            );
         };
         let is_known = |key: &&String| fields.contains(&key.as_str()) || self.beside.contains(&key.as_str());
         if let Some(key) = map.keys().find(|key| self.unknown == Unknown::Refuse && !is_known(key)) {
             return Err(unknown_field(key, &[fields, self.beside].concat()));
         }
-        visitor.visit_map(self.entries(map.iter().filter(|(key, value)| fields.contains(&key.as_str()) && !value.is_null())))
+        visitor.visit_map(
+            self.entries(
+                map.iter().filter(|(key, value)| fields.contains(&key.as_str()) && !value.is_null()),
+            ),
+        )
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(self, _name: &str, _variants: &[&str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _name: &str,
+        _variants: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         let variant: String = de::Deserialize::deserialize(self)?;
         visitor.visit_enum(StrDeserializer::new(&variant))
     }
@@ -232,7 +268,9 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
     type Error = Error;
 
     fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Error> {
-        let decode = |(index, item)| seed.deserialize(self.parent.child(item)).map_err(|error| error.within(Segment::Index(index)));
+        let decode = |(index, item)| {
+            seed.deserialize(self.parent.child(item)).map_err(|error| error.within(Segment::Index(index)))
+        };
         self.items.next().map(decode).transpose()
     }
 }
@@ -252,7 +290,8 @@ impl<'de, 'a, I: Iterator<Item = (&'a String, &'a Json)>> de::MapAccess<'de> for
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
-        let (key, value) = self.current.take().ok_or_else(|| de::Error::custom("a value was read before its key"))?;
+        let (key, value) =
+            self.current.take().ok_or_else(|| de::Error::custom("a value was read before its key"))?;
         seed.deserialize(self.parent.child(value)).map_err(|error| error.within(Segment::Key(key.clone())))
     }
 }

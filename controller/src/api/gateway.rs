@@ -5,10 +5,11 @@ use postern_shared::{hostname, suggest};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::decode::Input;
+use super::decode::{Input, Unknown, decode};
 use super::{Body, Field, LabelSelector, Labels, Problem};
 
 const UNKNOWN_ROUTES: &str = "postern.dev/unknown-routes";
+const TRUSTED_HOPS: &str = "postern.dev/trusted-hops";
 const ROUTE_NAMES: &str = "postern.dev/route-names";
 
 /// A field that Postern has no use for, named so that it is not taken for a typo.
@@ -37,6 +38,8 @@ pub(crate) struct Gateway {
     pub(crate) unknown_routes: UnknownRoutes,
     #[serde(skip)]
     pub(crate) ignore_route_names: bool,
+    #[serde(skip)]
+    pub(crate) trusted_hops: u32,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -111,7 +114,8 @@ impl Gateway {
     /// How `listener` checks client certificates, by Gateway API's fields.
     pub(crate) fn client_validation<'a>(&'a self, listener: &'a Listener) -> Option<&'a ClientValidation> {
         let frontend = &self.tls.frontend;
-        let of_port = frontend.per_port.iter().find(|entry| entry.port == listener.port).map(|entry| &entry.tls);
+        let of_port =
+            frontend.per_port.iter().find(|entry| entry.port == listener.port).map(|entry| &entry.tls);
         listener.tls.frontend_validation.as_ref().or(of_port.unwrap_or(&frontend.default).validation.as_ref())
     }
 }
@@ -190,13 +194,23 @@ pub(super) fn read_gateway(input: &Input<'_>, problems: &mut Vec<Problem>) -> Re
         problems.push(problem);
         UnknownRoutes::Deny
     });
-    gateway.ignore_route_names =
-        choice(annotations, ROUTE_NAMES, &[("istio", false), ("ignore", true)]).map_err(|problem| problems.push(problem)).unwrap_or(false);
+    gateway.ignore_route_names = choice(annotations, ROUTE_NAMES, &[("istio", false), ("ignore", true)])
+        .map_err(|problem| problems.push(problem))
+        .unwrap_or(false);
+    let hops = decode::<Option<u32>>(
+        &annotations[TRUSTED_HOPS],
+        &Field::of("metadata.annotations").key(TRUSTED_HOPS),
+        Unknown::Refuse,
+        &[],
+    );
+    gateway.trusted_hops = hops.map_err(|problem| problems.push(problem)).ok().flatten().unwrap_or(0);
     Ok(Body::Gateway(gateway))
 }
 
 fn choice<T: Copy + Default>(annotations: &Json, name: &str, choices: &[(&str, T)]) -> Result<T, Problem> {
-    let Some(stated) = annotations.get(name).map(|value| value.as_str().unwrap_or_default()) else { return Ok(T::default()) };
+    let Some(stated) = annotations.get(name).map(|value| value.as_str().unwrap_or_default()) else {
+        return Ok(T::default());
+    };
     choices.iter().find(|(text, _)| *text == stated).map(|(_, value)| *value).ok_or_else(|| {
         let hint = suggest::hint(stated, &choices.iter().map(|(text, _)| *text).collect::<Vec<_>>());
         Field::of("metadata.annotations").key(name).invalid(format!("unknown value `{stated}`")).hint(hint)
@@ -216,11 +230,18 @@ pub(super) fn read_grant(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body
 fn check_listeners(listeners: &mut [Listener]) -> Result<(), Problem> {
     let field = Field::of("spec.listeners");
     if listeners.is_empty() {
-        return Err(field.malformed("there are no listeners").hint("add one, with a name, a port and a protocol"));
+        return Err(field
+            .malformed("there are no listeners")
+            .hint("add one, with a name, a port and a protocol"));
     }
     for (at, listener) in listeners.iter_mut().enumerate() {
-        if !listener.carries_http() && ["HTTP", "HTTPS"].contains(&listener.protocol.to_uppercase().as_str()) {
-            return Err(field.index(at).key("protocol").malformed("unknown protocol").hint("write it in capitals"));
+        if !listener.carries_http() && ["HTTP", "HTTPS"].contains(&listener.protocol.to_uppercase().as_str())
+        {
+            return Err(field
+                .index(at)
+                .key("protocol")
+                .malformed("unknown protocol")
+                .hint("write it in capitals"));
         }
         listener.hostname = checked_hostname(&listener.hostname, &field.index(at).key("hostname"))?;
     }
@@ -232,7 +253,9 @@ pub(super) fn checked_hostname(stated: &str, field: &Field) -> Result<String, Pr
     if stated.is_empty() || stated == hostname::ANY {
         return Ok(hostname::ANY.to_owned());
     }
-    let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    let is_label = |label: &str| {
+        !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+    };
     if stated.len() > 253 || !stated.strip_prefix("*.").unwrap_or(stated).split('.').all(is_label) {
         let hint = "write a name such as api.example.com or *.example.com, with no scheme, port or path";
         return Err(field.malformed(format!("`{stated}` is not a hostname")).hint(hint));

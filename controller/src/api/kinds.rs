@@ -28,28 +28,47 @@ pub(crate) struct Kind {
     pub(super) read: Reader,
 }
 
-const fn kind(group: &'static str, name: &'static str, versions: &'static [&'static str], read: Reader) -> Kind {
+const fn kind(
+    group: &'static str,
+    name: &'static str,
+    versions: &'static [&'static str],
+    read: Reader,
+) -> Kind {
     Kind { group, name, versions, namespaced: true, top_level: &["spec"], read }
 }
 
-pub(crate) static GATEWAY: Kind = kind(GATEWAY_API, "Gateway", &["v1", "v1beta1", "v1alpha2"], gateway::read_gateway);
+pub(crate) static GATEWAY: Kind =
+    kind(GATEWAY_API, "Gateway", &["v1", "v1beta1", "v1alpha2"], gateway::read_gateway);
 pub(crate) static LISTENER_SET: Kind = kind(GATEWAY_API, "ListenerSet", &["v1"], gateway::read_listener_set);
-pub(crate) static X_LISTENER_SET: Kind = kind("gateway.networking.x-k8s.io", "XListenerSet", &["v1alpha1"], gateway::read_listener_set);
-pub(crate) static HTTP_ROUTE: Kind = kind(GATEWAY_API, "HTTPRoute", &["v1", "v1beta1", "v1alpha2"], route::read_http);
+pub(crate) static X_LISTENER_SET: Kind =
+    kind("gateway.networking.x-k8s.io", "XListenerSet", &["v1alpha1"], gateway::read_listener_set);
+pub(crate) static HTTP_ROUTE: Kind =
+    kind(GATEWAY_API, "HTTPRoute", &["v1", "v1beta1", "v1alpha2"], route::read_http);
 pub(crate) static GRPC_ROUTE: Kind = kind(GATEWAY_API, "GRPCRoute", &["v1", "v1alpha2"], route::read_grpc);
-pub(crate) static REFERENCE_GRANT: Kind = kind(GATEWAY_API, "ReferenceGrant", &["v1", "v1beta1", "v1alpha2"], gateway::read_grant);
-pub(crate) static NAMESPACE: Kind = Kind { namespaced: false, ..kind("", "Namespace", &["v1"], |_, _| Ok(Body::None)) };
+pub(crate) static REFERENCE_GRANT: Kind =
+    kind(GATEWAY_API, "ReferenceGrant", &["v1", "v1beta1", "v1alpha2"], gateway::read_grant);
+pub(crate) static NAMESPACE: Kind =
+    Kind { namespaced: false, ..kind("", "Namespace", &["v1"], |_, _| Ok(Body::None)) };
 pub(crate) static SERVICE: Kind = kind("", "Service", &["v1"], core::read_service);
-pub(crate) static SECRET: Kind =
-    Kind { top_level: &["data", "stringData", "type", "immutable", "sops"], ..kind("", "Secret", &["v1"], core::read_secret) };
-pub(crate) static CONFIG_MAP: Kind =
-    Kind { top_level: &["data", "binaryData", "immutable"], ..kind("", "ConfigMap", &["v1"], core::read_config_map) };
-pub(crate) static TENANT: Kind = Kind { namespaced: false, ..kind(GROUP, "Tenant", &[VERSION], spec::read_tenant) };
+pub(crate) static SECRET: Kind = Kind {
+    top_level: &["data", "stringData", "type", "immutable", "sops"],
+    ..kind("", "Secret", &["v1"], core::read_secret)
+};
+pub(crate) static CONFIG_MAP: Kind = Kind {
+    top_level: &["data", "binaryData", "immutable"],
+    ..kind("", "ConfigMap", &["v1"], core::read_config_map)
+};
+pub(crate) static TENANT: Kind =
+    Kind { namespaced: false, ..kind(GROUP, "Tenant", &[VERSION], spec::read_tenant) };
 pub(crate) static AUTH_POLICY: Kind = kind(GROUP, "AuthPolicy", &[VERSION], policy::read::<AuthBody>);
-pub(crate) static RATE_LIMIT_POLICY: Kind = kind(GROUP, "RateLimitPolicy", &[VERSION], policy::read::<LimitBody>);
-pub(crate) static ISOLATION_POLICY: Kind = kind(GROUP, "IsolationPolicy", &[VERSION], policy::read::<IsolationBody>);
-pub(crate) static KUADRANT_AUTH_POLICY: Kind = kind(KUADRANT, "AuthPolicy", &["v1", "v1beta2"], policy::read::<AuthBody>);
-pub(crate) static KUADRANT_RATE_LIMIT_POLICY: Kind = kind(KUADRANT, "RateLimitPolicy", &["v1", "v1beta2"], policy::read::<LimitBody>);
+pub(crate) static RATE_LIMIT_POLICY: Kind =
+    kind(GROUP, "RateLimitPolicy", &[VERSION], policy::read::<LimitBody>);
+pub(crate) static ISOLATION_POLICY: Kind =
+    kind(GROUP, "IsolationPolicy", &[VERSION], policy::read::<IsolationBody>);
+pub(crate) static KUADRANT_AUTH_POLICY: Kind =
+    kind(KUADRANT, "AuthPolicy", &["v1", "v1beta2"], policy::read::<AuthBody>);
+pub(crate) static KUADRANT_RATE_LIMIT_POLICY: Kind =
+    kind(KUADRANT, "RateLimitPolicy", &["v1", "v1beta2"], policy::read::<LimitBody>);
 
 static ALL: [&Kind; 16] = [
     &GATEWAY,
@@ -75,26 +94,37 @@ impl Kind {
     /// route is an error, because passing over it would leave routes unprotected.
     pub(crate) fn find(api_version: &str, name: &str) -> Result<Option<&'static Self>, Problem> {
         let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
-        if let Some(kind) = ALL.iter().find(|kind| kind.group == group && kind.name == name && kind.versions.contains(&version)) {
+        if let Some(kind) = ALL
+            .iter()
+            .find(|kind| kind.group == group && kind.name == name && kind.versions.contains(&version))
+        {
             return Ok(Some(kind));
         }
         if name == "TokenRateLimitPolicy" && [GROUP, KUADRANT].contains(&group) {
             return Err(Field::of("kind").invalid("`TokenRateLimitPolicy` is not supported yet"));
         }
         let is_near = |kind: &&&Kind| {
-            let meant_for_us = !kind.group.is_empty() && (!group.contains('.') || [GROUP, KUADRANT].contains(&group));
-            kind.name == name && (kind.group == group || meant_for_us || suggest::closest(group, [kind.group]).is_some())
+            let meant_for_us =
+                !kind.group.is_empty() && (!group.contains('.') || [GROUP, KUADRANT].contains(&group));
+            kind.name == name
+                && (kind.group == group || meant_for_us || suggest::closest(group, [kind.group]).is_some())
         };
-        let accepted = ALL.iter().filter(is_near).flat_map(|kind| kind.versions.iter().map(|version| kind.api_version(version)));
+        let accepted = ALL
+            .iter()
+            .filter(is_near)
+            .flat_map(|kind| kind.versions.iter().map(|version| kind.api_version(version)));
         let accepted: Vec<String> = accepted.collect();
         if !accepted.is_empty() {
             let problem = Field::of("apiVersion").malformed(format!("{name} has no version `{api_version}`"));
             return Err(problem.hint(format!("expected one of: {}", accepted.join(", "))));
         }
-        let siblings: Vec<&str> = ALL.iter().filter(|kind| kind.group == group).map(|kind| kind.name).collect();
+        let siblings: Vec<&str> =
+            ALL.iter().filter(|kind| kind.group == group).map(|kind| kind.name).collect();
         let is_other_route = ["TCPRoute", "TLSRoute", "UDPRoute"].contains(&name);
         if group == GROUP || (!is_other_route && suggest::closest(name, siblings.iter().copied()).is_some()) {
-            return Err(Field::of("kind").malformed(format!("unknown kind `{name}`")).hint(suggest::hint(name, &siblings)));
+            return Err(Field::of("kind")
+                .malformed(format!("unknown kind `{name}`"))
+                .hint(suggest::hint(name, &siblings)));
         }
         Ok(None)
     }

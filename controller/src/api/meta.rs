@@ -30,7 +30,11 @@ impl ObjectKey {
 
     /// `namespace/name`.
     pub(crate) fn path(&self) -> String {
-        if self.namespace.is_empty() { self.name.clone() } else { format!("{}/{}", self.namespace, self.name) }
+        if self.namespace.is_empty() {
+            self.name.clone()
+        } else {
+            format!("{}/{}", self.namespace, self.name)
+        }
     }
 }
 
@@ -63,8 +67,15 @@ struct Stated {
     annotations: BTreeMap<String, Option<String>>,
 }
 
-const UNREAD: &[&str] =
-    &["resourceVersion", "managedFields", "ownerReferences", "finalizers", "generateName", "selfLink", "deletionGracePeriodSeconds"];
+const UNREAD: &[&str] = &[
+    "resourceVersion",
+    "managedFields",
+    "ownerReferences",
+    "finalizers",
+    "generateName",
+    "selfLink",
+    "deletionGracePeriodSeconds",
+];
 
 pub(super) fn read(kind: &'static Kind, json: &Json, origin: Origin) -> Result<(ObjectKey, Meta), Problem> {
     let field = Field::of("metadata");
@@ -76,14 +87,24 @@ pub(super) fn read(kind: &'static Kind, json: &Json, origin: Origin) -> Result<(
         (true, namespace) => namespace,
     };
     // Istio's route names rely on a namespace having no dot, and ours on a name having no slash.
-    let is_name = |text: &str, more: &str| text.len() <= 253 && text.chars().all(|c| c.is_ascii_alphanumeric() || more.contains(c));
+    let is_name = |text: &str, more: &str| {
+        text.len() <= 253 && text.chars().all(|c| c.is_ascii_alphanumeric() || more.contains(c))
+    };
     if stated.name.is_empty() || !is_name(&stated.name, "-._") {
-        return Err(field.key("name").malformed("a name is missing or invalid").hint("use letters, digits, `-` and `.`"));
+        return Err(field
+            .key("name")
+            .malformed("a name is missing or invalid")
+            .hint("use letters, digits, `-` and `.`"));
     }
     if !is_name(namespace, "-") {
-        return Err(field.key("namespace").malformed("the namespace is invalid").hint("use letters, digits and `-`"));
+        return Err(field
+            .key("namespace")
+            .malformed("the namespace is invalid")
+            .hint("use letters, digits and `-`"));
     }
-    let filled = |map: BTreeMap<String, Option<String>>| map.into_iter().map(|(key, value)| (key, value.unwrap_or_default())).collect();
+    let filled = |map: BTreeMap<String, Option<String>>| {
+        map.into_iter().map(|(key, value)| (key, value.unwrap_or_default())).collect()
+    };
     let meta = Meta {
         uid: stated.uid,
         generation: stated.generation,
@@ -99,7 +120,9 @@ impl Meta {
     /// Drops the annotations that nothing reads, and those that hold a copy of a Secret.
     pub(super) fn trimmed_for(mut self, body: &Body, json: &Json) -> Self {
         match body {
-            Body::Secret(_) => self.annotations.retain(|name, value| !core::is_copy_of_secret(name, value, json)),
+            Body::Secret(_) => {
+                self.annotations.retain(|name, value| !core::is_copy_of_secret(name, value, json))
+            }
             _ => self.annotations.retain(|name, _| name.starts_with(kinds::GROUP)),
         }
         self
@@ -149,9 +172,14 @@ impl LabelSelector {
     }
 
     pub(super) fn check(&self, field: &Field) -> Result<(), Problem> {
-        let is_wrong = |requirement: &Requirement| matches!(requirement.operator, Relation::In | Relation::NotIn) == requirement.values.is_empty();
+        let is_wrong = |requirement: &Requirement| {
+            matches!(requirement.operator, Relation::In | Relation::NotIn) == requirement.values.is_empty()
+        };
         self.match_expressions.iter().position(is_wrong).map_or(Ok(()), |at| {
-            Err(field.key("matchExpressions").index(at).invalid("`In` and `NotIn` need `values`, and the other operators take none"))
+            Err(field
+                .key("matchExpressions")
+                .index(at)
+                .invalid("`In` and `NotIn` need `values`, and the other operators take none"))
         })
     }
 }
@@ -159,7 +187,10 @@ impl LabelSelector {
 impl fmt::Display for LabelSelector {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
-        let expressions = self.match_expressions.iter().map(|it| format!("{} {:?} {}", it.key, it.operator, it.values.join("|")));
+        let expressions = self
+            .match_expressions
+            .iter()
+            .map(|it| format!("{} {:?} {}", it.key, it.operator, it.values.join("|")));
         write!(formatter, "{{{}}}", labels.chain(expressions).collect::<Vec<_>>().join(", "))
     }
 }

@@ -108,7 +108,8 @@ impl Rule {
         match (&self.content, &lower.content) {
             // Under a `when`, the filter decides this for each request.
             (Content::Authentication(..), Content::Authentication(..)) => !is_conditional,
-            (Content::Header(ours), Content::Header(theirs)) | (Content::Filter(ours), Content::Filter(theirs)) => {
+            (Content::Header(ours), Content::Header(theirs))
+            | (Content::Filter(ours), Content::Filter(theirs)) => {
                 ours.key.replace('_', "-") == theirs.key.replace('_', "-")
             }
             (Content::Identify(_), Content::Allow(_)) => true,
@@ -122,7 +123,11 @@ impl Rule {
     }
 
     pub(crate) fn label(&self) -> String {
-        if self.name.is_empty() { self.section.to_owned() } else { format!("{} \"{}\"", self.section, self.name) }
+        if self.name.is_empty() {
+            self.section.to_owned()
+        } else {
+            format!("{} \"{}\"", self.section, self.name)
+        }
     }
 }
 
@@ -160,8 +165,19 @@ pub(super) fn read<B: PolicyBody>(input: &Input<'_>, problems: &mut Vec<Problem>
     let whole = lower::<B>(spec, &mut lowering).map_err(|problem| lowering.problems.push(problem));
     let mut policy = lowering.policy;
     if B::FAILS_CLOSED && problems.iter().any(|problem| problem.severity != Severity::Warning) {
-        let broken = Rule { section: "broken", name: input.key.path(), field: Field::of("spec"), content: Content::Broken };
-        policy = Policy { gate: Gate::default(), rules: vec![broken], reads: Vec::new(), inherited_patterns: Vec::new(), ..policy };
+        let broken = Rule {
+            section: "broken",
+            name: input.key.path(),
+            field: Field::of("spec"),
+            content: Content::Broken,
+        };
+        policy = Policy {
+            gate: Gate::default(),
+            rules: vec![broken],
+            reads: Vec::new(),
+            inherited_patterns: Vec::new(),
+            ..policy
+        };
     } else if whole.is_err() {
         policy.rules.clear();
     }
@@ -185,7 +201,8 @@ fn lower<B: PolicyBody>(spec: &Json, lowering: &mut Lowering<'_>) -> Result<(), 
             lowering.policy.overrides = form == "overrides";
             check_single_form::<B>(spec, form, lowering)?;
             let field = root.key(form);
-            lowering.policy.merges = optional::<Strategy>(&spec[form], &field, "strategy")? == Strategy::Merge;
+            lowering.policy.merges =
+                optional::<Strategy>(&spec[form], &field, "strategy")? == Strategy::Merge;
             (decode(&spec[form], &field, Unknown::Refuse, &["strategy"])?, field)
         }
     };
@@ -203,13 +220,23 @@ fn optional<T: DeserializeOwned + Default>(parent: &Json, field: &Field, key: &s
     decode::<Option<T>>(&parent[key], &field.key(key), Unknown::Refuse, &[]).map(Option::unwrap_or_default)
 }
 
-fn check_single_form<B: PolicyBody>(spec: &Json, form: &str, lowering: &mut Lowering<'_>) -> Result<(), Problem> {
+fn check_single_form<B: PolicyBody>(
+    spec: &Json,
+    form: &str,
+    lowering: &mut Lowering<'_>,
+) -> Result<(), Problem> {
     let is_rival = |key: &str| key != form && (key == "defaults" || !ENVELOPE.contains(&key));
     let is_empty = |value: &Json| value.is_null() || value.as_object().is_some_and(|map| map.is_empty());
-    for (key, _) in spec.as_object().into_iter().flatten().filter(|(key, value)| is_rival(key) && !is_empty(value)) {
+    for (key, _) in
+        spec.as_object().into_iter().flatten().filter(|(key, value)| is_rival(key) && !is_empty(value))
+    {
         let field = Field::of("spec").key(key);
         if key == "when" && !B::FAILS_CLOSED && lowering.policy.dialect != Dialect::Postern {
-            lowering.problems.push(field.warning(format!("beside `{form}`, this has no effect")).hint(format!("move it under `{form}`")));
+            lowering.problems.push(
+                field
+                    .warning(format!("beside `{form}`, this has no effect"))
+                    .hint(format!("move it under `{form}`")),
+            );
         } else {
             let hint = "a policy has its rules under `defaults`, under `overrides`, or directly in `spec`";
             return Err(field.malformed(format!("`{key}` cannot stand beside `{form}`")).hint(hint));
@@ -218,32 +245,54 @@ fn check_single_form<B: PolicyBody>(spec: &Json, form: &str, lowering: &mut Lowe
     Ok(())
 }
 
-const TARGET_KINDS: [&Kind; 5] = [&kinds::GATEWAY, &kinds::LISTENER_SET, &kinds::X_LISTENER_SET, &kinds::HTTP_ROUTE, &kinds::GRPC_ROUTE];
+const TARGET_KINDS: [&Kind; 5] =
+    [&kinds::GATEWAY, &kinds::LISTENER_SET, &kinds::X_LISTENER_SET, &kinds::HTTP_ROUTE, &kinds::GRPC_ROUTE];
 
 fn apparent_target(target: &Json, namespace: &str) -> Option<Target> {
-    let text = |key: &str| decode::<String>(&target[key], &Field::default(), Unknown::Ignore, &[]).ok().filter(|text| !text.is_empty());
+    let text = |key: &str| {
+        decode::<String>(&target[key], &Field::default(), Unknown::Ignore, &[])
+            .ok()
+            .filter(|text| !text.is_empty())
+    };
     let kind_name = text("kind")?;
     let kind = TARGET_KINDS.into_iter().find(|kind| kind.name.eq_ignore_ascii_case(&kind_name))?;
     // A namesake in the policy's own namespace is not what its author meant.
     let is_local = text("namespace").is_none_or(|stated| stated == namespace);
-    is_local.then_some(Target { object: ObjectKey::new(kind, namespace, &text("name")?), section: text("sectionName") })
+    is_local.then_some(Target {
+        object: ObjectKey::new(kind, namespace, &text("name")?),
+        section: text("sectionName"),
+    })
 }
 
 fn check_target(spec: &Json, namespace: &str) -> Result<(), Problem> {
     let field = Field::of("spec.targetRef");
     if spec["targetRef"].is_null() {
-        return Err(field.malformed("`targetRef` is missing").hint("give the group, kind and name of a Gateway or a route"));
+        return Err(field
+            .malformed("`targetRef` is missing")
+            .hint("give the group, kind and name of a Gateway or a route"));
     }
     let target: TargetRef = decode(&spec["targetRef"], &field, Unknown::Refuse, &[])?;
-    let expected = if matches!(target.kind, TargetKind::XListenerSet) { kinds::X_LISTENER_SET.group } else { kinds::GATEWAY_API };
+    let expected = if matches!(target.kind, TargetKind::XListenerSet) {
+        kinds::X_LISTENER_SET.group
+    } else {
+        kinds::GATEWAY_API
+    };
     if target.group.is_some_and(|group| group != expected) {
-        return Err(field.key("group").invalid("only Gateway API objects can be targets").hint(format!("write `{expected}`")));
+        return Err(field
+            .key("group")
+            .invalid("only Gateway API objects can be targets")
+            .hint(format!("write `{expected}`")));
     }
     if target.namespace.is_some_and(|stated| stated != namespace) {
-        return Err(field.key("namespace").invalid("the target is in another namespace").hint("put the policy beside its target"));
+        return Err(field
+            .key("namespace")
+            .invalid("the target is in another namespace")
+            .hint("put the policy beside its target"));
     }
     if target.name.is_empty() || target.section_name.is_some_and(|section| section.is_empty()) {
-        return Err(field.malformed("a name is empty").hint("give the name of the target, or leave `sectionName` out"));
+        return Err(field
+            .malformed("a name is empty")
+            .hint("give the name of the target, or leave `sectionName` out"));
     }
     Ok(())
 }

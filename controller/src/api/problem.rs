@@ -90,7 +90,10 @@ impl Field {
     /// Refuses the first of the fields below this one that is present.
     pub(crate) fn refuse_unsupported(&self, fields: &[(&str, bool)]) -> Result<(), Problem> {
         fields.iter().find(|(_, present)| *present).map_or(Ok(()), |(name, _)| {
-            Err(self.key(name).invalid(format!("`{name}` is not supported yet")).hint("docs/policies.md lists what is"))
+            Err(self
+                .key(name)
+                .invalid(format!("`{name}` is not supported yet"))
+                .hint("docs/policies.md lists what is"))
         })
     }
 }
@@ -98,7 +101,9 @@ impl Field {
 impl fmt::Display for Field {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().enumerate().try_for_each(|(position, segment)| match segment {
-            Segment::Key(key) if key.contains(|c: char| c == '.' || c.is_control()) => write!(formatter, "[{key:?}]"),
+            Segment::Key(key) if key.contains(|c: char| c == '.' || c.is_control()) => {
+                write!(formatter, "[{key:?}]")
+            }
             Segment::Key(key) if position == 0 => formatter.write_str(key),
             Segment::Key(key) => write!(formatter, ".{key}"),
             Segment::Index(index) => write!(formatter, "[{index}]"),

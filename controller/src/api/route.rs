@@ -130,7 +130,12 @@ pub(super) fn read_http(input: &Input<'_>, problems: &mut Vec<Problem>) -> Resul
             PathType::PathPrefix => Text::Prefix(value.strip_suffix('/').unwrap_or(&value).to_owned()),
             PathType::RegularExpression => Text::Regex(value),
         };
-        Match { path: Some(path), method: stated.method, headers: headers(stated.headers), query: named(stated.query_params) }
+        Match {
+            path: Some(path),
+            method: stated.method,
+            headers: headers(stated.headers),
+            query: named(stated.query_params),
+        }
     })
 }
 
@@ -140,7 +145,9 @@ pub(super) fn read_grpc(input: &Input<'_>, problems: &mut Vec<Problem>) -> Resul
             (_, None, None) => None,
             (_, None, Some(method)) => Some(Text::Regex(format!("/[^/]+/{method}"))),
             (TextType::Exact, Some(service), None) => Some(Text::Prefix(format!("/{service}"))),
-            (TextType::Exact, Some(service), Some(method)) => Some(Text::Exact(format!("/{service}/{method}"))),
+            (TextType::Exact, Some(service), Some(method)) => {
+                Some(Text::Exact(format!("/{service}/{method}")))
+            }
             (TextType::RegularExpression, Some(service), method) => {
                 Some(Text::Regex(format!("/{service}/{}", method.as_deref().unwrap_or(".+"))))
             }
@@ -149,28 +156,43 @@ pub(super) fn read_grpc(input: &Input<'_>, problems: &mut Vec<Problem>) -> Resul
     })
 }
 
-fn read<M: DeserializeOwned + Default>(input: &Input<'_>, problems: &mut Vec<Problem>, lower: fn(M) -> Match) -> Result<Body, Problem> {
+fn read<M: DeserializeOwned + Default>(
+    input: &Input<'_>,
+    problems: &mut Vec<Problem>,
+    lower: fn(M) -> Match,
+) -> Result<Body, Problem> {
     let spec: Spec<M> = input.spec()?;
     let stated_hostnames = if spec.hostnames.is_empty() { vec![String::new()] } else { spec.hostnames };
-    let hostnames = stated_hostnames.iter().enumerate().map(|(at, name)| checked_hostname(name, &Field::of("spec.hostnames").index(at)));
-    let rules = spec.rules.unwrap_or_else(|| vec![RuleSpec::default()]).into_iter().enumerate().map(|(index, rule)| {
-        let stated = if rule.matches.is_empty() { vec![M::default()] } else { rule.matches };
-        let matches = stated.into_iter().map(lower).enumerate().map(|(at, lowered)| {
-            check(&lowered, &Field::of("spec.rules").index(index).key("matches").index(at)).map(|()| lowered).unwrap_or_else(|problem| {
-                problems.push(problem);
-                // No path is a `?`. The rule stays, so that its host refuses the route if Envoy has it.
-                Match { path: Some(Text::Exact("?".to_owned())), ..Match::default() }
-            })
-        });
-        RouteRule {
-            name: rule.name.filter(|name| !name.is_empty()),
-            matches: matches.collect(),
-            filters: rule.filters,
-            backends: rule.backend_refs,
-            timeouts: rule.timeouts,
-        }
-    });
-    Ok(Body::Route(Route { parents: spec.parent_refs, hostnames: hostnames.collect::<Result<_, _>>()?, rules: rules.collect() }))
+    let hostnames = stated_hostnames
+        .iter()
+        .enumerate()
+        .map(|(at, name)| checked_hostname(name, &Field::of("spec.hostnames").index(at)));
+    let rules = spec.rules.unwrap_or_else(|| vec![RuleSpec::default()]).into_iter().enumerate().map(
+        |(index, rule)| {
+            let stated = if rule.matches.is_empty() { vec![M::default()] } else { rule.matches };
+            let matches = stated.into_iter().map(lower).enumerate().map(|(at, lowered)| {
+                check(&lowered, &Field::of("spec.rules").index(index).key("matches").index(at))
+                    .map(|()| lowered)
+                    .unwrap_or_else(|problem| {
+                        problems.push(problem);
+                        // No path is a `?`. The rule stays, so that its host refuses the route if Envoy has it.
+                        Match { path: Some(Text::Exact("?".to_owned())), ..Match::default() }
+                    })
+            });
+            RouteRule {
+                name: rule.name.filter(|name| !name.is_empty()),
+                matches: matches.collect(),
+                filters: rule.filters,
+                backends: rule.backend_refs,
+                timeouts: rule.timeouts,
+            }
+        },
+    );
+    Ok(Body::Route(Route {
+        parents: spec.parent_refs,
+        hostnames: hostnames.collect::<Result<_, _>>()?,
+        rules: rules.collect(),
+    }))
 }
 
 fn check(lowered: &Match, field: &Field) -> Result<(), Problem> {
@@ -186,7 +208,8 @@ fn check(lowered: &Match, field: &Field) -> Result<(), Problem> {
     let texts = lowered.path.iter().chain(lowered.headers.iter().chain(&lowered.query).map(|(_, text)| text));
     for text in texts {
         if let Text::Regex(pattern) = text {
-            whole_regex(pattern).map_err(|error| Problem { hint: error.hint, ..field.malformed(error.message) })?;
+            whole_regex(pattern)
+                .map_err(|error| Problem { hint: error.hint, ..field.malformed(error.message) })?;
         }
     }
     Ok(())
@@ -202,7 +225,10 @@ fn named(stated: Vec<NamedMatch>) -> Vec<(String, Text)> {
     let mut lowered: Vec<(String, Text)> = Vec::new();
     for NamedMatch { r#type, name, value } in stated {
         if lowered.iter().all(|(earlier, _)| *earlier != name) {
-            lowered.push((name, if matches!(r#type, TextType::Exact) { Text::Exact(value) } else { Text::Regex(value) }));
+            lowered.push((
+                name,
+                if matches!(r#type, TextType::Exact) { Text::Exact(value) } else { Text::Regex(value) },
+            ));
         }
     }
     lowered

@@ -31,7 +31,12 @@ pub(super) fn execute(args: &Args) -> Result<()> {
     let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
     let warnings = diagnostics.len() - errors;
     let count = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
-    print(format!("{}: {}, {}\n", count(manifests.snapshot.objects.len(), "object"), count(errors, "error"), count(warnings, "warning")))?;
+    print(format!(
+        "{}: {}, {}\n",
+        count(manifests.snapshot.objects.len(), "object"),
+        count(errors, "error"),
+        count(warnings, "warning")
+    ))?;
     if errors > 0 || (args.strict && warnings > 0) {
         bail!(Reported);
     }

@@ -61,7 +61,9 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     }
     match args.output {
         Format::Wasmplugin => {
-            let plugin = |gateway: &CompiledGateway<'_>| wasm_plugin::manifest(&gateway.topology.gateway.key, &args.image, &gateway.config);
+            let plugin = |gateway: &CompiledGateway<'_>| {
+                wasm_plugin::manifest(&gateway.topology.gateway.key, &args.image, &gateway.config)
+            };
             print_yaml(&input.gateways(&compilation)?.into_iter().map(plugin).collect::<Vec<_>>())?;
         }
         Format::Config => {
@@ -70,7 +72,9 @@ pub(super) async fn execute(args: Args) -> Result<()> {
             print_json(&gateway.config_on(|port| ports[&port]))?;
         }
         Format::Envoy => print_json(&args.envoy_config(&manifests.snapshot, input.gateway(&compilation)?))?,
-        Format::Status => print_yaml(&compilation.statuses.values().map(status_document).collect::<Vec<_>>())?,
+        Format::Status => {
+            print_yaml(&compilation.statuses.values().map(status_document).collect::<Vec<_>>())?
+        }
     }
     if diagnostics.iter().any(Diagnostic::is_error) {
         bail!(Reported);
@@ -96,9 +100,15 @@ impl Args {
         let blueprint = Blueprint::new(snapshot, gateway, &site);
         blueprint.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
         if gateway.config.signing_keys.iter().any(|set| set.origin.is_some()) {
-            eprintln!("warning: the config holds the issuers' keys as they are now; compile it again when they rotate");
+            eprintln!(
+                "warning: the config holds the issuers' keys as they are now; compile it again when they rotate"
+            );
         }
-        blueprint.standalone(&self.ports(gateway), &self.module.as_deref().map_or(Module::Inline, Module::File), self.admin_port)
+        blueprint.standalone(
+            &self.ports(gateway),
+            &self.module.as_deref().map_or(Module::Inline, Module::File),
+            self.admin_port,
+        )
     }
 }
 

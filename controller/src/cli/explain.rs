@@ -41,13 +41,17 @@ enum Format {
 }
 
 fn header(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once(':').filter(|(name, _)| !name.trim().is_empty()).ok_or("write it as 'name: value'")?;
+    let (name, value) = text
+        .split_once(':')
+        .filter(|(name, _)| !name.trim().is_empty())
+        .ok_or("write it as 'name: value'")?;
     Ok((name.trim().to_ascii_lowercase(), value.trim().to_owned()))
 }
 
 /// As with curl, the scheme may be left out.
 fn request_url(text: &str) -> Result<Url, String> {
-    let has_scheme = text.split_once("://").is_some_and(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphabetic()));
+    let has_scheme =
+        text.split_once("://").is_some_and(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphabetic()));
     jwks::parse_url(&if has_scheme { text.to_owned() } else { format!("http://{text}") })
 }
 
@@ -55,7 +59,13 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     let manifests = args.input.read_with_keys().await?;
     let compilation = args.input.compile(&manifests);
     report(&manifests, &compilation);
-    let question = Question { method: args.method.to_uppercase(), url: args.url, headers: args.headers, from: args.from, peer: args.peer };
+    let question = Question {
+        method: args.method.to_uppercase(),
+        url: args.url,
+        headers: args.headers,
+        from: args.from,
+        peer: args.peer,
+    };
     let now_ms = jiff::Timestamp::now().as_millisecond().unsigned_abs();
     let explanation = explain(args.input.gateway(&compilation)?, &question, now_ms)?;
     match args.output {

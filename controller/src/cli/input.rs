@@ -59,23 +59,36 @@ impl Input {
     }
 
     /// The Gateway that `--gateway` names, or else all.
-    pub(super) fn gateways<'a, 's>(&self, compilation: &'a Compilation<'s>) -> Result<Vec<&'a CompiledGateway<'s>>> {
+    pub(super) fn gateways<'a, 's>(
+        &self,
+        compilation: &'a Compilation<'s>,
+    ) -> Result<Vec<&'a CompiledGateway<'s>>> {
         let is_chosen = |gateway: &&CompiledGateway<'_>| {
             let key = &gateway.topology.gateway.key;
             self.gateway.as_ref().is_none_or(|chosen| *chosen == key.path() || *chosen == key.name)
         };
         let chosen: Vec<_> = compilation.gateways.values().filter(is_chosen).collect();
         match (&self.gateway, compilation.gateways.is_empty()) {
-            (_, true) => bail!("there is no Gateway in the input; add the one that the routes name in `parentRefs`"),
-            (Some(name), _) if chosen.is_empty() => bail!(Usage(format!("there is no Gateway {name}; there is {}", names(compilation)))),
+            (_, true) => {
+                bail!("there is no Gateway in the input; add the one that the routes name in `parentRefs`")
+            }
+            (Some(name), _) if chosen.is_empty() => {
+                bail!(Usage(format!("there is no Gateway {name}; there is {}", names(compilation))))
+            }
             _ => Ok(chosen),
         }
     }
 
-    pub(super) fn gateway<'a, 's>(&self, compilation: &'a Compilation<'s>) -> Result<&'a CompiledGateway<'s>> {
+    pub(super) fn gateway<'a, 's>(
+        &self,
+        compilation: &'a Compilation<'s>,
+    ) -> Result<&'a CompiledGateway<'s>> {
         match self.gateways(compilation)?.as_slice() {
             [only] => Ok(only),
-            _ => bail!(Usage(format!("there are several Gateways; choose with --gateway from {}", names(compilation)))),
+            _ => bail!(Usage(format!(
+                "there are several Gateways; choose with --gateway from {}",
+                names(compilation)
+            ))),
         }
     }
 }
@@ -97,9 +110,9 @@ pub(super) struct EnvoyFlags {
     /// Send all that passes to this server, whichever Service a route names
     #[arg(long, value_name = "URL", value_parser = server_url)]
     pub(super) upstream: Option<Url>,
-    /// How many proxies in front of Envoy append to X-Forwarded-For
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    pub(super) trusted_hops: u32,
+    /// How many proxies in front of Envoy append to X-Forwarded-For [default: 0]
+    #[arg(long, value_name = "N")]
+    pub(super) trusted_hops: Option<u32>,
 }
 
 fn server_url(text: &str) -> Result<Url, String> {

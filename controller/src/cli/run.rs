@@ -44,9 +44,17 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         Some(url) => Upstream::Fixed(url.clone()),
         None => Upstream::Echo(serve_echo().await?),
     };
-    let site = Site { address: "127.0.0.1", upstream, trusted_hops: args.envoy.trusted_hops, certificates: Fallback::self_signed()? };
+    let site = Site {
+        address: "127.0.0.1",
+        upstream,
+        trusted_hops: args.envoy.trusted_hops,
+        certificates: Fallback::self_signed()?,
+    };
     // Only its owner can read it, which matters because it holds the listeners' keys.
-    let folder = tempfile::Builder::new().prefix("postern-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)).tempdir()?;
+    let folder = tempfile::Builder::new()
+        .prefix("postern-")
+        .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+        .tempdir()?;
     let [mut terminate, mut interrupt, mut hangup] =
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
 
@@ -111,7 +119,9 @@ impl Run {
             if has_changed || keys.has_changed().unwrap_or(false) {
                 keys.mark_unchanged();
                 match self.publish(folder).await {
-                    Ok(()) => eprintln!("{}", if has_changed { "reloaded" } else { "updated the signing keys" }),
+                    Ok(()) => {
+                        eprintln!("{}", if has_changed { "reloaded" } else { "updated the signing keys" })
+                    }
                     Err(error) => eprintln!("error: {error:#}; the last good config is still served"),
                 }
             }
@@ -120,10 +130,13 @@ impl Run {
 
     /// Standard input and pipes can be read only once, so they keep what they had.
     fn load_files(&self) -> Vec<File> {
-        let is_stream = |path: &&PathBuf| path.as_os_str() == "-" || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
+        let is_stream = |path: &&PathBuf| {
+            path.as_os_str() == "-" || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir())
+        };
         let (streams, paths): (Vec<_>, Vec<_>) = self.args.input.paths.iter().partition(is_stream);
         let kept = self.files.iter().filter(|file| streams.iter().any(|path| file.is_from(path))).cloned();
-        let mut files: Vec<_> = kept.chain(manifests::load(&paths.into_iter().cloned().collect::<Vec<_>>())).collect();
+        let mut files: Vec<_> =
+            kept.chain(manifests::load(&paths.into_iter().cloned().collect::<Vec<_>>())).collect();
         files.sort_by(|one, other| one.name.cmp(&other.name));
         files
     }
@@ -144,9 +157,16 @@ impl Run {
 
     /// Follows the API keys in `latest`, except those whose file can no longer be parsed.
     fn revoke_keys(&mut self, latest: &Manifests) {
-        let is_api_key = |body: &Body| matches!(body, Body::Secret(secret) if secret.api_key_sha256.is_some());
-        self.snapshot.objects.retain(|key, object| !is_api_key(&object.body) || self.manifests.is_lost_in(key, latest));
-        let secrets = latest.snapshot.objects.iter().filter(|(key, object)| *key.kind == kinds::SECRET && is_api_key(&object.body));
+        let is_api_key =
+            |body: &Body| matches!(body, Body::Secret(secret) if secret.api_key_sha256.is_some());
+        self.snapshot
+            .objects
+            .retain(|key, object| !is_api_key(&object.body) || self.manifests.is_lost_in(key, latest));
+        let secrets = latest
+            .snapshot
+            .objects
+            .iter()
+            .filter(|(key, object)| *key.kind == kinds::SECRET && is_api_key(&object.body));
         self.snapshot.objects.extend(secrets.map(|(key, object)| (key.clone(), object.clone())));
     }
 
@@ -156,13 +176,19 @@ impl Run {
         let said_before = std::mem::take(&mut self.said);
         let mut is_news = |line: &str| self.said.insert(line.to_owned()) && !said_before.contains(line);
         let diagnostics = self.manifests.diagnostics(compilation.findings.all());
-        diagnostics.iter().map(ToString::to_string).filter(|line| is_news(line)).for_each(|line| eprintln!("{line}"));
+        diagnostics
+            .iter()
+            .map(ToString::to_string)
+            .filter(|line| is_news(line))
+            .for_each(|line| eprintln!("{line}"));
 
         let gateway = self.args.input.gateway(&compilation)?;
         Engine::new(gateway.config.clone())?;
         let blueprint = Blueprint::new(&self.snapshot, gateway, &self.site);
         blueprint.warnings.iter().filter(|line| is_news(line)).for_each(|line| eprintln!("warning: {line}"));
-        let Some(&first_port) = blueprint.ports().first() else { bail!("{} has no HTTP or HTTPS listener", gateway.topology.gateway.key) };
+        let Some(&first_port) = blueprint.ports().first() else {
+            bail!("{} has no HTTP or HTTPS listener", gateway.topology.gateway.key)
+        };
 
         let is_starting = self.replicas.is_empty();
         for replica in &mut self.replicas {
@@ -170,18 +196,29 @@ impl Run {
         }
         for number in self.replicas.len()..self.args.replicas.into() {
             let port = (number == 0).then_some(self.args.port);
-            self.replicas.push(Replica::start(folder.join(number.to_string()), &blueprint, port, self.args.workers).await?);
+            self.replicas.push(
+                Replica::start(folder.join(number.to_string()), &blueprint, port, self.args.workers).await?,
+            );
         }
-        let addresses = self.replicas.iter().flat_map(|replica| addresses(gateway, replica)).filter(|line| is_news(line));
-        let ready = self.replicas.iter().filter(|_| is_starting).filter_map(|replica| replica.port(first_port));
-        print(addresses.chain(ready.map(|port| format!("ready http://127.0.0.1:{port}\n"))).collect::<String>())
+        let addresses =
+            self.replicas.iter().flat_map(|replica| addresses(gateway, replica)).filter(|line| is_news(line));
+        let ready =
+            self.replicas.iter().filter(|_| is_starting).filter_map(|replica| replica.port(first_port));
+        print(
+            addresses.chain(ready.map(|port| format!("ready http://127.0.0.1:{port}\n"))).collect::<String>(),
+        )
     }
 }
 
 fn addresses(gateway: &CompiledGateway<'_>, replica: &Replica) -> Vec<String> {
     let listeners = gateway.topology.listeners.iter().filter_map(|listener| {
         let (spec, scheme) = (listener.spec, listener.spec.protocol.to_lowercase());
-        Some(format!("listener {} (port {}) {scheme}://127.0.0.1:{}\n", spec.name, spec.port, replica.port(spec.port)?))
+        Some(format!(
+            "listener {} (port {}) {scheme}://127.0.0.1:{}\n",
+            spec.name,
+            spec.port,
+            replica.port(spec.port)?
+        ))
     });
     listeners.chain([format!("admin {}\n", replica.admin)]).collect()
 }

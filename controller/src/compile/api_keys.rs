@@ -38,9 +38,13 @@ impl<'s> Secrets<'s> {
         for (object, policy) in snapshot.policies() {
             for rule in &policy.rules {
                 let Content::Authentication(_, Some(Keys::Secrets(query))) = &rule.content else { continue };
-                let selection = selections.entry(query).or_insert_with(|| index.select(query, kuadrant_namespace));
+                let selection =
+                    selections.entry(query).or_insert_with(|| index.select(query, kuadrant_namespace));
                 for warning in &selection.warnings {
-                    findings.add(object, Problem { field: rule.field.key("apiKey").key("selector"), ..warning.clone() });
+                    findings.add(
+                        object,
+                        Problem { field: rule.field.key("apiKey").key("selector"), ..warning.clone() },
+                    );
                 }
             }
         }
@@ -74,22 +78,34 @@ impl<'s> SecretIndex<'s> {
             SecretScope::Kuadrant => Some(kuadrant_namespace),
             SecretScope::Cluster => None,
         };
-        let labelled = query.selector.match_labels.iter().map(|(name, value)| self.by_label.get(&(name.as_str(), value.as_str())));
-        let lists = labelled.chain(namespace.map(|name| self.by_namespace.get(name))).map(|list| list.map_or(&[][..], Vec::as_slice));
+        let labelled = query
+            .selector
+            .match_labels
+            .iter()
+            .map(|(name, value)| self.by_label.get(&(name.as_str(), value.as_str())));
+        let lists = labelled
+            .chain(namespace.map(|name| self.by_namespace.get(name)))
+            .map(|list| list.map_or(&[][..], Vec::as_slice));
         let candidates = lists.min_by_key(|list| list.len()).unwrap_or(&self.all);
 
         let mut holders: BTreeMap<&[u8; 32], Vec<Key<'s>>> = BTreeMap::new();
         for key @ (object, digest) in candidates {
-            if namespace.is_none_or(|name| name == object.key.namespace) && query.selector.matches(&object.meta.labels) {
+            if namespace.is_none_or(|name| name == object.key.namespace)
+                && query.selector.matches(&object.meta.labels)
+            {
                 holders.entry(digest).or_default().push(*key);
             }
         }
         let mut warnings = Vec::from_iter(holders.is_empty().then(|| nothing_found(query, namespace)));
         // A key that two Secrets hold has no one identity, so it is refused.
         let (unique, shared): (Vec<_>, Vec<_>) = holders.into_values().partition(|keys| keys.len() == 1);
-        let clashing: BTreeSet<String> = shared.iter().flatten().map(|(object, _)| object.key.path()).collect();
+        let clashing: BTreeSet<String> =
+            shared.iter().flatten().map(|(object, _)| object.key.path()).collect();
         if !clashing.is_empty() {
-            let message = format!("the Secrets {} clash: a key that two of them hold is refused", some_of(clashing.iter()));
+            let message = format!(
+                "the Secrets {} clash: a key that two of them hold is refused",
+                some_of(clashing.iter())
+            );
             warnings.push(Field::default().warning(message).hint("give each client a key of its own"));
         }
         Selection { keys: unique.concat(), warnings }
@@ -98,9 +114,14 @@ impl<'s> SecretIndex<'s> {
 
 fn nothing_found(query: &SecretQuery, namespace: Option<&str>) -> Problem {
     let place = namespace.map_or_else(|| "any namespace".to_owned(), |name| format!("the namespace {name}"));
-    let message = format!("no Secret in {place} has the labels {} and an `{API_KEY_ENTRY}`, so no key is accepted", query.selector);
+    let message = format!(
+        "no Secret in {place} has the labels {} and an `{API_KEY_ENTRY}`, so no key is accepted",
+        query.selector
+    );
     Field::default().warning(message).hint(match query.within {
-        SecretScope::Kuadrant => "kuadrant.io/v1 looks in Kuadrant's namespace, which --kuadrant-namespace sets",
+        SecretScope::Kuadrant => {
+            "kuadrant.io/v1 looks in Kuadrant's namespace, which --kuadrant-namespace sets"
+        }
         _ => "create one, or correct the selector",
     })
 }
@@ -121,18 +142,24 @@ impl Projection {
             [] | [_] => self.0.extend(SECTIONS.map(|section| (section, None))),
             [_, name, rest @ ..] => {
                 let section = SECTIONS.into_iter().find(|section| section == name);
-                self.0.extend(section.map(|section| (section, rest.first().filter(|_| !section.starts_with("name")).cloned())));
+                self.0.extend(section.map(|section| {
+                    (section, rest.first().filter(|_| !section.starts_with("name")).cloned())
+                }));
             }
         }
     }
 
     pub(super) fn key_set(&self, keys: &[Key<'_>], salt: &str) -> ApiKeySet {
-        let needed = self.0.iter().filter(|(section, entry)| entry.is_none() || !self.0.contains(&(section, None)));
+        let needed =
+            self.0.iter().filter(|(section, entry)| entry.is_none() || !self.0.contains(&(section, None)));
         let fields = needed.map(|(section, entry)| {
             let path = ["metadata", section].into_iter().chain(entry.as_deref()).map(str::to_owned).collect();
             (path, keys.iter().map(|(object, _)| field(object, section, entry.as_deref())).collect())
         });
-        ApiKeySet { digests: keys.iter().map(|(_, sha256)| api_key_digest(salt, sha256)).collect(), fields: fields.collect() }
+        ApiKeySet {
+            digests: keys.iter().map(|(_, sha256)| api_key_digest(salt, sha256)).collect(),
+            fields: fields.collect(),
+        }
     }
 }
 

@@ -77,7 +77,9 @@ fn find(snapshot: &Snapshot, target: &Target) -> Result<(), Problem> {
     let field = Field::of("spec.targetRef");
     let Some(object) = snapshot.get(&target.object) else {
         let problem = field.key("name").warning(format!("{} was not found", target.object));
-        return Err(problem.hint("a policy protects nothing until its target exists, in the policy's own namespace"));
+        return Err(
+            problem.hint("a policy protects nothing until its target exists, in the policy's own namespace")
+        );
     };
     let Some(section) = &target.section else { return Ok(()) };
     let sections: Vec<String> = match &object.body {
@@ -94,9 +96,16 @@ fn find(snapshot: &Snapshot, target: &Target) -> Result<(), Problem> {
 }
 
 /// v1beta2 allows one policy of a kind on a target.
-fn conflict<'s>(newcomer: Attached<'s>, mut earlier: impl Iterator<Item = Attached<'s>>) -> Option<Rejection> {
-    let is_exclusive = |it: &Attached<'_>| it.policy.dialect == Dialect::KuadrantV1Beta2 && !it.policy.dry_run;
-    let holder = earlier.find(|it| is_exclusive(&newcomer) && is_exclusive(it) && it.object.key.kind == newcomer.object.key.kind)?;
-    let problem = Field::of("spec.targetRef").invalid(format!("the target already has {}", holder.object.key));
+fn conflict<'s>(
+    newcomer: Attached<'s>,
+    mut earlier: impl Iterator<Item = Attached<'s>>,
+) -> Option<Rejection> {
+    let is_exclusive =
+        |it: &Attached<'_>| it.policy.dialect == Dialect::KuadrantV1Beta2 && !it.policy.dry_run;
+    let holder = earlier.find(|it| {
+        is_exclusive(&newcomer) && is_exclusive(it) && it.object.key.kind == newcomer.object.key.kind
+    })?;
+    let problem =
+        Field::of("spec.targetRef").invalid(format!("the target already has {}", holder.object.key));
     Some(Rejection::Conflicted(problem.hint("v1beta2 allows one policy of a kind on a target")))
 }

@@ -26,17 +26,27 @@ impl<'s> Findings<'s> {
     }
 
     pub(super) fn check_signing_keys(&mut self, snapshot: &'s Snapshot) {
-        for (object, rule) in snapshot.policies().flat_map(|(object, policy)| policy.rules.iter().map(move |rule| (object, rule))) {
-            let Content::Authentication(_, Some(Keys::Fetched { origin, .. })) = &rule.content else { continue };
+        for (object, rule) in snapshot
+            .policies()
+            .flat_map(|(object, policy)| policy.rules.iter().map(move |rule| (object, rule)))
+        {
+            let Content::Authentication(_, Some(Keys::Fetched { origin, .. })) = &rule.content else {
+                continue;
+            };
             let Some(state) = snapshot.signing_keys.get(origin) else { continue };
             let field = rule.field.key("jwt");
             state.set.skipped.iter().for_each(|reason| self.add(object, field.warning(reason)));
             if let Some(failure) = &state.failure {
                 let consequence = match state.set.keys.is_empty() {
                     true => "tokens get 503 until they can".to_owned(),
-                    false => format!("the last good keys serve for up to {} hours", STALE_KEYS_LAST_SECONDS / 3600),
+                    false => {
+                        format!("the last good keys serve for up to {} hours", STALE_KEYS_LAST_SECONDS / 3600)
+                    }
                 };
-                self.add(object, field.warning(format!("the signing keys cannot be fetched: {failure}; {consequence}")));
+                self.add(
+                    object,
+                    field.warning(format!("the signing keys cannot be fetched: {failure}; {consequence}")),
+                );
             }
         }
     }

@@ -1,8 +1,8 @@
 //! Works out which rules of the policies on a path are in force. It is the same for every kind.
 
 use super::attach::Attached;
-use crate::api::policy::Rule;
 use crate::api::Object;
+use crate::api::policy::Rule;
 
 /// The policies on one path, least specific first, and what became of each.
 #[derive(Default)]
@@ -35,13 +35,20 @@ fn are_rivals(one: &Rule, other: &Rule) -> bool {
 /// Walks from the most specific policy to the least, and lets each decide how it meets those below it.
 /// Only policies of the same kind and mode meet, so a dry run never displaces what is enforced.
 pub(super) fn resolve<'s>(policies: impl Iterator<Item = Attached<'s>>) -> Resolution<'s> {
-    let mut policies: Vec<_> = policies.map(|attached| Merged { attached, kept: attached.policy.rules.iter().collect(), lost: Vec::new() }).collect();
+    let mut policies: Vec<_> = policies
+        .map(|attached| Merged { attached, kept: attached.policy.rules.iter().collect(), lost: Vec::new() })
+        .collect();
     for at in (0..policies.len()).rev() {
         let Some((upper, below)) = policies[at..].split_first_mut() else { continue };
         let Attached { object, policy } = upper.attached;
-        let meets = |it: &&mut Merged<'_>| it.attached.object.key.kind.name == object.key.kind.name && it.attached.policy.dry_run == policy.dry_run;
+        let meets = |it: &&mut Merged<'_>| {
+            it.attached.object.key.kind.name == object.key.kind.name
+                && it.attached.policy.dry_run == policy.dry_run
+        };
         let below: Vec<_> = below.iter_mut().filter(meets).collect();
-        let holder = |test: &dyn Fn(&Rule) -> bool| below.iter().rfind(|it| it.kept.iter().any(|rule| test(rule))).map(|it| it.attached.object);
+        let holder = |test: &dyn Fn(&Rule) -> bool| {
+            below.iter().rfind(|it| it.kept.iter().any(|rule| test(rule))).map(|it| it.attached.object)
+        };
 
         match (policy.overrides, policy.merges) {
             (false, false) => {
@@ -50,10 +57,17 @@ pub(super) fn resolve<'s>(policies: impl Iterator<Item = Attached<'s>>) -> Resol
             }
             (false, true) => upper.concede(|ours| holder(&|theirs| are_rivals(ours, theirs))),
             // An override whose limits are all broken has nothing to put in the others' place.
-            (true, false) => below.into_iter().for_each(|lower| lower.concede(|_| upper.is_in_force().then_some(object))),
+            (true, false) => {
+                below.into_iter().for_each(|lower| lower.concede(|_| upper.is_in_force().then_some(object)))
+            }
             (true, true) => {
                 let is_conditional = !policy.gate.when.is_empty();
-                let beats = |theirs: &Rule| upper.kept.iter().any(|ours| are_rivals(ours, theirs) || ours.shuts_out(theirs, is_conditional));
+                let beats = |theirs: &Rule| {
+                    upper
+                        .kept
+                        .iter()
+                        .any(|ours| are_rivals(ours, theirs) || ours.shuts_out(theirs, is_conditional))
+                };
                 below.into_iter().for_each(|lower| lower.concede(|theirs| beats(theirs).then_some(object)));
             }
         }

@@ -13,7 +13,8 @@ pub(super) fn fill_tables<'s>(topology: &mut Topology<'s>, findings: &mut Findin
     let mut groups = groups(topology);
     for table in 0..topology.tables.len() {
         // Groups that land on one host follow each other and are not sorted again.
-        let mut of_table: Vec<_> = topology.tables[table].listeners.iter().flat_map(|at| std::mem::take(&mut groups[*at])).collect();
+        let mut of_table: Vec<_> =
+            topology.tables[table].listeners.iter().flat_map(|at| std::mem::take(&mut groups[*at])).collect();
         of_table.sort_by_key(|group| {
             let oldest = topology.paths[group.entries[0].path].object;
             (oldest.key.namespace != topology.gateway.key.namespace, oldest.seniority())
@@ -59,11 +60,13 @@ struct Group<'s> {
 
 /// By listener.
 fn groups<'s>(topology: &Topology<'s>) -> Vec<Vec<Group<'s>>> {
-    let mut groups: Vec<BTreeMap<&str, Group<'s>>> = topology.listeners.iter().map(|_| BTreeMap::new()).collect();
+    let mut groups: Vec<BTreeMap<&str, Group<'s>>> =
+        topology.listeners.iter().map(|_| BTreeMap::new()).collect();
     for (at, path) in topology.paths.iter().enumerate() {
         for name in &path.route.hostnames {
             let Some(host) = served_host(topology, path.listener, name) else { continue };
-            let group = groups[path.listener].entry(name).or_insert_with(|| Group { host, entries: Vec::new() });
+            let group =
+                groups[path.listener].entry(name).or_insert_with(|| Group { host, entries: Vec::new() });
             group.entries.extend((0..path.rule().matches.len()).map(|position| Entry { path: at, position }));
         }
     }
@@ -74,10 +77,17 @@ fn groups<'s>(topology: &Topology<'s>) -> Vec<Vec<Group<'s>>> {
 fn served_host<'s>(topology: &Topology<'s>, listener: usize, route_host: &'s str) -> Option<&'s str> {
     let own = topology.listeners[listener].spec;
     let is_taken = || {
-        let siblings = topology.listeners.iter().map(|it| it.spec).filter(|it| it.port == own.port && it.hostname != own.hostname);
-        siblings.into_iter().any(|it| it.hostname.len() >= own.hostname.len() && hostname::covers(&it.hostname, route_host))
+        let siblings = topology
+            .listeners
+            .iter()
+            .map(|it| it.spec)
+            .filter(|it| it.port == own.port && it.hostname != own.hostname);
+        siblings
+            .into_iter()
+            .any(|it| it.hostname.len() >= own.hostname.len() && hostname::covers(&it.hostname, route_host))
     };
-    hostname::intersection(&own.hostname, route_host).filter(|_| !(own.hostname.starts_with('*') && is_taken()))
+    hostname::intersection(&own.hostname, route_host)
+        .filter(|_| !(own.hostname.starts_with('*') && is_taken()))
 }
 
 /// Greater goes first.
@@ -101,12 +111,29 @@ fn is_catch_all(stated: &Match) -> bool {
 }
 
 /// A policy on such a rule protects nothing, which its author would not guess.
-fn warn_of_dropped<'s>(topology: &Topology<'s>, host: &str, entries: &[(Tier, Entry)], findings: &mut Findings<'s>) {
+fn warn_of_dropped<'s>(
+    topology: &Topology<'s>,
+    host: &str,
+    entries: &[(Tier, Entry)],
+    findings: &mut Findings<'s>,
+) {
     let Some((_, catch_all)) = entries.iter().find(|(tier, _)| *tier == Tier::CatchAll) else { return };
-    let dropped = entries.iter().filter(|(tier, entry)| *tier == Tier::Dropped && !is_catch_all(topology.matched(*entry)));
+    let dropped = entries
+        .iter()
+        .filter(|(tier, entry)| *tier == Tier::Dropped && !is_catch_all(topology.matched(*entry)));
     for (_, entry) in dropped {
         let (path, winner) = (topology.paths[entry.path], topology.paths[catch_all.path]);
-        let message = format!("on {host} this match is never used: Istio tries the `/` prefix of {} first", winner.object.key);
-        findings.add(path.object, path.field().key("matches").index(entry.position).warning(message).hint("use a prefix or an exact path"));
+        let message = format!(
+            "on {host} this match is never used: Istio tries the `/` prefix of {} first",
+            winner.object.key
+        );
+        findings.add(
+            path.object,
+            path.field()
+                .key("matches")
+                .index(entry.position)
+                .warning(message)
+                .hint("use a prefix or an exact path"),
+        );
     }
 }

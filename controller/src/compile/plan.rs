@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use postern_shared::config::{
-    self, AuthLayer, Checks, Config, Gate, Index, IsolationCheck, LimitLayer, Method, Plan, SigningKeySet, Sourced,
+    self, AuthLayer, Checks, Config, Gate, Index, IsolationCheck, LimitLayer, Method, Plan, SigningKeySet,
+    Sourced,
 };
 use postern_shared::expr::{Attribute, Condition, Read};
 use postern_shared::suggest;
@@ -47,7 +48,8 @@ impl<'c, 's> Planner<'c, 's> {
     /// `None` if nothing is to be checked.
     pub(super) fn plan(&mut self, resolution: &Resolution<'s>, findings: &mut Findings<'s>) -> Option<Index> {
         let [enforce, dry_run] = [false, true].map(|dry_run| {
-            let policies: Vec<_> = resolution.policies.iter().filter(|it| it.attached.policy.dry_run == dry_run).collect();
+            let policies: Vec<_> =
+                resolution.policies.iter().filter(|it| it.attached.policy.dry_run == dry_run).collect();
             self.checks(&policies, findings)
         });
         self.project_identities(resolution);
@@ -57,16 +59,28 @@ impl<'c, 's> Planner<'c, 's> {
 
     fn checks(&mut self, policies: &[&Merged<'s>], findings: &mut Findings<'s>) -> Checks {
         let rules = || policies.iter().flat_map(|merged| &merged.kept);
-        let patterns = rules().filter_map(|rule| if let Content::Pattern(all) = &rule.content { Some((rule.name.as_str(), all)) } else { None });
+        let patterns = rules().filter_map(|rule| {
+            if let Content::Pattern(all) = &rule.content { Some((rule.name.as_str(), all)) } else { None }
+        });
         let patterns = Patterns(patterns.collect());
         let broken = policies.iter().find(|merged| {
-            let undefined = merged.attached.policy.inherited_patterns.iter().find(|(name, _)| !patterns.0.contains_key(name.as_str()));
+            let undefined = merged
+                .attached
+                .policy
+                .inherited_patterns
+                .iter()
+                .find(|(name, _)| !patterns.0.contains_key(name.as_str()));
             let undefined = undefined.filter(|_| merged.is_in_force());
-            undefined.inspect(|(name, field)| findings.add(merged.attached.object, undefined_pattern(name, field)));
+            undefined.inspect(|(name, field)| {
+                findings.add(merged.attached.object, undefined_pattern(name, field))
+            });
             undefined.is_some() || merged.kept.iter().any(|rule| rule.content == Content::Broken)
         });
         if let Some(broken) = broken {
-            return Checks { closed_by: Some(self.policies.add(broken.attached.object.key.path())), ..Checks::default() };
+            return Checks {
+                closed_by: Some(self.policies.add(broken.attached.object.key.path())),
+                ..Checks::default()
+            };
         }
 
         let limits_come_first = kuadrant_limits_come_first(rules().copied());
@@ -92,7 +106,10 @@ impl<'c, 's> Planner<'c, 's> {
     fn auth_layer(&mut self, merged: &Merged<'s>, patterns: &Patterns<'_>) -> Option<AuthLayer> {
         let policy = merged.attached.policy;
         let mut layer = AuthLayer::default();
-        let export = |export: &config::Export| config::Export { when: patterns.expand(&export.when), ..export.clone() };
+        let export = |export: &config::Export| config::Export {
+            when: patterns.expand(&export.when),
+            ..export.clone()
+        };
         for rule in &merged.kept {
             match &rule.content {
                 Content::Authentication(stated, keys) => layer.authentication.push(config::Authentication {
@@ -124,7 +141,8 @@ impl<'c, 's> Planner<'c, 's> {
         match (&mut method, keys) {
             (Method::ApiKey(index), Some(Keys::Secrets(query))) => *index = self.queries.add(query),
             (Method::Jwt { keys: index, .. }, Some(Keys::Inline(keys))) => {
-                *index = self.signing_keys.add(SigningKeySet { keys: keys.clone(), ..SigningKeySet::default() });
+                *index =
+                    self.signing_keys.add(SigningKeySet { keys: keys.clone(), ..SigningKeySet::default() });
             }
             (Method::Jwt { keys: index, issuer, .. }, Some(Keys::Fetched { origin, .. })) => {
                 let state = self.context.snapshot.signing_keys.get(origin).cloned().unwrap_or_default();
@@ -133,7 +151,12 @@ impl<'c, 's> Planner<'c, 's> {
                     issuer.clone_from(&state.set.issuer);
                 }
                 let origin = Some(origin.digest());
-                *index = self.signing_keys.add(SigningKeySet { origin, issuer: state.set.issuer, keys: state.set.keys, stale_since: state.stale_since });
+                *index = self.signing_keys.add(SigningKeySet {
+                    origin,
+                    issuer: state.set.issuer,
+                    keys: state.set.keys,
+                    stale_since: state.stale_since,
+                });
             }
             _ => {}
         }
@@ -146,14 +169,21 @@ impl<'c, 's> Planner<'c, 's> {
         for rule in in_force().flat_map(|merged| &merged.kept) {
             if let Content::Authentication(_, Some(Keys::Secrets(query))) = &rule.content {
                 let projection = self.projections.entry(self.queries.add(query)).or_default();
-                in_force().flat_map(|merged| &merged.attached.policy.reads).for_each(|read| projection.add(read));
+                in_force()
+                    .flat_map(|merged| &merged.attached.policy.reads)
+                    .for_each(|read| projection.add(read));
             }
         }
     }
 
     pub(super) fn finish(mut self, config: &mut Config) {
         let queries = self.queries.into_table().into_iter().zip(0..);
-        let mut key_set = |(query, at)| self.projections.remove(&at).unwrap_or_default().key_set(self.context.secrets.selected(query), &config.salt);
+        let mut key_set = |(query, at)| {
+            self.projections
+                .remove(&at)
+                .unwrap_or_default()
+                .key_set(self.context.secrets.selected(query), &config.salt)
+        };
         config.api_keys = queries.map(&mut key_set).collect();
         config.plans = self.plans.into_table();
         config.policies = self.policies.into_table();
@@ -168,7 +198,9 @@ impl<'c, 's> Planner<'c, 's> {
 }
 
 pub(super) fn undefined_pattern(name: &str, field: &Field) -> Problem {
-    field.invalid(format!("unknown pattern `{name}`")).hint("define it under `patterns`, here or in a policy that merges with this one")
+    field
+        .invalid(format!("unknown pattern `{name}`"))
+        .hint("define it under `patterns`, here or in a policy that merges with this one")
 }
 
 struct Patterns<'s>(HashMap<&'s str, &'s Vec<Condition>>);
@@ -176,7 +208,10 @@ struct Patterns<'s>(HashMap<&'s str, &'s Vec<Condition>>);
 impl Patterns<'_> {
     fn expand(&self, conditions: &[Condition]) -> Vec<Condition> {
         let expand = |condition: &Condition| match condition {
-            Condition::Named(name) => self.0.get(name.as_str()).map_or_else(|| condition.clone(), |all| Condition::All((*all).clone())),
+            Condition::Named(name) => self
+                .0
+                .get(name.as_str())
+                .map_or_else(|| condition.clone(), |all| Condition::All((*all).clone())),
             Condition::All(members) => Condition::All(self.expand(members)),
             Condition::Any(members) => Condition::Any(self.expand(members)),
             plain => plain.clone(),
@@ -188,48 +223,74 @@ impl Patterns<'_> {
 /// Kuadrant runs limits before auth unless one of them reads `auth`. A header that auth sets counts as
 /// that too, since before auth it would be the client's own copy.
 fn kuadrant_limits_come_first<'s>(rules: impl Iterator<Item = &'s Rule> + Clone) -> bool {
-    let is_injected = |name: &str| rules.clone().any(|rule| matches!(&rule.content, Content::Header(export) if export.key == name));
+    let is_injected = |name: &str| {
+        rules.clone().any(|rule| matches!(&rule.content, Content::Header(export) if export.key == name))
+    };
     let needs_auth = |read: &Read| match &read.attribute {
         Attribute::Header(name) => is_injected(name),
         attribute => matches!(attribute, Attribute::Auth(_)),
     };
-    !rules.clone().any(|rule| matches!(&rule.content, Content::Limit(_, timing) if timing.reads.iter().any(needs_auth)))
+    !rules
+        .clone()
+        .any(|rule| matches!(&rule.content, Content::Limit(_, timing) if timing.reads.iter().any(needs_auth)))
 }
 
 fn limit_layer(merged: &Merged<'_>, limits_come_first: bool) -> Option<LimitLayer> {
     let limits = merged.kept.iter().filter_map(|rule| match &rule.content {
-        Content::Limit(limit, timing) if !limit.rates.is_empty() => {
-            Some(config::Limit { before_auth: limit.before_auth || (timing.as_kuadrant && limits_come_first), ..limit.clone() })
-        }
+        Content::Limit(limit, timing) if !limit.rates.is_empty() => Some(config::Limit {
+            before_auth: limit.before_auth || (timing.as_kuadrant && limits_come_first),
+            ..limit.clone()
+        }),
         _ => None,
     });
     let (limits, policy): (Vec<_>, _) = (limits.collect(), merged.attached.policy);
-    (!limits.is_empty()).then(|| LimitLayer { gate: policy.gate.clone(), overrides: policy.overrides, limits })
+    (!limits.is_empty()).then(|| LimitLayer {
+        gate: policy.gate.clone(),
+        overrides: policy.overrides,
+        limits,
+    })
 }
 
 /// The policy that identifies callers decides when the check applies; the other's `when` limits only its `allow`.
-fn isolation_check<'s>(policies: &[&Merged<'s>], findings: &mut Findings<'s>) -> Option<(Attached<'s>, IsolationCheck)> {
-    let contents = || policies.iter().flat_map(|merged| merged.kept.iter().map(|rule| (merged.attached, &rule.content)));
-    let identify = contents().find_map(|(by, content)| if let Content::Identify(sources) = content { Some((by, sources)) } else { None });
-    let allow = contents().find_map(|(by, content)| if let Content::Allow(allow) = content { Some((by, allow)) } else { None });
+fn isolation_check<'s>(
+    policies: &[&Merged<'s>],
+    findings: &mut Findings<'s>,
+) -> Option<(Attached<'s>, IsolationCheck)> {
+    let contents =
+        || policies.iter().flat_map(|merged| merged.kept.iter().map(|rule| (merged.attached, &rule.content)));
+    let identify = contents().find_map(|(by, content)| {
+        if let Content::Identify(sources) = content { Some((by, sources)) } else { None }
+    });
+    let allow = contents()
+        .find_map(|(by, content)| if let Content::Allow(allow) = content { Some((by, allow)) } else { None });
     let owner = identify.map(|(by, _)| by).or(allow.map(|(by, _)| by))?;
     let check = IsolationCheck {
         gate: owner.policy.gate.clone(),
         identify: identify.map(|(_, sources)| sources.clone()).unwrap_or_default(),
-        allow: allow.map_or_else(config::Allow::default, |(by, allow)| {
-            config::Allow { when: if by.object.key == owner.object.key { Vec::new() } else { by.policy.gate.when.clone() }, ..allow.clone() }
+        allow: allow.map_or_else(config::Allow::default, |(by, allow)| config::Allow {
+            when: if by.object.key == owner.object.key { Vec::new() } else { by.policy.gate.when.clone() },
+            ..allow.clone()
         }),
     };
     if check.identify.is_empty() && check.allow.cidrs.is_empty() {
-        let problem = Field::of("spec").warning("no policy says how to identify callers here, so all are refused");
-        findings.add(owner.object, problem.hint("add `identify`, or inherit it from a policy with `strategy: merge`"));
+        let problem =
+            Field::of("spec").warning("no policy says how to identify callers here, so all are refused");
+        findings.add(
+            owner.object,
+            problem.hint("add `identify`, or inherit it from a policy with `strategy: merge`"),
+        );
     }
     Some((owner, check))
 }
 
 /// A limit that reads what nothing on the path exports puts everyone in one bucket.
 fn check_exported_names<'s>(resolution: &Resolution<'s>, findings: &mut Findings<'s>) {
-    let rules = || resolution.policies.iter().flat_map(|merged| merged.kept.iter().map(|rule| (merged.attached.object, *rule)));
+    let rules = || {
+        resolution
+            .policies
+            .iter()
+            .flat_map(|merged| merged.kept.iter().map(|rule| (merged.attached.object, *rule)))
+    };
     let exported = rules().filter_map(|(_, rule)| match &rule.content {
         Content::Filter(export) => Some(export.key.as_str()),
         Content::Authentication(..) | Content::Authorization(_) | Content::Broken => Some("identity"),
@@ -241,8 +302,11 @@ fn check_exported_names<'s>(resolution: &Resolution<'s>, findings: &mut Findings
         for read in &timing.reads {
             let Attribute::Auth(name) = &read.attribute else { continue };
             if !exported.contains(&&**name) {
-                let message = format!("on some routes no AuthPolicy provides `auth.{name}`, so there the limit treats all callers as one");
-                let hint = suggest::closest(name, exported.iter().copied()).map(|close| format!("did you mean `auth.{close}`?"));
+                let message = format!(
+                    "on some routes no AuthPolicy provides `auth.{name}`, so there the limit treats all callers as one"
+                );
+                let hint = suggest::closest(name, exported.iter().copied())
+                    .map(|close| format!("did you mean `auth.{close}`?"));
                 findings.add(object, Problem { hint, ..rule.field.warning(message) });
             }
         }

@@ -32,13 +32,21 @@ impl Condition {
     pub(crate) const ENFORCED: &str = "Enforced";
     pub(crate) const WARNING: &str = "Warning";
 
-    pub(crate) fn new(name: &'static str, holds: bool, reason: &'static str, message: impl AsRef<str>) -> Self {
+    pub(crate) fn new(
+        name: &'static str,
+        holds: bool,
+        reason: &'static str,
+        message: impl AsRef<str>,
+    ) -> Self {
         Self { name, holds, reason, message: message.as_ref().chars().take(MAX_MESSAGE_CHARS).collect() }
     }
 
     pub(crate) fn json(&self, generation: Option<i64>) -> Json {
         let status = if self.holds { "True" } else { "False" };
-        with_generation(json!({"type": self.name, "status": status, "reason": self.reason, "message": self.message}), generation)
+        with_generation(
+            json!({"type": self.name, "status": status, "reason": self.reason, "message": self.message}),
+            generation,
+        )
     }
 }
 
@@ -59,7 +67,9 @@ impl Status<'_> {
     /// Without transition times, which only the writer knows.
     pub(crate) fn json(&self) -> Json {
         let generation = self.object.meta.generation;
-        let conditions = |conditions: &[Condition]| conditions.iter().map(|condition| condition.json(generation)).collect::<Vec<_>>();
+        let conditions = |conditions: &[Condition]| {
+            conditions.iter().map(|condition| condition.json(generation)).collect::<Vec<_>>()
+        };
         let mut json = with_generation(json!({"conditions": conditions(&self.conditions)}), generation);
         if !self.ancestors.is_empty() {
             let ancestors = self.ancestors.iter().take(MAX_ANCESTORS).map(|(gateway, of_gateway)| {
@@ -91,9 +101,17 @@ impl Coverage {
         let (holds, reason, message) = match (self.reached, self.in_force) {
             (false, _) => (false, "Unknown", format!("{kind} is not in the path to any existing route")),
             (_, false) => (false, "Overridden", format!("{kind} is overridden: {}", losses())),
-            _ if policy.dry_run => (false, "DryRun", format!("{kind} is a dry run: what it would refuse is only counted and logged")),
-            _ if self.losses.is_empty() => (true, "Enforced", format!("{kind} has been successfully enforced")),
-            _ => (true, "Enforced", format!("{kind} has been partially enforced; it is replaced {}", losses())),
+            _ if policy.dry_run => (
+                false,
+                "DryRun",
+                format!("{kind} is a dry run: what it would refuse is only counted and logged"),
+            ),
+            _ if self.losses.is_empty() => {
+                (true, "Enforced", format!("{kind} has been successfully enforced"))
+            }
+            _ => {
+                (true, "Enforced", format!("{kind} has been partially enforced; it is replaced {}", losses()))
+            }
         };
         Condition::new(Condition::ENFORCED, holds, reason, message)
     }
@@ -107,21 +125,33 @@ fn coverages<'s>(gateways: &BTreeMap<&'s ObjectKey, CompiledGateway<'s>>) -> Cov
     for (gateway, compiled) in gateways {
         let mut tally = |resolution: &Resolution<'s>, carries_traffic: bool, place: &dyn Fn() -> String| {
             for merged in &resolution.policies {
-                let coverage = coverages.entry(&merged.attached.object.key).or_default().entry(gateway).or_default();
+                let coverage =
+                    coverages.entry(&merged.attached.object.key).or_default().entry(gateway).or_default();
                 if carries_traffic {
                     coverage.reached = true;
                     coverage.in_force |= merged.is_in_force();
-                    let winners: BTreeSet<_> = merged.lost.iter().filter(|(rule, _)| rule.acts()).map(|(_, winner)| &winner.key).collect();
-                    coverage.losses.extend(winners.iter().map(|winner| format!("on {} by {}", place(), winner.path())));
+                    let winners: BTreeSet<_> = merged
+                        .lost
+                        .iter()
+                        .filter(|(rule, _)| rule.acts())
+                        .map(|(_, winner)| &winner.key)
+                        .collect();
+                    coverage
+                        .losses
+                        .extend(winners.iter().map(|winner| format!("on {} by {}", place(), winner.path())));
                 }
             }
         };
         let topology = &compiled.topology;
         for (listener, resolution) in topology.listeners.iter().zip(&compiled.listeners) {
-            tally(resolution, topology.spec.unknown_routes == UnknownRoutes::Inherit, &|| format!("listener {}", listener.spec.name));
+            tally(resolution, topology.spec.unknown_routes == UnknownRoutes::Inherit, &|| {
+                format!("listener {}", listener.spec.name)
+            });
         }
         for (path, (_, resolution)) in topology.paths.iter().zip(&compiled.paths) {
-            tally(resolution, true, &|| format!("{} ({})", path.object.key, path.route.section_name(path.index)));
+            tally(resolution, true, &|| {
+                format!("{} ({})", path.object.key, path.route.section_name(path.index))
+            });
         }
     }
     coverages
@@ -137,14 +167,27 @@ pub(super) fn of_all<'s>(
     for (object, policy) in context.snapshot.policies().filter(|(object, _)| !object.meta.deleting) {
         let by_gateway = coverages.remove(&object.key).unwrap_or_default();
         if by_gateway.is_empty() {
-            policy.inherited_patterns.iter().for_each(|(name, field)| findings.add(object, undefined_pattern(name, field)));
+            policy
+                .inherited_patterns
+                .iter()
+                .for_each(|(name, field)| findings.add(object, undefined_pattern(name, field)));
         }
         statuses.insert(&object.key, of_policy(context, object, policy, by_gateway, findings));
     }
     for object in context.snapshot.of_kind(&kinds::TENANT) {
         let problems: Vec<_> = object.problems.iter().chain(findings.of(&object.key)).collect();
-        let conditions = [Some(accepted(object, &problems, "its namespaces stand alone")), warning(described(&problems, true))];
-        statuses.insert(&object.key, Status { object, conditions: conditions.into_iter().flatten().collect(), ancestors: BTreeMap::new() });
+        let conditions = [
+            Some(accepted(object, &problems, "its namespaces stand alone")),
+            warning(described(&problems, true)),
+        ];
+        statuses.insert(
+            &object.key,
+            Status {
+                object,
+                conditions: conditions.into_iter().flatten().collect(),
+                ancestors: BTreeMap::new(),
+            },
+        );
     }
     statuses
 }
@@ -158,36 +201,62 @@ fn of_policy<'s>(
 ) -> Status<'s> {
     let rejection = context.attachments.rejected.get(&object.key);
     let problems: Vec<_> = object.problems.iter().chain(findings.of(&object.key)).collect();
-    let consequence = match (by_gateway.is_empty() || policy.dry_run, object.key.kind.name == kinds::RATE_LIMIT_POLICY.name) {
+    let consequence = match (
+        by_gateway.is_empty() || policy.dry_run,
+        object.key.kind.name == kinds::RATE_LIMIT_POLICY.name,
+    ) {
         (true, _) => "it has no effect",
         (false, true) if policy.rules.is_empty() => "its limits do not apply",
         (false, true) => "its other limits still apply",
         (false, false) => "the routes where it is in force answer 503",
     };
     let accepted = match rejection {
-        Some(Rejection::Conflicted(problem)) => Condition::new(Condition::ACCEPTED, false, "Conflicted", &problem.message),
+        Some(Rejection::Conflicted(problem)) => {
+            Condition::new(Condition::ACCEPTED, false, "Conflicted", &problem.message)
+        }
         Some(Rejection::TargetNotFound(problem)) if !object.has_errors() => {
             Condition::new(Condition::ACCEPTED, false, "TargetNotFound", &problem.message)
         }
         _ => accepted(object, &problems, consequence),
     };
 
-    let conditions = |coverage: &Coverage| [accepted.clone()].into_iter().chain(accepted.holds.then(|| coverage.condition(object, policy)));
-    let ancestors = by_gateway.iter().map(|(gateway, coverage)| (*gateway, conditions(coverage).collect())).collect();
+    let conditions = |coverage: &Coverage| {
+        [accepted.clone()].into_iter().chain(accepted.holds.then(|| coverage.condition(object, policy)))
+    };
+    let ancestors =
+        by_gateway.iter().map(|(gateway, coverage)| (*gateway, conditions(coverage).collect())).collect();
     let overall = by_gateway.into_values().fold(Coverage::default(), |mut overall, mut coverage| {
         overall.losses.append(&mut coverage.losses);
-        Coverage { reached: overall.reached || coverage.reached, in_force: overall.in_force || coverage.in_force, ..overall }
+        Coverage {
+            reached: overall.reached || coverage.reached,
+            in_force: overall.in_force || coverage.in_force,
+            ..overall
+        }
     });
 
     // What is wrong with the target matters to the policy's author, and has no other status to stand in.
-    let target = policy.target.as_ref().and_then(|target| context.snapshot.get(&target.object)).filter(|it| !matches!(it.body, Body::Policy(_)));
-    let of_target = target.into_iter().flat_map(|it| it.problems.iter().chain(findings.of(&it.key)).map(|problem| format!("{}, {problem}", it.key)));
+    let target = policy
+        .target
+        .as_ref()
+        .and_then(|target| context.snapshot.get(&target.object))
+        .filter(|it| !matches!(it.body, Body::Policy(_)));
+    let of_target = target.into_iter().flat_map(|it| {
+        it.problems.iter().chain(findings.of(&it.key)).map(|problem| format!("{}, {problem}", it.key))
+    });
     let warnings = described(&problems, true).into_iter().chain(of_target).filter(|_| rejection.is_none());
-    Status { object, conditions: conditions(&overall).chain(warning(warnings.collect())).collect(), ancestors }
+    Status {
+        object,
+        conditions: conditions(&overall).chain(warning(warnings.collect())).collect(),
+        ancestors,
+    }
 }
 
 fn described(problems: &[&Problem], warnings: bool) -> Vec<String> {
-    problems.iter().filter(|problem| (problem.severity == Severity::Warning) == warnings).map(ToString::to_string).collect()
+    problems
+        .iter()
+        .filter(|problem| (problem.severity == Severity::Warning) == warnings)
+        .map(ToString::to_string)
+        .collect()
 }
 
 fn accepted(object: &Object, problems: &[&Problem], consequence: &str) -> Condition {
@@ -195,9 +264,15 @@ fn accepted(object: &Object, problems: &[&Problem], consequence: &str) -> Condit
     if errors.is_empty() {
         return Condition::new(Condition::ACCEPTED, true, "Accepted", format!("{kind} has been accepted"));
     }
-    Condition::new(Condition::ACCEPTED, false, "Invalid", format!("{kind} is invalid, so {consequence}: {}", errors.join("; ")))
+    Condition::new(
+        Condition::ACCEPTED,
+        false,
+        "Invalid",
+        format!("{kind} is invalid, so {consequence}: {}", errors.join("; ")),
+    )
 }
 
 pub(crate) fn warning(warnings: Vec<String>) -> Option<Condition> {
-    (!warnings.is_empty()).then(|| Condition::new(Condition::WARNING, true, "NeedsAttention", warnings.join("; ")))
+    (!warnings.is_empty())
+        .then(|| Condition::new(Condition::WARNING, true, "NeedsAttention", warnings.join("; ")))
 }

@@ -71,15 +71,24 @@ pub(crate) struct Entry {
 pub(super) type Claim<'s> = (&'s Object, &'s Route, usize);
 
 /// Routes by the Gateway or ListenerSet that they name, oldest first.
-pub(super) fn routes_by_parent<'s>(snapshot: &'s Snapshot, findings: &mut Findings<'s>) -> HashMap<ObjectKey, Vec<Claim<'s>>> {
-    let mut routes: Vec<_> = snapshot.all().filter_map(|it| if let Body::Route(route) = &it.body { Some((it, route)) } else { None }).collect();
+pub(super) fn routes_by_parent<'s>(
+    snapshot: &'s Snapshot,
+    findings: &mut Findings<'s>,
+) -> HashMap<ObjectKey, Vec<Claim<'s>>> {
+    let mut routes: Vec<_> = snapshot
+        .all()
+        .filter_map(|it| if let Body::Route(route) = &it.body { Some((it, route)) } else { None })
+        .collect();
     routes.sort_by_key(|(object, _)| object.seniority());
     let mut by_parent: HashMap<_, Vec<_>> = HashMap::new();
     for (object, route) in routes {
         for (at, reference) in route.parents.iter().enumerate() {
             let Some(parent) = parent_key(reference, &object.key.namespace) else { continue };
             if snapshot.get(&parent).is_none() {
-                findings.add(object, Field::of("spec.parentRefs").index(at).warning(format!("{parent} was not found")));
+                findings.add(
+                    object,
+                    Field::of("spec.parentRefs").index(at).warning(format!("{parent} was not found")),
+                );
             }
             by_parent.entry(parent).or_default().push((object, route, at));
         }
@@ -90,24 +99,38 @@ pub(super) fn routes_by_parent<'s>(snapshot: &'s Snapshot, findings: &mut Findin
 /// `None` for a parent that is no gateway, such as a Service in a mesh.
 fn parent_key(reference: &Reference, namespace: &str) -> Option<ObjectKey> {
     let name = reference.kind.as_deref().unwrap_or(kinds::GATEWAY.name);
-    let is_it = |kind: &&Kind| kind.name == name && reference.group.as_deref().is_none_or(|group| group == kind.group);
+    let is_it = |kind: &&Kind| {
+        kind.name == name && reference.group.as_deref().is_none_or(|group| group == kind.group)
+    };
     let kind = [&kinds::GATEWAY, &kinds::LISTENER_SET, &kinds::X_LISTENER_SET].into_iter().find(is_it)?;
     Some(ObjectKey::new(kind, reference.namespace.as_deref().unwrap_or(namespace), &reference.name))
 }
 
 /// A namespace's labels, with the one that Kubernetes gives every namespace.
 pub(super) fn namespace_labels(snapshot: &Snapshot, name: &str) -> Labels {
-    let mut labels = snapshot.get(&ObjectKey::new(&kinds::NAMESPACE, "", name)).map(|it| it.meta.labels.clone()).unwrap_or_default();
+    let mut labels = snapshot
+        .get(&ObjectKey::new(&kinds::NAMESPACE, "", name))
+        .map(|it| it.meta.labels.clone())
+        .unwrap_or_default();
     labels.insert("kubernetes.io/metadata.name".to_owned(), name.to_owned());
     labels
 }
 
-fn admits(snapshot: &Snapshot, allowed: &Namespaces, default: FromNamespaces, owner: &Object, applicant: &Object) -> bool {
+fn admits(
+    snapshot: &Snapshot,
+    allowed: &Namespaces,
+    default: FromNamespaces,
+    owner: &Object,
+    applicant: &Object,
+) -> bool {
     match allowed.from.unwrap_or(default) {
         FromNamespaces::All => true,
         FromNamespaces::None => false,
         FromNamespaces::Same => owner.key.namespace == applicant.key.namespace,
-        FromNamespaces::Selector => allowed.selector.as_ref().is_some_and(|it| it.matches(&namespace_labels(snapshot, &applicant.key.namespace))),
+        FromNamespaces::Selector => allowed
+            .selector
+            .as_ref()
+            .is_some_and(|it| it.matches(&namespace_labels(snapshot, &applicant.key.namespace))),
     }
 }
 
@@ -120,7 +143,8 @@ impl<'s> Topology<'s> {
         findings: &mut Findings<'s>,
     ) -> Option<Self> {
         let Body::Gateway(spec) = &gateway.body else { return None };
-        let mut topology = Self { gateway, spec, listeners: Vec::new(), paths: Vec::new(), tables: Vec::new() };
+        let mut topology =
+            Self { gateway, spec, listeners: Vec::new(), paths: Vec::new(), tables: Vec::new() };
         let mut attached: Vec<Vec<(&Object, &Route)>> = Vec::new();
         for (owner, listeners) in topology.owners(snapshot, findings) {
             let first = topology.listeners.len();
@@ -128,7 +152,9 @@ impl<'s> Topology<'s> {
             attached.resize(topology.listeners.len(), Vec::new());
             for (object, route, at) in claims.remove(&owner.key).unwrap_or_default() {
                 match accepting(snapshot, &topology.listeners[first..], object, route, &route.parents[at]) {
-                    Ok(listeners) => listeners.into_iter().for_each(|listener| attached[first + listener].push((object, route))),
+                    Ok(listeners) => listeners
+                        .into_iter()
+                        .for_each(|listener| attached[first + listener].push((object, route))),
                     Err(reason) => {
                         let message = format!("the route is not served by {}: {reason}", owner.key);
                         findings.add(object, Field::of("spec.parentRefs").index(at).warning(message));
@@ -138,7 +164,9 @@ impl<'s> Topology<'s> {
         }
         for (listener, mut routes) in attached.into_iter().enumerate() {
             routes.dedup_by_key(|(object, _)| &object.key);
-            let paths = routes.into_iter().flat_map(|(object, route)| (0..route.rules.len()).map(move |index| Path { listener, object, route, index }));
+            let paths = routes.into_iter().flat_map(|(object, route)| {
+                (0..route.rules.len()).map(move |index| Path { listener, object, route, index })
+            });
             topology.paths.extend(paths);
         }
         topology.add_tables(snapshot, findings);
@@ -147,17 +175,28 @@ impl<'s> Topology<'s> {
     }
 
     /// The Gateway, then the ListenerSets that it admits, oldest first.
-    fn owners(&self, snapshot: &'s Snapshot, findings: &mut Findings<'s>) -> Vec<(&'s Object, &'s [Listener])> {
+    fn owners(
+        &self,
+        snapshot: &'s Snapshot,
+        findings: &mut Findings<'s>,
+    ) -> Vec<(&'s Object, &'s [Listener])> {
         let mut owners = Vec::new();
         for object in snapshot.of_kind(&kinds::LISTENER_SET).chain(snapshot.of_kind(&kinds::X_LISTENER_SET)) {
             let Body::ListenerSet(set) = &object.body else { continue };
             if parent_key(&set.parent_ref, &object.key.namespace).as_ref() != Some(&self.gateway.key) {
                 continue;
             }
-            if admits(snapshot, &self.spec.allowed_listeners.namespaces, FromNamespaces::None, self.gateway, object) {
+            if admits(
+                snapshot,
+                &self.spec.allowed_listeners.namespaces,
+                FromNamespaces::None,
+                self.gateway,
+                object,
+            ) {
                 owners.push((object, set.listeners.as_slice()));
             } else {
-                let problem = Field::of("spec.parentRef").warning(format!("{} does not admit this set", self.gateway.key));
+                let problem = Field::of("spec.parentRef")
+                    .warning(format!("{} does not admit this set", self.gateway.key));
                 findings.add(object, problem.hint("see its `spec.allowedListeners`"));
             }
         }
@@ -168,11 +207,17 @@ impl<'s> Topology<'s> {
 
     fn add_listeners(&mut self, owner: &'s Object, listeners: &'s [Listener], findings: &mut Findings<'s>) {
         for (at, spec) in listeners.iter().enumerate().filter(|(_, spec)| spec.carries_http()) {
-            let clashes = |it: &&Served<'_>| it.spec.port == spec.port && (it.spec.protocol != spec.protocol || it.spec.hostname == spec.hostname);
+            let clashes = |it: &&Served<'_>| {
+                it.spec.port == spec.port
+                    && (it.spec.protocol != spec.protocol || it.spec.hostname == spec.hostname)
+            };
             match self.listeners.iter().find(clashes) {
                 None => self.listeners.push(Served { owner, spec }),
                 Some(earlier) => {
-                    let message = format!("the listener is not served: it clashes with `{}` of {}", earlier.spec.name, earlier.owner.key);
+                    let message = format!(
+                        "the listener is not served: it clashes with `{}` of {}",
+                        earlier.spec.name, earlier.owner.key
+                    );
                     findings.add(owner, Field::of("spec.listeners").index(at).warning(message));
                 }
             }
@@ -184,8 +229,15 @@ impl<'s> Topology<'s> {
             match self.tables.iter_mut().find(|table| table.port == spec.port) {
                 Some(table) if !spec.is_tls() => table.listeners.push(at),
                 sibling => {
-                    let proxy_port = sibling.map(|table| table.proxy_port).unwrap_or_else(|| self.proxy_port(snapshot, spec.port, findings));
-                    self.tables.push(Table { port: spec.port, proxy_port, listeners: vec![at], hosts: BTreeMap::new() });
+                    let proxy_port = sibling
+                        .map(|table| table.proxy_port)
+                        .unwrap_or_else(|| self.proxy_port(snapshot, spec.port, findings));
+                    self.tables.push(Table {
+                        port: spec.port,
+                        proxy_port,
+                        listeners: vec![at],
+                        hosts: BTreeMap::new(),
+                    });
                 }
             }
         }
@@ -199,17 +251,29 @@ impl<'s> Topology<'s> {
             let (name, namespace) = (labels.next()?, labels.next().unwrap_or(namespace));
             snapshot.get(&ObjectKey::new(&kinds::SERVICE, namespace, name))
         });
-        let labelled = snapshot.in_namespace(&kinds::SERVICE, namespace).filter(|it| it.meta.labels.get(GATEWAY_NAME_LABEL) == Some(name));
-        let conventional = snapshot.get(&ObjectKey::new(&kinds::SERVICE, namespace, &format!("{name}-istio")));
+        let labelled = snapshot
+            .in_namespace(&kinds::SERVICE, namespace)
+            .filter(|it| it.meta.labels.get(GATEWAY_NAME_LABEL) == Some(name));
+        let conventional =
+            snapshot.get(&ObjectKey::new(&kinds::SERVICE, namespace, &format!("{name}-istio")));
         let target = addressed.chain(labelled).chain(conventional).find_map(|object| {
             let Body::Service(service) = &object.body else { return None };
-            let entry = service.ports.iter().find(|it| it.port == port && it.protocol.as_deref().is_none_or(|name| name == "TCP"))?;
+            let entry = service
+                .ports
+                .iter()
+                .find(|it| it.port == port && it.protocol.as_deref().is_none_or(|name| name == "TCP"))?;
             Some((object, entry.target_port.as_deref()?))
         });
         target.map_or(port, |(service, target)| {
             target.parse().unwrap_or_else(|_| {
-                let message = format!("{} sends port {port} to the named port `{target}`, which is taken to be {port}", service.key);
-                findings.add(self.gateway, Field::of("spec.listeners").warning(message).hint("give `targetPort` as a number"));
+                let message = format!(
+                    "{} sends port {port} to the named port `{target}`, which is taken to be {port}",
+                    service.key
+                );
+                findings.add(
+                    self.gateway,
+                    Field::of("spec.listeners").warning(message).hint("give `targetPort` as a number"),
+                );
                 port
             })
         })
@@ -226,14 +290,23 @@ impl<'s> Topology<'s> {
 }
 
 /// The positions of the listeners that take a route, or why none does.
-fn accepting(snapshot: &Snapshot, listeners: &[Served<'_>], object: &Object, route: &Route, parent: &Reference) -> Result<Vec<usize>, &'static str> {
+fn accepting(
+    snapshot: &Snapshot,
+    listeners: &[Served<'_>],
+    object: &Object,
+    route: &Route,
+    parent: &Reference,
+) -> Result<Vec<usize>, &'static str> {
     let mut left: Vec<usize> = (0..listeners.len()).collect();
     let mut keep = |test: &dyn Fn(&Served<'_>) -> bool, reason| {
         left.retain(|at| test(&listeners[*at]));
         if left.is_empty() { Err(reason) } else { Ok(()) }
     };
     keep(
-        &|it| parent.section_name.as_ref().is_none_or(|name| *name == it.spec.name) && parent.port.is_none_or(|port| port == it.spec.port),
+        &|it| {
+            parent.section_name.as_ref().is_none_or(|name| *name == it.spec.name)
+                && parent.port.is_none_or(|port| port == it.spec.port)
+        },
         "it has no HTTP or HTTPS listener with that name and port",
     )?;
     keep(

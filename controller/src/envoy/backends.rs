@@ -40,13 +40,15 @@ impl<'a> Clusters<'a> {
     /// The cluster's name, which is the one that Istio would use, or why the route may not use the backend.
     pub(super) fn add(&mut self, route: &Object, backend: &Backend) -> Result<String, String> {
         let namespace = backend.namespace(&route.key.namespace);
-        let port = backend.port.filter(|_| backend.is_service()).ok_or("a backend is not a Service with a port")?;
+        let port =
+            backend.port.filter(|_| backend.is_service()).ok_or("a backend is not a Service with a port")?;
         if namespace != route.key.namespace && !self.is_granted(route, backend, namespace) {
             return Err(format!("no ReferenceGrant in {namespace} lets it use the Service {}", backend.name));
         }
         let service = format!("{}.{namespace}.svc.cluster.local", backend.name);
         let name = format!("outbound|{port}||{service}");
-        let is_http2 = *route.key.kind == kinds::GRPC_ROUTE || self.declares_http2(namespace, &backend.name, port);
+        let is_http2 =
+            *route.key.kind == kinds::GRPC_ROUTE || self.declares_http2(namespace, &backend.name, port);
         if is_http2 || !self.by_name.contains_key(&name) {
             self.by_name.insert(name.clone(), self.cluster(&name, &service, port, is_http2));
         }
@@ -56,16 +58,24 @@ impl<'a> Clusters<'a> {
     fn is_granted(&self, route: &Object, backend: &Backend, namespace: &str) -> bool {
         self.snapshot.in_namespace(&kinds::REFERENCE_GRANT, namespace).any(|object| {
             let Body::ReferenceGrant(grant) = &object.body else { return false };
-            let from_route = grant.from.iter().any(|it| it.kind.as_deref() == Some(route.key.kind.name) && it.namespace.as_ref() == Some(&route.key.namespace));
+            let from_route = grant.from.iter().any(|it| {
+                it.kind.as_deref() == Some(route.key.kind.name)
+                    && it.namespace.as_ref() == Some(&route.key.namespace)
+            });
             from_route && grant.to.iter().any(|target| backend.is_named_by(target))
         })
     }
 
     fn declares_http2(&self, namespace: &str, name: &str, port: u16) -> bool {
-        let Some(Body::Service(service)) = self.snapshot.get(&ObjectKey::new(&kinds::SERVICE, namespace, name)).map(|it| &it.body) else {
+        let Some(Body::Service(service)) =
+            self.snapshot.get(&ObjectKey::new(&kinds::SERVICE, namespace, name)).map(|it| &it.body)
+        else {
             return false;
         };
-        service.ports.iter().any(|it| it.port == port && matches!(it.app_protocol.as_deref(), Some("kubernetes.io/h2c" | "http2" | "grpc")))
+        service.ports.iter().any(|it| {
+            it.port == port
+                && matches!(it.app_protocol.as_deref(), Some("kubernetes.io/h2c" | "http2" | "grpc"))
+        })
     }
 
     fn cluster(&self, name: &str, service: &str, port: u16, is_http2: bool) -> Json {
@@ -73,7 +83,11 @@ impl<'a> Clusters<'a> {
             Upstream::Services => (service.to_owned(), port, false),
             Upstream::Echo(address) => (address.ip().to_string(), address.port(), false),
             Upstream::Fixed(url) => {
-                let host = if let Some(Host::Ipv6(address)) = url.host() { address.to_string() } else { url.host_str().unwrap_or_default().to_owned() };
+                let host = if let Some(Host::Ipv6(address)) = url.host() {
+                    address.to_string()
+                } else {
+                    url.host_str().unwrap_or_default().to_owned()
+                };
                 (host, url.port_or_known_default().unwrap_or(80), url.scheme() == "https")
             }
         };
@@ -88,7 +102,8 @@ impl<'a> Clusters<'a> {
         });
         if is_http2 {
             const OPTIONS: &str = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
-            cluster["typed_extension_protocol_options"][OPTIONS] = typed(OPTIONS, json!({"explicit_http_config": {"http2_protocol_options": {}}}));
+            cluster["typed_extension_protocol_options"][OPTIONS] =
+                typed(OPTIONS, json!({"explicit_http_config": {"http2_protocol_options": {}}}));
         }
         if is_tls {
             cluster["transport_socket"] = super::tls::upstream_socket(&host, is_address, is_http2);

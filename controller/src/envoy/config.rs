@@ -24,7 +24,8 @@ pub(crate) struct Site {
     pub(crate) address: &'static str,
     pub(crate) upstream: Upstream,
     /// How many proxies in front of Envoy append to `X-Forwarded-For`.
-    pub(crate) trusted_hops: u32,
+    /// Absent: as the Gateway's annotation says.
+    pub(crate) trusted_hops: Option<u32>,
     pub(crate) certificates: Fallback,
 }
 
@@ -86,14 +87,25 @@ impl<'a> Blueprint<'a> {
         let chains = topology.tables.iter().map(|table| {
             let listener = topology.tls_listener(table);
             let name = match listener {
-                Some(listener) => format!("https.{}.{}", table.port, listener.spec.hostname.replace('*', "_")),
+                Some(listener) => {
+                    format!("https.{}.{}", table.port, listener.spec.hostname.replace('*', "_"))
+                }
                 None => format!("http.{}", table.port),
             };
             let tls = listener.map(|listener| {
-                let socket = certificates.downstream_socket((&topology.gateway.key, topology.spec), listener, &mut warnings);
+                let socket = certificates.downstream_socket(
+                    (&topology.gateway.key, topology.spec),
+                    listener,
+                    &mut warnings,
+                );
                 (listener.spec.hostname.clone(), socket)
             });
-            Chain { port: table.port, routes: routes::table(&name, gateway, table, &mut clusters, &mut warnings), name, tls }
+            Chain {
+                port: table.port,
+                routes: routes::table(&name, gateway, table, &mut clusters, &mut warnings),
+                name,
+                tls,
+            }
         });
         let chains = chains.collect();
         warnings.sort();
@@ -113,7 +125,12 @@ impl<'a> Blueprint<'a> {
     }
 
     /// A whole bootstrap, which needs no other file if the module is inline. `bound` maps listeners' ports.
-    pub(crate) fn standalone(&self, bound: &BTreeMap<u16, u16>, module: &Module<'_>, admin_port: Option<u16>) -> Json {
+    pub(crate) fn standalone(
+        &self,
+        bound: &BTreeMap<u16, u16>,
+        module: &Module<'_>,
+        admin_port: Option<u16>,
+    ) -> Json {
         let filter = json!({"name": PLUGIN_NAME, "typed_config": self.wasm_filter(bound, module)});
         let mut bootstrap = bootstrap(admin_port);
         bootstrap["static_resources"] = json!({
@@ -131,7 +148,12 @@ impl<'a> Blueprint<'a> {
     }
 
     /// In the order to write them: policy before routes, so that no new route is live without it.
-    pub(super) fn watched_files(&self, folder: &Path, bound: &BTreeMap<u16, u16>, module: &Module<'_>) -> Vec<(String, Json)> {
+    pub(super) fn watched_files(
+        &self,
+        folder: &Path,
+        bound: &BTreeMap<u16, u16>,
+        module: &Module<'_>,
+    ) -> Vec<(String, Json)> {
         let extension = json!({"name": PLUGIN_NAME, "typed_config": self.wasm_filter(bound, module)});
         let filter = json!({"name": PLUGIN_NAME, "config_discovery": {
             "config_source": file_source(folder, "filter.json"),
@@ -145,13 +167,23 @@ impl<'a> Blueprint<'a> {
             ("clusters.json".to_owned(), resources("envoy.config.cluster.v3.Cluster", self.clusters.clone())),
             ("filter.json".to_owned(), resources("envoy.config.core.v3.TypedExtensionConfig", [extension])),
         ];
-        files.extend(self.chains.iter().map(|chain| (routes_file(chain), resources("envoy.config.route.v3.RouteConfiguration", [chain.routes.clone()]))));
+        files.extend(self.chains.iter().map(|chain| {
+            (
+                routes_file(chain),
+                resources("envoy.config.route.v3.RouteConfiguration", [chain.routes.clone()]),
+            )
+        }));
         files.push(("listeners.json".to_owned(), resources("envoy.config.listener.v3.Listener", listeners)));
         files
     }
 
+    fn trusted_hops(&self) -> u32 {
+        self.site.trusted_hops.unwrap_or(self.gateway.config.trusted_hops)
+    }
+
     fn wasm_filter(&self, bound: &BTreeMap<u16, u16>, module: &Module<'_>) -> Json {
-        let config = self.gateway.config_on(|port| bound.get(&port).copied().unwrap_or(port));
+        let mut config = self.gateway.config_on(|port| bound.get(&port).copied().unwrap_or(port));
+        config.trusted_hops = self.trusted_hops();
         let code = match module {
             Module::Inline => json!({"inline_bytes": STANDARD.encode(crate::MODULE)}),
             Module::File(path) => json!({"filename": path}),
@@ -166,7 +198,12 @@ impl<'a> Blueprint<'a> {
         typed(WASM_TYPE, json!({"config": plugin}))
     }
 
-    fn listeners(&self, bound: &BTreeMap<u16, u16>, filter: &Json, routing: impl Fn(&Chain) -> (&'static str, Json)) -> Vec<Json> {
+    fn listeners(
+        &self,
+        bound: &BTreeMap<u16, u16>,
+        filter: &Json,
+        routing: impl Fn(&Chain) -> (&'static str, Json),
+    ) -> Vec<Json> {
         let listener = |port: u16| {
             let chains = || self.chains.iter().filter(|chain| chain.port == port);
             let mut listener = json!({
@@ -175,8 +212,10 @@ impl<'a> Blueprint<'a> {
                 "filter_chains": chains().map(|chain| self.filter_chain(chain, filter, routing(chain))).collect::<Vec<_>>(),
             });
             if chains().any(|chain| chain.tls.is_some()) {
-                let inspector = typed("envoy.extensions.filters.listener.tls_inspector.v3.TlsInspector", json!({}));
-                listener["listener_filters"] = json!([{"name": "envoy.filters.listener.tls_inspector", "typed_config": inspector}]);
+                let inspector =
+                    typed("envoy.extensions.filters.listener.tls_inspector.v3.TlsInspector", json!({}));
+                listener["listener_filters"] =
+                    json!([{"name": "envoy.filters.listener.tls_inspector", "typed_config": inspector}]);
             }
             listener
         };
@@ -188,7 +227,7 @@ impl<'a> Blueprint<'a> {
         let manager = json!({
             "stat_prefix": "gateway",
             "use_remote_address": true,
-            "xff_num_trusted_hops": self.site.trusted_hops,
+            "xff_num_trusted_hops": self.trusted_hops(),
             "normalize_path": true,
             "path_with_escaped_slashes_action": "KEEP_UNCHANGED",
             "forward_client_cert_details": "SANITIZE_SET",
@@ -201,7 +240,10 @@ impl<'a> Blueprint<'a> {
                 {"name": "envoy.filters.http.router", "typed_config": typed("envoy.extensions.filters.http.router.v3.Router", json!({}))},
             ],
         });
-        let manager = typed("envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager", manager);
+        let manager = typed(
+            "envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager",
+            manager,
+        );
         let mut json = json!({"filters": [{"name": "envoy.filters.network.http_connection_manager", "typed_config": manager}]});
         if let Some((server_name, socket)) = &chain.tls {
             json["transport_socket"] = socket.clone();

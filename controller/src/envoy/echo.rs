@@ -28,8 +28,12 @@ async fn echo(request: Request) -> Json<serde_json::Value> {
     let mut headers: BTreeMap<&str, String> = BTreeMap::new();
     for (name, value) in &request.headers {
         let value = String::from_utf8_lossy(value.as_bytes());
-        headers.entry(name.as_str()).and_modify(|joined| joined.extend([",", &value])).or_insert_with(|| value.into_owned());
+        headers
+            .entry(name.as_str())
+            .and_modify(|joined| joined.extend([",", &value]))
+            .or_insert_with(|| value.into_owned());
     }
-    let (backend, path) = (headers.remove(BACKEND_HEADER), request.uri.path_and_query().map(|path| path.as_str()));
+    let (backend, path) =
+        (headers.remove(BACKEND_HEADER), request.uri.path_and_query().map(|path| path.as_str()));
     Json(json!({"backend": backend, "method": request.method.as_str(), "path": path, "headers": headers}))
 }

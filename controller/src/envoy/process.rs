@@ -1,5 +1,6 @@
 //! One local Envoy, and the files that it watches.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
@@ -37,19 +38,30 @@ struct Updates {
 
 impl Replica {
     /// Returns once Envoy serves. The first listener's port is served on `first_port`, if there is one.
-    pub(crate) async fn start(folder: PathBuf, blueprint: &Blueprint<'_>, first_port: Option<u16>, workers: u16) -> Result<Self> {
+    pub(crate) async fn start(
+        folder: PathBuf,
+        blueprint: &Blueprint<'_>,
+        first_port: Option<u16>,
+        workers: u16,
+    ) -> Result<Self> {
         fs::create_dir_all(&folder)?;
         fs::write(folder.join("postern.wasm"), crate::MODULE)?;
         fs::write(folder.join("bootstrap.json"), Blueprint::watching_bootstrap(&folder).to_string())?;
         let mut ports = BTreeMap::new();
         if let Some((listener_port, port)) = blueprint.ports().first().zip(first_port) {
-            ports.insert(*listener_port, claim(port).with_context(|| format!("port {port} is not free; choose another with --port"))?);
+            ports.insert(
+                *listener_port,
+                claim(port)
+                    .with_context(|| format!("port {port} is not free; choose another with --port"))?,
+            );
         }
         let written: HashMap<_, _> = files(&folder, blueprint, &mut ports)?.into_iter().collect();
         written.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
 
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(UPDATE_TIMEOUT).build()?;
-        let mut replica = Self { child: spawn(&folder, workers)?, folder, ports, written, admin: String::new(), client };
+        let client =
+            reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(UPDATE_TIMEOUT).build()?;
+        let mut replica =
+            Self { child: spawn(&folder, workers)?, folder, ports, written, admin: String::new(), client };
         replica.wait_until_ready().await?;
         Ok(replica)
     }
@@ -94,7 +106,9 @@ impl Replica {
             fs::write(self.folder.join("next"), &text)?;
             fs::rename(self.folder.join("next"), self.folder.join(&name))?;
             if self.written.contains_key(&name) {
-                self.wait_for_update(before).await.with_context(|| format!("Envoy did not take the new {name}"))?;
+                self.wait_for_update(before)
+                    .await
+                    .with_context(|| format!("Envoy did not take the new {name}"))?;
             }
             self.written.insert(name, text);
         }
@@ -114,9 +128,16 @@ impl Replica {
     }
 
     async fn stats(&self) -> Result<HashMap<String, u64>> {
-        let url = format!("{}/stats?filter=^(listener_manager|cluster_manager|extension_config|http.*rds)", self.admin);
+        let url = format!(
+            "{}/stats?filter=^(listener_manager|cluster_manager|extension_config|http.*rds)",
+            self.admin
+        );
         let text = self.client.get(url).send().await?.error_for_status()?.text().await?;
-        Ok(text.lines().filter_map(|line| line.split_once(": ")).filter_map(|(name, value)| Some((name.to_owned(), value.parse().ok()?))).collect())
+        Ok(text
+            .lines()
+            .filter_map(|line| line.split_once(": "))
+            .filter_map(|(name, value)| Some((name.to_owned(), value.parse().ok()?)))
+            .collect())
     }
 
     pub(crate) fn exited(&mut self) -> Option<ExitStatus> {
@@ -129,15 +150,20 @@ impl Replica {
 }
 
 fn updates(stats: &HashMap<String, u64>) -> Updates {
-    let sum = |suffix| stats.iter().filter(|(name, _)| name.ends_with(suffix)).map(|(_, count)| count).sum::<u64>();
+    let sum =
+        |suffix| stats.iter().filter(|(name, _)| name.ends_with(suffix)).map(|(_, count)| count).sum::<u64>();
     Updates { taken: sum(".update_success"), refused: sum(".update_rejected") + sum(".update_failure") }
 }
 
 /// Gives each new listener a free port.
-fn files(folder: &Path, blueprint: &Blueprint<'_>, ports: &mut BTreeMap<u16, u16>) -> Result<Vec<(String, String)>> {
+fn files(
+    folder: &Path,
+    blueprint: &Blueprint<'_>,
+    ports: &mut BTreeMap<u16, u16>,
+) -> Result<Vec<(String, String)>> {
     for listener_port in blueprint.ports() {
-        if !ports.contains_key(&listener_port) {
-            ports.insert(listener_port, claim(0)?);
+        if let Entry::Vacant(entry) = ports.entry(listener_port) {
+            entry.insert(claim(0)?);
         }
     }
     let files = blueprint.watched_files(folder, ports, &Module::File(&folder.join("postern.wasm")));
@@ -150,13 +176,27 @@ fn claim(port: u16) -> std::io::Result<u16> {
 }
 
 fn spawn(folder: &Path, workers: u16) -> Result<Child> {
-    let program = std::env::var_os("POSTERN_ENVOY").filter(|path| !path.is_empty()).unwrap_or_else(|| "envoy".into());
+    let program =
+        std::env::var_os("POSTERN_ENVOY").filter(|path| !path.is_empty()).unwrap_or_else(|| "envoy".into());
     let mut command = Command::new(&program);
-    command.arg("--config-path").arg(folder.join("bootstrap.json")).arg("--admin-address-path").arg(folder.join("admin"));
+    command
+        .arg("--config-path")
+        .arg(folder.join("bootstrap.json"))
+        .arg("--admin-address-path")
+        .arg(folder.join("admin"));
     command.args(["--disable-hot-restart", "--concurrency", &workers.to_string()]);
-    command.args(["--log-level", "error", "--component-log-level", "wasm:warn,config:warn", "--log-format", "envoy: %l: %v"]);
+    command.args([
+        "--log-level",
+        "error",
+        "--component-log-level",
+        "wasm:warn,config:warn",
+        "--log-format",
+        "envoy: %l: %v",
+    ]);
     // Open connections move to a changed listener soon, so that they do not keep its old rules.
     command.args(["--drain-time-s", "1", "--drain-strategy", "immediate"]);
     command.stdin(Stdio::null()).stdout(Stdio::null()).kill_on_drop(true);
-    command.spawn().with_context(|| format!("cannot start {}; put Envoy on PATH, or name it in POSTERN_ENVOY", program.display()))
+    command.spawn().with_context(|| {
+        format!("cannot start {}; put Envoy on PATH, or name it in POSTERN_ENVOY", program.display())
+    })
 }

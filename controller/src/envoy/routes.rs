@@ -12,11 +12,21 @@ use crate::compile::CompiledGateway;
 use crate::compile::topology::{Entry, Path, Table};
 
 /// Adds to `warnings` each rule that answers 500.
-pub(super) fn table(name: &str, gateway: &CompiledGateway<'_>, table: &Table<'_>, clusters: &mut Clusters<'_>, warnings: &mut Vec<String>) -> Json {
+pub(super) fn table(
+    name: &str,
+    gateway: &CompiledGateway<'_>,
+    table: &Table<'_>,
+    clusters: &mut Clusters<'_>,
+    warnings: &mut Vec<String>,
+) -> Json {
     let mut route = |entry: &Entry| {
         let (path, matched) = (&gateway.topology.paths[entry.path], gateway.topology.matched(*entry));
         let mut route = action(path, matched, clusters).unwrap_or_else(|reason| {
-            warnings.push(format!("{} ({}) answers 500: {reason}", path.object.key, path.route.section_name(path.index)));
+            warnings.push(format!(
+                "{} ({}) answers 500: {reason}",
+                path.object.key,
+                path.route.section_name(path.index)
+            ));
             json!({"direct_response": {"status": 500}})
         });
         route["name"] = gateway.config.rules[gateway.paths[entry.path].0 as usize].envoy_name().into();
@@ -41,7 +51,8 @@ fn route_match(matched: &Match) -> Json {
         Some(Text::Prefix(prefix)) if !prefix.is_empty() => json!({"path_separated_prefix": prefix}),
         _ => json!({"prefix": "/"}),
     };
-    let method = matched.method.iter().map(|method| named(&(":method".to_owned(), Text::Exact(method.clone()))));
+    let method =
+        matched.method.iter().map(|method| named(&(":method".to_owned(), Text::Exact(method.clone()))));
     extend(&mut json, "headers", matched.headers.iter().map(named).chain(method));
     extend(&mut json, "query_parameters", matched.query.iter().map(named));
     json
@@ -80,24 +91,32 @@ fn forward(path: &Path<'_>, matched: &Match, clusters: &mut Clusters<'_>) -> Res
     let rule = path.rule();
     let mut weighted = Vec::new();
     for backend in rule.backends.iter().filter(|backend| backend.weight != Some(0)) {
-        let mut cluster = json!({"name": clusters.add(path.object, backend)?, "weight": backend.weight.unwrap_or(1)});
+        let mut cluster =
+            json!({"name": clusters.add(path.object, backend)?, "weight": backend.weight.unwrap_or(1)});
         if backend.filters.iter().any(|filter| !filter.r#type.ends_with("HeaderModifier")) {
             return Err("only header modifiers are supported on a backend".to_owned());
         }
         backend.filters.iter().for_each(|filter| modify_headers(&mut cluster, filter));
         if clusters.is_echo() {
             let service = format!("{}/{}", backend.namespace(&path.object.key.namespace), backend.name);
-            extend(&mut cluster, "request_headers_to_add", [header(BACKEND_HEADER, &service, "OVERWRITE_IF_EXISTS_OR_ADD")]);
+            extend(
+                &mut cluster,
+                "request_headers_to_add",
+                [header(BACKEND_HEADER, &service, "OVERWRITE_IF_EXISTS_OR_ADD")],
+            );
         }
         weighted.push(cluster);
     }
     let mut action = match weighted.as_slice() {
         [] => return Err("it has no backend".to_owned()),
-        [only] if only.as_object().is_some_and(|fields| fields.len() == 2) => json!({"cluster": only["name"]}),
+        [only] if only.as_object().is_some_and(|fields| fields.len() == 2) => {
+            json!({"cluster": only["name"]})
+        }
         _ => json!({"weighted_clusters": {"clusters": weighted}}),
     };
     let timeout = rule.timeouts.request.as_ref().or(rule.timeouts.backend_request.as_ref());
-    let nanos = timeout.map_or(Ok(0), |text| parse_duration(text).ok_or_else(|| format!("`{text}` is not a timeout")))?;
+    let nanos = timeout
+        .map_or(Ok(0), |text| parse_duration(text).ok_or_else(|| format!("`{text}` is not a timeout")))?;
     action["timeout"] = format!("{}.{:09}s", nanos / 1_000_000_000, nanos % 1_000_000_000).into();
     if let Some(change) = rule.filters.iter().find_map(|filter| filter.url_rewrite.as_deref()) {
         change.hostname.iter().for_each(|name| action["host_rewrite_literal"] = json!(name));
@@ -123,15 +142,17 @@ fn redirect(change: &UrlChange, matched: &Match) -> Json {
 }
 
 fn rewrite_path(action: &mut Json, change: &PathChange, matched: &Match) {
-    let (pattern, substitution) = match (&change.replace_full_path, &change.replace_prefix_match, &matched.path) {
-        (Some(path), ..) => ("^.*$".to_owned(), path.clone()),
-        (_, Some(replacement), Some(Text::Prefix(prefix))) => match replacement.trim_end_matches('/') {
-            "" => (format!("^{}/*", regex_lite::escape(prefix)), "/".to_owned()),
-            replacement => (format!("^{}", regex_lite::escape(prefix)), replacement.to_owned()),
-        },
-        _ => return,
-    };
-    action["regex_rewrite"] = json!({"pattern": {"regex": pattern}, "substitution": substitution.replace('\\', "\\\\")});
+    let (pattern, substitution) =
+        match (&change.replace_full_path, &change.replace_prefix_match, &matched.path) {
+            (Some(path), ..) => ("^.*$".to_owned(), path.clone()),
+            (_, Some(replacement), Some(Text::Prefix(prefix))) => match replacement.trim_end_matches('/') {
+                "" => (format!("^{}/*", regex_lite::escape(prefix)), "/".to_owned()),
+                replacement => (format!("^{}", regex_lite::escape(prefix)), replacement.to_owned()),
+            },
+            _ => return,
+        };
+    action["regex_rewrite"] =
+        json!({"pattern": {"regex": pattern}, "substitution": substitution.replace('\\', "\\\\")});
 }
 
 /// A `%` would start one of Envoy's format commands.
@@ -140,7 +161,9 @@ fn header(name: &str, value: &str, action: &str) -> Json {
 }
 
 fn modify_headers(json: &mut Json, filter: &Filter) {
-    for (side, modifier) in [("request", &filter.request_header_modifier), ("response", &filter.response_header_modifier)] {
+    for (side, modifier) in
+        [("request", &filter.request_header_modifier), ("response", &filter.response_header_modifier)]
+    {
         let Some(HeaderModifier { set, add, remove }) = modifier.as_deref() else { continue };
         let set = set.iter().map(|it| header(&it.name, &it.value, "OVERWRITE_IF_EXISTS_OR_ADD"));
         let add = add.iter().map(|it| header(&it.name, &it.value, "APPEND_IF_EXISTS_OR_ADD"));

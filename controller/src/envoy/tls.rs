@@ -11,13 +11,17 @@ use crate::compile::topology::Served;
 use crate::snapshot::Snapshot;
 
 const TERMINATE_MODE: &str = "gateway.istio.io/tls-terminate-mode";
-const SYSTEM_ROOTS: [&str; 3] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
+const SYSTEM_ROOTS: [&str; 3] =
+    ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
 
 /// What stands in for a certificate that is not among the manifests.
 pub(crate) enum Fallback {
     /// Files under `/etc/postern/tls/<namespace>/<name>/`, which the user mounts.
     Files,
-    SelfSigned { certificate: String, key: String },
+    SelfSigned {
+        certificate: String,
+        key: String,
+    },
 }
 
 impl Fallback {
@@ -33,33 +37,54 @@ pub(super) struct Certificates<'a> {
 }
 
 impl Certificates<'_> {
-    pub(super) fn downstream_socket(&self, gateway: (&ObjectKey, &Gateway), listener: Served<'_>, warnings: &mut Vec<String>) -> Json {
+    pub(super) fn downstream_socket(
+        &self,
+        gateway: (&ObjectKey, &Gateway),
+        listener: Served<'_>,
+        warnings: &mut Vec<String>,
+    ) -> Json {
         let default = Reference { name: listener.spec.name.clone(), ..Reference::default() };
-        let secret = key_of(listener.spec.tls.certificate_refs.first().unwrap_or(&default), &listener.owner.key.namespace);
-        let (certificate, key) = match (self.pem(&secret, "tls.crt").zip(self.pem(&secret, "tls.key")), self.fallback) {
-            (Some((certificate, key)), _) => (inline(certificate), inline(key)),
-            (None, Fallback::SelfSigned { certificate, key }) => {
-                warnings.push(format!("{secret} has no certificate here, so the listener `{}` has a self-signed one", listener.spec.name));
-                (inline(certificate), inline(key))
-            }
-            (None, Fallback::Files) => (mounted(&secret, "tls.crt", warnings), mounted(&secret, "tls.key", warnings)),
-        };
+        let secret = key_of(
+            listener.spec.tls.certificate_refs.first().unwrap_or(&default),
+            &listener.owner.key.namespace,
+        );
+        let (certificate, key) =
+            match (self.pem(&secret, "tls.crt").zip(self.pem(&secret, "tls.key")), self.fallback) {
+                (Some((certificate, key)), _) => (inline(certificate), inline(key)),
+                (None, Fallback::SelfSigned { certificate, key }) => {
+                    warnings.push(format!(
+                        "{secret} has no certificate here, so the listener `{}` has a self-signed one",
+                        listener.spec.name
+                    ));
+                    (inline(certificate), inline(key))
+                }
+                (None, Fallback::Files) => {
+                    (mounted(&secret, "tls.crt", warnings), mounted(&secret, "tls.key", warnings))
+                }
+            };
         let mut context = json!({"common_tls_context": {
             "alpn_protocols": ["h2", "http/1.1"],
             "tls_certificates": [{"certificate_chain": certificate, "private_key": key}],
         }});
         if let Some((sources, is_required, is_verified)) = client_check(gateway, listener, &secret) {
-            let authorities: Vec<&str> = sources.iter().filter_map(|key| self.pem(key, "ca.crt").or(self.pem(key, "cacert"))).collect();
+            let authorities: Vec<&str> = sources
+                .iter()
+                .filter_map(|key| self.pem(key, "ca.crt").or(self.pem(key, "cacert")))
+                .collect();
             let trusted = match (authorities.is_empty(), self.fallback) {
                 (false, _) => inline(&authorities.join("\n")),
                 (true, Fallback::Files) => mounted(sources.first().unwrap_or(&secret), "ca.crt", warnings),
                 (true, Fallback::SelfSigned { certificate, .. }) => {
-                    warnings.push(format!("the listener `{}` has no CA certificate here, so it trusts no client", listener.spec.name));
+                    warnings.push(format!(
+                        "the listener `{}` has no CA certificate here, so it trusts no client",
+                        listener.spec.name
+                    ));
                     inline(certificate)
                 }
             };
             let verification = if is_verified { "VERIFY_TRUST_CHAIN" } else { "ACCEPT_UNTRUSTED" };
-            context["common_tls_context"]["validation_context"] = json!({"trusted_ca": trusted, "trust_chain_verification": verification});
+            context["common_tls_context"]["validation_context"] =
+                json!({"trusted_ca": trusted, "trust_chain_verification": verification});
             context["require_client_certificate"] = is_required.into();
         }
         socket("DownstreamTlsContext", context)
@@ -75,9 +100,14 @@ impl Certificates<'_> {
 }
 
 /// Where the CA certificates are, whether a client must have a certificate, and whether it must be valid.
-fn client_check(gateway: (&ObjectKey, &Gateway), listener: Served<'_>, secret: &ObjectKey) -> Option<(Vec<ObjectKey>, bool, bool)> {
+fn client_check(
+    gateway: (&ObjectKey, &Gateway),
+    listener: Served<'_>,
+    secret: &ObjectKey,
+) -> Option<(Vec<ObjectKey>, bool, bool)> {
     if let Some(validation) = gateway.1.client_validation(listener.spec) {
-        let sources = validation.ca_certificate_refs.iter().map(|reference| key_of(reference, &gateway.0.namespace));
+        let sources =
+            validation.ca_certificate_refs.iter().map(|reference| key_of(reference, &gateway.0.namespace));
         return Some((sources.collect(), !validation.admits_unverified(), !validation.admits_unverified()));
     }
     let mode = listener.spec.tls.options.get(TERMINATE_MODE).filter(|mode| mode.ends_with("MUTUAL"))?;
@@ -86,7 +116,11 @@ fn client_check(gateway: (&ObjectKey, &Gateway), listener: Served<'_>, secret: &
 }
 
 fn key_of(reference: &Reference, namespace: &str) -> ObjectKey {
-    let kind = if reference.kind.as_deref() == Some(kinds::CONFIG_MAP.name) { &kinds::CONFIG_MAP } else { &kinds::SECRET };
+    let kind = if reference.kind.as_deref() == Some(kinds::CONFIG_MAP.name) {
+        &kinds::CONFIG_MAP
+    } else {
+        &kinds::SECRET
+    };
     ObjectKey::new(kind, reference.namespace.as_deref().unwrap_or(namespace), &reference.name)
 }
 

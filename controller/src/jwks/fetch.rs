@@ -22,9 +22,16 @@ impl Fetcher {
             KeyOrigin::KeySet(url) => parse_key_set(&self.get(url.clone()).await?),
             KeyOrigin::Discovery(issuer) => {
                 let mut url = issuer.clone();
-                url.set_path(&format!("{}/.well-known/openid-configuration", issuer.path().trim_end_matches('/')));
-                let document: Json = serde_json::from_slice(&self.get(url).await?).map_err(|_| "the discovery document is not JSON")?;
-                let keys_url = next_url(issuer, document["jwks_uri"].as_str().ok_or("the discovery document has no `jwks_uri`")?)?;
+                url.set_path(&format!(
+                    "{}/.well-known/openid-configuration",
+                    issuer.path().trim_end_matches('/')
+                ));
+                let document: Json = serde_json::from_slice(&self.get(url).await?)
+                    .map_err(|_| "the discovery document is not JSON")?;
+                let keys_url = next_url(
+                    issuer,
+                    document["jwks_uri"].as_str().ok_or("the discovery document has no `jwks_uri`")?,
+                )?;
                 let name = document["issuer"].as_str().unwrap_or(issuer.as_str().trim_end_matches('/'));
                 Ok(KeySet { issuer: Some(name.to_owned()), ..parse_key_set(&self.get(keys_url).await?)? })
             }

@@ -38,7 +38,9 @@ impl Refresher {
 
     /// Follows these origins, each with its refresh period in seconds, and no others.
     pub(crate) fn follow(&mut self, wanted: &BTreeMap<KeyOrigin, u32>) {
-        self.running.extract_if(.., |origin, (period, _)| wanted.get(origin) != Some(period)).for_each(|(_, (_, task))| task.abort());
+        self.running
+            .extract_if(.., |origin, (period, _)| wanted.get(origin) != Some(period))
+            .for_each(|(_, (_, task))| task.abort());
         while self.tasks.try_join_next().is_some() {}
         self.states.send_if_modified(|states| {
             states.retain(|origin, _| wanted.contains_key(origin));
@@ -46,7 +48,12 @@ impl Refresher {
         });
         for (origin, period) in wanted {
             if !self.running.contains_key(origin) {
-                let task = keep_fresh(self.fetcher.clone(), origin.clone(), Duration::from_secs((*period).into()), self.states.clone());
+                let task = keep_fresh(
+                    self.fetcher.clone(),
+                    origin.clone(),
+                    Duration::from_secs((*period).into()),
+                    self.states.clone(),
+                );
                 self.running.insert(origin.clone(), (*period, self.tasks.spawn(task)));
             }
         }
@@ -54,7 +61,10 @@ impl Refresher {
 
     /// Waits until each origin has been tried once.
     pub(crate) async fn first_results(&self) -> States {
-        self.subscribe().wait_for(|states| self.running.keys().all(|origin| states.contains_key(origin))).await.ok();
+        self.subscribe()
+            .wait_for(|states| self.running.keys().all(|origin| states.contains_key(origin)))
+            .await
+            .ok();
         self.states()
     }
 }
@@ -95,7 +105,8 @@ mod tests {
 
     #[test]
     fn retries_back_off_and_stay_quick_while_there_are_no_keys() {
-        let delays = |has_keys| [1, 2, 3, 5, 9, 1000].map(|failures| retry_delay(failures, has_keys).as_millis());
+        let delays =
+            |has_keys| [1, 2, 3, 5, 9, 1000].map(|failures| retry_delay(failures, has_keys).as_millis());
         assert_eq!(delays(true), [500, 1000, 2000, 8000, 60_000, 60_000]);
         assert_eq!(delays(false), [500, 1000, 2000, 4000, 4000, 4000]);
     }

@@ -24,8 +24,16 @@ impl fmt::Display for Diagnostic {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Problem { field, message, hint, .. } = &self.problem;
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        write!(formatter, "{}{line}: {}: {message}", self.file, if self.is_error() { "error" } else { "warning" })?;
-        let place = [self.object.as_ref().map(ObjectKey::to_string), (!field.0.is_empty()).then(|| field.to_string())];
+        write!(
+            formatter,
+            "{}{line}: {}: {message}",
+            self.file,
+            if self.is_error() { "error" } else { "warning" }
+        )?;
+        let place = [
+            self.object.as_ref().map(ObjectKey::to_string),
+            (!field.0.is_empty()).then(|| field.to_string()),
+        ];
         let place: Vec<String> = place.into_iter().flatten().collect();
         if !place.is_empty() {
             write!(formatter, "\n  in: {}", place.join(", "))?;

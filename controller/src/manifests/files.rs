@@ -74,8 +74,12 @@ impl Search {
 fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut entries = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     entries.retain(|path| {
-        let is_manifest = || path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)));
-        !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) && (path.is_dir() || is_manifest())
+        let is_manifest = || {
+            path.extension()
+                .is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
+        };
+        !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+            && (path.is_dir() || is_manifest())
     });
     entries.sort();
     Ok(entries)

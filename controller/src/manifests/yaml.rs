@@ -38,7 +38,11 @@ impl Lines {
 
     pub(super) fn take_entry(self, key: &str) -> Self {
         let wanted = Segment::Key(key.to_owned());
-        self.children.into_iter().find(|(child, _)| *child == wanted).map(|(_, lines)| lines).unwrap_or_default()
+        self.children
+            .into_iter()
+            .find(|(child, _)| *child == wanted)
+            .map(|(_, lines)| lines)
+            .unwrap_or_default()
     }
 
     pub(super) fn into_items(self) -> impl Iterator<Item = Self> {
@@ -46,8 +50,11 @@ impl Lines {
     }
 }
 
-/// Each document, or else the line and nature of the first fault.
-pub(super) fn parse(bytes: &[u8]) -> Result<Vec<(Json, Lines)>, (Option<u32>, Problem)> {
+/// A problem, and its line.
+type Fault = (Option<u32>, Problem);
+
+/// Each document, or else the first fault.
+pub(super) fn parse(bytes: &[u8]) -> Result<Vec<(Json, Lines)>, Fault> {
     let text = decode_text(bytes).map_err(|problem| (None, problem))?;
     // `jq '.items[]'` and `kubectl` on several files print JSON values one after another, which is not YAML.
     let text = separate_json_values(&text).unwrap_or(text);
@@ -72,16 +79,20 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Vec<(Json, Lines)>, (Option<u32>, Pr
     }
 }
 
-fn describe(error: &serde_saphyr::Error, text: &str) -> (Option<u32>, Problem) {
+fn describe(error: &serde_saphyr::Error, text: &str) -> Fault {
     let line = error.location().map(|location| location.line() as u32).filter(|line| *line > 0);
     let rendered = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
     let message = rendered.split(" at line ").next().unwrap_or_default();
     let source = line.and_then(|line| text.lines().nth(line as usize - 1)).unwrap_or_default();
     let hint = match source {
         _ if message.contains("duplicate") => "remove one of the two; a line with `---` goes between objects",
-        source if source.contains("{{") => "this looks like a template; render it first, as with `helm template`",
-        source if source.contains('\t') => "indent with spaces, not tabs",
-        source if source.contains(['\u{a0}', '“', '”', '‘', '’']) => "the line has a typographic quote or a no-break space",
+        source if source.contains("{{") => {
+            "this looks like a template; render it first, as with `helm template`"
+        }
+        source if source.contains('\t') || message.contains("tab") => "indent with spaces, not tabs",
+        source if source.contains(['\u{a0}', '“', '”', '‘', '’']) => {
+            "the line has a typographic quote or a no-break space"
+        }
         _ => "check the indentation, quotes and brackets on this line and the one before",
     };
     (line, Field::default().malformed(format!("invalid YAML: {message}")).hint(hint))
@@ -95,7 +106,11 @@ fn decode_text(bytes: &[u8]) -> Result<String, Problem> {
         _ => (UTF_8, 0),
     });
     let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark_length..]);
-    let text = text.ok_or_else(|| Field::default().malformed(format!("the file is not {} text", encoding.name())).hint("save it as UTF-8"))?;
+    let text = text.ok_or_else(|| {
+        Field::default()
+            .malformed(format!("the file is not {} text", encoding.name()))
+            .hint("save it as UTF-8")
+    })?;
     // Files that were joined with `cat` each bring their own mark.
     Ok(text.replace("\n\u{feff}", "\n"))
 }
@@ -164,7 +179,10 @@ impl<'de> Visitor<'de> for NodeVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
         let (mut map, mut children) = (serde_json::Map::new(), Vec::new());
         while let Some((key, node)) = access.next_entry::<Spanned<String>, Node>()? {
-            children.push((Segment::Key(key.value.clone()), Lines { line: key.referenced.line() as u32, children: node.children }));
+            children.push((
+                Segment::Key(key.value.clone()),
+                Lines { line: key.referenced.line() as u32, children: node.children },
+            ));
             map.insert(key.value, node.json);
         }
         Ok(Node { json: map.into(), children })

@@ -74,7 +74,8 @@ impl Caller {
 
     /// `auth.<name>`: what a filter exported under the name, or else the identity itself.
     pub(super) fn value(&self, name: &str, overriding: bool) -> Option<&Value> {
-        let exported = self.filters.iter().rfind(|filter| filter.key == name && !(overriding && filter.below_override));
+        let exported =
+            self.filters.iter().rfind(|filter| filter.key == name && !(overriding && filter.below_override));
         exported.map(|filter| &filter.value).or(self.identity.as_ref().filter(|_| name == "identity"))
     }
 
@@ -105,8 +106,12 @@ impl Auth {
             let applies = layer.gate.applies(view);
             match &applies {
                 Ok(true) => {}
-                Ok(false) => view.exchange.note("authenticate", || format!("{policy} does not apply to this request")),
-                Err(error) => view.exchange.note("authenticate", || format!("{policy} applies: in its `when`, {error}")),
+                Ok(false) => {
+                    view.exchange.note("authenticate", || format!("{policy} does not apply to this request"))
+                }
+                Err(error) => {
+                    view.exchange.note("authenticate", || format!("{policy} applies: in its `when`, {error}"))
+                }
             }
             Gated { policy, layer, applies: applies.ok() }
         });
@@ -119,21 +124,37 @@ impl Layer {
         let parser = &mut Parser::new(Scope::Auth);
         let exports = |parser: &mut Parser, exports: &[config::Export]| -> Result<Vec<_>, ParseError> {
             let load = |export: &config::Export| {
-                Ok(Export { key: export.key.clone(), when: parser.predicate(&export.when)?, value: parser.expression(&export.value)? })
+                Ok(Export {
+                    key: export.key.clone(),
+                    when: parser.predicate(&export.when)?,
+                    value: parser.expression(&export.value)?,
+                })
             };
             exports.iter().map(load).collect()
         };
         let authorization = layer.authorization.iter().map(|rule| {
-            Ok(Requirement { name: rule.name.clone(), when: parser.predicate(&rule.when)?, require: parser.predicate(&rule.require)? })
+            Ok(Requirement {
+                name: rule.name.clone(),
+                when: parser.predicate(&rule.when)?,
+                require: parser.predicate(&rule.require)?,
+            })
         });
         Ok(Self {
             authorization: authorization.collect::<Result<_, ParseError>>()?,
             gate: parser.gate(&layer.gate)?,
             overrides: layer.overrides,
-            authentication: layer.authentication.iter().map(|rule| Authenticator::load(rule, parser)).collect::<Result<_, _>>()?,
+            authentication: layer
+                .authentication
+                .iter()
+                .map(|rule| Authenticator::load(rule, parser))
+                .collect::<Result<_, _>>()?,
             headers: exports(parser, &layer.headers)?,
             filters: exports(parser, &layer.filters)?,
-            unauthenticated: layer.unauthenticated.as_ref().map(|reply| Reply::load(reply, parser)).transpose()?,
+            unauthenticated: layer
+                .unauthenticated
+                .as_ref()
+                .map(|reply| Reply::load(reply, parser))
+                .transpose()?,
             unauthorized: layer.unauthorized.as_ref().map(|reply| Reply::load(reply, parser)).transpose()?,
             reads_path: parser.read_the_path(),
         })
@@ -180,7 +201,12 @@ impl<'e> Layers<'e> {
                 view.exchange.check_text()?;
                 let refusal = Refusal::new(Outcome::Unauthorized, format!("denied by the rule \"{name}\""));
                 let reply = self.gated.iter().find_map(|gated| gated.layer.unauthorized.as_ref());
-                return Err(reply::finish(refusal.by(policy, Some(name)), "Unauthorized".into(), reply, view));
+                return Err(reply::finish(
+                    refusal.by(policy, Some(name)),
+                    "Unauthorized".into(),
+                    reply,
+                    view,
+                ));
             }
         }
         Ok(())
@@ -204,11 +230,17 @@ impl<'e> Layers<'e> {
             }
             let below_override = caller.vouched_by.is_some_and(|vouching| position > vouching);
             for export in &gated.layer.filters {
-                filters.extend(value_of(export).map(|value| Filter { key: export.key.clone(), value, below_override }));
+                filters.extend(value_of(export).map(|value| Filter {
+                    key: export.key.clone(),
+                    value,
+                    below_override,
+                }));
             }
         }
         for export in self.gated.iter().flat_map(|gated| &gated.layer.headers) {
-            for (name, _) in view.exchange.request.headers().filter(|(name, _)| same_to_a_backend(name, &export.key)) {
+            for (name, _) in
+                view.exchange.request.headers().filter(|(name, _)| same_to_a_backend(name, &export.key))
+            {
                 if edits.iter().all(|(edited, _)| edited.as_bytes() != name) {
                     edits.push((String::from_utf8_lossy(name).into_owned(), None));
                 }
@@ -226,9 +258,12 @@ fn same_to_a_backend(sent: &[u8], injected: &str) -> bool {
 
 /// A list of plain values is joined by commas; anything with more structure is JSON.
 fn header_text(value: &Value) -> Option<String> {
-    let is_plain = |item: &Value| !matches!(item, Value::List(_) | Value::Map(_)) && !item.text().contains(',');
+    let is_plain =
+        |item: &Value| !matches!(item, Value::List(_) | Value::Map(_)) && !item.text().contains(',');
     header_value(match value {
-        Value::List(items) if items.iter().all(is_plain) => items.iter().map(Value::text).collect::<Vec<_>>().join(",").into(),
+        Value::List(items) if items.iter().all(is_plain) => {
+            items.iter().map(Value::text).collect::<Vec<_>>().join(",").into()
+        }
         other => other.text(),
     })
 }

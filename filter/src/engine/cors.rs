@@ -21,7 +21,10 @@ impl Policy {
 
     /// Adds the headers that the policy's own reply has not set.
     pub(super) fn apply(&self, request: &Request<'_>, refusal: &mut Refusal<'_>) {
-        let Some(origin) = request.values("origin").next().and_then(|origin| str::from_utf8(origin).ok()) else { return };
+        let Some(origin) = request.values("origin").next().and_then(|origin| str::from_utf8(origin).ok())
+        else {
+            return;
+        };
         if !self.origins.iter().any(|pattern| fits(pattern, origin)) {
             return;
         }

@@ -14,6 +14,7 @@ use super::{Host, Outcome, Property, Refusal, Request, Step, path};
 pub(super) struct Exchange<'a> {
     pub(super) request: &'a Request<'a>,
     pub(super) host: &'a dyn Host,
+    trusted_hops: u32,
     now_ms: OnceCell<u64>,
     /// An expression asked for a header that is not UTF-8.
     read_garbage: Cell<bool>,
@@ -22,8 +23,21 @@ pub(super) struct Exchange<'a> {
 }
 
 impl<'a> Exchange<'a> {
-    pub(super) fn new(request: &'a Request<'a>, host: &'a dyn Host, explain: bool) -> Self {
-        Self { request, host, now_ms: OnceCell::new(), read_garbage: Cell::new(false), dry_run: Cell::new(false), steps: explain.then(RefCell::default) }
+    pub(super) fn new(
+        request: &'a Request<'a>,
+        host: &'a dyn Host,
+        trusted_hops: u32,
+        explain: bool,
+    ) -> Self {
+        Self {
+            request,
+            host,
+            trusted_hops,
+            now_ms: OnceCell::new(),
+            read_garbage: Cell::new(false),
+            dry_run: Cell::new(false),
+            steps: explain.then(RefCell::default),
+        }
     }
 
     pub(super) fn now_ms(&self) -> u64 {
@@ -73,7 +87,21 @@ impl<'a> Exchange<'a> {
 
     fn source(&self) -> Option<SocketAddr> {
         let address = self.text(Property::SourceAddress)?;
-        address.parse().or_else(|_| address.parse().map(|ip| SocketAddr::new(ip, 0))).ok()
+        let source = address.parse().or_else(|_| address.parse().map(|ip| SocketAddr::new(ip, 0))).ok()?;
+        // An address that Envoy took from `X-Forwarded-For` has no port.
+        Some(if self.trusted_hops > 0 && source.port() != 0 {
+            self.forwarded_with_port().unwrap_or(source)
+        } else {
+            source
+        })
+    }
+
+    /// Some load balancers forward `address:port`, which Envoy cannot read, so it falls back to its peer.
+    fn forwarded_with_port(&self) -> Option<SocketAddr> {
+        let hops = self.request.header("x-forwarded-for")?;
+        // The last entry is the one that Envoy has just appended.
+        let entry = hops.rsplit(|byte| *byte == b',').nth(self.trusted_hops as usize)?;
+        str::from_utf8(entry).ok()?.trim().parse().ok()
     }
 
     pub(super) fn source_ip(&self) -> Option<IpAddr> {
@@ -139,7 +167,9 @@ impl Environment for View<'_> {
         let text = |property| exchange.text(property).map(Value::from);
         Ok(match attribute {
             Attribute::Header(name) => return self.header(name),
-            Attribute::Auth(name) => self.caller.and_then(|caller| caller.value(name, self.overriding)).cloned(),
+            Attribute::Auth(name) => {
+                self.caller.and_then(|caller| caller.value(name, self.overriding)).cloned()
+            }
             Attribute::Method => pseudo(":method"),
             Attribute::Host => pseudo(":authority"),
             Attribute::Scheme => pseudo(":scheme"),
@@ -152,11 +182,15 @@ impl Environment for View<'_> {
             Attribute::DecodedUrlPath => Some(path::percent_decode(self.path).as_ref().into()),
             Attribute::Query => Some(self.query().unwrap_or_default().into()),
             Attribute::Headers => Some(self.headers()),
-            Attribute::Time => exchange.now_ms().saturating_mul(1_000_000).try_into().ok().map(Value::Timestamp),
-            Attribute::Size => self.header("content-length")?.and_then(|length| length.text().parse().ok()).map(Value::Int),
+            Attribute::Time => {
+                exchange.now_ms().saturating_mul(1_000_000).try_into().ok().map(Value::Timestamp)
+            }
+            Attribute::Size => {
+                self.header("content-length")?.and_then(|length| length.text().parse().ok()).map(Value::Int)
+            }
             Attribute::GrpcService => self.grpc().map(|(service, _)| service.into()),
             Attribute::GrpcMethod => self.grpc().map(|(_, method)| method.into()),
-            Attribute::SourceAddress => text(Property::SourceAddress),
+            Attribute::SourceAddress => exchange.source().map(|source| source.to_string().into()),
             Attribute::SourceIp => exchange.source_ip().map(|ip| ip.to_string().into()),
             Attribute::SourcePort => exchange.source().map(|source| Value::Int(source.port().into())),
             Attribute::DestinationAddress => text(Property::DestinationAddress),

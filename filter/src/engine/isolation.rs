@@ -35,7 +35,8 @@ enum Identify {
 impl Isolation {
     pub(super) fn load(config: &Config) -> Result<Self, LoadError> {
         let tenants = config.tenants.iter().enumerate();
-        let members = tenants.flat_map(|(at, tenant)| tenant.namespaces.iter().map(move |name| (name.clone(), at)));
+        let members =
+            tenants.flat_map(|(at, tenant)| tenant.namespaces.iter().map(move |name| (name.clone(), at)));
         Ok(Self {
             checks: config.isolation.iter().map(Check::load).collect::<Result<_, _>>()?,
             members: members.collect(),
@@ -79,9 +80,16 @@ impl Isolation {
     }
 
     /// Why the caller may reach a route in `target`, or why not.
-    fn judge(&self, check: &Check, view: &View<'_>, target: &str, unverified_clients: bool) -> Result<&'static str, &'static str> {
+    fn judge(
+        &self,
+        check: &Check,
+        view: &View<'_>,
+        target: &str,
+        unverified_clients: bool,
+    ) -> Result<&'static str, &'static str> {
         let allows = check.allow_when.evaluate(view) == Ok(true);
-        if allows && !check.networks.is_empty()
+        if allows
+            && !check.networks.is_empty()
             && let Some(address) = view.exchange.source_ip()
             && check.networks.iter().any(|network| network.contains(&address))
         {
@@ -89,7 +97,9 @@ impl Isolation {
         }
         let namespace = check.identify.iter().find_map(|source| source.namespace(view, unverified_clients));
         let namespace = namespace.ok_or("the caller could not be identified")?;
-        view.exchange.note("isolate", || format!("the caller is in the namespace {namespace}, and the route in {target}"));
+        view.exchange.note("isolate", || {
+            format!("the caller is in the namespace {namespace}, and the route in {target}")
+        });
         if namespace == target {
             return Ok("the caller is in the route's namespace");
         }
@@ -97,9 +107,15 @@ impl Isolation {
             return Ok("the policy allows the caller's namespace");
         }
         match (self.tenant(&namespace), self.tenant(target)) {
-            (Some(caller), Some(owner)) if caller.name == owner.name => Ok("the caller is in the route's tenant"),
-            (Some(caller), Some(owner)) if owner.allow_from.contains(&caller.name) => Ok("the route's tenant allows the caller's"),
-            (Some(caller), _) if allows && check.allow.tenants.contains(&caller.name) => Ok("the policy allows the caller's tenant"),
+            (Some(caller), Some(owner)) if caller.name == owner.name => {
+                Ok("the caller is in the route's tenant")
+            }
+            (Some(caller), Some(owner)) if owner.allow_from.contains(&caller.name) => {
+                Ok("the route's tenant allows the caller's")
+            }
+            (Some(caller), _) if allows && check.allow.tenants.contains(&caller.name) => {
+                Ok("the policy allows the caller's tenant")
+            }
             _ => Err("the caller belongs to another tenant"),
         }
     }
@@ -109,10 +125,15 @@ impl Check {
     fn load(check: &config::IsolationCheck) -> Result<Self, LoadError> {
         let mut parser = Parser::new(Scope::Auth);
         let identify = check.identify.iter().map(|source| match source {
-            config::Identify::Mtls(trust_domain) => Ok(Identify::Mtls(format!("spiffe://{trust_domain}/ns/"))),
-            config::Identify::Expression(text) => parser.expression(&Source::Cel(text.clone())).map(Identify::Expression),
+            config::Identify::Mtls(trust_domain) => {
+                Ok(Identify::Mtls(format!("spiffe://{trust_domain}/ns/")))
+            }
+            config::Identify::Expression(text) => {
+                parser.expression(&Source::Cel(text.clone())).map(Identify::Expression)
+            }
         });
-        let networks = check.allow.cidrs.iter().map(|cidr| cidr.parse().map_err(|_| LoadError::Invalid("CIDR")));
+        let networks =
+            check.allow.cidrs.iter().map(|cidr| cidr.parse().map_err(|_| LoadError::Invalid("CIDR")));
         Ok(Self {
             identify: identify.collect::<Result<_, _>>()?,
             gate: parser.gate(&check.gate)?,

@@ -74,7 +74,11 @@ impl Tab {
 fn quota(bucket: &Bucket, level: &Level, now_ms: u64) -> Quota {
     // Another worker may have opened the window by a slightly later clock reading.
     let reset_ms = level.ends_ms.saturating_sub(now_ms).min(bucket.rate.window_ms);
-    Quota { limit: bucket.rate.limit, remaining: bucket.rate.limit.saturating_sub(level.used), reset_seconds: reset_ms.div_ceil(1000).max(1) }
+    Quota {
+        limit: bucket.rate.limit,
+        remaining: bucket.rate.limit.saturating_sub(level.used),
+        reset_seconds: reset_ms.div_ceil(1000).max(1),
+    }
 }
 
 impl Limits {
@@ -84,7 +88,11 @@ impl Limits {
             Ok(Layer {
                 gate: parser.gate(&layer.gate)?,
                 overrides: layer.overrides,
-                limits: layer.limits.iter().map(|limit| Limit::load(limit, &config.salt, &mut parser)).collect::<Result<_, _>>()?,
+                limits: layer
+                    .limits
+                    .iter()
+                    .map(|limit| Limit::load(limit, &config.salt, &mut parser))
+                    .collect::<Result<_, _>>()?,
                 reads_path: parser.read_the_path(),
             })
         });
@@ -106,12 +114,21 @@ impl Limits {
             let policy = engine.policy(policy);
             let others = readings.iter().rev().filter(|_| layer.reads_path).map(String::as_str);
             // The plainest reading first, so that respelling a path opens no new bucket.
-            let views = others.chain([view.path]).map(|path| View { path, overriding: layer.overrides, ..view });
+            let views =
+                others.chain([view.path]).map(|path| View { path, overriding: layer.overrides, ..view });
             for limit in layer.limits.iter().filter(|limit| limit.phase == phase) {
-                let applies = |view: &View<'_>| layer.gate.applies(view) != Ok(false) && limit.when.evaluate(view) != Ok(false);
+                let applies = |view: &View<'_>| {
+                    layer.gate.applies(view) != Ok(false) && limit.when.evaluate(view) != Ok(false)
+                };
                 match views.clone().find(applies) {
-                    Some(view) => demands.extend(limit.buckets(policy, rule, &view).map(|bucket| Demand { policy, limit: &limit.name, bucket })),
-                    None => view.exchange.note("limit", || format!("\"{}\" of {policy}: skipped by its `when`", limit.name)),
+                    Some(view) => demands.extend(limit.buckets(policy, rule, &view).map(|bucket| Demand {
+                        policy,
+                        limit: &limit.name,
+                        bucket,
+                    })),
+                    None => view
+                        .exchange
+                        .note("limit", || format!("\"{}\" of {policy}: skipped by its `when`", limit.name)),
                 }
             }
         }
@@ -119,7 +136,12 @@ impl Limits {
     }
 
     /// Charges every demand, or else gives back all that is on the tab.
-    pub(super) fn charge<'e>(&self, exchange: &Exchange<'_>, demands: &[Demand<'e>], tab: &mut Tab) -> Result<(), Refusal<'e>> {
+    pub(super) fn charge<'e>(
+        &self,
+        exchange: &Exchange<'_>,
+        demands: &[Demand<'e>],
+        tab: &mut Tab,
+    ) -> Result<(), Refusal<'e>> {
         if demands.is_empty() {
             return Ok(());
         }
@@ -127,11 +149,18 @@ impl Limits {
         self.take_all(exchange, demands, tab).inspect_err(|_| self.refund(exchange, tab))
     }
 
-    fn take_all<'e>(&self, exchange: &Exchange<'_>, demands: &[Demand<'e>], tab: &mut Tab) -> Result<(), Refusal<'e>> {
+    fn take_all<'e>(
+        &self,
+        exchange: &Exchange<'_>,
+        demands: &[Demand<'e>],
+        tab: &mut Tab,
+    ) -> Result<(), Refusal<'e>> {
         let (host, now_ms) = (exchange.host, tab.now_ms);
         // Looking first keeps a flood at one exhausted bucket from touching the others at all.
-        let shards: Vec<_> = demands.iter().map(|demand| self.table.read(host, &demand.bucket, now_ms)).collect();
-        let full = demands.iter().zip(&shards).filter(|(demand, shard)| !demand.bucket.has_room(&shard.level));
+        let shards: Vec<_> =
+            demands.iter().map(|demand| self.table.read(host, &demand.bucket, now_ms)).collect();
+        let full =
+            demands.iter().zip(&shards).filter(|(demand, shard)| !demand.bucket.has_room(&shard.level));
         if let Some((demand, shard)) = full.max_by_key(|(_, shard)| shard.level.ends_ms) {
             return Err(refuse(exchange, demand, &shard.level, tab));
         }
@@ -140,7 +169,8 @@ impl Limits {
                 Ok(taken) => taken,
                 Err(TakeError::Full(level)) => return Err(refuse(exchange, demand, &level, tab)),
                 Err(TakeError::Contended) => {
-                    return Err(Refusal::new(Outcome::Closed, "the limit could not be counted").by(demand.policy, Some(demand.limit)));
+                    return Err(Refusal::new(Outcome::Closed, "the limit could not be counted")
+                        .by(demand.policy, Some(demand.limit)));
                 }
             };
             exchange.note("limit", || demand.describe(&level));
@@ -176,7 +206,13 @@ fn describe_rate(Rate { limit, window_ms }: Rate) -> String {
 
 impl Demand<'_> {
     fn describe(&self, level: &Level) -> String {
-        format!("\"{}\" of {}: {} used of {}", self.limit, self.policy, level.used, describe_rate(self.bucket.rate))
+        format!(
+            "\"{}\" of {}: {} used of {}",
+            self.limit,
+            self.policy,
+            level.used,
+            describe_rate(self.bucket.rate)
+        )
     }
 }
 
@@ -196,7 +232,11 @@ impl Limit {
             name: limit.name.clone(),
             rates: limit.rates.clone(),
             when: parser.predicate(&limit.when)?,
-            counters: limit.counters.iter().map(|counter| parser.expression(counter)).collect::<Result<_, _>>()?,
+            counters: limit
+                .counters
+                .iter()
+                .map(|counter| parser.expression(counter))
+                .collect::<Result<_, _>>()?,
             cost: parser.optional(limit.cost.as_ref())?,
             shared_by_policy: limit.shared_by_policy,
             phase: if limit.before_auth { Phase::BeforeAuth } else { Phase::AfterAuth },
@@ -204,14 +244,21 @@ impl Limit {
         })
     }
 
-    fn buckets(&self, policy: &str, rule: Option<&Rule>, view: &View<'_>) -> impl Iterator<Item = Bucket> + use<'_> {
+    fn buckets(
+        &self,
+        policy: &str,
+        rule: Option<&Rule>,
+        view: &View<'_>,
+    ) -> impl Iterator<Item = Bucket> + use<'_> {
         let mut scope = self.identity;
         feed(&mut scope, policy);
         let rule = rule.filter(|_| !self.shared_by_policy);
         feed(&mut scope, rule.map_or("", |rule| &rule.route));
         scope.write(&[u8::from(rule.is_some_and(|rule| rule.grpc))]);
         let identity = self.with_counters(scope, view).unwrap_or_else(|| {
-            view.exchange.note("limit", || format!("\"{}\" of {policy}: a counter has no value, so the shared bucket is used", self.name));
+            view.exchange.note("limit", || {
+                format!("\"{}\" of {policy}: a counter has no value, so the shared bucket is used", self.name)
+            });
             scope
         });
         let cost = self.cost.as_ref().and_then(|cost| whole_number(&cost.evaluate(view).ok()?)).unwrap_or(1);

@@ -21,10 +21,23 @@ pub enum LoadError {
 
 /// After this, no look-up of an index can miss, so none can skip a check.
 pub(super) fn check_references(config: &Config) -> Result<(), LoadError> {
-    fn within<T>(name: &'static str, table: &[T], indexes: impl IntoIterator<Item = Index>) -> Result<(), LoadError> {
-        indexes.into_iter().all(|index| (index as usize) < table.len()).then_some(()).ok_or(LoadError::Reference(name))
+    fn within<T>(
+        name: &'static str,
+        table: &[T],
+        indexes: impl IntoIterator<Item = Index>,
+    ) -> Result<(), LoadError> {
+        indexes
+            .into_iter()
+            .all(|index| (index as usize) < table.len())
+            .then_some(())
+            .ok_or(LoadError::Reference(name))
     }
-    fn layers<T>(config: &Config, name: &'static str, table: &[T], layers: &[Sourced]) -> Result<(), LoadError> {
+    fn layers<T>(
+        config: &Config,
+        name: &'static str,
+        table: &[T],
+        layers: &[Sourced],
+    ) -> Result<(), LoadError> {
         within("policies", &config.policies, layers.iter().map(|layer| layer.0))?;
         within(name, table, layers.iter().map(|layer| layer.1))
     }
@@ -53,7 +66,10 @@ pub(super) fn check_references(config: &Config) -> Result<(), LoadError> {
 }
 
 /// The entries of `table` that `layers` refer to, each with the index of its policy.
-pub(super) fn resolve<'a, T>(table: &'a [T], layers: &[Sourced]) -> impl Iterator<Item = (Index, &'a T)> + Clone {
+pub(super) fn resolve<'a, T>(
+    table: &'a [T],
+    layers: &[Sourced],
+) -> impl Iterator<Item = (Index, &'a T)> + Clone {
     layers.iter().filter_map(|Sourced(policy, index)| Some((*policy, table.get(*index as usize)?)))
 }
 
@@ -84,7 +100,10 @@ impl Parser {
         source.map(|source| self.expression(source)).transpose()
     }
 
-    pub(super) fn named(&mut self, sources: &[(String, Source)]) -> Result<Vec<(String, Expression)>, ParseError> {
+    pub(super) fn named(
+        &mut self,
+        sources: &[(String, Source)],
+    ) -> Result<Vec<(String, Expression)>, ParseError> {
         sources.iter().map(|(name, source)| Ok((name.clone(), self.expression(source)?))).collect()
     }
 
@@ -102,6 +121,10 @@ pub(super) struct Gate {
 impl Gate {
     /// An error never means that the policy is skipped.
     pub(super) fn applies(&self, view: &View<'_>) -> Result<bool, EvalError> {
-        if self.allow_preflight && view.exchange.request.is_preflight() { Ok(false) } else { self.when.evaluate(view) }
+        if self.allow_preflight && view.exchange.request.is_preflight() {
+            Ok(false)
+        } else {
+            self.when.evaluate(view)
+        }
     }
 }

@@ -71,7 +71,8 @@ fn decode_ascii(path: &str) -> String {
 }
 
 fn drop_parameters(path: &str) -> String {
-    let segments: Vec<&str> = path.split('/').map(|segment| segment.split(';').next().unwrap_or(segment)).collect();
+    let segments: Vec<&str> =
+        path.split('/').map(|segment| segment.split(';').next().unwrap_or(segment)).collect();
     segments.join("/")
 }
 

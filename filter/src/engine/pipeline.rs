@@ -22,7 +22,11 @@ pub(super) fn decide<'e>(engine: &'e Engine, exchange: &Exchange<'_>) -> Decisio
     decision
 }
 
-fn route_and_check<'e>(engine: &'e Engine, exchange: &Exchange<'_>, decision: &mut Decision<'e>) -> Result<(), Refusal<'e>> {
+fn route_and_check<'e>(
+    engine: &'e Engine,
+    exchange: &Exchange<'_>,
+    decision: &mut Decision<'e>,
+) -> Result<(), Refusal<'e>> {
     let request = exchange.request;
     let (Some(authority), Some(target)) = (request.pseudo(":authority"), request.pseudo(":path")) else {
         return Err(Refusal::new(Outcome::Malformed, "the host or path is not UTF-8"));
@@ -37,18 +41,23 @@ fn route_and_check<'e>(engine: &'e Engine, exchange: &Exchange<'_>, decision: &m
         return Ok(());
     }
 
-    let ambiguous = || Refusal::new(Outcome::Malformed, "a backend could read this URL as one that other policies protect");
+    let ambiguous = || {
+        Refusal::new(Outcome::Malformed, "a backend could read this URL as one that other policies protect")
+    };
     let plan = binding.plan.and_then(|plan| engine.plans.get(plan as usize));
     let readings = match path::other_readings(path) {
         Ok(readings) => readings,
-        Err(_) if binding.is_near_enforced_rules() || plan.is_some_and(|plan| !plan.enforce.is_empty()) => return Err(ambiguous()),
+        Err(_) if binding.is_near_enforced_rules() || plan.is_some_and(|plan| !plan.enforce.is_empty()) => {
+            return Err(ambiguous());
+        }
         Err(_) => Vec::new(),
     };
     if engine.router.escapes_a_rule(&binding, request, path, &readings) {
         return Err(ambiguous());
     }
     let rule = binding.rule.and_then(|rule| engine.rule(rule));
-    let passage = Passage { engine, view: View::new(exchange, path), readings: &readings, binding: &binding, rule };
+    let passage =
+        Passage { engine, view: View::new(exchange, path), readings: &readings, binding: &binding, rule };
     let (mut enforced, mut dry_run) = (Tab::default(), Tab::default());
     let result = passage.check(plan.unwrap_or(&engine.no_plan), &mut enforced, &mut dry_run, decision);
     decision.quota = enforced.quota();
@@ -69,19 +78,33 @@ struct Passage<'e, 'r> {
 impl<'e> Passage<'e, '_> {
     /// A dry run takes each step right after the enforced policies have passed it, so it reports the
     /// requests that enforcing it would newly refuse.
-    fn check(&self, plan: &Plan, enforced: &mut Tab, dry_run: &mut Tab, decision: &mut Decision<'e>) -> Result<(), Refusal<'e>> {
+    fn check(
+        &self,
+        plan: &Plan,
+        enforced: &mut Tab,
+        dry_run: &mut Tab,
+        decision: &mut Decision<'e>,
+    ) -> Result<(), Refusal<'e>> {
         let (engine, exchange) = (self.engine, self.view.exchange);
         self.check_open(&plan.enforce)?;
 
         self.charge(&plan.enforce, Phase::BeforeAuth, None, enforced)?;
-        self.rehearse(decision, &plan.dry_run, || self.charge(&plan.dry_run, Phase::BeforeAuth, None, dry_run));
+        self.rehearse(decision, &plan.dry_run, || {
+            self.charge(&plan.dry_run, Phase::BeforeAuth, None, dry_run)
+        });
 
         let caller = self.admit(&plan.enforce, None)?;
         if self.binding.contested {
-            return Err(Refusal::new(Outcome::Closed, "rules of two namespaces have the same name and fit this request"));
+            return Err(Refusal::new(
+                Outcome::Closed,
+                "rules of two namespaces have the same name and fit this request",
+            ));
         }
         if engine.router.edits_reroute(self.binding, exchange.request, self.view.path, &caller.edits) {
-            return Err(Refusal::new(Outcome::Unauthorized, "the headers that the policy sets would change the route"));
+            return Err(Refusal::new(
+                Outcome::Unauthorized,
+                "the headers that the policy sets would change the route",
+            ));
         }
         let rehearsed = self.rehearse(decision, &plan.dry_run, || {
             self.check_open(&plan.dry_run)?;
@@ -91,13 +114,20 @@ impl<'e> Passage<'e, '_> {
         self.charge(&plan.enforce, Phase::AfterAuth, Some(&caller), enforced)
             .inspect_err(|_| engine.limits.refund(exchange, dry_run))?;
         let known = rehearsed.as_ref().filter(|_| !plan.dry_run.auth.is_empty()).unwrap_or(&caller);
-        self.rehearse(decision, &plan.dry_run, || self.charge(&plan.dry_run, Phase::AfterAuth, Some(known), dry_run));
+        self.rehearse(decision, &plan.dry_run, || {
+            self.charge(&plan.dry_run, Phase::AfterAuth, Some(known), dry_run)
+        });
 
         decision.edits = caller.edits;
         Ok(())
     }
 
-    fn rehearse<T>(&self, decision: &mut Decision<'e>, checks: &Checks, step: impl FnOnce() -> Result<T, Refusal<'e>>) -> Option<T> {
+    fn rehearse<T>(
+        &self,
+        decision: &mut Decision<'e>,
+        checks: &Checks,
+        step: impl FnOnce() -> Result<T, Refusal<'e>>,
+    ) -> Option<T> {
         if checks.is_empty() {
             return None;
         }
@@ -115,7 +145,9 @@ impl<'e> Passage<'e, '_> {
     fn admit(&self, checks: &Checks, known: Option<&Caller>) -> Result<Caller, Refusal<'e>> {
         let engine = self.engine;
         let mut caller = self.admit_as(checks, self.view, known)?;
-        if !self.readings.is_empty() && (engine.auth.reads_path(checks) || engine.isolation.reads_path(checks)) {
+        if !self.readings.is_empty()
+            && (engine.auth.reads_path(checks) || engine.isolation.reads_path(checks))
+        {
             for path in self.readings {
                 self.view.exchange.note("path", || format!("a backend may read the path as {path}"));
                 let other = self.admit_as(checks, View { path, ..self.view }, known)?;
@@ -128,7 +160,12 @@ impl<'e> Passage<'e, '_> {
         Ok(caller)
     }
 
-    fn admit_as(&self, checks: &Checks, view: View<'_>, known: Option<&Caller>) -> Result<Caller, Refusal<'e>> {
+    fn admit_as(
+        &self,
+        checks: &Checks,
+        view: View<'_>,
+        known: Option<&Caller>,
+    ) -> Result<Caller, Refusal<'e>> {
         let engine = self.engine;
         let layers = engine.auth.layers(engine, checks, &view);
         let mut caller = layers.authenticate(&view, known)?;
@@ -139,7 +176,13 @@ impl<'e> Passage<'e, '_> {
         Ok(caller)
     }
 
-    fn charge(&self, checks: &Checks, phase: Phase, caller: Option<&Caller>, tab: &mut Tab) -> Result<(), Refusal<'e>> {
+    fn charge(
+        &self,
+        checks: &Checks,
+        phase: Phase,
+        caller: Option<&Caller>,
+        tab: &mut Tab,
+    ) -> Result<(), Refusal<'e>> {
         let view = View { caller, ..self.view };
         let demands = self.engine.limits.demands(self.engine, checks, phase, view, self.readings, self.rule);
         view.exchange.check_text()?;

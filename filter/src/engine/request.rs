@@ -41,14 +41,17 @@ impl<'a> Request<'a> {
     }
 
     pub fn is_grpc(&self) -> bool {
-        let kind = self.values("content-type").next().and_then(|value| value.strip_prefix(b"application/grpc"));
+        let kind =
+            self.values("content-type").next().and_then(|value| value.strip_prefix(b"application/grpc"));
         matches!(kind, Some([] | [b'+', ..]))
     }
 
     /// The request as the backend would get it.
     pub(super) fn edited(&self, edits: &'a [(String, Option<String>)]) -> Self {
-        let kept = self.headers().filter(|(name, _)| edits.iter().all(|(edited, _)| edited.as_bytes() != *name));
-        let set = edits.iter().filter_map(|(name, value)| Some((name.as_bytes(), value.as_ref()?.as_bytes())));
+        let kept =
+            self.headers().filter(|(name, _)| edits.iter().all(|(edited, _)| edited.as_bytes() != *name));
+        let set =
+            edits.iter().filter_map(|(name, value)| Some((name.as_bytes(), value.as_ref()?.as_bytes())));
         Self::new(kept.chain(set).collect())
     }
 }
@@ -67,6 +70,7 @@ pub(super) fn split_target(target: &str) -> (&str, Option<&str>) {
 /// Makes `text` safe as a header's value, or gives up on it.
 pub(super) fn header_value(text: Cow<'_, str>) -> Option<String> {
     const MAX_BYTES: usize = 32 * 1024;
-    let is_safe = text.len() <= MAX_BYTES && !text.bytes().any(|byte| byte.is_ascii_control() && byte != b'\t');
+    let is_safe =
+        text.len() <= MAX_BYTES && !text.bytes().any(|byte| byte.is_ascii_control() && byte != b'\t');
     is_safe.then(|| text.into_owned())
 }

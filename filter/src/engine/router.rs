@@ -96,8 +96,13 @@ impl Router {
         let rules = rules.into_iter().map(|mut rule| {
             Ok(LoadedRule {
                 envoy_name: rule.envoy_name(),
-                matchers: std::mem::take(&mut rule.matches).into_iter().map(Matcher::new).collect::<Result<_, _>>()?,
-                enforced_plan: rule.plan.filter(|_| enforced(rule.plan).is_some_and(|checks| !checks.is_empty())),
+                matchers: std::mem::take(&mut rule.matches)
+                    .into_iter()
+                    .map(Matcher::new)
+                    .collect::<Result<_, _>>()?,
+                enforced_plan: rule
+                    .plan
+                    .filter(|_| enforced(rule.plan).is_some_and(|checks| !checks.is_empty())),
                 guards_access: guards_access(rule.plan),
                 rule,
             })
@@ -105,8 +110,11 @@ impl Router {
         let rules = rules.collect::<Result<_, LoadError>>()?;
         let mut router = Self { ports: Vec::new(), rules, gateway_plan, unknown_routes, ignore_names: false };
         for stated in tables {
-            let mut table =
-                Table { unverified_clients: stated.unverified_clients, listeners: HostMap::default(), hosts: HostMap::default() };
+            let mut table = Table {
+                unverified_clients: stated.unverified_clients,
+                listeners: HostMap::default(),
+                hosts: HostMap::default(),
+            };
             for config::Listener { hostname, plan } in stated.listeners {
                 table.listeners.insert(hostname, ListenerPlan { plan, guards_access: guards_access(plan) });
             }
@@ -114,7 +122,11 @@ impl Router {
                 table.hosts.insert(host.host, router.virtual_host(host.order));
             }
             if router.ports.iter().all(|port| port.number != stated.port) {
-                router.ports.push(Port { number: stated.port, tls: stated.sni.is_some(), tables: HostMap::default() });
+                router.ports.push(Port {
+                    number: stated.port,
+                    tls: stated.sni.is_some(),
+                    tables: HostMap::default(),
+                });
             }
             if let Some(port) = router.ports.iter_mut().find(|port| port.number == stated.port) {
                 port.tables.insert(stated.sni.unwrap_or_else(|| hostname::ANY.to_owned()), table);
@@ -130,7 +142,8 @@ impl Router {
     fn virtual_host(&self, order: Vec<(Index, Index)>) -> VirtualHost {
         let rules = || order.iter().filter_map(|(rule, _)| self.loaded(*rule));
         let matchers = order.iter().filter_map(|entry| self.matcher(*entry));
-        let mut matched_headers: Vec<String> = matchers.flat_map(Matcher::header_names).map(str::to_owned).collect();
+        let mut matched_headers: Vec<String> =
+            matchers.flat_map(Matcher::header_names).map(str::to_owned).collect();
         matched_headers.sort();
         matched_headers.dedup();
         let mut by_name = order.clone();
@@ -167,12 +180,19 @@ impl Router {
         request: &'a Request<'a>,
         path: &'a str,
     ) -> impl Iterator<Item = Index> {
-        let fits = move |entry: &&(Index, Index)| self.matcher(**entry).is_some_and(|matcher| matcher.fits(request, path));
+        let fits = move |entry: &&(Index, Index)| {
+            self.matcher(**entry).is_some_and(|matcher| matcher.fits(request, path))
+        };
         entries.into_iter().filter(fits).map(|(rule, _)| *rule)
     }
 
     /// `None` if Envoy has no route for the request.
-    pub(super) fn bind(&self, exchange: &Exchange<'_>, authority: &str, path: &str) -> Result<Option<Binding<'_>>, Refusal<'_>> {
+    pub(super) fn bind(
+        &self,
+        exchange: &Exchange<'_>,
+        authority: &str,
+        path: &str,
+    ) -> Result<Option<Binding<'_>>, Refusal<'_>> {
         let route = match exchange.host.route() {
             EnvoyRoute::Missing => return Ok(None),
             EnvoyRoute::Named(_) if self.ignore_names => EnvoyRoute::Unnamed,
@@ -195,9 +215,13 @@ impl Router {
         binding.plan = match binding.rule.and_then(|rule| self.rule(rule)) {
             Some(rule) => rule.plan,
             None => {
-                let guarded = binding.host.iter().chain(&binding.undotted_host).any(|host| host.guards_access);
+                let guarded =
+                    binding.host.iter().chain(&binding.undotted_host).any(|host| host.guards_access);
                 self.admit_unknown(guarded, "the gateway has a route that its policies do not know yet")?;
-                table.listeners.find(name.trim_end_matches('.')).map_or(self.gateway_plan, |listener| listener.plan)
+                table
+                    .listeners
+                    .find(name.trim_end_matches('.'))
+                    .map_or(self.gateway_plan, |listener| listener.plan)
             }
         };
         Ok(Some(binding))
@@ -214,16 +238,23 @@ impl Router {
     fn on_unknown_listener(&self, name: &str) -> Result<Binding<'_>, Refusal<'_>> {
         let name = name.trim_end_matches('.');
         let guarded = self.ports.iter().flat_map(|port| port.tables.values()).any(|table| {
-            let has_own_guard = |listener: &ListenerPlan| listener.guards_access && listener.plan != self.gateway_plan;
-            table.hosts.find(name).is_some_and(|host| host.guards_access) || table.listeners.find(name).is_some_and(has_own_guard)
+            let has_own_guard =
+                |listener: &ListenerPlan| listener.guards_access && listener.plan != self.gateway_plan;
+            table.hosts.find(name).is_some_and(|host| host.guards_access)
+                || table.listeners.find(name).is_some_and(has_own_guard)
         });
-        self.admit_unknown(guarded, "the request came in on a port or server name that is no known listener's")?;
+        self.admit_unknown(
+            guarded,
+            "the request came in on a port or server name that is no known listener's",
+        )?;
         Ok(Binding { plan: self.gateway_plan, unverified_clients: true, ..Binding::default() })
     }
 
     fn admit_unknown(&self, guarded: bool, reason: &'static str) -> Result<(), Refusal<'_>> {
         match (self.unknown_routes, guarded) {
-            (UnknownRoutes::Deny, _) | (UnknownRoutes::Auto, true) => Err(Refusal::new(Outcome::Closed, reason)),
+            (UnknownRoutes::Deny, _) | (UnknownRoutes::Auto, true) => {
+                Err(Refusal::new(Outcome::Closed, reason))
+            }
             _ => Ok(()),
         }
     }
@@ -233,27 +264,49 @@ impl Router {
     /// The first rule with the name may be one that Istio dropped, which lets a tenant lay its own lax
     /// rule over a namesake's traffic. So where namesakes from different namespaces fit, the cluster that
     /// Envoy chose decides. If it cannot, only a name that Istio generated is taken at its word.
-    fn by_name(&self, host: &VirtualHost, name: &[u8], exchange: &Exchange<'_>, path: &str) -> (Option<Index>, bool) {
+    fn by_name(
+        &self,
+        host: &VirtualHost,
+        name: &[u8],
+        exchange: &Exchange<'_>,
+        path: &str,
+    ) -> (Option<Index>, bool) {
         let start = host.by_name.partition_point(|entry| self.name(*entry) < name);
-        let namesakes = host.by_name.get(start..).unwrap_or_default().iter().take_while(|entry| self.name(**entry) == name);
+        let namesakes = host
+            .by_name
+            .get(start..)
+            .unwrap_or_default()
+            .iter()
+            .take_while(|entry| self.name(**entry) == name);
         let mut fitting = self.fitting(namesakes, exchange.request, path).peekable();
         let first = fitting.next();
         if fitting.peek().is_none() {
             return (first, false);
         }
-        let mut candidates: Vec<_> = first.into_iter().chain(fitting).filter_map(|at| Some((at, self.loaded(at)?))).collect();
+        let mut candidates: Vec<_> =
+            first.into_iter().chain(fitting).filter_map(|at| Some((at, self.loaded(at)?))).collect();
         let cluster = exchange.text(Property::Cluster).unwrap_or_default();
-        let serves = |(_, loaded): &(Index, &LoadedRule)| loaded.rule.backends.iter().any(|backend| is_cluster_of(&cluster, backend));
+        let serves = |(_, loaded): &(Index, &LoadedRule)| {
+            loaded.rule.backends.iter().any(|backend| is_cluster_of(&cluster, backend))
+        };
         if candidates.iter().any(serves) {
             candidates.retain(serves);
         }
         let Some(((index, chosen), others)) = candidates.split_first() else { return (first, false) };
-        let rival = |(_, other): &(Index, &LoadedRule)| other.rule.namespace() != chosen.rule.namespace() && other.enforced_plan.is_some();
+        let rival = |(_, other): &(Index, &LoadedRule)| {
+            other.rule.namespace() != chosen.rule.namespace() && other.enforced_plan.is_some()
+        };
         (Some(*index), chosen.rule.name.is_some() && others.iter().any(rival))
     }
 
     /// Whether the request, read as `path` or one of `readings`, would fall under other enforced policies.
-    pub(super) fn escapes_a_rule(&self, binding: &Binding<'_>, request: &Request<'_>, path: &str, readings: &[String]) -> bool {
+    pub(super) fn escapes_a_rule(
+        &self,
+        binding: &Binding<'_>,
+        request: &Request<'_>,
+        path: &str,
+        readings: &[String],
+    ) -> bool {
         let differs = |host: &VirtualHost, path: &str| {
             let rule = self.fitting(&host.order, request, path).next().and_then(|rule| self.loaded(rule));
             rule.and_then(|rule| rule.enforced_plan).is_some_and(|plan| Some(plan) != binding.plan)
@@ -278,10 +331,18 @@ impl Router {
 }
 
 fn lower_case(name: &str) -> Cow<'_, str> {
-    if name.bytes().any(|byte| byte.is_ascii_uppercase()) { name.to_ascii_lowercase().into() } else { name.into() }
+    if name.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        name.to_ascii_lowercase().into()
+    } else {
+        name.into()
+    }
 }
 
 /// Istio names a Service's cluster `outbound|port|subset|service.namespace.svc.domain`.
 fn is_cluster_of(cluster: &str, backend: &str) -> bool {
-    cluster.rsplit('|').next().and_then(|host| host.strip_prefix(backend)).is_some_and(|rest| rest.starts_with(".svc."))
+    cluster
+        .rsplit('|')
+        .next()
+        .and_then(|host| host.strip_prefix(backend))
+        .is_some_and(|rest| rest.starts_with(".svc."))
 }

@@ -5,13 +5,20 @@
 use std::ptr::null_mut;
 
 const OK: u32 = 0;
+const NOT_FOUND: u32 = 1;
 const REQUEST_HEADERS: u32 = 0;
 const RESPONSE_HEADERS: u32 = 2;
 
 #[link(wasm_import_module = "env")]
 unsafe extern "C" {
     fn proxy_get_header_map_pairs(map: u32, data: *mut *mut u8, size: *mut usize) -> u32;
-    fn proxy_replace_header_map_value(map: u32, name: *const u8, name_size: usize, value: *const u8, value_size: usize) -> u32;
+    fn proxy_replace_header_map_value(
+        map: u32,
+        name: *const u8,
+        name_size: usize,
+        value: *const u8,
+        value_size: usize,
+    ) -> u32;
     fn proxy_remove_header_map_value(map: u32, name: *const u8, name_size: usize) -> u32;
     fn proxy_get_property(path: *const u8, path_size: usize, data: *mut *mut u8, size: *mut usize) -> u32;
     fn proxy_send_local_response(
@@ -38,7 +45,8 @@ fn receive(call: impl FnOnce(*mut *mut u8, *mut usize) -> u32) -> Option<Vec<u8>
     let (mut data, mut size) = (null_mut(), 0);
     let succeeded = call(&raw mut data, &raw mut size) == OK;
     // SAFETY: the host got `data` from the SDK's `malloc`, which allocates exactly `size` bytes as a `Vec` does.
-    succeeded.then(|| if data.is_null() { Vec::new() } else { unsafe { Vec::from_raw_parts(data, size, size) } })
+    succeeded
+        .then(|| if data.is_null() { Vec::new() } else { unsafe { Vec::from_raw_parts(data, size, size) } })
 }
 
 /// `path` has a zero byte between its segments.
@@ -47,10 +55,22 @@ pub(super) fn property(path: &str) -> Option<Vec<u8>> {
     receive(|data, size| unsafe { proxy_get_property(path.as_ptr(), path.len(), data, size) })
 }
 
+/// Not the same as `property(path).is_none()`, which is also what a failure gives.
+pub(super) fn is_absent(path: &str) -> bool {
+    let mut status = OK;
+    receive(|data, size| {
+        // SAFETY: as in `property`.
+        status = unsafe { proxy_get_property(path.as_ptr(), path.len(), data, size) };
+        status
+    });
+    status == NOT_FOUND
+}
+
 /// Serialized, for [`parse_headers`].
 pub(super) fn request_headers() -> Vec<u8> {
     // SAFETY: the host writes the two results.
-    receive(|data, size| unsafe { proxy_get_header_map_pairs(REQUEST_HEADERS, data, size) }).unwrap_or_default()
+    receive(|data, size| unsafe { proxy_get_header_map_pairs(REQUEST_HEADERS, data, size) })
+        .unwrap_or_default()
 }
 
 /// The form is a count, then the two sizes of each pair, then each name and value with a zero after it.
@@ -73,12 +93,17 @@ pub(super) fn parse_headers(serialized: &[u8]) -> Option<Vec<(&[u8], &[u8])>> {
 fn serialize_headers(headers: &[(&str, &str)]) -> Vec<u8> {
     let texts = || headers.iter().flat_map(|(name, value)| [name, value]);
     let sizes = [headers.len()].into_iter().chain(texts().map(|text| text.len()));
-    sizes.flat_map(|size| (size as u32).to_le_bytes()).chain(texts().flat_map(|text| text.bytes().chain([0]))).collect()
+    sizes
+        .flat_map(|size| (size as u32).to_le_bytes())
+        .chain(texts().flat_map(|text| text.bytes().chain([0])))
+        .collect()
 }
 
 fn replace_header(map: u32, name: &str, value: &str) -> bool {
     // SAFETY: the host only reads the two strings.
-    unsafe { proxy_replace_header_map_value(map, name.as_ptr(), name.len(), value.as_ptr(), value.len()) == OK }
+    unsafe {
+        proxy_replace_header_map_value(map, name.as_ptr(), name.len(), value.as_ptr(), value.len()) == OK
+    }
 }
 
 /// Replaces every value of the header, or removes them all.

@@ -26,7 +26,7 @@ impl Host for Envoy {
         let name = abi::property("xds\0route_name").unwrap_or_default();
         if !name.is_empty() {
             EnvoyRoute::Named(name)
-        } else if abi::property("xds\0route_metadata").is_none() {
+        } else if abi::is_absent("xds\0route_metadata") && abi::is_absent("xds\0cluster_name") {
             EnvoyRoute::Missing
         } else if is_istio() {
             // Istio names every route that it makes of Gateway API, so this one is a stranger's.
@@ -83,5 +83,5 @@ impl Host for Envoy {
 fn is_istio() -> bool {
     ["xds\0route_metadata\0filter_metadata\0istio", "xds\0node\0metadata\0ISTIO_VERSION"]
         .into_iter()
-        .any(|path| abi::property(path).is_some())
+        .any(|path| !abi::is_absent(path))
 }

@@ -41,7 +41,9 @@ pub(super) fn decision(decision: &Decision<'_>) {
 }
 
 pub(super) fn key_staleness(seconds: u64) {
-    if let Some(gauge) = REPORTER.with_borrow_mut(|reporter| reporter.stat(MetricType::Gauge, "signing_keys.stale_seconds")) {
+    if let Some(gauge) =
+        REPORTER.with_borrow_mut(|reporter| reporter.stat(MetricType::Gauge, "signing_keys.stale_seconds"))
+    {
         hostcalls::record_metric(gauge, seconds).ok();
     }
 }
@@ -74,7 +76,9 @@ impl Reporter {
     fn dry_run(&mut self, refusal: &Refusal<'_>) {
         let policy = refusal.policy.unwrap_or_default();
         let parts = policy.split('/').chain(refusal.check).filter(|part| !part.is_empty());
-        let mut name = parts.fold(format!("dry_run.{}", refusal.outcome.name()), |name, part| name + "." + &stat_segment(part));
+        let mut name = parts.fold(format!("dry_run.{}", refusal.outcome.name()), |name, part| {
+            name + "." + &stat_segment(part)
+        });
         if self.named.len() >= MAX_NAMED_STATS && !self.named.contains_key(&name) {
             name = format!("dry_run.{}", refusal.outcome.name());
         }
@@ -86,7 +90,14 @@ impl Reporter {
         if self.log_lines <= MAX_LOG_LINES_PER_SECOND {
             // Not the reason: a policy's own message may quote the request's credentials.
             let check = refusal.check.map(|check| format!(", by {check:?}")).unwrap_or_default();
-            log(LogLevel::Warn, &format!("postern: dry run: {policy} would refuse with {} ({}){check}", refusal.status, refusal.outcome.name()));
+            log(
+                LogLevel::Warn,
+                &format!(
+                    "postern: dry run: {policy} would refuse with {} ({}){check}",
+                    refusal.status,
+                    refusal.outcome.name()
+                ),
+            );
         }
     }
 }

@@ -1,7 +1,5 @@
 //! The names that an expression can read.
 
-use std::rc::Rc;
-
 use super::ParseError;
 use crate::suggest;
 
@@ -29,7 +27,7 @@ pub enum Attribute {
     Query,
     Headers,
     /// One header, by its lower-case name.
-    Header(Rc<str>),
+    Header(Box<str>),
     Time,
     Size,
     GrpcService,
@@ -46,7 +44,7 @@ pub enum Attribute {
     PeerUriSan,
     PeerDnsSan,
     /// `auth.<name>`.
-    Auth(Rc<str>),
+    Auth(Box<str>),
 }
 
 /// An attribute that an expression reads, and the fields below it that the expression spells out.
@@ -117,12 +115,16 @@ impl Attribute {
         match (scope, path.first().copied()) {
             (Scope::Request, _) => Err(ParseError::new("`auth` is not known before authentication")
                 .with_hint("test the identity in an authorization rule, or in a limit without `beforeAuth`")),
-            (Scope::Limit, Some(name)) | (Scope::Auth, Some(name @ "identity")) => Ok(Self::Auth(name.into())),
+            (Scope::Limit, Some(name)) | (Scope::Auth, Some(name @ "identity")) => {
+                Ok(Self::Auth(name.into()))
+            }
             (_, Some(name)) if UNSUPPORTED_AUTH.contains(&name) => {
                 Err(ParseError::new(format!("`auth.{name}` is not supported yet")))
             }
-            (_, name) => Err(ParseError::new(format!("unknown attribute `auth.{}`", name.unwrap_or_default()))
-                .with_hint("did you mean `auth.identity`?")),
+            (_, name) => {
+                Err(ParseError::new(format!("unknown attribute `auth.{}`", name.unwrap_or_default()))
+                    .with_hint("did you mean `auth.identity`?"))
+            }
         }
     }
 
@@ -138,15 +140,22 @@ impl Attribute {
 
 fn unknown(path: &[&str]) -> ParseError {
     let names = || {
-        PLAIN.iter().map(|(name, _)| *name).chain(HEADER_ALIASES.iter().map(|(name, _)| *name)).chain(["auth.identity"])
+        PLAIN
+            .iter()
+            .map(|(name, _)| *name)
+            .chain(HEADER_ALIASES.iter().map(|(name, _)| *name))
+            .chain(["auth.identity"])
     };
-    let close = (1..=path.len()).rev().find_map(|length| suggest::closest(&path.get(..length)?.join("."), names()));
+    let close =
+        (1..=path.len()).rev().find_map(|length| suggest::closest(&path.get(..length)?.join("."), names()));
     let hint = match close {
         Some(name) => format!("did you mean `{name}`?"),
         None => {
-            let same_root: Vec<_> = names().filter(|name| name.split('.').next() == path.first().copied()).collect();
+            let same_root: Vec<_> =
+                names().filter(|name| name.split('.').next() == path.first().copied()).collect();
             if same_root.is_empty() {
-                "attributes start with request, source, destination, connection or auth; text needs quotes".into()
+                "attributes start with request, source, destination, connection or auth; text needs quotes"
+                    .into()
             } else {
                 format!("expected one of: {}", same_root.join(", "))
             }

@@ -97,12 +97,16 @@ impl Evaluation<'_> {
             }
             Node::Local(slot) => self.locals.get(*slot).cloned().unwrap_or(Err(EvalError::NoSuchKey)),
             Node::Field(of, name, access) => {
-                member(&self.value(of)?, &Value::String(name.clone()), *access, || EvalError::Absent(name.clone()))
+                member(&self.value(of)?, &Value::String(name.clone()), *access, || {
+                    EvalError::Absent(name.clone())
+                })
             }
             Node::Index(of, key, access) => {
                 member(&self.value(of)?, &self.value(key)?, *access, || EvalError::NoSuchKey)
             }
-            Node::List(items) => items.iter().map(|item| self.value(item)).collect::<Result<_, _>>().map(Value::List),
+            Node::List(items) => {
+                items.iter().map(|item| self.value(item)).collect::<Result<_, _>>().map(Value::List)
+            }
             Node::Map(entries) => self.map(entries),
             Node::Junction(decisive, left, right) => self.junction(*decisive, left, right),
             Node::Conditional(test, yes, no) => {
@@ -123,7 +127,8 @@ impl Evaluation<'_> {
                     self.call(*function, &values)
                 }
                 _ => {
-                    let values: Result<Vec<_>, _> = arguments.iter().map(|argument| self.value(argument)).collect();
+                    let values: Result<Vec<_>, _> =
+                        arguments.iter().map(|argument| self.value(argument)).collect();
                     self.call(*function, &values?)
                 }
             },

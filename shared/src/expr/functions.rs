@@ -87,7 +87,8 @@ pub(super) fn find(name: &str, arguments: usize) -> Result<Function, ParseError>
         Some(_) => Err(wrong_count()),
         None if SPECIAL_FORMS.contains(&name) => Err(wrong_count()),
         None => {
-            let named = TABLE.iter().map(|(known, ..)| *known).filter(|known| known.starts_with(char::is_alphabetic));
+            let named =
+                TABLE.iter().map(|(known, ..)| *known).filter(|known| known.starts_with(char::is_alphabetic));
             let known: Vec<&str> = named.chain(SPECIAL_FORMS.iter().copied()).collect();
             Err(ParseError::new(format!("unknown function `{name}`")).with_hint(suggest::hint(name, &known)))
         }
@@ -104,7 +105,9 @@ pub(super) fn check_literals(name: &str, arguments: &[Node]) -> Result<(), Parse
         ("timestamp", [Some(text)]) if time::to_timestamp(std::slice::from_ref(text)).is_err() => {
             "a timestamp looks like '2030-01-01T00:00:00Z', and lies between 1678 and 2262"
         }
-        ("network", [_, Some(v4), Some(v6)]) if prefix_length(v4, 32).and(prefix_length(v6, 128)).is_none() => {
+        ("network", [_, Some(v4), Some(v6)])
+            if prefix_length(v4, 32).and(prefix_length(v6, 128)).is_none() =>
+        {
             "the prefix lengths are 0 to 32 for IPv4, then 0 to 128 for IPv6"
         }
         (_, [_, Some(Value::String(zone))]) if name.starts_with("get") && time::zone(zone).is_none() => {

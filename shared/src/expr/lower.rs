@@ -107,7 +107,9 @@ impl Lowering<'_> {
 
     fn call(&mut self, call: &CallExpr) -> Result<Node, ParseError> {
         let (name, target) = match call.target.as_deref() {
-            Some(IdedExpr { expr: Expr::Ident(prefix), .. }) if functions::NAMESPACES.contains(&prefix.as_str()) => {
+            Some(IdedExpr { expr: Expr::Ident(prefix), .. })
+                if functions::NAMESPACES.contains(&prefix.as_str()) =>
+            {
                 (format!("{prefix}.{}", call.func_name), None)
             }
             target => (call.func_name.clone(), target),
@@ -121,7 +123,9 @@ impl Lowering<'_> {
             }
             (operators::NOT_STRICTLY_FALSE, [operand]) => Node::NotFalse(self.boxed(operand)?),
             (operators::INDEX, [of, key]) => Node::Index(self.boxed(of)?, self.boxed(key)?, Access::Required),
-            (operators::OPT_INDEX, [of, key]) => Node::Index(self.boxed(of)?, self.boxed(key)?, Access::Optional),
+            (operators::OPT_INDEX, [of, key]) => {
+                Node::Index(self.boxed(of)?, self.boxed(key)?, Access::Optional)
+            }
             ("matches", [subject, pattern]) => {
                 let pattern = string_literal(pattern).ok_or_else(|| {
                     ParseError::new("the pattern of `matches` must be a string literal")

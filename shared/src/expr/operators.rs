@@ -20,7 +20,11 @@ pub(super) fn arithmetic(
     let [a, b] = arguments else { return Err(EvalError::WrongType) };
     if let (Some(x), Some(y)) = (a.as_integer(), b.as_integer()) {
         let result = whole(x, y).ok_or(EvalError::OutOfRange)?;
-        return if matches!((a, b), (Value::Uint(_), Value::Uint(_))) { unsigned(result) } else { signed(result) };
+        return if matches!((a, b), (Value::Uint(_), Value::Uint(_))) {
+            unsigned(result)
+        } else {
+            signed(result)
+        };
     }
     a.as_f64().zip(b.as_f64()).map(|(x, y)| Value::Double(fractional(x, y))).ok_or(EvalError::WrongType)
 }

@@ -54,7 +54,11 @@ enum Comparison {
 impl Predicate {
     /// Parses `conditions`, and adds what they read to `reads`.
     pub fn parse(conditions: &[Condition], scope: Scope, reads: &mut Vec<Read>) -> Result<Self, ParseError> {
-        conditions.iter().map(|condition| Test::parse(condition, scope, reads)).collect::<Result<_, _>>().map(Self)
+        conditions
+            .iter()
+            .map(|condition| Test::parse(condition, scope, reads))
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     /// An error means that the answer is unknown: no condition was false, but one could not be evaluated.

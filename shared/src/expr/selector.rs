@@ -52,11 +52,14 @@ impl Selector {
     pub(super) fn parse(text: &str, scope: Scope, reads: &mut Vec<Read>) -> Result<Self, ParseError> {
         check_length(text)?;
         let text = text.trim();
-        let renamed = LEGACY_ROOTS.iter().find_map(|(old, new)| Some(format!("{new}{}", text.strip_prefix(old)?)));
+        let renamed =
+            LEGACY_ROOTS.iter().find_map(|(old, new)| Some(format!("{new}{}", text.strip_prefix(old)?)));
         let segments = segments(renamed.as_deref().unwrap_or(text))?;
         let mut steps = steps(&segments)?;
-        let keys: Vec<&str> =
-            steps.iter().map_while(|step| if let Step::Key(key) = step { Some(key.as_str()) } else { None }).collect();
+        let keys: Vec<&str> = steps
+            .iter()
+            .map_while(|step| if let Step::Key(key) = step { Some(key.as_str()) } else { None })
+            .collect();
         let (root, length) = Attribute::resolve(&keys, scope)?;
         let fields = keys.iter().skip(length).map(|key| (*key).to_owned()).collect();
         reads.push(Read { attribute: root.clone(), fields });
@@ -140,7 +143,9 @@ fn step(segment: &str) -> Result<Step, ParseError> {
             '\\' => key.extend(characters.next()),
             '*' | '?' | '[' | '{' | '(' | ' ' => {
                 return Err(ParseError::new(format!("`{c}` in a selector's key is not supported"))
-                    .with_hint("put a backslash before it if it is part of the key; for CEL use `expression`"));
+                    .with_hint(
+                        "put a backslash before it if it is part of the key; for CEL use `expression`",
+                    ));
             }
             c => key.push(c),
         }
@@ -165,7 +170,8 @@ impl Query {
     }
 
     fn fits(&self, item: &Value) -> bool {
-        follow(item.clone(), &self.path).is_ok_and(|found| !found.is_null() && (found.text() == self.text) == self.equal)
+        follow(item.clone(), &self.path)
+            .is_ok_and(|found| !found.is_null() && (found.text() == self.text) == self.equal)
     }
 }
 
@@ -174,13 +180,17 @@ fn follow(start: Value, steps: &[Step]) -> Result<Value, EvalError> {
         let found = match (step, &value) {
             (_, Value::Null) => None,
             (Step::Modify(modifier), _) => Some(modifier.apply(&value)?),
-            (Step::Key(key), Value::List(items)) => key.parse().ok().and_then(|at: usize| items.get(at)).cloned(),
+            (Step::Key(key), Value::List(items)) => {
+                key.parse().ok().and_then(|at: usize| items.get(at)).cloned()
+            }
             (Step::Key(key), Value::Timestamp(nanos)) => time::field(*nanos, key),
             (Step::Key(key), _) => value.get(key).cloned(),
             (Step::Count, Value::List(items)) => Some(Value::Int(items.len() as i64)),
             (Step::Each(steps), Value::List(items)) => {
                 let found = items.iter().map(|item| follow(item.clone(), steps));
-                Some(Value::List(found.filter(|item| !matches!(item, Ok(Value::Null))).collect::<Result<_, _>>()?))
+                Some(Value::List(
+                    found.filter(|item| !matches!(item, Ok(Value::Null))).collect::<Result<_, _>>()?,
+                ))
             }
             (Step::First(query), Value::List(items)) => items.iter().find(|item| query.fits(item)).cloned(),
             (Step::Filter(query), Value::List(items)) => {
@@ -214,9 +224,10 @@ impl Template {
                 '{' => {
                     let rest = characters.as_str();
                     let end = unnested(rest).find(|(_, c)| *c == '}').map(|(at, _)| at);
-                    let (path, after) = end
-                        .and_then(|end| rest.get(..end).zip(rest.get(end + 1..)))
-                        .ok_or_else(|| ParseError::new("a `{` is not closed").with_hint("write \\{ for a brace"))?;
+                    let (path, after) =
+                        end.and_then(|end| rest.get(..end).zip(rest.get(end + 1..))).ok_or_else(|| {
+                            ParseError::new("a `{` is not closed").with_hint("write \\{ for a brace")
+                        })?;
                     parts.push((std::mem::take(&mut literal), Selector::parse(path, scope, reads)?));
                     characters = after.chars();
                 }

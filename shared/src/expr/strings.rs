@@ -21,7 +21,9 @@ fn offset(text: &str, position: &Value) -> Result<usize, EvalError> {
 }
 
 fn position(text: &str, offset: Option<usize>) -> Value {
-    Value::Int(offset.and_then(|offset| text.get(..offset)).map_or(-1, |before| before.chars().count() as i64))
+    Value::Int(
+        offset.and_then(|offset| text.get(..offset)).map_or(-1, |before| before.chars().count() as i64),
+    )
 }
 
 /// The optional last argument of `replace` and `split`; absent or negative means no limit.
@@ -42,13 +44,17 @@ pub(super) fn char_at(arguments: &[Value]) -> Outcome {
 }
 
 pub(super) fn index_of(arguments: &[Value]) -> Outcome {
-    let [Value::String(text), Value::String(part), from @ ..] = arguments else { return Err(EvalError::WrongType) };
+    let [Value::String(text), Value::String(part), from @ ..] = arguments else {
+        return Err(EvalError::WrongType);
+    };
     let start = from.first().map_or(Ok(0), |from| offset(text, from))?;
     Ok(position(text, text.get(start..).and_then(|rest| rest.find(&**part)).map(|found| start + found)))
 }
 
 pub(super) fn last_index_of(arguments: &[Value]) -> Outcome {
-    let [Value::String(text), Value::String(part), from @ ..] = arguments else { return Err(EvalError::WrongType) };
+    let [Value::String(text), Value::String(part), from @ ..] = arguments else {
+        return Err(EvalError::WrongType);
+    };
     let latest_start = from.first().map_or(Ok(text.len()), |from| offset(text, from))?;
     let end = text.floor_char_boundary(latest_start + part.len());
     Ok(position(text, text.get(..end).and_then(|head| head.rfind(&**part))))

@@ -172,7 +172,9 @@ fn selectors_find_values() {
         let found = parse(Source::Selector(text.into())).unwrap().evaluate(&Sample).unwrap();
         assert_eq!(found.text(), expected, "{text}");
     }
-    for text in ["request.mehtod", "auth.identity.ro*", "auth.identity.@upper", "auth..x", "{auth.identity", ""] {
+    for text in
+        ["request.mehtod", "auth.identity.ro*", "auth.identity.@upper", "auth..x", "{auth.identity", ""]
+    {
         assert!(parse(Source::Selector(text.into())).is_err(), "{text}");
     }
 }

@@ -75,7 +75,9 @@ pub(super) fn to_timestamp(arguments: &[Value]) -> Outcome {
     let nanos = match arguments {
         [Value::Timestamp(nanos)] => Some(*nanos),
         [Value::Int(seconds)] => seconds.checked_mul(SECOND),
-        [Value::String(text)] => text.parse().ok().and_then(|time: Timestamp| time.as_nanosecond().try_into().ok()),
+        [Value::String(text)] => {
+            text.parse().ok().and_then(|time: Timestamp| time.as_nanosecond().try_into().ok())
+        }
         _ => return Err(EvalError::WrongType),
     };
     nanos.map(Value::Timestamp).ok_or(EvalError::OutOfRange)

@@ -110,7 +110,9 @@ impl Value {
             (Self::String(a), Self::String(b)) => Some(a.cmp(b)),
             (Self::Bool(a), Self::Bool(b)) => Some(a.cmp(b)),
             (Self::Bytes(a), Self::Bytes(b)) => Some(a.cmp(b)),
-            (Self::Timestamp(a), Self::Timestamp(b)) | (Self::Duration(a), Self::Duration(b)) => Some(a.cmp(b)),
+            (Self::Timestamp(a), Self::Timestamp(b)) | (Self::Duration(a), Self::Duration(b)) => {
+                Some(a.cmp(b))
+            }
             _ => match (self.as_integer(), other.as_integer()) {
                 (Some(a), Some(b)) => Some(a.cmp(&b)),
                 _ => self.as_f64()?.partial_cmp(&other.as_f64()?),

@@ -10,8 +10,8 @@ use super::lowering::{Lowering, exactly_one, filled};
 use super::{Content, Dialect, Keys, PolicyBody, SecretQuery, SecretScope};
 use crate::api::decode::{Unknown, decode};
 use crate::api::spec::{
-    ApiKeySpec, AuthBody, AuthenticationSpec, AuthorizationSpec, CredentialsSpec, ExportSpec, JwtSpec, NamedPattern, Pattern, ReplySpec,
-    ResponseSpec,
+    ApiKeySpec, AuthBody, AuthenticationSpec, AuthorizationSpec, CredentialsSpec, ExportSpec, JwtSpec,
+    NamedPattern, Pattern, ReplySpec, ResponseSpec,
 };
 use crate::api::{Field, Problem};
 use crate::jwks::{self, KeyOrigin};
@@ -19,13 +19,16 @@ use crate::jwks::{self, KeyOrigin};
 const DEFAULT_REFRESH_SECONDS: u32 = 300;
 
 /// Setting one of these would change how the message is framed or routed.
-const RESERVED_HEADERS: &[&str] = &["host", "content-length", "transfer-encoding", "connection", "keep-alive", "te", "upgrade"];
+const RESERVED_HEADERS: &[&str] =
+    &["host", "content-length", "transfer-encoding", "connection", "keep-alive", "te", "upgrade"];
 
 /// Checks the fields that every kind of auth rule has, and gives the rule's `when`.
 macro_rules! common_fields {
     ($lowering:expr, $spec:expr, $field:expr) => {{
         $field.refuse_unsupported(&[("routeSelectors", $spec.route_selectors.is_some())])?;
-        for (name, _) in [("cache", $spec.cache.is_some()), ("metrics", $spec.metrics)].into_iter().filter(|(_, set)| *set) {
+        for (name, _) in
+            [("cache", $spec.cache.is_some()), ("metrics", $spec.metrics)].into_iter().filter(|(_, set)| *set)
+        {
             $lowering.problems.push($field.key(name).warning(format!("`{name}` has no effect in Postern")));
         }
         $lowering.conditions(&$spec.when, &$field.key("when"), Scope::Auth)?
@@ -43,30 +46,44 @@ impl PolicyBody for AuthBody {
     fn lower(&self, field: &Field, lowering: &mut Lowering<'_>) -> Result<(), Problem> {
         field.refuse_unsupported(&[("routeSelectors", self.route_selectors.is_some())])?;
         for (name, pattern) in &self.patterns {
-            lowering.add("pattern", name, field.key("patterns").key(name), |lowering, field| named_pattern(&pattern.0, field, lowering));
+            lowering.add("pattern", name, field.key("patterns").key(name), |lowering, field| {
+                named_pattern(&pattern.0, field, lowering)
+            });
         }
 
         let (rules, field) = (&self.rules, field.key("rules"));
         let problems_before = lowering.problems.len();
         for (name, spec) in &rules.authentication {
             let field = field.key("authentication").key(name);
-            lowering.add("authentication", name, field, |lowering, field| authentication(name, spec, field, lowering));
+            lowering.add("authentication", name, field, |lowering, field| {
+                authentication(name, spec, field, lowering)
+            });
         }
         for (name, spec) in by_priority(&rules.authorization, |spec| spec.priority) {
             let field = field.key("authorization").key(name);
-            lowering.add("authorization", name, field, |lowering, field| authorization(name, spec, field, lowering));
+            lowering.add("authorization", name, field, |lowering, field| {
+                authorization(name, spec, field, lowering)
+            });
         }
         response(&rules.response, &field.key("response"), lowering)?;
-        field.refuse_unsupported(&[("metadata", !rules.metadata.is_empty()), ("callbacks", !rules.callbacks.is_empty())])?;
+        field.refuse_unsupported(&[
+            ("metadata", !rules.metadata.is_empty()),
+            ("callbacks", !rules.callbacks.is_empty()),
+        ])?;
 
-        if lowering.problems.len() == problems_before && !lowering.policy.rules.iter().any(|rule| rule.acts()) {
-            return Err(field.invalid("the policy has no rules").hint("to make a route public, authenticate with `anonymous: {}`"));
+        if lowering.problems.len() == problems_before && !lowering.policy.rules.iter().any(|rule| rule.acts())
+        {
+            return Err(field
+                .invalid("the policy has no rules")
+                .hint("to make a route public, authenticate with `anonymous: {}`"));
         }
         let reads_data = lowering.policy.reads.iter().any(|read| {
-            matches!(read.attribute, Attribute::Auth(_)) && read.fields.first().is_some_and(|field| field == "data")
+            matches!(read.attribute, Attribute::Auth(_))
+                && read.fields.first().is_some_and(|field| field == "data")
         });
         if reads_data && rules.authentication.values().any(|spec| spec.api_key.is_some()) {
-            let problem = field.invalid("`auth.identity.data` is not supported: a Secret's data never reaches the gateway");
+            let problem = field
+                .invalid("`auth.identity.data` is not supported: a Secret's data never reaches the gateway");
             return Err(problem.hint("put the value in one of the Secret's annotations"));
         }
         Ok(())
@@ -93,16 +110,27 @@ fn named_pattern(json: &Json, field: &Field, lowering: &mut Lowering<'_>) -> Res
     }
 }
 
-fn authentication(name: &str, spec: &AuthenticationSpec, field: &Field, lowering: &mut Lowering<'_>) -> Result<Content, Problem> {
+fn authentication(
+    name: &str,
+    spec: &AuthenticationSpec,
+    field: &Field,
+    lowering: &mut Lowering<'_>,
+) -> Result<Content, Problem> {
     field.refuse_unsupported(&[
         ("x509", spec.x509.is_some()),
         ("oauth2Introspection", spec.oauth2_introspection.is_some()),
         ("kubernetesTokenReview", spec.kubernetes_token_review.is_some()),
     ])?;
     let (method, keys) = match (&spec.api_key, &spec.jwt, &spec.anonymous, &spec.plain) {
-        (Some(api_key), None, None, None) => (Method::ApiKey(0), Some(secrets(api_key, &field.key("apiKey"), lowering)?)),
+        (Some(api_key), None, None, None) => {
+            (Method::ApiKey(0), Some(secrets(api_key, &field.key("apiKey"), lowering)?))
+        }
         (None, Some(jwt), None, None) => {
-            let method = Method::Jwt { keys: 0, issuer: filled(&jwt.issuer).map(str::to_owned), audiences: jwt.audiences.clone() };
+            let method = Method::Jwt {
+                keys: 0,
+                issuer: filled(&jwt.issuer).map(str::to_owned),
+                audiences: jwt.audiences.clone(),
+            };
             (method, Some(signing_keys(jwt, &field.key("jwt"), lowering)?))
         }
         (None, None, Some(_), None) => (Method::Anonymous, None),
@@ -136,7 +164,9 @@ fn signing_keys(spec: &JwtSpec, field: &Field, lowering: &mut Lowering<'_>) -> R
         lowering.problems.push(field.key("timeout").warning("`timeout` has no effect in Postern"));
     }
     let url = |text: &str, key: &str| {
-        jwks::parse_url(text).map_err(|reason| field.key(key).invalid(reason).hint("write a URL such as https://issuer.example.com"))
+        jwks::parse_url(text).map_err(|reason| {
+            field.key(key).invalid(reason).hint("write a URL such as https://issuer.example.com")
+        })
     };
     let origin = match (filled(&spec.issuer_url), filled(&spec.jwks_url), &spec.jwks) {
         (Some(issuer), None, None) => KeyOrigin::Discovery(url(issuer, "issuerUrl")?),
@@ -144,13 +174,18 @@ fn signing_keys(spec: &JwtSpec, field: &Field, lowering: &mut Lowering<'_>) -> R
         (None, None, Some(inline)) => {
             let field = field.key("jwks");
             let text = inline.0.as_str().map_or_else(|| inline.0.to_string(), str::to_owned);
-            let set = jwks::parse_key_set(text.as_bytes()).map_err(|reason| field.invalid(reason).hint(r#"a key set looks like {"keys": [{"kty": "RSA", …}]}"#))?;
+            let set = jwks::parse_key_set(text.as_bytes()).map_err(|reason| {
+                field.invalid(reason).hint(r#"a key set looks like {"keys": [{"kty": "RSA", …}]}"#)
+            })?;
             lowering.problems.extend(set.skipped.into_iter().map(|reason| field.warning(reason)));
             return Ok(Keys::Inline(set.keys));
         }
         _ => return Err(exactly_one(field, "issuerUrl, jwksUrl, jwks")),
     };
-    Ok(Keys::Fetched { origin, refresh_seconds: if spec.ttl == 0 { DEFAULT_REFRESH_SECONDS } else { spec.ttl } })
+    Ok(Keys::Fetched {
+        origin,
+        refresh_seconds: if spec.ttl == 0 { DEFAULT_REFRESH_SECONDS } else { spec.ttl },
+    })
 }
 
 fn credential(spec: &CredentialsSpec, field: &Field) -> Result<Credential, Problem> {
@@ -163,8 +198,12 @@ fn credential(spec: &CredentialsSpec, field: &Field) -> Result<Credential, Probl
             Some(prefix) => printable(prefix.trim(), "authorizationHeader").map(Credential::Prefix),
             None => Ok(Credential::default()),
         },
-        (None, Some(header), None, None) => header_name(&header.name, &field.key("customHeader")).map(Credential::Header),
-        (None, None, Some(parameter), None) => printable(&parameter.name, "queryString").map(Credential::Query),
+        (None, Some(header), None, None) => {
+            header_name(&header.name, &field.key("customHeader")).map(Credential::Header)
+        }
+        (None, None, Some(parameter), None) => {
+            printable(&parameter.name, "queryString").map(Credential::Query)
+        }
         (None, None, None, Some(cookie)) => printable(&cookie.name, "cookie").map(Credential::Cookie),
         _ => Err(exactly_one(field, "authorizationHeader, customHeader, queryString, cookie")),
     }
@@ -173,15 +212,24 @@ fn credential(spec: &CredentialsSpec, field: &Field) -> Result<Credential, Probl
 fn header_name(name: &str, field: &Field) -> Result<String, Problem> {
     let lower_case = name.to_ascii_lowercase();
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c)) {
-        return Err(field.invalid(format!("{name:?} is not a header name")).hint("use letters, digits and `-`"));
+        return Err(field
+            .invalid(format!("{name:?} is not a header name"))
+            .hint("use letters, digits and `-`"));
     }
     if RESERVED_HEADERS.contains(&lower_case.as_str()) {
-        return Err(field.invalid(format!("a policy cannot use the header `{name}`")).hint("choose a name of your own, such as x-user"));
+        return Err(field
+            .invalid(format!("a policy cannot use the header `{name}`"))
+            .hint("choose a name of your own, such as x-user"));
     }
     Ok(lower_case)
 }
 
-fn authorization(name: &str, spec: &AuthorizationSpec, field: &Field, lowering: &mut Lowering<'_>) -> Result<Content, Problem> {
+fn authorization(
+    name: &str,
+    spec: &AuthorizationSpec,
+    field: &Field,
+    lowering: &mut Lowering<'_>,
+) -> Result<Content, Problem> {
     field.refuse_unsupported(&[
         ("opa", spec.opa.is_some()),
         ("kubernetesSubjectAccessReview", spec.kubernetes_subject_access_review.is_some()),
@@ -191,7 +239,11 @@ fn authorization(name: &str, spec: &AuthorizationSpec, field: &Field, lowering: 
     Ok(Content::Authorization(config::Authorization {
         name: name.to_owned(),
         when: common_fields!(lowering, spec, field),
-        require: lowering.conditions(&matching.patterns, &field.key("patternMatching").key("patterns"), Scope::Auth)?,
+        require: lowering.conditions(
+            &matching.patterns,
+            &field.key("patternMatching").key("patterns"),
+            Scope::Auth,
+        )?,
     }))
 }
 
@@ -204,44 +256,72 @@ fn response(spec: &ResponseSpec, field: &Field, lowering: &mut Lowering<'_>) -> 
         });
     }
     if !lowering.is_v1beta2() && !spec.success.dynamic_metadata.is_empty() {
-        return Err(success.key("dynamicMetadata").malformed("`dynamicMetadata` is a v1beta2 field").hint("did you mean `filters`?"));
+        return Err(success
+            .key("dynamicMetadata")
+            .malformed("`dynamicMetadata` is a v1beta2 field")
+            .hint("did you mean `filters`?"));
     }
-    for (key, filters) in [("filters", &spec.success.filters), ("dynamicMetadata", &spec.success.dynamic_metadata)] {
+    for (key, filters) in
+        [("filters", &spec.success.filters), ("dynamicMetadata", &spec.success.dynamic_metadata)]
+    {
         for (name, spec) in by_priority(filters, |spec| spec.priority) {
-            lowering.add("filter", name, success.key(key).key(name), |lowering, field| export(name, spec, field, lowering).map(Content::Filter));
+            lowering.add("filter", name, success.key(key).key(name), |lowering, field| {
+                export(name, spec, field, lowering).map(Content::Filter)
+            });
         }
     }
     type Wrap = fn(config::Reply) -> Content;
-    let replies: [(_, _, Wrap); 2] =
-        [("unauthenticated", &spec.unauthenticated, Content::Unauthenticated), ("unauthorized", &spec.unauthorized, Content::Unauthorized)];
+    let replies: [(_, _, Wrap); 2] = [
+        ("unauthenticated", &spec.unauthenticated, Content::Unauthenticated),
+        ("unauthorized", &spec.unauthorized, Content::Unauthorized),
+    ];
     for (section, spec, content) in replies {
         if let Some(spec) = spec {
-            lowering.add(section, "", field.key(section), |lowering, field| reply(spec, field, lowering).map(content));
+            lowering.add(section, "", field.key(section), |lowering, field| {
+                reply(spec, field, lowering).map(content)
+            });
         }
     }
     Ok(())
 }
 
-fn export(name: &str, spec: &ExportSpec, field: &Field, lowering: &mut Lowering<'_>) -> Result<config::Export, Problem> {
+fn export(
+    name: &str,
+    spec: &ExportSpec,
+    field: &Field,
+    lowering: &mut Lowering<'_>,
+) -> Result<config::Export, Problem> {
     field.refuse_unsupported(&[("wristband", spec.wristband.is_some())])?;
     let value = match (&spec.plain, &spec.json) {
         (Some(plain), None) => lowering.value(plain, &field.key("plain"))?,
-        (None, Some(json)) => Source::Object(lowering.values(&json.properties, &field.key("json").key("properties"))?),
+        (None, Some(json)) => {
+            Source::Object(lowering.values(&json.properties, &field.key("json").key("properties"))?)
+        }
         _ => return Err(exactly_one(field, "plain, json")),
     };
-    Ok(config::Export { key: filled(&spec.key).unwrap_or(name).to_owned(), when: common_fields!(lowering, spec, field), value })
+    Ok(config::Export {
+        key: filled(&spec.key).unwrap_or(name).to_owned(),
+        when: common_fields!(lowering, spec, field),
+        value,
+    })
 }
 
 fn reply(spec: &ReplySpec, field: &Field, lowering: &mut Lowering<'_>) -> Result<config::Reply, Problem> {
     if spec.code.is_some_and(|code| !(300..600).contains(&code)) {
-        return Err(field.key("code").invalid("a refusal cannot have this status").hint("choose one from 300 to 599"));
+        return Err(field
+            .key("code")
+            .invalid("a refusal cannot have this status")
+            .hint("choose one from 300 to 599"));
     }
     let headers = lowering.values(&spec.headers, &field.key("headers"))?.into_iter();
-    let mut value = |spec: &Option<_>, key| spec.as_ref().map(|spec| lowering.value(spec, &field.key(key))).transpose();
+    let mut value =
+        |spec: &Option<_>, key| spec.as_ref().map(|spec| lowering.value(spec, &field.key(key))).transpose();
     Ok(config::Reply {
         status: spec.code,
         message: value(&spec.message, "message")?,
         body: value(&spec.body, "body")?,
-        headers: headers.map(|(name, value)| Ok((header_name(&name, &field.key("headers").key(&name))?, value))).collect::<Result<_, _>>()?,
+        headers: headers
+            .map(|(name, value)| Ok((header_name(&name, &field.key("headers").key(&name))?, value)))
+            .collect::<Result<_, _>>()?,
     })
 }

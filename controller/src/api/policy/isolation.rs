@@ -23,12 +23,19 @@ impl PolicyBody for IsolationBody {
 
     fn lower(&self, field: &Field, lowering: &mut Lowering<'_>) -> Result<(), Problem> {
         if self.identify.is_empty() && self.allow.is_none() {
-            return Err(field.key("identify").invalid("the policy has no way to identify callers").hint("add `identify: [{mtls: {}}]`"));
+            return Err(field
+                .key("identify")
+                .invalid("the policy has no way to identify callers")
+                .hint("add `identify: [{mtls: {}}]`"));
         }
         // An override has `identify` even if it is empty, so that no lower policy can supply one.
         if !self.identify.is_empty() || lowering.policy.overrides {
             lowering.add("identify", "", field.key("identify"), |lowering, field| {
-                let sources = self.identify.iter().enumerate().map(|(at, spec)| identify(spec, &field.index(at), lowering));
+                let sources = self
+                    .identify
+                    .iter()
+                    .enumerate()
+                    .map(|(at, spec)| identify(spec, &field.index(at), lowering));
                 sources.collect::<Result<_, _>>().map(Content::Identify)
             });
         }
@@ -43,9 +50,11 @@ fn identify(spec: &IdentifySpec, field: &Field, lowering: &mut Lowering<'_>) -> 
     field.refuse_unsupported(&[("podAddress", spec.pod_address.is_some())])?;
     match (&spec.mtls, filled(&spec.expression)) {
         (Some(mtls), None) => match filled(&mtls.trust_domain).unwrap_or(DEFAULT_TRUST_DOMAIN) {
-            domain if domain.contains(['/', ':']) => {
-                Err(field.key("mtls").key("trustDomain").invalid("this is not a trust domain").hint("write the name alone, such as cluster.local"))
-            }
+            domain if domain.contains(['/', ':']) => Err(field
+                .key("mtls")
+                .key("trustDomain")
+                .invalid("this is not a trust domain")
+                .hint("write the name alone, such as cluster.local")),
             domain => Ok(Identify::Mtls(domain.to_owned())),
         },
         (None, Some(expression)) => {
@@ -59,9 +68,20 @@ fn identify(spec: &IdentifySpec, field: &Field, lowering: &mut Lowering<'_>) -> 
 fn allow(spec: &AllowSpec, field: &Field) -> Result<Content, Problem> {
     let cidrs = spec.cidrs.iter().enumerate().map(|(at, text)| {
         let network = text.parse::<IpNet>().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-        let invalid = |_| field.key("cidrs").index(at).invalid(format!("`{text}` is not a CIDR")).hint("write it like 10.0.0.0/8");
+        let invalid = |_| {
+            field
+                .key("cidrs")
+                .index(at)
+                .invalid(format!("`{text}` is not a CIDR"))
+                .hint("write it like 10.0.0.0/8")
+        };
         network.map(|network| network.trunc().to_string()).map_err(invalid)
     });
     let cidrs = cidrs.collect::<Result<_, _>>()?;
-    Ok(Content::Allow(Allow { when: Vec::new(), namespaces: spec.namespaces.clone(), tenants: spec.tenants.clone(), cidrs }))
+    Ok(Content::Allow(Allow {
+        when: Vec::new(),
+        namespaces: spec.namespaces.clone(),
+        tenants: spec.tenants.clone(),
+        cidrs,
+    }))
 }

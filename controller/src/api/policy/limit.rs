@@ -7,7 +7,9 @@ use serde_json::Value as Json;
 use super::lowering::Lowering;
 use super::{Content, Dialect, LimitTiming, PolicyBody};
 use crate::api::decode::{Unknown, decode};
-use crate::api::spec::{CounterSpec, LimitBody, LimitScope, LimitSpec, MAX_LIMIT, Pattern, RateSpec, SharedBy, Unit};
+use crate::api::spec::{
+    CounterSpec, LimitBody, LimitScope, LimitSpec, MAX_LIMIT, Pattern, RateSpec, SharedBy, Unit,
+};
 use crate::api::{Field, Problem};
 
 impl PolicyBody for LimitBody {
@@ -21,17 +23,27 @@ impl PolicyBody for LimitBody {
     fn lower(&self, field: &Field, lowering: &mut Lowering<'_>) -> Result<(), Problem> {
         let field = field.key("limits");
         if self.limits.is_empty() {
-            return Err(field.invalid("the policy has no limits").hint("add one with `rates: [{limit: 100, window: 1m}]`"));
+            return Err(field
+                .invalid("the policy has no limits")
+                .hint("add one with `rates: [{limit: 100, window: 1m}]`"));
         }
         let reads_of_when = lowering.policy.reads.len();
         for (name, json) in &self.limits {
-            lowering.add("limit", name, field.key(name), |lowering, field| limit(name, &json.0, field, reads_of_when, lowering));
+            lowering.add("limit", name, field.key(name), |lowering, field| {
+                limit(name, &json.0, field, reads_of_when, lowering)
+            });
         }
         Ok(())
     }
 }
 
-fn limit(name: &str, json: &Json, field: &Field, reads_of_when: usize, lowering: &mut Lowering<'_>) -> Result<Content, Problem> {
+fn limit(
+    name: &str,
+    json: &Json,
+    field: &Field,
+    reads_of_when: usize,
+    lowering: &mut Lowering<'_>,
+) -> Result<Content, Problem> {
     let spec: LimitSpec = decode(json, field, Unknown::Refuse, &[])?;
     field.refuse_unsupported(&[("routeSelectors", spec.route_selectors.is_some())])?;
     if spec.scope == Some(LimitScope::Global) {
@@ -39,7 +51,11 @@ fn limit(name: &str, json: &Json, field: &Field, reads_of_when: usize, lowering:
     }
     let default_sharing = if lowering.is_v1beta2() { SharedBy::Policy } else { SharedBy::Route };
     let first_read = lowering.policy.reads.len();
-    let counters = spec.counters.iter().enumerate().map(|(at, json)| counter(&json.0, &field.key("counters").index(at), lowering));
+    let counters = spec
+        .counters
+        .iter()
+        .enumerate()
+        .map(|(at, json)| counter(&json.0, &field.key("counters").index(at), lowering));
     let limit = config::Limit {
         counters: counters.collect::<Result<_, _>>()?,
         name: name.to_owned(),
@@ -51,7 +67,9 @@ fn limit(name: &str, json: &Json, field: &Field, reads_of_when: usize, lowering:
     };
     let reads = [&lowering.policy.reads[..reads_of_when], &lowering.policy.reads[first_read..]].concat();
     if limit.before_auth && reads.iter().any(|read| matches!(read.attribute, Attribute::Auth(_))) {
-        let problem = field.key("beforeAuth").invalid("the limit reads `auth`, which is not known before authentication");
+        let problem = field
+            .key("beforeAuth")
+            .invalid("the limit reads `auth`, which is not known before authentication");
         return Err(problem.hint("count by `source.ip`, or remove `beforeAuth`"));
     }
     let as_kuadrant = spec.before_auth.is_none() && lowering.policy.dialect == Dialect::KuadrantV1;
@@ -60,7 +78,11 @@ fn limit(name: &str, json: &Json, field: &Field, reads_of_when: usize, lowering:
 
 fn counter(json: &Json, field: &Field, lowering: &mut Lowering<'_>) -> Result<Source, Problem> {
     if lowering.is_v1beta2() {
-        return lowering.source(Source::Selector(decode(json, field, Unknown::Refuse, &[])?), field, Scope::Limit);
+        return lowering.source(
+            Source::Selector(decode(json, field, Unknown::Refuse, &[])?),
+            field,
+            Scope::Limit,
+        );
     }
     if json.is_string() {
         return Err(field.malformed("expected a mapping, found text").hint("write `- expression: …`"));
@@ -80,7 +102,11 @@ fn cost(json: &Json, field: &Field, lowering: &mut Lowering<'_>) -> Result<Sourc
 
 /// Shortest window first. Two rates with one window would share a bucket, so only the tighter stays.
 fn rates(specs: &[RateSpec], field: &Field, is_v1beta2: bool) -> Result<Vec<Rate>, Problem> {
-    let mut rates = specs.iter().enumerate().map(|(at, spec)| rate(spec, &field.index(at), is_v1beta2)).collect::<Result<Vec<_>, _>>()?;
+    let mut rates = specs
+        .iter()
+        .enumerate()
+        .map(|(at, spec)| rate(spec, &field.index(at), is_v1beta2))
+        .collect::<Result<Vec<_>, _>>()?;
     rates.sort_by_key(|rate| (rate.window_ms, rate.limit));
     rates.dedup_by_key(|rate| rate.window_ms);
     Ok(rates)
@@ -88,7 +114,10 @@ fn rates(specs: &[RateSpec], field: &Field, is_v1beta2: bool) -> Result<Vec<Rate
 
 fn rate(spec: &RateSpec, field: &Field, is_v1beta2: bool) -> Result<Rate, Problem> {
     if !(0..=MAX_LIMIT).contains(&spec.limit) {
-        return Err(field.key("limit").invalid(format!("{} is out of range", spec.limit)).hint("a limit is 0 or more, and under 2^53"));
+        return Err(field
+            .key("limit")
+            .invalid(format!("{} is out of range", spec.limit))
+            .hint("a limit is 0 or more, and under 2^53"));
     }
     let (window, key) = match (is_v1beta2, &spec.window, spec.duration, spec.unit) {
         (false, Some(window), None, None) => (window.clone(), "window"),
@@ -101,11 +130,24 @@ fn rate(spec: &RateSpec, field: &Field, is_v1beta2: bool) -> Result<Rate, Proble
             };
             (format!("{count}{suffix}"), "duration")
         }
-        (false, ..) => return Err(field.malformed("a rate has a `limit` and a `window`").hint("`duration` and `unit` are v1beta2's; write `window: 1m`")),
-        (true, ..) => return Err(field.malformed("in v1beta2 a rate has a `limit`, a `duration` and a `unit`").hint("`window` came with v1")),
+        (false, ..) => {
+            return Err(field
+                .malformed("a rate has a `limit` and a `window`")
+                .hint("`duration` and `unit` are v1beta2's; write `window: 1m`"));
+        }
+        (true, ..) => {
+            return Err(field
+                .malformed("in v1beta2 a rate has a `limit`, a `duration` and a `unit`")
+                .hint("`window` came with v1"));
+        }
     };
     match parse_duration(&window).map(|nanos| nanos / 1_000_000) {
-        Some(window_ms @ 1..) => Ok(Rate { limit: spec.limit.unsigned_abs(), window_ms: window_ms.unsigned_abs() }),
-        _ => Err(field.key(key).invalid(format!("`{window}` is not a length of time")).hint("write it like 10s, 1m or 1h30m")),
+        Some(window_ms @ 1..) => {
+            Ok(Rate { limit: spec.limit.unsigned_abs(), window_ms: window_ms.unsigned_abs() })
+        }
+        _ => Err(field
+            .key(key)
+            .invalid(format!("`{window}` is not a length of time"))
+            .hint("write it like 10s, 1m or 1h30m")),
     }
 }

@@ -24,9 +24,16 @@ impl<'a> Lowering<'a> {
     }
 
     /// Adds the rule that `lower` gives, or else its problem, so that one mistake does not hide the next.
-    pub(super) fn add(&mut self, section: &'static str, name: &str, field: Field, lower: impl FnOnce(&mut Self, &Field) -> Result<Content, Problem>) {
+    pub(super) fn add(
+        &mut self,
+        section: &'static str,
+        name: &str,
+        field: Field,
+        lower: impl FnOnce(&mut Self, &Field) -> Result<Content, Problem>,
+    ) {
         let content = if name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-            Err(field.invalid(format!("a name has at most {MAX_NAME_BYTES} bytes, and no control characters")))
+            Err(field
+                .invalid(format!("a name has at most {MAX_NAME_BYTES} bytes, and no control characters")))
         } else {
             lower(self, &field)
         };
@@ -40,21 +47,48 @@ impl<'a> Lowering<'a> {
         self.policy.dialect == Dialect::KuadrantV1Beta2
     }
 
-    pub(super) fn conditions(&mut self, patterns: &[Pattern], field: &Field, scope: Scope) -> Result<Vec<Condition>, Problem> {
+    pub(super) fn conditions(
+        &mut self,
+        patterns: &[Pattern],
+        field: &Field,
+        scope: Scope,
+    ) -> Result<Vec<Condition>, Problem> {
         if field.0.len() > 2 * MAX_NESTING {
             return Err(field.invalid("the conditions are nested too deeply"));
         }
-        patterns.iter().enumerate().map(|(at, pattern)| self.condition(pattern, &field.index(at), scope)).collect()
+        patterns
+            .iter()
+            .enumerate()
+            .map(|(at, pattern)| self.condition(pattern, &field.index(at), scope))
+            .collect()
     }
 
     fn condition(&mut self, pattern: &Pattern, field: &Field, scope: Scope) -> Result<Condition, Problem> {
-        let stated = (filled(&pattern.predicate), filled(&pattern.selector), filled(&pattern.pattern_ref), &pattern.all, &pattern.any);
+        let stated = (
+            filled(&pattern.predicate),
+            filled(&pattern.selector),
+            filled(&pattern.pattern_ref),
+            &pattern.all,
+            &pattern.any,
+        );
         let compares = pattern.operator.is_some() || filled(&pattern.value).is_some();
         let (condition, key) = match stated {
             (None, Some(selector), None, None, None) => {
-                let missing = || field.key("operator").invalid("`operator` is missing").hint("expected one of: eq, neq, incl, excl, matches");
+                let missing = || {
+                    field
+                        .key("operator")
+                        .invalid("`operator` is missing")
+                        .hint("expected one of: eq, neq, incl, excl, matches")
+                };
                 let operator = pattern.operator.ok_or_else(missing)?.into();
-                (Condition::Compare(selector.to_owned(), operator, pattern.value.clone().unwrap_or_default()), "selector")
+                (
+                    Condition::Compare(
+                        selector.to_owned(),
+                        operator,
+                        pattern.value.clone().unwrap_or_default(),
+                    ),
+                    "selector",
+                )
             }
             _ if compares => return Err(field.invalid("`operator` and `value` go with `selector` alone")),
             (Some(predicate), None, None, None, None) => (Condition::Cel(predicate.to_owned()), "predicate"),
@@ -62,11 +96,16 @@ impl<'a> Lowering<'a> {
                 self.policy.inherited_patterns.push((name.to_owned(), field.key("patternRef")));
                 return Ok(Condition::Named(name.to_owned()));
             }
-            (None, None, None, Some(all), None) => return self.conditions(all, &field.key("all"), scope).map(Condition::All),
-            (None, None, None, None, Some(any)) if !any.is_empty() => return self.conditions(any, &field.key("any"), scope).map(Condition::Any),
+            (None, None, None, Some(all), None) => {
+                return self.conditions(all, &field.key("all"), scope).map(Condition::All);
+            }
+            (None, None, None, None, Some(any)) if !any.is_empty() => {
+                return self.conditions(any, &field.key("any"), scope).map(Condition::Any);
+            }
             _ => return Err(exactly_one(field, "predicate, selector, patternRef, all, any")),
         };
-        Predicate::parse(std::slice::from_ref(&condition), scope, &mut self.policy.reads).map_err(|error| field.key(key).unparsable(error))?;
+        Predicate::parse(std::slice::from_ref(&condition), scope, &mut self.policy.reads)
+            .map_err(|error| field.key(key).unparsable(error))?;
         Ok(condition)
     }
 
@@ -85,7 +124,11 @@ impl<'a> Lowering<'a> {
         self.source(source, &field.key(key), Scope::Auth)
     }
 
-    pub(super) fn values(&mut self, values: &BTreeMap<String, ValueSpec>, field: &Field) -> Result<Vec<(String, Source)>, Problem> {
+    pub(super) fn values(
+        &mut self,
+        values: &BTreeMap<String, ValueSpec>,
+        field: &Field,
+    ) -> Result<Vec<(String, Source)>, Problem> {
         values.iter().map(|(name, value)| Ok((name.clone(), self.value(value, &field.key(name))?))).collect()
     }
 
@@ -95,9 +138,12 @@ impl<'a> Lowering<'a> {
         let patterns = self.policy.rules.iter().filter(|rule| !rule.acts());
         let defined: Vec<&str> = patterns.map(|rule| rule.name.as_str()).collect();
         self.policy.inherited_patterns.retain(|(name, _)| !defined.contains(&name.as_str()));
-        let may_inherit = !self.policy.overrides && self.policy.rules.iter().all(|rule| rule.inherits_patterns());
+        let may_inherit =
+            !self.policy.overrides && self.policy.rules.iter().all(|rule| rule.inherits_patterns());
         match self.policy.inherited_patterns.first() {
-            Some((name, field)) if !may_inherit || suggest::closest(name, defined.iter().copied()).is_some() => {
+            Some((name, field))
+                if !may_inherit || suggest::closest(name, defined.iter().copied()).is_some() =>
+            {
                 Err(field.invalid(format!("unknown pattern `{name}`")).hint(match defined.as_slice() {
                     [] => "an AuthPolicy defines its patterns under `patterns`".to_owned(),
                     defined => suggest::hint(name, defined),

@@ -75,7 +75,8 @@ pub(crate) struct Backend {
 
 impl Backend {
     pub(crate) fn is_service(&self) -> bool {
-        self.group.as_deref().is_none_or(str::is_empty) && self.kind.as_deref().is_none_or(|kind| kind == "Service")
+        self.group.as_deref().is_none_or(str::is_empty)
+            && self.kind.as_deref().is_none_or(|kind| kind == "Service")
     }
 
     pub(crate) fn namespace<'a>(&'a self, route_namespace: &'a str) -> &'a str {
@@ -83,7 +84,8 @@ impl Backend {
     }
 
     pub(crate) fn is_named_by(&self, grant_target: &Reference) -> bool {
-        grant_target.kind.as_deref() == Some("Service") && (grant_target.name.is_empty() || grant_target.name == self.name)
+        grant_target.kind.as_deref() == Some("Service")
+            && (grant_target.name.is_empty() || grant_target.name == self.name)
     }
 }
 

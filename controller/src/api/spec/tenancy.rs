@@ -31,7 +31,11 @@ pub(in crate::api) fn read_tenant(input: &Input<'_>, problems: &mut Vec<Problem>
     if let Some(selector) = &tenant.namespace_selector {
         selector.check(&field.key("namespaceSelector"))?;
     }
-    let later = [("hostnames", tenant.hostnames.is_some()), ("rates", tenant.rates.is_some()), ("listeners", tenant.listeners.is_some())];
+    let later = [
+        ("hostnames", tenant.hostnames.is_some()),
+        ("rates", tenant.rates.is_some()),
+        ("listeners", tenant.listeners.is_some()),
+    ];
     problems.extend(later.into_iter().filter_map(|entry| field.refuse_unsupported(&[entry]).err()));
     Ok(Body::Tenant(tenant))
 }

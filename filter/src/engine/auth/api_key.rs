@@ -61,8 +61,10 @@ impl KeySet {
             Some((URL_SAFE_NO_PAD.decode(digest).ok()?.try_into().ok()?, (row, OnceCell::new())))
         });
         let fields = set.fields.iter().map(|(path, values)| {
-            let values: Vec<Value> = values.iter().map(|value| Value::deserialize(value).ok()).collect::<Option<_>>()?;
-            (values.len() == set.digests.len()).then(|| (path.iter().map(|name| name.as_str().into()).collect(), values))
+            let values: Vec<Value> =
+                values.iter().map(|value| Value::deserialize(value).ok()).collect::<Option<_>>()?;
+            (values.len() == set.digests.len())
+                .then(|| (path.iter().map(|name| name.as_str().into()).collect(), values))
         });
         Some(Self { rows: rows.collect::<Option<_>>()?, fields: fields.collect::<Option<_>>()? })
     }

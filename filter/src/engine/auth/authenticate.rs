@@ -72,7 +72,9 @@ impl Authenticator {
                 config::Method::Anonymous => Method::Anonymous,
                 config::Method::Plain(source) => Method::Plain(parser.expression(&source)?),
                 config::Method::ApiKey(keys) => Method::ApiKey(keys),
-                config::Method::Jwt { keys, issuer, audiences } => Method::Jwt(Expected { keys, issuer, audiences }),
+                config::Method::Jwt { keys, issuer, audiences } => {
+                    Method::Jwt(Expected { keys, issuer, audiences })
+                }
             },
             priority: rule.priority,
             when: parser.predicate(&rule.when)?,
@@ -99,9 +101,17 @@ impl Authenticator {
         }
         let identity = match &self.method {
             Method::Anonymous => anonymous(),
-            Method::Plain(expression) => expression.evaluate(view).ok().filter(|value| !value.is_null()).ok_or(Failure::Absent)?,
-            Method::ApiKey(keys) => verifiers.api_keys.identify(*keys, &credential::find(&self.credential, view)?)?,
-            Method::Jwt(expected) => verifiers.tokens.verify(expected, &credential::find(&self.credential, view)?, view.exchange)?,
+            Method::Plain(expression) => {
+                expression.evaluate(view).ok().filter(|value| !value.is_null()).ok_or(Failure::Absent)?
+            }
+            Method::ApiKey(keys) => {
+                verifiers.api_keys.identify(*keys, &credential::find(&self.credential, view)?)?
+            }
+            Method::Jwt(expected) => verifiers.tokens.verify(
+                expected,
+                &credential::find(&self.credential, view)?,
+                view.exchange,
+            )?,
         };
         self.extend(identity, view)
     }
@@ -114,9 +124,13 @@ impl Authenticator {
         let Value::Map(mut properties) = identity.clone() else { return Err(failure) };
         let caller = Caller { identity: Some(identity), ..Caller::default() };
         let view = View { caller: Some(&caller), ..*view };
-        let missing = self.defaults.iter().filter(|(name, _)| caller.identity.as_ref().and_then(|it| it.get(name)).is_none());
+        let missing = self
+            .defaults
+            .iter()
+            .filter(|(name, _)| caller.identity.as_ref().and_then(|it| it.get(name)).is_none());
         for (name, expression) in missing.chain(&self.overrides) {
-            Rc::make_mut(&mut properties).insert(name.as_str().into(), expression.evaluate(&view).map_err(|_| failure)?);
+            Rc::make_mut(&mut properties)
+                .insert(name.as_str().into(), expression.evaluate(&view).map_err(|_| failure)?);
         }
         Ok(Value::Map(properties))
     }
@@ -131,28 +145,46 @@ impl<'e> Layers<'e> {
     ///
     /// The layers that surely apply offer their rules together, down to the first override. A layer whose
     /// `when` could not be evaluated must be satisfied on its own, since it may or may not apply.
-    pub(in crate::engine) fn authenticate(&self, view: &View<'_>, known: Option<&Caller>) -> Result<Caller, Refusal<'e>> {
+    pub(in crate::engine) fn authenticate(
+        &self,
+        view: &View<'_>,
+        known: Option<&Caller>,
+    ) -> Result<Caller, Refusal<'e>> {
         let authenticates = |gated: &Gated<'_>| !gated.layer.authentication.is_empty();
-        let is_sure_override = |gated: &Gated<'_>| gated.applies == Some(true) && gated.layer.overrides && authenticates(gated);
+        let is_sure_override =
+            |gated: &Gated<'_>| gated.applies == Some(true) && gated.layer.overrides && authenticates(gated);
         let vouched_by = self.gated.iter().position(is_sure_override);
         let reachable = self.gated.iter().take(vouched_by.map_or(usize::MAX, |position| position + 1));
-        let offering = |applies| reachable.clone().filter(move |gated| gated.applies == applies && authenticates(gated));
+        let offering =
+            |applies| reachable.clone().filter(move |gated| gated.applies == applies && authenticates(gated));
 
         let mut identity = self.first_success(offering(Some(true)), view)?;
         for unsure in offering(None) {
             identity = identity.or(self.first_success([unsure].into_iter(), view)?);
         }
-        let identity = identity.or_else(|| known?.identity.clone()).or_else(|| self.active().next().map(|_| anonymous()));
+        let identity = identity
+            .or_else(|| known?.identity.clone())
+            .or_else(|| self.active().next().map(|_| anonymous()));
         Ok(Caller { identity, vouched_by, ..Caller::default() })
     }
 
     /// `None` if `layers` is empty.
-    fn first_success<'a>(&self, layers: impl Iterator<Item = &'a Gated<'e>>, view: &View<'_>) -> Result<Option<Value>, Refusal<'e>>
+    fn first_success<'a>(
+        &self,
+        layers: impl Iterator<Item = &'a Gated<'e>>,
+        view: &View<'_>,
+    ) -> Result<Option<Value>, Refusal<'e>>
     where
         'e: 'a,
     {
         let mut attempts: Vec<Attempt<'e>> = layers
-            .flat_map(|gated| gated.layer.authentication.iter().map(|rule| Attempt { policy: gated.policy, rule, failure: Failure::Skipped }))
+            .flat_map(|gated| {
+                gated.layer.authentication.iter().map(|rule| Attempt {
+                    policy: gated.policy,
+                    rule,
+                    failure: Failure::Skipped,
+                })
+            })
             .collect();
         attempts.sort_by_key(|attempt| attempt.rule.rank());
         for Attempt { policy, rule, failure } in &mut attempts {
@@ -171,27 +203,45 @@ impl<'e> Layers<'e> {
             }
         }
         view.exchange.check_text()?;
-        attempts.iter().max_by_key(|attempt| attempt.failure).map_or(Ok(None), |worst| Err(self.refusal(worst, &attempts, view)))
+        attempts
+            .iter()
+            .max_by_key(|attempt| attempt.failure)
+            .map_or(Ok(None), |worst| Err(self.refusal(worst, &attempts, view)))
     }
 
     fn refusal(&self, worst: &Attempt<'e>, attempts: &[Attempt<'e>], view: &View<'_>) -> Refusal<'e> {
-        let refusal = |outcome| Refusal::new(outcome, worst.failure.reason()).by(worst.policy, Some(&worst.rule.name));
+        let refusal =
+            |outcome| Refusal::new(outcome, worst.failure.reason()).by(worst.policy, Some(&worst.rule.name));
         if matches!(worst.failure, Failure::Unverifiable(_)) {
             return refusal(Outcome::Closed);
         }
-        let challenges = attempts.iter().filter(|attempt| matches!(attempt.rule.method, Method::ApiKey(_) | Method::Jwt(_)));
+        let challenges = attempts
+            .iter()
+            .filter(|attempt| matches!(attempt.rule.method, Method::ApiKey(_) | Method::Jwt(_)));
         let challenges = challenges.map(|Attempt { rule, .. }| {
             let realm = rule.name.replace('\\', "\\\\").replace('"', "\\\"");
-            ("www-authenticate".to_owned(), format!("{} realm=\"{realm}\"", credential::challenge_name(&rule.credential)))
+            (
+                "www-authenticate".to_owned(),
+                format!("{} realm=\"{realm}\"", credential::challenge_name(&rule.credential)),
+            )
         });
         let kuadrant_reason = if attempts.len() == 1 {
             worst.failure.reason().to_owned()
         } else {
             let tried = attempts.iter().filter(|attempt| attempt.failure != Failure::Skipped);
-            Value::map(tried.map(|attempt| (attempt.rule.name.as_str().into(), attempt.failure.reason().into()))).text().into_owned()
+            Value::map(
+                tried.map(|attempt| (attempt.rule.name.as_str().into(), attempt.failure.reason().into())),
+            )
+            .text()
+            .into_owned()
         };
         let reply = self.gated.iter().find_map(|gated| gated.layer.unauthenticated.as_ref());
-        reply::finish(Refusal { headers: challenges.collect(), ..refusal(Outcome::Unauthenticated) }, kuadrant_reason, reply, view)
+        reply::finish(
+            Refusal { headers: challenges.collect(), ..refusal(Outcome::Unauthenticated) },
+            kuadrant_reason,
+            reply,
+            view,
+        )
     }
 }
 

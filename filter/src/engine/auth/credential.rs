@@ -17,7 +17,9 @@ pub(super) fn find<'a>(credential: &Credential, view: &View<'a>) -> Result<Cow<'
     let text = |bytes| str::from_utf8(bytes).map_err(|_| Failure::Invalid("the credential is not UTF-8"));
     let found: Cow<'a, str> = match credential {
         Credential::Prefix(prefix) => {
-            let (scheme, rest) = text(only(request.values("authorization"))?)?.split_at_checked(prefix.len()).ok_or(Failure::Absent)?;
+            let (scheme, rest) = text(only(request.values("authorization"))?)?
+                .split_at_checked(prefix.len())
+                .ok_or(Failure::Absent)?;
             let has_scheme = scheme.eq_ignore_ascii_case(prefix) && rest.starts_with(' ');
             has_scheme.then(|| rest.trim_start_matches(' ')).ok_or(Failure::Absent)?.into()
         }
@@ -29,7 +31,8 @@ pub(super) fn find<'a>(credential: &Credential, view: &View<'a>) -> Result<Cow<'
         }
         Credential::Cookie(name) => {
             let cookies = request.values("cookie").flat_map(|header| header.split(|byte| *byte == b';'));
-            let mut values = cookies.filter_map(|cookie| cookie.trim_ascii().strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+            let mut values = cookies
+                .filter_map(|cookie| cookie.trim_ascii().strip_prefix(name.as_bytes())?.strip_prefix(b"="));
             // Browsers repeat a cookie that is set for several paths, the most specific first.
             text(values.next().ok_or(Failure::Absent)?)?.into()
         }
@@ -49,6 +52,9 @@ fn only<T>(mut values: impl Iterator<Item = T>) -> Result<T, Failure> {
 
 /// What `WWW-Authenticate` calls the credential.
 pub(super) fn challenge_name(credential: &Credential) -> &str {
-    let (Credential::Prefix(name) | Credential::Header(name) | Credential::Query(name) | Credential::Cookie(name)) = credential;
+    let (Credential::Prefix(name)
+    | Credential::Header(name)
+    | Credential::Query(name)
+    | Credential::Cookie(name)) = credential;
     name
 }

@@ -51,10 +51,18 @@ impl Tokens {
     }
 
     /// The token's claims.
-    pub(super) fn verify(&self, expected: &Expected, token: &str, exchange: &Exchange<'_>) -> Result<Value, Failure> {
+    pub(super) fn verify(
+        &self,
+        expected: &Expected,
+        token: &str,
+        exchange: &Exchange<'_>,
+    ) -> Result<Value, Failure> {
         let now_ms = exchange.now_ms();
         let is_usable = |set: &&KeySet| {
-            !set.keys.is_empty() && set.stale_since.is_none_or(|since| (now_ms / 1000).saturating_sub(since) < STALE_KEYS_LAST_SECONDS)
+            !set.keys.is_empty()
+                && set
+                    .stale_since
+                    .is_none_or(|since| (now_ms / 1000).saturating_sub(since) < STALE_KEYS_LAST_SECONDS)
         };
         let Some(set) = self.sets.get(expected.keys as usize).filter(is_usable) else {
             Parts::split(token)?;
@@ -63,7 +71,9 @@ impl Tokens {
         let mut cache = self.cache.borrow_mut();
         let claims = match cache.claims(expected.keys, token) {
             Some(claims) => claims,
-            None => set.signed_claims(token, exchange.host).inspect(|claims| cache.insert(expected.keys, token, claims.clone()))?,
+            None => set
+                .signed_claims(token, exchange.host)
+                .inspect(|claims| cache.insert(expected.keys, token, claims.clone()))?,
         };
         expected.check(&claims, now_ms as f64 / 1000.0)?;
         Ok(claims)
@@ -81,7 +91,12 @@ impl<'a> Parts<'a> {
     fn split(token: &'a str) -> Result<Self, Failure> {
         let (signed, signature) = token.rsplit_once('.').ok_or(MALFORMED)?;
         let (header, payload) = signed.split_once('.').ok_or(MALFORMED)?;
-        Ok(Self { header: object(header)?, signed, payload, signature: URL_SAFE_NO_PAD.decode(signature).map_err(|_| MALFORMED)? })
+        Ok(Self {
+            header: object(header)?,
+            signed,
+            payload,
+            signature: URL_SAFE_NO_PAD.decode(signature).map_err(|_| MALFORMED)?,
+        })
     }
 }
 
@@ -98,7 +113,8 @@ impl KeySet {
             return Err(Failure::Invalid("the token has critical extensions"));
         }
         let id = header.get("kid").and_then(Value::as_str);
-        let named = self.keys.iter().filter(|key| id.is_none() || key.id.is_none() || key.id.as_deref() == id);
+        let named =
+            self.keys.iter().filter(|key| id.is_none() || key.id.is_none() || key.id.as_deref() == id);
         if named.clone().next().is_none() {
             return Err(Failure::Invalid("the token's key is not one of the issuer's"));
         }
@@ -116,17 +132,25 @@ impl KeySet {
 impl Expected {
     fn check(&self, claims: &Value, now: f64) -> Result<(), Failure> {
         let ensure = |holds: bool, reason| if holds { Ok(()) } else { Err(Failure::Invalid(reason)) };
-        let expiry = claims.get("exp").and_then(Value::as_f64).ok_or(Failure::Invalid("the token has no expiry"))?;
+        let expiry =
+            claims.get("exp").and_then(Value::as_f64).ok_or(Failure::Invalid("the token has no expiry"))?;
         ensure(now < expiry + CLOCK_SKEW_SECONDS, "the token has expired")?;
-        let has_started = |start: &Value| start.as_f64().is_some_and(|start| start - CLOCK_SKEW_SECONDS <= now);
+        let has_started =
+            |start: &Value| start.as_f64().is_some_and(|start| start - CLOCK_SKEW_SECONDS <= now);
         ensure(claims.get("nbf").is_none_or(has_started), "the token is not valid yet")?;
         let issuer = claims.get("iss").and_then(Value::as_str);
-        ensure(self.issuer.is_none() || self.issuer.as_deref() == issuer, "the token is from another issuer")?;
+        ensure(
+            self.issuer.is_none() || self.issuer.as_deref() == issuer,
+            "the token is from another issuer",
+        )?;
         let is_ours = |audience: &Value| self.audiences.iter().any(|ours| audience.as_str() == Some(ours));
         let names_us = |audience: &Value| match audience {
             Value::List(audiences) => audiences.iter().any(is_ours),
             one => is_ours(one),
         };
-        ensure(self.audiences.is_empty() || claims.get("aud").is_some_and(names_us), "the token is for another audience")
+        ensure(
+            self.audiences.is_empty() || claims.get("aud").is_some_and(names_us),
+            "the token is for another audience",
+        )
     }
 }

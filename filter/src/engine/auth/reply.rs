@@ -30,7 +30,12 @@ impl Reply {
 }
 
 /// Applies `reply` to the default refusal. A part that cannot be evaluated is left out.
-pub(super) fn finish<'e>(mut refusal: Refusal<'e>, mut kuadrant_reason: String, reply: Option<&Reply>, view: &View<'_>) -> Refusal<'e> {
+pub(super) fn finish<'e>(
+    mut refusal: Refusal<'e>,
+    mut kuadrant_reason: String,
+    reply: Option<&Reply>,
+    view: &View<'_>,
+) -> Refusal<'e> {
     if let Some(reply) = reply {
         let value = |expression: &Expression| expression.evaluate(view).ok().filter(|value| !value.is_null());
         let text = |expression: &Expression| header_text(&value(expression)?);
@@ -40,7 +45,8 @@ pub(super) fn finish<'e>(mut refusal: Refusal<'e>, mut kuadrant_reason: String, 
             refusal.reason = message.into();
         }
         if !reply.headers.is_empty() {
-            refusal.headers = reply.headers.iter().filter_map(|(name, value)| Some((name.clone(), text(value)?))).collect();
+            refusal.headers =
+                reply.headers.iter().filter_map(|(name, value)| Some((name.clone(), text(value)?))).collect();
         }
         refusal.body = reply.body.as_ref().and_then(value).map(|body| body.text().into_owned());
     }

@@ -36,21 +36,31 @@ enum Material {
 impl Key {
     pub(super) fn decode(jwk: &Jwk) -> Result<Self, &'static str> {
         let (material, algorithms): (_, &[&str]) = match (jwk.kty.as_str(), jwk.crv.as_deref()) {
-            ("RSA", _) => (rsa_key(jwk)?.map(Material::Rsa), &["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]),
-            ("EC", Some("P-256")) => {
-                (point(jwk, 32).and_then(|point| p256::ecdsa::VerifyingKey::from_sec1_bytes(&point).ok()).map(Material::P256), &["ES256"])
+            ("RSA", _) => {
+                (rsa_key(jwk)?.map(Material::Rsa), &["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"])
             }
-            ("EC", Some("P-384")) => {
-                (point(jwk, 48).and_then(|point| p384::ecdsa::VerifyingKey::from_sec1_bytes(&point).ok()).map(Material::P384), &["ES384"])
-            }
-            ("OKP", Some("Ed25519")) => {
-                (member(&jwk.x).and_then(|x| x.as_slice().try_into().ok()).map(Material::Ed25519), &["EdDSA", "Ed25519"])
-            }
+            ("EC", Some("P-256")) => (
+                point(jwk, 32)
+                    .and_then(|point| p256::ecdsa::VerifyingKey::from_sec1_bytes(&point).ok())
+                    .map(Material::P256),
+                &["ES256"],
+            ),
+            ("EC", Some("P-384")) => (
+                point(jwk, 48)
+                    .and_then(|point| p384::ecdsa::VerifyingKey::from_sec1_bytes(&point).ok())
+                    .map(Material::P384),
+                &["ES384"],
+            ),
+            ("OKP", Some("Ed25519")) => (
+                member(&jwk.x).and_then(|x| x.as_slice().try_into().ok()).map(Material::Ed25519),
+                &["EdDSA", "Ed25519"],
+            ),
             _ => return Err("only RSA, P-256, P-384 and Ed25519 keys are supported"),
         };
         let material = material.ok_or("its numbers are not a valid public key")?;
         let stated = jwk.alg.as_deref().filter(|alg| !alg.is_empty());
-        let algorithms: Vec<_> = algorithms.iter().copied().filter(|alg| stated.is_none_or(|stated| stated == *alg)).collect();
+        let algorithms: Vec<_> =
+            algorithms.iter().copied().filter(|alg| stated.is_none_or(|stated| stated == *alg)).collect();
         if algorithms.is_empty() {
             return Err("its `alg` is not a signature algorithm for this kind of key");
         }
@@ -71,27 +81,29 @@ impl Key {
     pub(super) fn verify(&self, algorithm: &str, text: &[u8], signature: &[u8], host: &dyn Host) -> bool {
         let by_host = |hash, signature: &[u8]| host.verify(hash, &self.der, signature, text);
         match (&self.material, algorithm) {
-            (Material::Rsa(key), "RS256") => {
-                by_host("sha256", signature).unwrap_or_else(|| key.pkcs1v15_verify::<Sha256>(text, signature).is_ok())
-            }
-            (Material::Rsa(key), "RS384") => {
-                by_host("sha384", signature).unwrap_or_else(|| key.pkcs1v15_verify::<Sha384>(text, signature).is_ok())
-            }
-            (Material::Rsa(key), "RS512") => {
-                by_host("sha512", signature).unwrap_or_else(|| key.pkcs1v15_verify::<Sha512>(text, signature).is_ok())
-            }
+            (Material::Rsa(key), "RS256") => by_host("sha256", signature)
+                .unwrap_or_else(|| key.pkcs1v15_verify::<Sha256>(text, signature).is_ok()),
+            (Material::Rsa(key), "RS384") => by_host("sha384", signature)
+                .unwrap_or_else(|| key.pkcs1v15_verify::<Sha384>(text, signature).is_ok()),
+            (Material::Rsa(key), "RS512") => by_host("sha512", signature)
+                .unwrap_or_else(|| key.pkcs1v15_verify::<Sha512>(text, signature).is_ok()),
             (Material::Rsa(key), "PS256") => key.pss_verify::<Sha256>(text, signature).is_ok(),
             (Material::Rsa(key), "PS384") => key.pss_verify::<Sha384>(text, signature).is_ok(),
             (Material::Rsa(key), "PS512") => key.pss_verify::<Sha512>(text, signature).is_ok(),
-            (Material::P256(key), "ES256") => p256::ecdsa::Signature::from_slice(signature).is_ok_and(|signature| {
-                by_host("sha256", signature.to_der().as_bytes()).unwrap_or_else(|| key.verify(text, &signature).is_ok())
-            }),
-            (Material::P384(key), "ES384") => p384::ecdsa::Signature::from_slice(signature).is_ok_and(|signature| {
-                by_host("sha384", signature.to_der().as_bytes()).unwrap_or_else(|| key.verify(text, &signature).is_ok())
-            }),
-            (Material::Ed25519(key), "EdDSA" | "Ed25519") => {
-                ed25519_dalek::Signature::from_slice(signature).is_ok_and(|signature| key.verify_strict(text, &signature).is_ok())
+            (Material::P256(key), "ES256") => {
+                p256::ecdsa::Signature::from_slice(signature).is_ok_and(|signature| {
+                    by_host("sha256", signature.to_der().as_bytes())
+                        .unwrap_or_else(|| key.verify(text, &signature).is_ok())
+                })
             }
+            (Material::P384(key), "ES384") => {
+                p384::ecdsa::Signature::from_slice(signature).is_ok_and(|signature| {
+                    by_host("sha384", signature.to_der().as_bytes())
+                        .unwrap_or_else(|| key.verify(text, &signature).is_ok())
+                })
+            }
+            (Material::Ed25519(key), "EdDSA" | "Ed25519") => ed25519_dalek::Signature::from_slice(signature)
+                .is_ok_and(|signature| key.verify_strict(text, &signature).is_ok()),
             _ => false,
         }
     }
@@ -111,7 +123,11 @@ fn significant(text: &Option<String>) -> Option<Vec<u8>> {
 }
 
 fn rsa_key(jwk: &Jwk) -> Result<Option<rsa::PublicKey>, &'static str> {
-    let number = |text| significant(text).filter(|bytes| !bytes.is_empty()).map(|bytes| BoxedUint::from_be_slice_vartime(&bytes));
+    let number = |text| {
+        significant(text)
+            .filter(|bytes| !bytes.is_empty())
+            .map(|bytes| BoxedUint::from_be_slice_vartime(&bytes))
+    };
     let (Some(modulus), Some(exponent)) = (number(&jwk.n), number(&jwk.e)) else { return Ok(None) };
     if !RSA_BITS.contains(&modulus.bit_width_vartime()) {
         return Err("an RSA key must have 2048 to 8192 bits");

@@ -23,9 +23,13 @@ impl TokenCache {
     pub(super) fn claims(&mut self, keys: Index, token: &str) -> Option<Value> {
         let key = (keys, *token.as_bytes().last_chunk()?);
         let find = |generation: &HashMap<Key, (Box<str>, Value)>| {
-            generation.get(&key).filter(|(verified, _)| **verified == *token).map(|(_, claims)| claims.clone())
+            generation
+                .get(&key)
+                .filter(|(verified, _)| **verified == *token)
+                .map(|(_, claims)| claims.clone())
         };
-        find(&self.young).or_else(|| find(&self.old).inspect(|claims| self.insert(keys, token, claims.clone())))
+        find(&self.young)
+            .or_else(|| find(&self.old).inspect(|claims| self.insert(keys, token, claims.clone())))
     }
 
     pub(super) fn insert(&mut self, keys: Index, token: &str, claims: Value) {

@@ -64,20 +64,30 @@ pub(super) struct Table {
 
 impl Table {
     pub(super) fn read(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64) -> Shard {
-        let number = self.placement.get_or_init(|| SipHasher13::new_with_key(&shared_seed(host))).hash(&bucket.id) % SHARDS;
+        let number =
+            self.placement.get_or_init(|| SipHasher13::new_with_key(&shared_seed(host))).hash(&bucket.id)
+                % SHARDS;
         let digits = [10, 5, 0].map(|shift| b'A' + (number >> shift & 31) as u8);
         let mut key = [0; KEY_PREFIX.len() + 3];
         key.iter_mut().zip(KEY_PREFIX.iter().chain(&digits)).for_each(|(slot, byte)| *slot = *byte);
         let stored = host.load(str::from_utf8(&key).unwrap_or_default());
 
         let fresh = Level { used: 0, ends_ms: now_ms.saturating_add(bucket.rate.window_ms) };
-        let is_open = |level: &Level| now_ms < level.ends_ms && level.ends_ms < fresh.ends_ms.saturating_add(CLOCK_STEP_MS);
+        let is_open = |level: &Level| {
+            now_ms < level.ends_ms && level.ends_ms < fresh.ends_ms.saturating_add(CLOCK_STEP_MS)
+        };
         let found = entries(&stored.value).iter().find(|entry| entry.starts_with(&bucket.id)).map(level_of);
         Shard { key, level: found.filter(is_open).unwrap_or(fresh), stored }
     }
 
     /// The level after the charge, and whether a live counter was forgotten to make room.
-    pub(super) fn take(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64, mut shard: Shard) -> Result<(Level, bool), TakeError> {
+    pub(super) fn take(
+        &self,
+        host: &dyn Host,
+        bucket: &Bucket,
+        now_ms: u64,
+        mut shard: Shard,
+    ) -> Result<(Level, bool), TakeError> {
         for _ in 0..MAX_ATTEMPTS {
             if !bucket.has_room(&shard.level) {
                 return Err(TakeError::Full(shard.level));
@@ -111,13 +121,16 @@ impl Shard {
         kept.extend(others.filter(|entry| level_of(entry).ends_ms > now_ms));
         let evicts = level.used > 0 && kept.len() >= ENTRIES_PER_SHARD;
         if evicts {
-            kept.sort_unstable_by_key(|entry| std::cmp::Reverse((entry.last().copied(), level_of(entry).ends_ms)));
+            kept.sort_unstable_by_key(|entry| {
+                std::cmp::Reverse((entry.last().copied(), level_of(entry).ends_ms))
+            });
             kept.truncate(ENTRIES_PER_SHARD - 1);
         }
         if level.used > 0 {
             kept.push(entry(bucket, level));
         }
-        host.store(str::from_utf8(&self.key).unwrap_or_default(), kept.as_flattened(), self.stored.version).then_some(evicts)
+        host.store(str::from_utf8(&self.key).unwrap_or_default(), kept.as_flattened(), self.stored.version)
+            .then_some(evicts)
     }
 }
 

@@ -64,7 +64,9 @@ impl TextMatcher {
     fn fits(&self, text: &str) -> bool {
         match self {
             Self::Exact(expected) => text == expected,
-            Self::Prefix(prefix) => text.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')),
+            Self::Prefix(prefix) => {
+                text.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            }
             Self::Regex(regex) => regex.is_match(text),
         }
     }

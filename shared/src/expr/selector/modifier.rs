@@ -7,7 +7,8 @@ use crate::expr::eval::{MAX_STEPS, Outcome};
 use crate::expr::{EvalError, ParseError, Value, strings};
 use crate::suggest;
 
-const NAMES: &[&str] = &["extract", "replace", "case", "base64", "strip", "fromstr", "tostr", "keys", "values"];
+const NAMES: &[&str] =
+    &["extract", "replace", "case", "base64", "strip", "fromstr", "tostr", "keys", "values"];
 
 #[derive(Debug)]
 pub(super) enum Modifier {
@@ -29,12 +30,17 @@ impl Modifier {
             ("extract", _) => {
                 let options = options()?;
                 let position = options.get("pos").map_or(Some(0), |at| at.as_integer()?.try_into().ok());
-                let separator = options.get("sep").map_or(Some(" "), Value::as_str).filter(|text| !text.is_empty());
-                Self::Extract { separator: separator.ok_or_else(invalid)?.to_owned(), position: position.ok_or_else(invalid)? }
+                let separator =
+                    options.get("sep").map_or(Some(" "), Value::as_str).filter(|text| !text.is_empty());
+                Self::Extract {
+                    separator: separator.ok_or_else(invalid)?.to_owned(),
+                    position: position.ok_or_else(invalid)?,
+                }
             }
             ("replace", _) => {
                 let options = options()?;
-                let text = |key| options.get(key).and_then(Value::as_str).map(Value::from).ok_or_else(invalid);
+                let text =
+                    |key| options.get(key).and_then(Value::as_str).map(Value::from).ok_or_else(invalid);
                 Self::Replace { old: text("old")?, new: text("new")? }
             }
             ("case", "upper") => Self::Text(|text| text.to_uppercase().into()),
@@ -53,7 +59,10 @@ impl Modifier {
                 other => other.clone(),
             }),
             _ if NAMES.contains(&name) => return Err(invalid()),
-            _ => return Err(ParseError::new(format!("unknown modifier `@{name}`")).with_hint(suggest::hint(name, NAMES))),
+            _ => {
+                return Err(ParseError::new(format!("unknown modifier `@{name}`"))
+                    .with_hint(suggest::hint(name, NAMES)));
+            }
         })
     }
 
@@ -62,7 +71,9 @@ impl Modifier {
             Self::Extract { separator, position } => {
                 value.text().split(separator).nth(*position).map(Value::from).unwrap_or_default()
             }
-            Self::Replace { old, new } => strings::replace(&[value.text().as_ref().into(), old.clone(), new.clone()])?,
+            Self::Replace { old, new } => {
+                strings::replace(&[value.text().as_ref().into(), old.clone(), new.clone()])?
+            }
             Self::Text(change) => change(&value.text()),
             Self::Whole(change) => change(value),
         };

@@ -1,0 +1,19 @@
+- {send: "GET //admin", get: [400], because: could read}
+- {send: "GET /admin%2Fx", get: [400], because: could read}
+- {send: "GET /admin%2fx", get: [400], because: could read}
+- {send: "GET /admin;x", get: [400], because: could read}
+- {send: "GET /;x/admin", get: [400], because: could read}
+- {send: "GET /x%2F..%2Fadmin", get: [400], because: could read}
+- {send: "GET /x/%252e%252e/admin", get: [400], because: could read}
+- {send: "GET /admin%5Cx", get: [400], because: could read}
+- {send: "GET /%2561dmin", get: [400], because: could read}
+- {send: "GET /x/.%2e%2fadmin", get: [400], because: could read}
+- {send: GET /admin, host: shop.example.com., get: [400]}
+- {send: GET /app//private, get: [401]}
+- {send: GET /app/x%2F..%2Fprivate, get: [401]}
+- {send: GET /app//private, with: {authorization: Bearer key}, get: [200]}
+- {send: GET /app/search, get: [200]}
+- {send: GET /app//search, get: [429]}
+# Paths that are odd, but mean nothing protected, pass.
+- {send: "GET //news;v=1/a%2Fb%20c?next=//admin", get: [200], backend: a/site}
+- {send: GET /admin/a%2Fb, with: {authorization: Bearer key}, get: [200], backend: a/admin}

@@ -1,0 +1,9 @@
+AuthPolicy a/admin:
+  Accepted: ["True", Accepted, "AuthPolicy has been accepted"]
+  Enforced: ["True", Enforced, "AuthPolicy has been successfully enforced"]
+AuthPolicy a/app:
+  Accepted: ["True", Accepted, "AuthPolicy has been accepted"]
+  Enforced: ["True", Enforced, "AuthPolicy has been successfully enforced"]
+RateLimitPolicy a/app:
+  Accepted: ["True", Accepted, "RateLimitPolicy has been accepted"]
+  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced"]

@@ -1,0 +1,8 @@
+- {send: GET /api, with: {authorization: APIKEY a/1+}, get: [200], forwards: {x-user: alice, x-team: red}}
+- {send: GET /api, with: {x-key: bob-key}, get: [200], forwards: {x-user: bob, x-team: none}}
+- {send: "GET /api?a=b&key=a%2F1%2B", get: [200], forwards: {x-user: alice}}
+- {send: GET /api, with: {cookie: "monkey=x; key=bob-key"}, get: [200], forwards: {x-user: bob}}
+- {send: GET /api, with: {x-key: BOB-KEY}, get: [401], because: invalid}
+- {send: GET /api, with: {x-key: carol-key}, get: [401]}
+- {send: GET /api, with: {x-key: dave-key}, get: [401]}
+- {send: "GET /api?key=", get: [401], because: not found, replies: {www-authenticate: 'key realm="cookie", x-key realm="header", APIKEY realm="prefix", key realm="query"'}}

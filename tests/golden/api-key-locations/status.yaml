@@ -1,0 +1,3 @@
+AuthPolicy a/api:
+  Accepted: ["True", Accepted, "AuthPolicy has been accepted"]
+  Enforced: ["True", Enforced, "AuthPolicy has been successfully enforced"]

@@ -1,0 +1,8 @@
+- {send: GET /labelled, get: [404]}
+- {send: GET /labelled, port: 81, get: [401]}
+- {send: GET /labelled, port: 82, get: [404]}
+- {send: GET /stranger, port: 81, get: [404]}
+- {send: "GET /items/7?v=2", get: [401]}
+- {send: "GET /items/7?v=1&v=2", get: [404]}
+- {send: "GET /items/7x?v=2", get: [404]}
+- {send: GET /admin, host: other.test, get: [200]}

@@ -1,0 +1,12 @@
+- {send: GET /docs, get: [302], replies: {location: "https://login.example.com/?next=/docs", www-authenticate: null}}
+- {send: GET /docs, with: {x-internal: "yes"}, get: [200]}
+- {send: PUT /docs, with: {authorization: Bearer $editor}, get: [200]}
+- {send: PUT /docs, with: {authorization: Bearer $RS256}, get: [404], because: nothing here, body: '{"error":"not found"}', replies: {content-type: application/json}}
+- {send: GET /docs/drafts, with: {authorization: Bearer $RS256}, get: [404]}
+- {send: GET /docs/drafts, with: {authorization: Bearer $RS256, x-view: public}, get: [200]}
+- {send: GET /gated, get: [401]}
+- {send: GET /gated, with: {authorization: Bearer $RS256}, get: [200]}
+- {send: GET /gated, with: {x-public: "yes"}, get: [200]}
+- {send: GET /mixed, with: {authorization: Bearer $RS256}, get: [200], forwards: {x-who: alice}}
+- {send: GET /mixed, with: {x-remote-user: ann}, get: [200], forwards: {x-who: ann}}
+- {send: GET /mixed, with: {authorization: Bearer $expired}, get: [200], forwards: {x-who: nobody}}

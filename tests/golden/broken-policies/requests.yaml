@@ -1,0 +1,8 @@
+- {send: GET /cel, get: [503], because: broken}
+- {send: GET /rego, get: [503]}
+- {send: GET /pattern, get: [503]}
+- {send: GET /isolated, get: [503]}
+- {send: GET /trial, get: [200]}
+- {send: GET /limit, get: [200, 429]}
+- {send: GET /section, get: [200]}
+- {send: GET /news, get: [200]}

@@ -1,0 +1,5 @@
+- {send: GET /orders/7, get: [401], replies: {www-authenticate: Bearer realm="users"}}
+- {send: GET /orders/7, with: {authorization: Bearer $RS256}, get: [200], backend: a/orders}
+- {send: GET /orders/help, get: [200], backend: b/help}
+- {send: GET /orders/helpless, get: [401]}
+- {send: GET /ordersx, get: [404]}

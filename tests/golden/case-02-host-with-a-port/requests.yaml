@@ -1,0 +1,10 @@
+- {send: GET /api, host: "api.example.com", get: [401]}
+- {send: GET /api, host: "api.example.com", with: {authorization: Bearer key}, get: [200], replies: {x-ratelimit-remaining: "3"}}
+- {send: GET /api, host: "api.example.com:443", get: [401]}
+- {send: GET /api, host: "api.example.com:443", with: {authorization: Bearer key}, get: [200], replies: {x-ratelimit-remaining: "2"}}
+- {send: GET /api, host: "api.example.com:31080", get: [401]}
+- {send: GET /api, host: "api.example.com:31080", with: {authorization: Bearer key}, get: [200], replies: {x-ratelimit-remaining: "1"}}
+- {send: GET /api, host: "API.Example.com", get: [401]}
+- {send: GET /api, host: "API.Example.com", with: {authorization: Bearer key}, get: [200], replies: {x-ratelimit-remaining: "0"}}
+- {send: GET /api, host: a.b.example.com, with: {authorization: Bearer key}, get: [429]}
+- {send: GET /api, host: example.com, get: [404]}

@@ -1,0 +1,6 @@
+AuthPolicy a/api:
+  Accepted: ["True", Accepted, "AuthPolicy has been accepted"]
+  Enforced: ["True", Enforced, "AuthPolicy has been successfully enforced"]
+RateLimitPolicy a/api:
+  Accepted: ["True", Accepted, "RateLimitPolicy has been accepted"]
+  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced"]

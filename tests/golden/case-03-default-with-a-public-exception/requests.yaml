@@ -1,0 +1,3 @@
+- {send: GET /status, get: [200]}
+- {send: GET /home, get: [401]}
+- {send: GET /later, get: [401]}

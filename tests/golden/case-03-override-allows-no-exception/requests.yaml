@@ -1,0 +1,3 @@
+- {send: GET /status, get: [401]}
+- {send: GET /later, get: [401]}
+- {send: GET /status, with: {authorization: Bearer $ES256}, get: [200]}

@@ -1,0 +1,28 @@
+- {send: GET /orders, with: {authorization: Bearer $RS256}, get: [200, 200]}
+- {send: GET /orders, with: {authorization: Bearer $RS384}, get: [200, 200]}
+- {send: GET /orders, with: {authorization: Bearer $RS512}, get: [200, 200]}
+- {send: GET /orders, with: {authorization: Bearer $PS256}, get: [200, 200]}
+- {send: GET /orders, with: {authorization: Bearer $PS384}, get: [200, 200]}
+- {send: GET /orders, with: {authorization: Bearer $PS512}, get: [200, 200]}
+- {send: GET /orders, with: {authorization: Bearer $ES256}, get: [200, 200]}
+- {send: GET /orders, with: {authorization: Bearer $ES384}, get: [200, 200]}
+- {send: GET /orders, with: {authorization: Bearer $EdDSA}, get: [200, 200]}
+- {send: GET /orders, with: {authorization: Bearer $noKid}, get: [200, 200]}
+- {send: GET /orders, with: {authorization: Bearer $rs256Only}, get: [200, 200]}
+- {send: GET /orders, with: {authorization: Bearer $audienceList}, get: [200, 200]}
+- {send: GET /orders, with: {authorization: Bearer $otherAudience}, get: [401, 401], because: audience}
+- {send: GET /orders, with: {authorization: Bearer $noAudience}, get: [401, 401], because: audience}
+- {send: GET /orders, with: {authorization: Bearer $otherIssuer}, get: [401, 401], because: another issuer}
+- {send: GET /orders, with: {authorization: Bearer $expired}, get: [401, 401], because: expired}
+- {send: GET /orders, with: {authorization: Bearer $noExpiry}, get: [401, 401], because: no expiry}
+- {send: GET /orders, with: {authorization: Bearer $future}, get: [401, 401], because: not valid yet}
+- {send: GET /orders, with: {authorization: Bearer $none}, get: [401, 401], because: algorithm}
+- {send: GET /orders, with: {authorization: Bearer $hmacWithPublicKey}, get: [401, 401], because: algorithm}
+- {send: GET /orders, with: {authorization: Bearer $wrongAlgorithm}, get: [401, 401], because: algorithm}
+- {send: GET /orders, with: {authorization: Bearer $stranger}, get: [401, 401], because: signature}
+- {send: GET /orders, with: {authorization: Bearer $unknownKid}, get: [401, 401], because: not one of}
+- {send: GET /orders, with: {authorization: Bearer $critical}, get: [401, 401], because: critical}
+- {send: GET /orders, with: {authorization: bearer $ES256}, get: [200]}
+- {send: GET /orders, with: {authorization: BEARER $ES256}, get: [200]}
+- {send: GET /orders, with: {authorization: Basic $ES256}, get: [401]}
+- {send: GET /orders, with: {authorization: Bearerx $ES256}, get: [401]}

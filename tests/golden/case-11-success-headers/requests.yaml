@@ -1,0 +1,5 @@
+- {send: GET /orders, with: {authorization: Bearer $editor, x-roles: admin}, get: [200], forwards: {x-roles: "reader,editor", x-user: bob, x-gold: "true"}}
+- {send: GET /orders, with: {authorization: Bearer $RS256, x-roles: admin, x-gold: "true", x_user: root}, get: [200], forwards: {x-roles: null, x-gold: null, x_user: null, x-user: alice}}
+- {send: GET /orders, with: {authorization: Bearer $RS256}, get: [200], forwards: {x-who: '{"login":"user:alice","tier":"free"}'}}
+- {send: GET /orders, with: {authorization: Bearer $lineBreak, x-user: root}, get: [200], forwards: {x-user: null, x-admin: null}}
+- {send: GET /orders/health, with: {x-user: root, x-roles: admin}, get: [200], forwards: {x-user: null, x-roles: null}}

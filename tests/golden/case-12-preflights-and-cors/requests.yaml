@@ -1,0 +1,8 @@
+- {send: OPTIONS /orders, with: {origin: "https://app.example.com", access-control-request-method: POST}, get: [200, 200], replies: {access-control-allow-methods: POST}}
+- {send: OPTIONS /orders, get: [401]}
+- {send: OPTIONS /orders, with: {origin: "https://app.example.com"}, get: [401]}
+- {send: POST /orders, with: {origin: "https://app.example.com", access-control-request-method: POST}, get: [401], replies: {access-control-allow-origin: "https://app.example.com", access-control-allow-credentials: "true"}}
+- {send: POST /orders, with: {origin: "https://example.com.evil.test"}, get: [401], replies: {access-control-allow-origin: null}}
+- {send: POST /orders, with: {origin: "https://app.example.com", authorization: Bearer $ES256}, get: [200, 429], replies: {access-control-allow-origin: "https://app.example.com"}}
+- {send: OPTIONS /strict, with: {origin: "https://app.example.com", access-control-request-method: POST}, get: [401]}
+- {send: GET /manual, with: {origin: "https://app.example.com"}, get: [401], replies: {access-control-allow-origin: "*"}}

@@ -1,0 +1,3 @@
+- {send: GET /one, get: [200, 200, 200, 200, 200, 429], because: '"each"', body: "Too Many Requests\n"}
+- {send: GET /uno, get: [429]}
+- {send: GET /two, get: [200, 200, 429], because: '"together"'}

@@ -1,0 +1,5 @@
+- {send: GET /api, from: "2001:db8:0:1::a", get: [200, 200]}
+- {send: GET /api, from: "2001:db8:0:1::b", get: [429]}
+- {send: GET /api, from: "[2001:db8:0:1::c]:443", get: [429]}
+- {send: GET /api, from: "2001:db8:0:2::a", get: [200]}
+- {send: GET /api, from: 198.51.100.7, get: [200]}

@@ -1,0 +1,3 @@
+RateLimitPolicy a/api:
+  Accepted: ["True", Accepted, "RateLimitPolicy has been accepted"]
+  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced"]

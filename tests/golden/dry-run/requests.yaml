@@ -1,0 +1,3 @@
+- {send: GET /open, with: {x-user: mine}, get: [200, 200], forwards: {x-user: mine}, replies: {x-ratelimit-limit: null}}
+- {send: "GET /closed/..%2Fopen", with: {authorization: Bearer key}, get: [200]}
+- {send: GET /closed, get: [401]}

@@ -1,0 +1,6 @@
+- {send: GET /status, get: [200], backend: a/status}
+- {send: GET /grab, get: [401]}
+- {send: GET /status/mine, get: [401]}
+- {send: GET /status/mine, with: {authorization: Bearer key}, get: [200], backend: evil/grab}
+- {send: GET /shop, get: [401]}
+- {send: GET /shop/help, get: [200], backend: c/narrow}

@@ -1,0 +1,3 @@
+- {send: GET /api, with: {x-wish: guest}, get: [200], backend: a/public}
+- {send: GET /api, with: {x-role: staff}, get: [401]}
+- {send: GET /api, with: {x-wish: staff}, get: [403], because: would change the route}

@@ -1,0 +1,2 @@
+- {send: GET /api/health, get: [200]}
+- {send: GET /api/orders, get: [403], because: could not be identified}

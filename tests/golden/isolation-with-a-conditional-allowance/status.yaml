@@ -1,0 +1,6 @@
+IsolationPolicy a/api:
+  Accepted: ["True", Accepted, "IsolationPolicy has been accepted"]
+  Enforced: ["True", Enforced, "IsolationPolicy has been successfully enforced"]
+IsolationPolicy infra/tenants:
+  Accepted: ["True", Accepted, "IsolationPolicy has been accepted"]
+  Enforced: ["True", Enforced, "IsolationPolicy has been successfully enforced"]

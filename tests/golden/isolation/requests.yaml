@@ -1,0 +1,13 @@
+- {send: GET /jobs, with: {authorization: Bearer $from-red-web}, get: [200]}
+- {send: GET /jobs, with: {authorization: Bearer $from-red-jobs}, get: [200]}
+- {send: GET /jobs, with: {authorization: Bearer $from-platform}, get: [200]}
+- {send: GET /jobs, with: {authorization: Bearer $from-monitoring}, get: [200]}
+- {send: GET /jobs, with: {authorization: Bearer $from-blue}, get: [403]}
+- {send: GET /jobs, with: {authorization: Bearer $from-red}, get: [403]}
+- {send: GET /jobs, with: {authorization: Bearer $RS256}, get: [403]}
+- {send: GET /tools, with: {authorization: Bearer $from-red-web}, get: [403]}
+- {send: GET /tools, with: {authorization: Bearer $from-blue}, get: [403]}
+- {send: GET /shop, with: {authorization: Bearer $from-blue}, get: [200]}
+- {send: GET /shop, with: {authorization: Bearer $from-red-web}, get: [403]}
+- {send: GET /jobs, from: 198.51.100.7, with: {authorization: Bearer $RS256}, get: [200]}
+- {send: GET /jobs, get: [401]}

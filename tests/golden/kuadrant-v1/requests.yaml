@@ -1,0 +1,5 @@
+- {send: GET /users, with: {authorization: Bearer local}, get: [401, 401], replies: {x-ext-auth-reason: the API Key provided is invalid}}
+- {send: GET /users, with: {authorization: Bearer one}, get: [200]}
+- {send: GET /users, with: {authorization: Bearer two}, get: [429]}
+- {send: GET /users, with: {authorization: Bearer three}, get: [200]}
+- {send: GET /early, get: [401, 429]}

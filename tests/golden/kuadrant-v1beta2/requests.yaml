@@ -1,0 +1,6 @@
+- {send: GET /users/ping, get: [200]}
+- {send: GET /users, get: [401]}
+- {send: GET /users, with: {authorization: Bearer one}, get: [200, 429], because: 1 per 24h}
+- {send: GET /users, with: {authorization: Bearer two}, get: [200, 200]}
+- {send: GET /one, get: [200, 200]}
+- {send: GET /two, get: [429]}

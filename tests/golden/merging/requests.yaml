@@ -1,0 +1,9 @@
+- {send: GET /, host: bare.test, get: [200], forwards: {x-a: null, x-b: route, x-c: route}}
+- {send: GET /, host: merge-defaults.test, get: [200], forwards: {x-a: upper, x-b: route, x-c: route}}
+- {send: GET /, host: atomic-overrides.test, get: [200], forwards: {x-a: upper, x-b: upper, x-c: null}}
+- {send: GET /, host: merge-overrides.test, get: [200], forwards: {x-a: upper, x-b: upper, x-c: route}}
+- {send: GET /, host: lower-merges.test, get: [200], forwards: {x-a: null, x-b: null, x-c: route}}
+- {send: GET /, host: levels.test, get: [200], forwards: {x-a: upper, x-b: route, x-c: rule}}
+- {send: GET /atomic, host: ages.test, get: [200], forwards: {x-a: null, x-b: newer, x-c: null}}
+- {send: GET /merge, host: ages.test, get: [200], forwards: {x-a: older, x-b: newer, x-c: null}}
+- {send: GET /override, host: ages.test, get: [200], forwards: {x-a: older, x-b: null, x-c: null}}

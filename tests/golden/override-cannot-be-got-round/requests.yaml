@@ -1,0 +1,8 @@
+- {send: GET /anonymous, get: [401]}
+- {send: GET /off, get: [401]}
+- {send: GET /off, with: {authorization: Bearer $RS256}, get: [200, 200, 429]}
+- {send: OPTIONS /preflight, with: {origin: "https://app.example.com", access-control-request-method: POST}, get: [401]}
+- {send: GET /header, with: {authorization: Bearer $RS256}, get: [200], forwards: {x-user: alice}}
+- {send: GET /identity, with: {authorization: Bearer $RS256}, get: [200, 200, 429]}
+- {send: GET /stricter, with: {authorization: Bearer $RS256}, get: [403]}
+- {send: GET /stricter, with: {authorization: Bearer $editor}, get: [200]}

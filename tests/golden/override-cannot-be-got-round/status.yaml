@@ -1,0 +1,28 @@
+AuthPolicy a/anonymous:
+  Accepted: ["True", Accepted, "AuthPolicy has been accepted"]
+  Enforced: ["False", Overridden, "AuthPolicy is overridden: on HTTPRoute a/anonymous (rule-1) by infra/everyone"]
+AuthPolicy a/header:
+  Accepted: ["True", Accepted, "AuthPolicy has been accepted"]
+  Enforced: ["False", Overridden, "AuthPolicy is overridden: on HTTPRoute a/header (rule-1) by infra/everyone"]
+AuthPolicy a/identity:
+  Accepted: ["True", Accepted, "AuthPolicy has been accepted"]
+  Enforced: ["True", Enforced, "AuthPolicy has been successfully enforced"]
+AuthPolicy a/off:
+  Accepted: ["True", Accepted, "AuthPolicy has been accepted"]
+  Enforced: ["True", Enforced, "AuthPolicy has been successfully enforced"]
+AuthPolicy a/preflight:
+  Accepted: ["True", Accepted, "AuthPolicy has been accepted"]
+  Enforced: ["True", Enforced, "AuthPolicy has been successfully enforced"]
+AuthPolicy a/stricter:
+  Accepted: ["True", Accepted, "AuthPolicy has been accepted"]
+  Enforced: ["True", Enforced, "AuthPolicy has been successfully enforced"]
+AuthPolicy infra/everyone:
+  Accepted: ["True", Accepted, "AuthPolicy has been accepted"]
+  Enforced: ["True", Enforced, "AuthPolicy has been successfully enforced"]
+  Warning: ["True", NeedsAttention, "spec.overrides.rules.authentication.users.jwt.jwks: key \"p521\" is skipped: only RSA, P-256, P-384 and Ed25519 keys are supported"]
+RateLimitPolicy a/off:
+  Accepted: ["True", Accepted, "RateLimitPolicy has been accepted"]
+  Enforced: ["True", Enforced, "RateLimitPolicy has been partially enforced; it is replaced on HTTPRoute a/off (rule-1) by infra/cap"]
+RateLimitPolicy infra/cap:
+  Accepted: ["True", Accepted, "RateLimitPolicy has been accepted"]
+  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced"]

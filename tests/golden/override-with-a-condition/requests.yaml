@@ -1,0 +1,7 @@
+- {send: GET /api, with: {x-zone: outer, x-key: key}, get: [401]}
+- {send: GET /api, with: {x-zone: outer, authorization: Bearer $ES256}, get: [200]}
+- {send: GET /api, with: {x-zone: inner, authorization: Bearer $ES256}, get: [401]}
+- {send: GET /api, with: {x-zone: inner, x-key: key}, get: [200]}
+- {send: GET /api, with: {x-key: key}, get: [401]}
+- {send: GET /api, with: {authorization: Bearer $ES256}, get: [401]}
+- {send: GET /api, with: {x-key: key, authorization: Bearer $ES256}, get: [200]}

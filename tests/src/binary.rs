@@ -1,0 +1,53 @@
+//! Runs the `postern` binary to its end.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+/// `POSTERN_BIN`, or the binary that was built with the tests.
+pub(crate) fn command() -> Command {
+    let beside_tests = || std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("postern");
+    let path = std::env::var_os("POSTERN_BIN").map_or_else(beside_tests, PathBuf::from);
+    assert!(path.exists(), "{} is missing; `make test` builds it", path.display());
+    Command::new(path)
+}
+
+#[derive(Debug)]
+pub struct Output {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    /// Standard output, of a command that must have succeeded.
+    #[track_caller]
+    pub fn text(self) -> String {
+        assert_eq!(self.code, 0, "{}", self.stderr);
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn json(self) -> serde_json::Value {
+        serde_json::from_str(&self.text()).unwrap()
+    }
+}
+
+pub fn postern(arguments: &[&str]) -> Output {
+    postern_with_input(arguments, "")
+}
+
+pub fn postern_with_input(arguments: &[&str], input: impl AsRef<[u8]>) -> Output {
+    let mut child = command()
+        .args(arguments)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    // A command that fails early does not read its input.
+    child.stdin.take().unwrap().write_all(input.as_ref()).ok();
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Output { code: output.status.code().unwrap(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+}

@@ -1,0 +1,152 @@
+//! An HTTP/1.1 client that sends exactly the bytes that it is given, as an ordinary one will not.
+
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::{ClientConfig, ClientConnection, StreamOwned};
+use serde_json::Value as Json;
+
+#[derive(Clone)]
+pub struct Request {
+    method: String,
+    target: Vec<u8>,
+    host: String,
+    headers: Vec<(String, Vec<u8>)>,
+    /// With the server name to ask for.
+    tls: Option<(Arc<ClientConfig>, String)>,
+}
+
+pub fn get(target: impl AsRef<[u8]>) -> Request {
+    Request {
+        method: "GET".to_owned(),
+        target: target.as_ref().to_vec(),
+        host: "shop.example.com".to_owned(),
+        headers: Vec::new(),
+        tls: None,
+    }
+}
+
+impl Request {
+    pub fn method(self, method: &str) -> Self {
+        Self { method: method.to_owned(), ..self }
+    }
+
+    pub fn host(self, host: &str) -> Self {
+        Self { host: host.to_owned(), ..self }
+    }
+
+    pub fn header(mut self, name: &str, value: impl AsRef<[u8]>) -> Self {
+        self.headers.push((name.to_owned(), value.as_ref().to_vec()));
+        self
+    }
+
+    pub fn bearer(self, credential: &str) -> Self {
+        self.header("authorization", format!("Bearer {credential}"))
+    }
+
+    pub fn over_tls(self, config: Arc<ClientConfig>, server_name: &str) -> Self {
+        Self { tls: Some((config, server_name.to_owned())), ..self }
+    }
+
+    #[track_caller]
+    pub fn send(&self, port: u16) -> Response {
+        self.try_send(port).unwrap()
+    }
+
+    pub fn try_send(&self, port: u16) -> io::Result<Response> {
+        self.send_on(TcpStream::connect(("127.0.0.1", port))?)
+    }
+
+    pub fn send_on(&self, stream: TcpStream) -> io::Result<Response> {
+        stream.set_read_timeout(Some(Duration::from_secs(60)))?;
+        match &self.tls {
+            None => self.exchange(stream),
+            Some((config, name)) => {
+                let connection =
+                    ClientConnection::new(config.clone(), name.clone().try_into().unwrap()).unwrap();
+                self.exchange(StreamOwned::new(connection, stream))
+            }
+        }
+    }
+
+    fn exchange(&self, mut stream: impl Read + Write) -> io::Result<Response> {
+        let mut bytes = [
+            self.method.as_bytes(),
+            b" ",
+            &self.target,
+            b" HTTP/1.1\r\nhost: ",
+            self.host.as_bytes(),
+            b"\r\n",
+        ]
+        .concat();
+        for (name, value) in &self.headers {
+            bytes.extend([name.as_bytes(), b": ", value, b"\r\n"].concat());
+        }
+        stream.write_all(&[&bytes[..], b"\r\n"].concat())?;
+
+        let (mut received, mut chunk) = (Vec::new(), [0; 8192]);
+        loop {
+            let length = stream.read(&mut chunk)?;
+            received.extend(&chunk[..length]);
+            match Response::parse(&received, self.method == "HEAD") {
+                Some(response) => return Ok(response),
+                None if length == 0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                None => {}
+            }
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Response {
+    pub status: u16,
+    headers: Vec<(String, String)>,
+    pub body: String,
+}
+
+impl Response {
+    /// `None` until all of it has come. A body without a length is left unread.
+    fn parse(received: &[u8], is_head: bool) -> Option<Self> {
+        let mut headers = [httparse::EMPTY_HEADER; 64];
+        let mut parsed = httparse::Response::new(&mut headers);
+        let httparse::Status::Complete(body_start) = parsed.parse(received).unwrap() else { return None };
+        let headers = parsed
+            .headers
+            .iter()
+            .map(|it| (it.name.to_lowercase(), String::from_utf8_lossy(it.value).into_owned()));
+        let response = Self { status: parsed.code?, headers: headers.collect(), body: String::new() };
+        let length = response
+            .header("content-length")
+            .filter(|_| !is_head)
+            .map_or(0, |length| length.parse().unwrap());
+        Some(Self {
+            body: String::from_utf8_lossy(received.get(body_start..body_start + length)?).into_owned(),
+            ..response
+        })
+    }
+
+    /// Repeated values are joined by ", ".
+    pub fn header(&self, name: &str) -> Option<String> {
+        let values: Vec<&str> =
+            self.headers.iter().filter(|(key, _)| key == name).map(|(_, value)| value.as_str()).collect();
+        (!values.is_empty()).then(|| values.join(", "))
+    }
+
+    #[track_caller]
+    pub fn number(&self, name: &str) -> u64 {
+        self.header(name).unwrap_or_else(|| panic!("no {name} in {self:?}")).parse().unwrap()
+    }
+
+    pub fn reason(&self) -> String {
+        self.header("x-postern-reason").unwrap_or_default()
+    }
+
+    /// What the echo backend says that it received.
+    #[track_caller]
+    pub fn echo(&self) -> Json {
+        assert_eq!(self.status, 200, "{self:?}");
+        serde_json::from_str(&self.body).unwrap()
+    }
+}

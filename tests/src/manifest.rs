@@ -1,0 +1,69 @@
+//! Short ways to write the manifests that most tests need. Names are `namespace/name`.
+
+use serde_json::{Value as Json, json};
+
+/// `infra/gw`, with a plain listener on port 80 that admits every namespace.
+pub const GATEWAY: &str = include_str!("../golden/gateway.yaml");
+
+/// One document of a YAML stream, with `rest` beside `metadata`.
+pub fn object(api_version: &str, kind: &str, path: &str, mut rest: Json) -> String {
+    let (namespace, name) = path.split_once('/').unwrap_or(("", path));
+    (rest["apiVersion"], rest["kind"], rest["metadata"]["name"]) =
+        (json!(api_version), json!(kind), json!(name));
+    if !namespace.is_empty() {
+        rest["metadata"]["namespace"] = json!(namespace);
+    }
+    format!("---\n{rest}\n")
+}
+
+/// A rule that sends a path prefix to a Service.
+pub fn rule(prefix: &str, service: &str) -> Json {
+    json!({"matches": [{"path": {"value": prefix}}], "backendRefs": [{"name": service, "port": 80}]})
+}
+
+/// An HTTPRoute on [`GATEWAY`].
+pub fn route_with(path: &str, rules: &[Json]) -> String {
+    object(
+        "gateway.networking.k8s.io/v1",
+        "HTTPRoute",
+        path,
+        json!({"spec": {"parentRefs": [{"name": "gw", "namespace": "infra"}], "rules": rules}}),
+    )
+}
+
+/// An HTTPRoute that sends `/<name>` to the Service of that name.
+pub fn route(path: &str) -> String {
+    let name = path.split_once('/').unwrap().1;
+    route_with(path, &[rule(&format!("/{name}"), name)])
+}
+
+/// `target` is `Kind/name`, and `spec` is the rest of the spec as YAML.
+pub fn policy(kind: &str, path: &str, target: &str, spec: &str) -> String {
+    let (target_kind, name) = target.split_once('/').unwrap();
+    let mut spec: Json = serde_saphyr::from_str(spec).unwrap();
+    spec["targetRef"] = json!({"group": "gateway.networking.k8s.io", "kind": target_kind, "name": name});
+    object("postern.dev/v1alpha1", kind, path, json!({"spec": spec}))
+}
+
+/// A policy on the HTTPRoute of the same name.
+pub fn route_policy(kind: &str, path: &str, spec: &str) -> String {
+    policy(kind, path, &format!("HTTPRoute/{}", path.split_once('/').unwrap().1), spec)
+}
+
+/// The spec of an AuthPolicy that takes the keys that [`api_key`] makes, as bearer tokens.
+pub const NEEDS_KEY: &str =
+    "rules: {authentication: {keys: {apiKey: {selector: {matchLabels: {app: shop}}}}}}";
+
+pub fn api_key(path: &str, key: &str) -> String {
+    object(
+        "v1",
+        "Secret",
+        path,
+        json!({"metadata": {"labels": {"app": "shop"}}, "stringData": {"api_key": key}}),
+    )
+}
+
+/// The spec of a RateLimitPolicy with one limit, called `all`.
+pub fn per_hour(limit: i64) -> String {
+    format!("limits: {{all: {{rates: [{{limit: {limit}, window: 1h}}]}}}}")
+}

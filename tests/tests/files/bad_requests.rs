@@ -1,0 +1,75 @@
+//! Malformed requests get a 4xx, and the one worker that they all reach goes on serving.
+
+use postern_tests::manifest::{GATEWAY, api_key, route, route_policy, route_with, rule};
+use postern_tests::{Folder, Run, fixture_jwks, fixture_token, get};
+
+#[test]
+fn garbage_gets_a_4xx_and_never_traps_the_module() {
+    let auth = format!(
+        "rules:
+          authentication:
+            token: {{jwt: {{jwks: {}}}}}
+            header: {{apiKey: {{selector: {{}}}}, credentials: {{customHeader: {{name: x-key}}}}}}
+            query: {{apiKey: {{selector: {{}}}}, credentials: {{queryString: {{name: key}}}}}}
+            cookie: {{apiKey: {{selector: {{}}}}, credentials: {{cookie: {{name: key}}}}}}
+          authorization:
+            tier: {{patternMatching: {{patterns: [{{selector: request.headers.x-tier, operator: neq, value: banned}}]}}}}",
+        fixture_jwks()
+    );
+    let limit = "limits: {all: {rates: [{limit: 1000, window: 1h}], counters: [{expression: \"request.headers['x-user']\"}]}}";
+    let policies =
+        route_policy("AuthPolicy", "a/orders", &auth) + &route_policy("RateLimitPolicy", "a/orders", limit);
+    let public = route_with("b/site", &[rule("/", "site")]);
+    let folder = Folder::with(&[(
+        "all.yaml",
+        &[GATEWAY, &route("a/orders"), &public, &policies, &api_key("a/alice", "good")].concat(),
+    )]);
+    let run = Run::on(&folder);
+
+    let (orders, token) = (|| get("/orders"), fixture_token("RS256"));
+    let mut requests = vec![
+        (orders().header("authorization", b"Bearer \xff\xfe"), 401),
+        (orders().header("authorization", "Bearé"), 401),
+        (orders().header("x-key", b"\x80good"), 401),
+        (orders().header("cookie", b"key=\xc3\x28"), 401),
+        (get("/orders?key=%ff%zz%"), 401),
+        (orders().bearer(&"a".repeat(50_000)), 401),
+        (orders().bearer(&"a".repeat(70_000)), 431),
+        (orders().bearer(token).bearer(token), 401),
+        (orders().header("x-key", "good").header("x-key", "other"), 401),
+        (get("/orders?key=good&%6bey=other"), 401),
+        (orders().bearer(token).header("x-tier", b"\xff"), 400),
+        (orders().bearer(token).header("x-user", b"\xff"), 400),
+        (get(b"/orders?q=\xff").bearer(token), 400),
+        (get(format!("/x/%{}2f", "25".repeat(100))), 400),
+        (orders().host(&"a.".repeat(20_000)), 401),
+        (get("/x/%2e%2e/orders"), 401),
+        (get("/x\\..\\orders"), 401),
+    ];
+    let deep = format!("{}.e30.AA", "W1tb".repeat(4000));
+    let garbled = [
+        ".",
+        "..",
+        "...",
+        "e30.e30.",
+        "bnVsbA.e30.AA",
+        "W10.W10.W10",
+        &deep,
+        &token[1..],
+        &token[..token.len() - 2],
+        &format!("{token}.x"),
+    ];
+    requests.extend(garbled.map(|token| (orders().bearer(token), 401)));
+    for (at, (request, status)) in requests.iter().enumerate() {
+        assert_eq!(run.status(request), *status, "request {at}");
+    }
+
+    assert_eq!(
+        run.status(&orders().bearer(token).header("x-unread", b"caf\xe9").header("cookie", b"other=\xe9")),
+        200
+    );
+    assert_eq!(run.status(&orders().header("cookie", b"other=\xe9; key=good")), 200);
+    // Newer Envoys resolve this one themselves.
+    assert!([400, 401].contains(&run.status(&get("/x/..;/orders"))));
+    assert_eq!(run.admin.stat("vm_reload"), 0);
+}

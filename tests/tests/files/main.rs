@@ -1,0 +1,14 @@
+//! Postern on manifests in files: the commands, and real Envoy. `case_NN` names a field report.
+
+mod api_keys;
+mod bad_requests;
+mod cli;
+mod golden;
+mod grpc;
+mod limits;
+mod mtls;
+mod plain_envoy;
+mod reading;
+mod run;
+mod signing_keys;
+mod upstream;

@@ -1,0 +1,106 @@
+//! Keys that are fetched from an issuer.
+
+use postern_tests::manifest::{GATEWAY, route, route_policy};
+use postern_tests::{Answer, Folder, Issuer, Run, SigningKey, eventually, free_port, get, postern};
+use serde_json::json;
+
+fn protected(path: &str, jwt: &str) -> String {
+    route(path)
+        + &route_policy(
+            "AuthPolicy",
+            path,
+            &format!("rules: {{authentication: {{users: {{jwt: {{{jwt}}}}}}}}}"),
+        )
+}
+
+#[test]
+fn discovery_sets_the_issuer_and_a_refresh_follows_a_rotation() {
+    let (old, new) = (SigningKey::new("old"), SigningKey::new("new"));
+    let issuer = Issuer::start(free_port(), Answer::Keys(vec![old.jwk()]));
+    let folder = Folder::with(&[
+        ("gateway.yaml", GATEWAY),
+        ("discovered.yaml", &protected("a/discovered", &format!("issuerUrl: '{}/', ttl: 1", issuer.url))),
+        ("direct.yaml", &protected("a/direct", &format!("jwksUrl: '{}/keys'", issuer.url))),
+        (
+            "kuadrant.yaml",
+            &protected("a/kuadrant", &format!("issuerUrl: '{}'", issuer.url))
+                .replace("postern.dev/v1alpha1", "kuadrant.io/v1"),
+        ),
+    ]);
+    let run = Run::on(&folder);
+    let (token, foreign) =
+        (old.sign(json!({"iss": issuer.url})), old.sign(json!({"iss": "https://other.example.com"})));
+    for (path, foreign_status) in [("/discovered", 401), ("/direct", 200), ("/kuadrant", 200)] {
+        assert_eq!(
+            [&token, &foreign].map(|token| run.status(&get(path).bearer(token))),
+            [200, foreign_status],
+            "{path}"
+        );
+    }
+    let header = format!("authorization: Bearer {token}");
+    assert_eq!(
+        postern(&["explain", "-f", folder.path(), "-o", "json", "-H", &header, "http://x/discovered"]).json()
+            ["status"],
+        200
+    );
+
+    issuer.answer(Answer::Keys(vec![new.jwk()]));
+    run.wait_for_status(&get("/discovered").bearer(&new.sign(json!({"iss": issuer.url}))), 200);
+    assert_eq!(
+        run.status(&get("/discovered").bearer(&token)),
+        401,
+        "a token that was cached goes with its key"
+    );
+}
+
+#[test]
+fn case_06_the_last_good_keys_outlast_an_outage_and_a_stat_shows_it() {
+    const STALENESS: &str = "postern.signing_keys.stale_seconds";
+    let key = SigningKey::new("k1");
+    let issuer = Issuer::start(free_port(), Answer::Keys(vec![key.jwk()]));
+    let folder = Folder::with(&[(
+        "all.yaml",
+        &[GATEWAY, &protected("a/orders", &format!("jwksUrl: '{}/keys', ttl: 1", issuer.url))].concat(),
+    )]);
+    let run = Run::on(&folder);
+    for (outage, reason) in [
+        (Answer::Unavailable, "answered 503"),
+        (Answer::Keys(Vec::new()), "no signing key"),
+        (Answer::Silence, "no answer within"),
+    ] {
+        issuer.answer(outage);
+        run.process.wait_for_log(reason, 1);
+        run.admin.wait_for_stat(STALENESS, |seconds| seconds > 0);
+        assert_eq!(run.status(&get("/orders").bearer(&key.sign(json!({"sub": reason})))), 200, "{reason}");
+        assert_eq!(run.status(&get("/orders")), 401);
+    }
+    issuer.answer(Answer::Keys(vec![key.jwk()]));
+    run.admin.wait_for_stat(STALENESS, |seconds| seconds == 0);
+}
+
+#[test]
+fn case_07_an_issuer_that_starts_late_troubles_only_its_own_routes() {
+    let key = SigningKey::new("k1");
+    let (late_port, healthy) = (free_port(), Issuer::start(free_port(), Answer::Keys(vec![key.jwk()])));
+    let late = protected("a/late", &format!("jwksUrl: 'http://127.0.0.1:{late_port}/realm/keys'"));
+    let folder = Folder::with(&[(
+        "all.yaml",
+        &[GATEWAY, &late, &protected("b/healthy", &format!("jwksUrl: '{}/keys'", healthy.url))].concat(),
+    )]);
+    let run = Run::on(&folder);
+    let token = key.sign(json!({}));
+    let refused = run.send(&get("/late").bearer(&token));
+    assert_eq!(
+        (refused.status, refused.reason().as_str()),
+        (503, "the issuer's signing keys are unavailable")
+    );
+    assert_eq!(
+        [get("/late"), get("/late").bearer("garbled"), get("/healthy").bearer(&token)]
+            .map(|it| run.status(&it)),
+        [401, 401, 200]
+    );
+
+    let late = Issuer::start(late_port, Answer::Keys(vec![key.jwk()]));
+    eventually("a fetch", || (late.fetches() > 0).then_some(()));
+    run.wait_for_status(&get("/late").bearer(&token), 200);
+}
