@@ -1,0 +1,37 @@
+# Each target installs what it needs into .tools/, unless that is already on PATH.
+export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/env/bin:$(PATH)
+SHELL := bash
+WASM := --target wasm32-unknown-unknown
+POSTERN := $(or $(CARGO_TARGET_DIR),target)/debug/postern
+
+.PHONY: demo run build debug test lint
+
+demo: debug
+	@scripts/install-tools envoy
+	@POSTERN_BIN=$(POSTERN) examples/toystore/demo.sh
+
+run: debug
+	@scripts/install-tools envoy
+	$(POSTERN) run -f examples/toystore
+
+build:
+	@scripts/install-tools rust
+	cargo build --locked --release --package postern
+
+# With the whole workspace's features, so that the tests reuse what it compiles.
+debug:
+	@scripts/install-tools rust
+	cargo build --locked --workspace
+
+test: debug
+	@scripts/install-tools envoy wasm-test-runner
+	cargo test --locked --workspace --no-fail-fast
+	CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER=wasm-bindgen-test-runner WASM_BINDGEN_TEST_TIMEOUT=300 \
+		cargo test --locked $(WASM) --lib --package postern-shared --package postern-filter
+
+lint:
+	@scripts/install-tools rust shellcheck
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked $(WASM) --all-targets --all-features --package postern-shared --package postern-filter -- -D warnings
+	shellcheck .ci/run scripts/* examples/*/*.sh
