@@ -4,7 +4,7 @@ SHELL := bash
 WASM := --target wasm32-unknown-unknown
 POSTERN := $(or $(CARGO_TARGET_DIR),target)/debug/postern
 
-.PHONY: demo run build debug test lint
+.PHONY: demo run build debug test lint manifests bench-controller
 
 demo: debug
 	@scripts/install-tools envoy
@@ -24,7 +24,7 @@ debug:
 	cargo build --locked --workspace
 
 test: debug
-	@scripts/install-tools envoy wasm-test-runner
+	@scripts/install-tools envoy wasm-test-runner kubernetes helm crane registry
 	cargo test --locked --workspace --no-fail-fast
 	CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER=wasm-bindgen-test-runner WASM_BINDGEN_TEST_TIMEOUT=300 \
 		cargo test --locked $(WASM) --lib --package postern-shared --package postern-filter
@@ -35,3 +35,13 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked $(WASM) --all-targets --all-features --package postern-shared --package postern-filter -- -D warnings
 	shellcheck .ci/run scripts/* examples/*/*.sh
+
+# What is generated in deploy/. A test fails if it is out of date.
+manifests: debug
+	@scripts/install-tools helm
+	$(POSTERN) crds > deploy/chart/crds/postern.yaml
+	helm template postern deploy/chart --namespace postern-system > deploy/postern.yaml
+
+bench-controller: build
+	@scripts/install-tools kubernetes helm
+	POSTERN_BIN=$(abspath $(subst /debug/,/release/,$(POSTERN))) cargo bench --locked --workspace --profile dev --bench controller

@@ -33,6 +33,8 @@ pub(crate) struct Object {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Body {
     Gateway(gateway::Gateway),
+    /// With its controller's name.
+    GatewayClass(String),
     ListenerSet(gateway::ListenerSet),
     ReferenceGrant(gateway::ReferenceGrant),
     Route(route::Route),
@@ -69,6 +71,12 @@ impl Object {
     /// Orders objects as Gateway API breaks ties. One that was never applied counts as the newest.
     pub(crate) fn seniority(&self) -> impl Ord + use<'_> {
         (self.meta.created.unwrap_or(jiff::Timestamp::MAX), &self.key.namespace, &self.key.name, &self.key)
+    }
+
+    /// Whether the controller writes to its status.
+    pub(crate) fn has_status(&self) -> bool {
+        matches!(self.body, Body::Gateway(_) | Body::ListenerSet(_) | Body::Route(_) | Body::Policy(_))
+            || *self.key.kind == kinds::TENANT
     }
 
     pub(crate) fn has_errors(&self) -> bool {

@@ -2,7 +2,9 @@
 
 mod check;
 mod compile;
+mod controller;
 mod explain;
+mod image;
 mod input;
 mod run;
 
@@ -12,6 +14,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
 
 /// Authentication, rate limits and namespace isolation inside Envoy and Istio gateways
 #[derive(Parser)]
@@ -27,10 +30,17 @@ enum Command {
     Check(check::Args),
     /// Turn manifests into a WasmPlugin, the filter's config, an Envoy config, or statuses
     Compile(compile::Args),
-    /// Say what happens to one request, and why
+    /// Say what happens to one request, and why. Without -f, it reads the cluster
     Explain(explain::Args),
     /// Enforce manifests in a local Envoy, reloading when they change
     Run(run::Args),
+    /// Enforce a cluster's policies on its Istio gateways
+    Controller(controller::Args),
+    /// Print the CustomResourceDefinitions
+    Crds,
+    /// Build or push the module's OCI image
+    #[command(subcommand)]
+    Image(image::Command),
     /// Write the Wasm module to a file
     Module {
         /// The file, or - for standard output
@@ -70,11 +80,27 @@ async fn execute(command: Command) -> Result<()> {
         Command::Check(args) => check::execute(&args),
         Command::Compile(args) => compile::execute(args).await,
         Command::Explain(args) => explain::execute(args).await,
+        Command::Controller(args) => controller::execute(args).await,
+        Command::Crds => print_yaml(&crate::crds::all()),
+        Command::Image(command) => image::execute(command).await,
         Command::Run(args) => run::execute(args).await,
         Command::Module { output } if output.as_os_str() == "-" => print(crate::MODULE),
         Command::Module { output } => std::fs::write(&output, crate::MODULE)
             .with_context(|| format!("cannot write {}", output.display())),
     }
+}
+
+/// Ends when the process is asked to stop. It listens from the moment that it is made.
+fn shutdown_signal() -> Result<impl Future<Output = ()>> {
+    let [mut terminate, mut interrupt, mut hangup] =
+        [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    })
 }
 
 /// A reader that has gone, as `head` does, is no error.

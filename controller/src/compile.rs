@@ -8,21 +8,26 @@
 //! It is a pure function: it knows no Kubernetes client and no clock.
 
 mod api_keys;
-mod attach;
+pub(crate) mod attach;
+mod budget;
 mod emit;
 mod findings;
 mod interner;
 pub(crate) mod merge;
 mod order;
 mod plan;
+mod signing_keys;
 pub(crate) mod status;
 mod tenants;
 pub(crate) mod topology;
 
+pub(crate) use findings::some_of;
+pub(crate) use signing_keys::key_requests;
+
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use postern_shared::config::{Config, Index};
+use postern_shared::config::{Config, Index, UnknownRoutes};
 
 use crate::api::{ObjectKey, kinds};
 use crate::snapshot::Snapshot;
@@ -38,6 +43,8 @@ use topology::Topology;
 pub(crate) struct Options {
     /// Where `kuadrant.io/v1` policies look for Secrets.
     pub(crate) kuadrant_namespace: String,
+    /// The most bytes that one Gateway's config may take.
+    pub(crate) size_budget: Option<usize>,
 }
 
 pub(crate) struct Compilation<'s> {
@@ -46,6 +53,8 @@ pub(crate) struct Compilation<'s> {
     pub(crate) statuses: BTreeMap<&'s ObjectKey, Status<'s>>,
     /// The problems that take more than one object to see.
     pub(crate) findings: Findings<'s>,
+    /// The policies whose signing keys have not been tried for yet.
+    pub(crate) awaiting_keys: Vec<&'s ObjectKey>,
 }
 
 pub(crate) struct CompiledGateway<'s> {
@@ -56,6 +65,10 @@ pub(crate) struct CompiledGateway<'s> {
     pub(crate) paths: Vec<(Index, Rc<Resolution<'s>>)>,
     /// For each of the topology's listeners: the policies that a route with none of its own gets.
     pub(crate) listeners: Vec<Rc<Resolution<'s>>>,
+    /// The config's bytes, as the API server stores them.
+    pub(crate) size: usize,
+    /// The namespaces that are past their share of the budget.
+    pub(crate) cuts: budget::Cuts,
 }
 
 /// What is worked out once for all Gateways.
@@ -64,6 +77,7 @@ struct Context<'s> {
     attachments: Attachments<'s>,
     secrets: Secrets<'s>,
     tenants: Tenants<'s>,
+    size_budget: Option<usize>,
 }
 
 pub(crate) fn compile<'s>(snapshot: &'s Snapshot, options: &Options) -> Compilation<'s> {
@@ -73,8 +87,9 @@ pub(crate) fn compile<'s>(snapshot: &'s Snapshot, options: &Options) -> Compilat
         attachments: Attachments::new(snapshot, &mut findings),
         secrets: Secrets::new(snapshot, &options.kuadrant_namespace, &mut findings),
         tenants: Tenants::new(snapshot, &mut findings),
+        size_budget: options.size_budget,
     };
-    findings.check_signing_keys(snapshot);
+    let awaiting_keys = context.check_signing_keys(&mut findings);
 
     let mut routes = topology::routes_by_parent(snapshot, &mut findings);
     let topologies = snapshot
@@ -87,10 +102,19 @@ pub(crate) fn compile<'s>(snapshot: &'s Snapshot, options: &Options) -> Compilat
     let gateways = gateways.collect();
 
     let statuses = status::of_all(&context, &gateways, &mut findings);
-    Compilation { gateways, statuses, findings }
+    Compilation { gateways, statuses, findings, awaiting_keys }
 }
 
 impl CompiledGateway<'_> {
+    /// Whether the filter would have anything to do.
+    pub(crate) fn has_policies(&self) -> bool {
+        let mut resolutions =
+            self.listeners.iter().chain(self.paths.iter().map(|(_, resolution)| resolution));
+        self.config.plan.is_some()
+            || self.topology.spec.unknown_routes == UnknownRoutes::Deny
+            || resolutions.any(|it| !it.policies.is_empty())
+    }
+
     /// The config for a proxy that serves each listener's port on the port that `bound` gives for it.
     pub(crate) fn config_on(&self, bound: impl Fn(u16) -> u16) -> Config {
         let mut config = self.config.clone();

@@ -1,9 +1,11 @@
 //! Issuers' signing keys. A module cannot call a URL, so they are fetched here and put in its config.
 
 mod fetch;
+mod guard;
 mod refresh;
 
 pub(crate) use fetch::Fetcher;
+pub(crate) use guard::Allowed;
 pub(crate) use refresh::Refresher;
 
 use postern_filter::engine::check_signing_key;
@@ -36,15 +38,22 @@ impl KeyOrigin {
     }
 }
 
-/// What is known of one origin.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct KeyRequest {
+    pub(crate) origin: KeyOrigin,
+    /// Internal addresses that the fetch may reach: those of the policy's own tenant's Service.
+    pub(crate) own_addresses: Vec<std::net::IpAddr>,
+}
+
+/// What is known of one request.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct KeyState {
     /// From the last fetch that succeeded.
     pub(crate) set: KeySet,
     /// Why the latest fetch failed.
     pub(crate) failure: Option<String>,
-    /// Seconds since 1970 of the first failure since those keys were fetched.
-    pub(crate) stale_since: Option<u64>,
+    /// Seconds since 1970 of the first failure since the last success.
+    pub(crate) failing_since: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

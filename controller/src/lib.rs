@@ -1,17 +1,20 @@
 //! Compiles Gateway API and policy resources into the filter's config, and delivers it.
 //!
 //! ```text
-//! manifests ─► api (one model) ─► Snapshot ─► compile ─► Config + statuses ─► envoy, cli
-//!                      jwks (signing keys) ──┘
+//! manifests, cluster ─► api (one model) ─► Snapshot ─► compile ─► Config + statuses ─► envoy, cluster
+//!                            jwks (signing keys) ──┘
 //! ```
 //!
 //! The command line is the public interface; this library exists so that it can be tested in parts.
 
 mod api;
 mod cli;
+mod cluster;
 mod compile;
+mod crds;
 mod envoy;
 mod explain;
+mod image;
 mod jwks;
 mod manifests;
 mod snapshot;

@@ -3,17 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use postern_shared::config::SigningKeySet;
+
 use crate::api::kinds::Kind;
-use crate::api::policy::{Content, Keys, Policy};
+use crate::api::policy::Policy;
 use crate::api::{Body, Object, ObjectKey};
-use crate::jwks::{KeyOrigin, KeyState};
+use crate::jwks::{KeyRequest, KeyState};
 
 /// Ordered, so that the order in which objects arrived cannot show in the output.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Snapshot {
     pub(crate) objects: BTreeMap<ObjectKey, Arc<Object>>,
-    /// An origin is absent until a fetch from it has ended.
-    pub(crate) signing_keys: BTreeMap<KeyOrigin, KeyState>,
+    /// A request is absent until a fetch for it has ended.
+    pub(crate) signing_keys: BTreeMap<KeyRequest, KeyState>,
+    /// What each Gateway's config has now, so that a restart during an issuer's outage loses no keys.
+    pub(crate) published_keys: BTreeMap<ObjectKey, Vec<SigningKeySet>>,
 }
 
 impl Snapshot {
@@ -50,18 +54,5 @@ impl Snapshot {
         self.all().filter_map(|object| {
             if let Body::Policy(policy) = &object.body { Some((object, policy)) } else { None }
         })
-    }
-
-    /// Where policies want signing keys from, each with the shortest refresh period that one asks for.
-    pub(crate) fn key_origins(&self) -> BTreeMap<KeyOrigin, u32> {
-        let mut origins = BTreeMap::new();
-        for rule in self.policies().flat_map(|(_, policy)| &policy.rules) {
-            if let Content::Authentication(_, Some(Keys::Fetched { origin, refresh_seconds })) = &rule.content
-            {
-                let shortest = origins.entry(origin.clone()).or_insert(*refresh_seconds);
-                *shortest = (*shortest).min(*refresh_seconds);
-            }
-        }
-        origins
     }
 }

@@ -38,13 +38,13 @@ pub fn postern(arguments: &[&str]) -> Output {
 }
 
 pub fn postern_with_input(arguments: &[&str], input: impl AsRef<[u8]>) -> Output {
-    let mut child = command()
-        .args(arguments)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
+    finish(command().args(arguments), input)
+}
+
+/// Runs any program to its end.
+pub fn finish(command: &mut Command, input: impl AsRef<[u8]>) -> Output {
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     // A command that fails early does not read its input.
     child.stdin.take().unwrap().write_all(input.as_ref()).ok();
     let output = child.wait_with_output().unwrap();

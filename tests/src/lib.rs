@@ -3,23 +3,31 @@
 //! Everything listens on loopback, on ports that the system picks, and ends with the test that started it.
 
 mod binary;
+mod controller;
 mod envoy;
 mod folder;
 mod http;
 mod issuer;
+mod istio;
+mod kubernetes;
 pub mod manifest;
 mod pki;
 mod process;
+mod registry;
 mod run;
 mod wait;
 
-pub use binary::{Output, postern, postern_with_input};
+pub use binary::{Output, finish, postern, postern_with_input};
+pub use controller::{Chart, Controller};
 pub use envoy::{Admin, PlainEnvoy};
 pub use folder::Folder;
 pub use http::{Request, Response, get};
 pub use issuer::{Answer, Issuer, SigningKey, fixture_jwks, fixture_token};
+pub use istio::Istio;
+pub use kubernetes::{Crds, Kubernetes, Write};
 pub use pki::{Authority, Identity};
 pub use process::{Process, free_port};
+pub use registry::Registry;
 pub use run::Run;
 pub use wait::{eventually, eventually_within};
 

@@ -109,6 +109,8 @@ pub(super) fn read_config_map(input: &Input<'_>, _: &mut Vec<Problem>) -> Result
 #[serde(default)]
 pub(crate) struct Service {
     pub(crate) ports: Vec<ServicePort>,
+    #[serde(rename = "clusterIPs")]
+    pub(crate) cluster_ips: Vec<String>,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]

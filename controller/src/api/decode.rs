@@ -19,7 +19,6 @@ pub(crate) enum Origin {
     /// Nothing has checked it, so an unknown field is probably a typo.
     File,
     /// The API server has, so an unknown field in another project's kind is merely newer than Postern.
-    #[expect(dead_code, reason = "only files are read so far")]
     Cluster,
 }
 

@@ -2,7 +2,7 @@
 
 use postern_shared::config::UnknownRoutes;
 use postern_shared::{hostname, suggest};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::decode::{Input, Unknown, decode};
@@ -10,6 +10,7 @@ use super::{Body, Field, LabelSelector, Labels, Problem};
 
 const UNKNOWN_ROUTES: &str = "postern.dev/unknown-routes";
 const TRUSTED_HOPS: &str = "postern.dev/trusted-hops";
+const WASM_PLUGIN: &str = "postern.dev/wasm-plugin";
 const ROUTE_NAMES: &str = "postern.dev/route-names";
 
 /// A field that Postern has no use for, named so that it is not taken for a typo.
@@ -29,7 +30,7 @@ pub(crate) struct Gateway {
     pub(crate) addresses: Vec<Address>,
     pub(crate) allowed_listeners: AllowedListeners,
     tls: GatewayTls,
-    gateway_class_name: Unread,
+    pub(crate) gateway_class_name: String,
     infrastructure: Unread,
     default_scope: Unread,
     #[serde(rename = "backendTLS")]
@@ -40,6 +41,8 @@ pub(crate) struct Gateway {
     pub(crate) ignore_route_names: bool,
     #[serde(skip)]
     pub(crate) trusted_hops: u32,
+    #[serde(skip)]
+    pub(crate) wasm_plugin_off: bool,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -161,14 +164,19 @@ pub(crate) struct ListenerTls {
 }
 
 /// Any of Gateway API's references, each of which uses some of these fields.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Reference {
-    pub(crate) group: Option<String>,
-    pub(crate) kind: Option<String>,
-    pub(crate) namespace: Option<String>,
     pub(crate) name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) group: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) kind: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) namespace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) section_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) port: Option<u16>,
 }
 
@@ -194,9 +202,11 @@ pub(super) fn read_gateway(input: &Input<'_>, problems: &mut Vec<Problem>) -> Re
         problems.push(problem);
         UnknownRoutes::Deny
     });
-    gateway.ignore_route_names = choice(annotations, ROUTE_NAMES, &[("istio", false), ("ignore", true)])
-        .map_err(|problem| problems.push(problem))
-        .unwrap_or(false);
+    let mut switch = |name, choices: [_; 2]| {
+        choice(annotations, name, &choices).map_err(|problem| problems.push(problem)).unwrap_or(false)
+    };
+    gateway.ignore_route_names = switch(ROUTE_NAMES, [("istio", false), ("ignore", true)]);
+    gateway.wasm_plugin_off = switch(WASM_PLUGIN, [("enabled", false), ("disabled", true)]);
     let hops = decode::<Option<u32>>(
         &annotations[TRUSTED_HOPS],
         &Field::of("metadata.annotations").key(TRUSTED_HOPS),
@@ -221,6 +231,10 @@ pub(super) fn read_listener_set(input: &Input<'_>, _: &mut Vec<Problem>) -> Resu
     let mut set: ListenerSet = input.spec()?;
     check_listeners(&mut set.listeners)?;
     Ok(Body::ListenerSet(set))
+}
+
+pub(super) fn read_class(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {
+    Ok(Body::GatewayClass(input.json["spec"]["controllerName"].as_str().unwrap_or_default().to_owned()))
 }
 
 pub(super) fn read_grant(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {

@@ -48,7 +48,7 @@ pub(crate) static GRPC_ROUTE: Kind = kind(GATEWAY_API, "GRPCRoute", &["v1", "v1a
 pub(crate) static REFERENCE_GRANT: Kind =
     kind(GATEWAY_API, "ReferenceGrant", &["v1", "v1beta1", "v1alpha2"], gateway::read_grant);
 pub(crate) static NAMESPACE: Kind =
-    Kind { namespaced: false, ..kind("", "Namespace", &["v1"], |_, _| Ok(Body::None)) };
+    Kind { namespaced: false, ..kind("", "Namespace", &["v1"], read_nothing) };
 pub(crate) static SERVICE: Kind = kind("", "Service", &["v1"], core::read_service);
 pub(crate) static SECRET: Kind = Kind {
     top_level: &["data", "stringData", "type", "immutable", "sops"],
@@ -70,7 +70,33 @@ pub(crate) static KUADRANT_AUTH_POLICY: Kind =
 pub(crate) static KUADRANT_RATE_LIMIT_POLICY: Kind =
     kind(KUADRANT, "RateLimitPolicy", &["v1", "v1beta2"], policy::read::<LimitBody>);
 
-static ALL: [&Kind; 16] = [
+pub(crate) static KUADRANT_TOKEN_POLICY: Kind =
+    kind(KUADRANT, "TokenRateLimitPolicy", &["v1alpha1"], policy::refuse_kind);
+pub(crate) static GATEWAY_CLASS: Kind =
+    Kind { namespaced: false, ..kind(GATEWAY_API, "GatewayClass", &["v1", "v1beta1"], gateway::read_class) };
+
+// These are never part of a snapshot.
+pub(crate) static WASM_PLUGIN: Kind = kind("extensions.istio.io", "WasmPlugin", &["v1alpha1"], read_nothing);
+pub(crate) static DEFINITION: Kind = Kind {
+    namespaced: false,
+    ..kind("apiextensions.k8s.io", "CustomResourceDefinition", &["v1"], read_nothing)
+};
+pub(crate) static LEASE: Kind = kind("coordination.k8s.io", "Lease", &["v1"], read_nothing);
+pub(crate) static EVENT: Kind = kind("", "Event", &["v1"], read_nothing);
+
+fn read_nothing(_: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {
+    Ok(Body::None)
+}
+
+/// What the controller watches. Grants and certificates matter only where Postern configures Envoy itself.
+pub(crate) fn watched() -> impl Iterator<Item = &'static Kind> {
+    let is_needed = |kind: &&Kind| ![&REFERENCE_GRANT, &CONFIG_MAP].contains(kind);
+    ALL.into_iter().filter(is_needed).chain([&GATEWAY_CLASS, &WASM_PLUGIN])
+}
+
+/// What is read from files.
+static ALL: [&Kind; 17] = [
+    &KUADRANT_TOKEN_POLICY,
     &GATEWAY,
     &LISTENER_SET,
     &X_LISTENER_SET,
@@ -100,8 +126,8 @@ impl Kind {
         {
             return Ok(Some(kind));
         }
-        if name == "TokenRateLimitPolicy" && [GROUP, KUADRANT].contains(&group) {
-            return Err(Field::of("kind").invalid("`TokenRateLimitPolicy` is not supported yet"));
+        if name == "TokenRateLimitPolicy" && group == GROUP {
+            return Err(policy::unsupported_kind(name));
         }
         let is_near = |kind: &&&Kind| {
             let meant_for_us =
@@ -127,6 +153,20 @@ impl Kind {
                 .hint(suggest::hint(name, &siblings)));
         }
         Ok(None)
+    }
+
+    pub(crate) fn plural(&self) -> String {
+        let name = self.name.to_lowercase();
+        match name.strip_suffix("policy") {
+            Some(stem) => format!("{stem}policies"),
+            None if name.ends_with('s') => name + "es",
+            None => name + "s",
+        }
+    }
+
+    /// Such as `httproutes.gateway.networking.k8s.io`, which is also its CRD's name.
+    pub(crate) fn resource_name(&self) -> String {
+        if self.group.is_empty() { self.plural() } else { format!("{}.{}", self.plural(), self.group) }
     }
 
     pub(crate) fn api_version(&self, version: &str) -> String {

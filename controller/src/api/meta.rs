@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use super::decode::{Unknown, decode};
-use super::kinds::{self, Kind};
+use super::kinds::Kind;
 use super::{Body, Field, Origin, Problem, core};
 
 pub(crate) type Labels = BTreeMap<String, String>;
@@ -26,6 +26,20 @@ pub(crate) struct ObjectKey {
 impl ObjectKey {
     pub(crate) fn new(kind: &'static Kind, namespace: &str, name: &str) -> Self {
         Self { kind, namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    /// The start of a manifest.
+    pub(crate) fn skeleton(&self) -> Json {
+        let mut json = json!({"apiVersion": self.kind.api_version(self.kind.versions[0]), "kind": self.kind.name, "metadata": {"name": self.name}});
+        if self.kind.namespaced {
+            json["metadata"]["namespace"] = json!(self.namespace);
+        }
+        json
+    }
+
+    /// As Gateway API refers to an object.
+    pub(crate) fn reference(&self) -> Json {
+        json!({"group": self.kind.group, "kind": self.kind.name, "namespace": self.namespace, "name": self.name})
     }
 
     /// `namespace/name`.
@@ -123,7 +137,7 @@ impl Meta {
             Body::Secret(_) => {
                 self.annotations.retain(|name, value| !core::is_copy_of_secret(name, value, json))
             }
-            _ => self.annotations.retain(|name, _| name.starts_with(kinds::GROUP)),
+            _ => self.annotations.clear(),
         }
         self
     }

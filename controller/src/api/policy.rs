@@ -184,6 +184,16 @@ pub(super) fn read<B: PolicyBody>(input: &Input<'_>, problems: &mut Vec<Problem>
     Ok(Body::Policy(policy))
 }
 
+/// For a kind of policy that Postern knows of, and cannot enforce.
+pub(super) fn refuse_kind(input: &Input<'_>, problems: &mut Vec<Problem>) -> Result<Body, Problem> {
+    problems.push(unsupported_kind(input.key.kind.name));
+    Ok(Body::Policy(Policy::default()))
+}
+
+pub(super) fn unsupported_kind(name: &str) -> Problem {
+    Field::of("kind").invalid(format!("`{name}` is not supported yet"))
+}
+
 fn lower<B: PolicyBody>(spec: &Json, lowering: &mut Lowering<'_>) -> Result<(), Problem> {
     let root = Field::of("spec");
     let bare: Result<B, Problem> = decode(spec, &root, Unknown::Refuse, ENVELOPE);

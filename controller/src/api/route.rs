@@ -156,7 +156,25 @@ pub(super) fn read_grpc(input: &Input<'_>, problems: &mut Vec<Problem>) -> Resul
     })
 }
 
+/// No path is a `?`. A rule that cannot be read stays, so that its host refuses the route if Envoy has it.
+fn matching_nothing() -> Match {
+    Match { path: Some(Text::Exact("?".to_owned())), ..Match::default() }
+}
+
 fn read<M: DeserializeOwned + Default>(
+    input: &Input<'_>,
+    problems: &mut Vec<Problem>,
+    lower: fn(M) -> Match,
+) -> Result<Body, Problem> {
+    read_rules(input, problems, lower).or_else(|problem| {
+        let without_matches = read_rules(input, &mut Vec::new(), |_: Unread| matching_nothing())
+            .map_err(|_| problem.clone())?;
+        problems.push(problem);
+        Ok(without_matches)
+    })
+}
+
+fn read_rules<M: DeserializeOwned + Default>(
     input: &Input<'_>,
     problems: &mut Vec<Problem>,
     lower: fn(M) -> Match,
@@ -175,8 +193,7 @@ fn read<M: DeserializeOwned + Default>(
                     .map(|()| lowered)
                     .unwrap_or_else(|problem| {
                         problems.push(problem);
-                        // No path is a `?`. The rule stays, so that its host refuses the route if Envoy has it.
-                        Match { path: Some(Text::Exact("?".to_owned())), ..Match::default() }
+                        matching_nothing()
                     })
             });
             RouteRule {

@@ -6,14 +6,13 @@ use anyhow::{Result, bail};
 use postern_filter::engine::Engine;
 use serde_json::json;
 
-use super::input::{EnvoyFlags, Input, report};
+use super::input::{EnvoyFlags, Input, ModuleFlags, report};
 use super::{Reported, print_json, print_yaml};
 use crate::compile::CompiledGateway;
 use crate::compile::status::Status;
 use crate::envoy::{Blueprint, Fallback, Module, Site, Upstream};
 use crate::manifests::Diagnostic;
 use crate::snapshot::Snapshot;
-use crate::wasm_plugin;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -22,9 +21,8 @@ pub(super) struct Args {
     /// What to write
     #[arg(short, long, value_enum, default_value_t = Format::Wasmplugin)]
     output: Format,
-    /// For wasmplugin: the module's image
-    #[arg(long, value_name = "REF", default_value = concat!("registry.example.com/postern-filter:", env!("CARGO_PKG_VERSION")))]
-    image: String,
+    #[command(flatten)]
+    image: ModuleFlags,
     /// For envoy and config: the proxy's port for the first listener, in place of the listener's own
     #[arg(long, value_name = "N")]
     port: Option<u16>,
@@ -61,8 +59,14 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     }
     match args.output {
         Format::Wasmplugin => {
+            let module = args.image.source()?;
+            if module.is_placeholder() {
+                eprintln!(
+                    "warning: the image is a placeholder; push the module with `postern image push`, and name it with --image"
+                );
+            }
             let plugin = |gateway: &CompiledGateway<'_>| {
-                wasm_plugin::manifest(&gateway.topology.gateway.key, &args.image, &gateway.config)
+                module.manifest(&gateway.topology.gateway.key, &gateway.config)
             };
             print_yaml(&input.gateways(&compilation)?.into_iter().map(plugin).collect::<Vec<_>>())?;
         }
@@ -113,10 +117,7 @@ impl Args {
 }
 
 fn status_document(status: &Status<'_>) -> serde_json::Value {
-    let key = &status.object.key;
-    let mut metadata = json!({"name": key.name});
-    if key.kind.namespaced {
-        metadata["namespace"] = json!(key.namespace);
-    }
-    json!({"apiVersion": status.object.api_version, "kind": key.kind.name, "metadata": metadata, "status": status.json()})
+    let mut document = status.object.key.skeleton();
+    (document["apiVersion"], document["status"]) = (json!(status.object.api_version), status.json());
+    document
 }

@@ -5,12 +5,15 @@ use std::net::{IpAddr, Ipv4Addr};
 use anyhow::Result;
 use url::Url;
 
+use super::controller::ClusterFlags;
 use super::input::{Input, report};
 use super::{print, print_json};
+use crate::compile::compile;
 use crate::explain::{Question, explain};
-use crate::jwks;
+use crate::{cluster, jwks};
 
 #[derive(clap::Args)]
+#[command(mut_arg("paths", |paths| paths.required(false)))]
 pub(super) struct Args {
     #[command(flatten)]
     input: Input,
@@ -32,6 +35,8 @@ pub(super) struct Args {
     /// The request's URL. Its port picks the listener
     #[arg(value_parser = request_url)]
     url: Url,
+    #[command(flatten)]
+    cluster: ClusterFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -56,9 +61,16 @@ fn request_url(text: &str) -> Result<Url, String> {
 }
 
 pub(super) async fn execute(args: Args) -> Result<()> {
-    let manifests = args.input.read_with_keys().await?;
-    let compilation = args.input.compile(&manifests);
-    report(&manifests, &compilation);
+    let (manifests, snapshot);
+    let compilation = if args.input.paths.is_empty() {
+        snapshot = cluster::read_snapshot(&args.cluster.selection()).await?;
+        compile(&snapshot, &args.cluster.options(&args.input.dialects))
+    } else {
+        manifests = args.input.read_with_keys().await?;
+        let compilation = args.input.compile(&manifests);
+        report(&manifests, &compilation);
+        compilation
+    };
     let question = Question {
         method: args.method.to_uppercase(),
         url: args.url,

@@ -6,9 +6,10 @@ use anyhow::{Result, bail};
 use url::Url;
 
 use super::{Reported, Usage};
-use crate::compile::{Compilation, CompiledGateway, Options, compile};
+use crate::compile::{Compilation, CompiledGateway, Options, compile, key_requests};
 use crate::jwks::{self, Fetcher, Refresher};
 use crate::manifests::{self, Diagnostic, Manifests};
+use crate::wasm_plugin::{ModuleSource, PLACEHOLDER_IMAGE};
 
 #[derive(clap::Args)]
 pub(super) struct Input {
@@ -31,7 +32,7 @@ pub(super) struct Dialects {
 
 impl Dialects {
     pub(super) fn options(&self) -> Options {
-        Options { kuadrant_namespace: self.kuadrant_namespace.clone() }
+        Options { kuadrant_namespace: self.kuadrant_namespace.clone(), size_budget: None }
     }
 }
 
@@ -49,7 +50,7 @@ impl Input {
     pub(super) async fn read_with_keys(&self) -> Result<Manifests> {
         let mut manifests = self.well_formed(Manifests::parse(&manifests::load(&self.paths)))?;
         let mut refresher = Refresher::new(Fetcher::default());
-        refresher.follow(&manifests.snapshot.key_origins());
+        refresher.follow(&key_requests(&manifests.snapshot));
         manifests.snapshot.signing_keys = refresher.first_results().await;
         Ok(manifests)
     }
@@ -121,4 +122,22 @@ fn server_url(text: &str) -> Result<Url, String> {
         return Err("give the scheme, host and port only, as in http://127.0.0.1:3000".to_owned());
     }
     Ok(url)
+}
+
+/// Where proxies get the module.
+#[derive(clap::Args)]
+pub(super) struct ModuleFlags {
+    /// The module's image, for WasmPlugins. Without a digest, it is pinned to this release's
+    #[arg(long, value_name = "REF", default_value = PLACEHOLDER_IMAGE)]
+    image: String,
+    /// The Secret, in each Gateway's namespace, with which to pull it
+    #[arg(long, value_name = "NAME")]
+    image_pull_secret: Option<String>,
+}
+
+impl ModuleFlags {
+    pub(super) fn source(&self) -> Result<ModuleSource> {
+        ModuleSource::new(&self.image, self.image_pull_secret.clone())
+            .map_err(|error| Usage(error.to_string()).into())
+    }
 }

@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use postern_filter::engine::Engine;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::input::{EnvoyFlags, Input, report};
-use super::print;
+use super::{print, shutdown_signal};
 use crate::api::{Body, kinds};
-use crate::compile::{CompiledGateway, compile};
+use crate::compile::{CompiledGateway, compile, key_requests};
 use crate::envoy::{Blueprint, Fallback, Replica, Site, Upstream, serve_echo};
 use crate::jwks::{Fetcher, Refresher};
 use crate::manifests::{self, File, Manifests};
@@ -55,8 +54,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         .prefix("postern-")
         .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
         .tempdir()?;
-    let [mut terminate, mut interrupt, mut hangup] =
-        [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
+    let shutdown = shutdown_signal()?;
 
     let mut run = Run {
         snapshot: manifests.snapshot.clone(),
@@ -70,9 +68,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     };
     let result = tokio::select! {
         result = run.serve(folder.path()) => result,
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
-        _ = hangup.recv() => Ok(()),
+        () = shutdown => Ok(()),
     };
     for replica in run.replicas {
         replica.stop().await;
@@ -97,7 +93,7 @@ struct Run {
 
 impl Run {
     async fn serve(&mut self, folder: &Path) -> Result<()> {
-        self.refresher.follow(&self.snapshot.key_origins());
+        self.refresher.follow(&key_requests(&self.snapshot));
         let mut keys = self.refresher.subscribe();
         self.refresher.first_results().await;
         keys.mark_unchanged();
@@ -151,7 +147,7 @@ impl Run {
         } else {
             self.snapshot = manifests.snapshot.clone();
             self.manifests = manifests;
-            self.refresher.follow(&self.snapshot.key_origins());
+            self.refresher.follow(&key_requests(&self.snapshot));
         }
     }
 

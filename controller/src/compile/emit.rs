@@ -3,26 +3,75 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use postern_shared::config::{self, Config, Cors, Index, RouteTable, Rule, VERSION, VirtualHost};
+use postern_shared::config::{
+    self, Config, Cors, Index, RouteTable, Rule, UnknownRoutes, VERSION, VirtualHost,
+};
 use sha2::{Digest, Sha256};
 
-use super::findings::Findings;
+use super::budget::{self, Cut, Cuts};
+use super::findings::{Findings, some_of};
 use super::interner::Interner;
 use super::merge::{self, Resolution};
 use super::plan::Planner;
 use super::topology::{Path, Table, Topology};
 use super::{CompiledGateway, Context};
-use crate::api::{Object, kinds};
+use crate::api::{Field, Object, kinds};
 
 type Resolved<'s> = (Option<Index>, Rc<Resolution<'s>>);
+
+/// Stands for the rule of a path that the config leaves out.
+const LEFT_OUT: Index = Index::MAX;
+
+/// The share of the budget past which a Gateway's policies get a warning.
+const WARNING_PERCENT: usize = 80;
 
 pub(super) fn gateway<'s>(
     context: &Context<'s>,
     topology: Topology<'s>,
     findings: &mut Findings<'s>,
 ) -> CompiledGateway<'s> {
+    let mut cuts = Cuts::new();
+    loop {
+        let Draft { config, paths, listeners, key_owners } = draft(context, &topology, &cuts, findings);
+        let (size, budget) = (budget::stored_size(&config), context.size_budget.unwrap_or(usize::MAX));
+        if size > budget && budget::cut_more(&config, &key_owners, budget, size - budget, &mut cuts) {
+            continue;
+        }
+        // With no figures, so that the statuses that repeat it are not rewritten at every change.
+        let warn = |message: &str| {
+            Field::default().warning(message).hint("the metric postern_config_bytes has its size")
+        };
+        if !cuts.is_empty() {
+            let message = format!(
+                "the config is past its size budget, so the routes and API keys of {} are refused",
+                some_of(cuts.keys())
+            );
+            findings.add(topology.gateway, warn(&message));
+        } else if size > budget / 100 * WARNING_PERCENT {
+            findings.add(
+                topology.gateway,
+                warn(&format!("the config has used over {WARNING_PERCENT}% of its size budget")),
+            );
+        }
+        return CompiledGateway { topology, config, paths, listeners, size, cuts };
+    }
+}
+
+struct Draft<'s> {
+    config: Config,
+    paths: Vec<(Index, Rc<Resolution<'s>>)>,
+    listeners: Vec<Rc<Resolution<'s>>>,
+    key_owners: Vec<Vec<&'s str>>,
+}
+
+fn draft<'s>(
+    context: &Context<'s>,
+    topology: &Topology<'s>,
+    cuts: &Cuts,
+    findings: &mut Findings<'s>,
+) -> Draft<'s> {
     let (gateway, attachments) = (topology.gateway, &context.attachments);
-    let mut planner = Planner::new(context);
+    let mut planner = Planner::new(context, &gateway.key, cuts);
     // Most paths have the same policies as many others.
     let mut known: HashMap<Vec<usize>, Resolved<'s>> = HashMap::new();
     let mut resolve = |policies: Vec<usize>| {
@@ -42,40 +91,44 @@ pub(super) fn gateway<'s>(
         .map(|path| resolve([&inherited[path.listener][..], &attachments.of_path(path)].concat()))
         .collect();
 
+    let cut_of = |path: &Path<'_>| cuts.get(&path.object.key.namespace).copied();
     let mut cors = Interner::default();
-    let mut rules: Vec<_> =
-        topology.paths.iter().zip(&paths).map(|(path, (plan, _))| rule(path, *plan, &mut cors)).collect();
-    mark_namesakes(&topology, &mut rules, findings);
+    let rule_of = |(path, (plan, _)): (&Path<'_>, &Resolved<'_>)| match cut_of(path) {
+        None => rule(path, *plan, &mut cors),
+        Some(_) => Rule { plan: Some(planner.over_budget()), ..rule(path, None, &mut cors) },
+    };
+    let mut rules: Vec<_> = topology.paths.iter().zip(&paths).map(rule_of).collect();
+    mark_namesakes(topology, &mut rules, findings);
     let mut distinct_rules = Interner::default();
-    let paths: Vec<_> = rules
-        .into_iter()
-        .zip(paths)
-        .map(|(rule, (_, resolution))| (distinct_rules.add(rule), resolution))
-        .collect();
+    let indexes = topology.paths.iter().zip(rules).map(|(path, rule)| {
+        if cut_of(path) == Some(Cut::Routes) { LEFT_OUT } else { distinct_rules.add(rule) }
+    });
+    let paths: Vec<_> = indexes.zip(paths).map(|(index, (_, resolution))| (index, resolution)).collect();
+    let is_complete = paths.iter().all(|(index, _)| *index != LEFT_OUT);
 
     let mut config = Config {
         version: VERSION,
         gateway: gateway.key.path(),
         salt: salt(gateway),
-        unknown_routes: topology.spec.unknown_routes,
+        unknown_routes: if is_complete { topology.spec.unknown_routes } else { UnknownRoutes::Deny },
         ignore_route_names: topology.spec.ignore_route_names,
         trusted_hops: topology.spec.trusted_hops,
         plan,
         tables: topology
             .tables
             .iter()
-            .map(|table| route_table(&topology, table, &listeners, &paths))
+            .map(|table| route_table(topology, table, &listeners, &paths))
             .collect(),
         rules: distinct_rules.into_table(),
         cors: cors.into_table(),
         ..Config::default()
     };
-    planner.finish(&mut config);
-    CompiledGateway {
-        topology,
+    let key_owners = planner.finish(&mut config);
+    Draft {
         config,
         paths,
         listeners: listeners.into_iter().map(|(_, resolution)| resolution).collect(),
+        key_owners,
     }
 }
 
@@ -144,7 +197,11 @@ fn route_table(
     };
     let hosts = table.hosts.iter().map(|(host, entries)| VirtualHost {
         host: (*host).to_owned(),
-        order: entries.iter().map(|entry| (paths[entry.path].0, entry.position as Index)).collect(),
+        order: entries
+            .iter()
+            .map(|entry| (paths[entry.path].0, entry.position as Index))
+            .filter(|(rule, _)| *rule != LEFT_OUT)
+            .collect(),
     });
     RouteTable {
         port: table.proxy_port,
@@ -153,6 +210,6 @@ fn route_table(
             .and_then(|listener| topology.spec.client_validation(listener))
             .is_some_and(|it| it.admits_unverified()),
         listeners: table.listeners.iter().map(listener).collect(),
-        hosts: hosts.collect(),
+        hosts: hosts.filter(|host| !host.order.is_empty()).collect(),
     }
 }

@@ -12,14 +12,17 @@ use postern_shared::suggest;
 use super::Context;
 use super::api_keys::Projection;
 use super::attach::Attached;
+use super::budget::Cuts;
 use super::findings::Findings;
 use super::interner::Interner;
 use super::merge::{Merged, Resolution};
 use crate::api::policy::{Content, Dialect, Keys, Rule, SecretQuery};
-use crate::api::{Field, Problem};
+use crate::api::{Field, ObjectKey, Problem};
 
 pub(super) struct Planner<'c, 's> {
     context: &'c Context<'s>,
+    gateway: &'s ObjectKey,
+    cuts: &'c Cuts,
     plans: Interner<Plan>,
     policies: Interner<String>,
     auth: Interner<AuthLayer>,
@@ -31,9 +34,11 @@ pub(super) struct Planner<'c, 's> {
 }
 
 impl<'c, 's> Planner<'c, 's> {
-    pub(super) fn new(context: &'c Context<'s>) -> Self {
+    pub(super) fn new(context: &'c Context<'s>, gateway: &'s ObjectKey, cuts: &'c Cuts) -> Self {
         Self {
             context,
+            gateway,
+            cuts,
             plans: Interner::default(),
             policies: Interner::default(),
             auth: Interner::default(),
@@ -47,6 +52,13 @@ impl<'c, 's> Planner<'c, 's> {
 
     /// `None` if nothing is to be checked.
     pub(super) fn plan(&mut self, resolution: &Resolution<'s>, findings: &mut Findings<'s>) -> Option<Index> {
+        if resolution
+            .policies
+            .iter()
+            .any(|merged| self.cuts.contains_key(&merged.attached.object.key.namespace))
+        {
+            return Some(self.over_budget());
+        }
         let [enforce, dry_run] = [false, true].map(|dry_run| {
             let policies: Vec<_> =
                 resolution.policies.iter().filter(|it| it.attached.policy.dry_run == dry_run).collect();
@@ -55,6 +67,12 @@ impl<'c, 's> Planner<'c, 's> {
         self.project_identities(resolution);
         check_exported_names(resolution, findings);
         (!enforce.is_empty() || !dry_run.is_empty()).then(|| self.plans.add(Plan { enforce, dry_run }))
+    }
+
+    /// The plan of every route that a cut closes.
+    pub(super) fn over_budget(&mut self) -> Index {
+        let closed_by = Some(self.policies.add(format!("{}/(size budget)", self.gateway.namespace)));
+        self.plans.add(Plan { enforce: Checks { closed_by, ..Checks::default() }, ..Plan::default() })
     }
 
     fn checks(&mut self, policies: &[&Merged<'s>], findings: &mut Findings<'s>) -> Checks {
@@ -113,7 +131,7 @@ impl<'c, 's> Planner<'c, 's> {
         for rule in &merged.kept {
             match &rule.content {
                 Content::Authentication(stated, keys) => layer.authentication.push(config::Authentication {
-                    method: self.method(&stated.method, keys.as_ref(), policy.dialect),
+                    method: self.method(&stated.method, keys.as_ref(), merged.attached),
                     when: patterns.expand(&stated.when),
                     ..(**stated).clone()
                 }),
@@ -136,7 +154,7 @@ impl<'c, 's> Planner<'c, 's> {
         })
     }
 
-    fn method(&mut self, stated: &Method, keys: Option<&'s Keys>, dialect: Dialect) -> Method {
+    fn method(&mut self, stated: &Method, keys: Option<&'s Keys>, owner: Attached<'_>) -> Method {
         let mut method = stated.clone();
         match (&mut method, keys) {
             (Method::ApiKey(index), Some(Keys::Secrets(query))) => *index = self.queries.add(query),
@@ -145,18 +163,12 @@ impl<'c, 's> Planner<'c, 's> {
                     self.signing_keys.add(SigningKeySet { keys: keys.clone(), ..SigningKeySet::default() });
             }
             (Method::Jwt { keys: index, issuer, .. }, Some(Keys::Fetched { origin, .. })) => {
-                let state = self.context.snapshot.signing_keys.get(origin).cloned().unwrap_or_default();
+                let set = self.context.signing_keys(self.gateway, owner.object, origin);
                 // Kuadrant does not check `iss`, and its users often name an issuer by its address inside the cluster.
-                if issuer.is_none() && dialect == Dialect::Postern {
-                    issuer.clone_from(&state.set.issuer);
+                if issuer.is_none() && owner.policy.dialect == Dialect::Postern {
+                    issuer.clone_from(&set.issuer);
                 }
-                let origin = Some(origin.digest());
-                *index = self.signing_keys.add(SigningKeySet {
-                    origin,
-                    issuer: state.set.issuer,
-                    keys: state.set.keys,
-                    stale_since: state.stale_since,
-                });
+                *index = self.signing_keys.add(set);
             }
             _ => {}
         }
@@ -176,15 +188,17 @@ impl<'c, 's> Planner<'c, 's> {
         }
     }
 
-    pub(super) fn finish(mut self, config: &mut Config) {
-        let queries = self.queries.into_table().into_iter().zip(0..);
-        let mut key_set = |(query, at)| {
-            self.projections
-                .remove(&at)
-                .unwrap_or_default()
-                .key_set(self.context.secrets.selected(query), &config.salt)
-        };
-        config.api_keys = queries.map(&mut key_set).collect();
+    /// Returns the namespace of each key of each set.
+    pub(super) fn finish(mut self, config: &mut Config) -> Vec<Vec<&'s str>> {
+        let mut key_owners = Vec::new();
+        for (query, at) in self.queries.into_table().into_iter().zip(0..) {
+            let mut keys = self.context.secrets.selected(query).to_vec();
+            keys.retain(|(secret, _)| !self.cuts.contains_key(&secret.key.namespace));
+            config
+                .api_keys
+                .push(self.projections.remove(&at).unwrap_or_default().key_set(&keys, &config.salt));
+            key_owners.push(keys.iter().map(|(secret, _)| secret.key.namespace.as_str()).collect());
+        }
         config.plans = self.plans.into_table();
         config.policies = self.policies.into_table();
         config.auth = self.auth.into_table();
@@ -194,6 +208,7 @@ impl<'c, 's> Planner<'c, 's> {
         if !config.isolation.is_empty() {
             config.tenants = self.context.tenants.table();
         }
+        key_owners
     }
 }
 

@@ -11,12 +11,12 @@ use super::merge::Resolution;
 use super::plan::undefined_pattern;
 use super::{CompiledGateway, Context};
 use crate::api::policy::Policy;
-use crate::api::{Body, Object, ObjectKey, Problem, Severity, kinds};
+use crate::api::{Object, ObjectKey, Problem, Severity, kinds};
 
 pub(crate) const CONTROLLER_NAME: &str = "postern.dev/controller";
 
 /// Gateway API allows no more.
-const MAX_ANCESTORS: usize = 16;
+pub(crate) const MAX_ANCESTORS: usize = 16;
 const MAX_MESSAGE_CHARS: usize = 4000;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -74,7 +74,7 @@ impl Status<'_> {
         if !self.ancestors.is_empty() {
             let ancestors = self.ancestors.iter().take(MAX_ANCESTORS).map(|(gateway, of_gateway)| {
                 json!({
-                    "ancestorRef": {"group": gateway.kind.group, "kind": gateway.kind.name, "namespace": gateway.namespace, "name": gateway.name},
+                    "ancestorRef": gateway.reference(),
                     "controllerName": CONTROLLER_NAME,
                     "conditions": conditions(of_gateway),
                 })
@@ -92,6 +92,8 @@ struct Coverage {
     in_force: bool,
     /// Where it lost rules, and to whom.
     losses: BTreeSet<String>,
+    /// Why its namespace was left out of a config.
+    cut: Option<String>,
 }
 
 impl Coverage {
@@ -99,6 +101,7 @@ impl Coverage {
         let kind = object.key.kind.name;
         let losses = || some_of(self.losses.iter());
         let (holds, reason, message) = match (self.reached, self.in_force) {
+            _ if let Some(message) = &self.cut => (false, "OverBudget", message.clone()),
             (false, _) => (false, "Unknown", format!("{kind} is not in the path to any existing route")),
             (_, false) => (false, "Overridden", format!("{kind} is overridden: {}", losses())),
             _ if policy.dry_run => (
@@ -127,6 +130,8 @@ fn coverages<'s>(gateways: &BTreeMap<&'s ObjectKey, CompiledGateway<'s>>) -> Cov
             for merged in &resolution.policies {
                 let coverage =
                     coverages.entry(&merged.attached.object.key).or_default().entry(gateway).or_default();
+                let namespace = &merged.attached.object.key.namespace;
+                coverage.cut = compiled.cuts.contains_key(namespace).then(|| over_budget(gateway, namespace));
                 if carries_traffic {
                     coverage.reached = true;
                     coverage.in_force |= merged.is_in_force();
@@ -230,16 +235,13 @@ fn of_policy<'s>(
         Coverage {
             reached: overall.reached || coverage.reached,
             in_force: overall.in_force || coverage.in_force,
+            cut: overall.cut.or(coverage.cut),
             ..overall
         }
     });
 
     // What is wrong with the target matters to the policy's author, and has no other status to stand in.
-    let target = policy
-        .target
-        .as_ref()
-        .and_then(|target| context.snapshot.get(&target.object))
-        .filter(|it| !matches!(it.body, Body::Policy(_)));
+    let target = policy.target.as_ref().and_then(|target| context.snapshot.get(&target.object));
     let of_target = target.into_iter().flat_map(|it| {
         it.problems.iter().chain(findings.of(&it.key)).map(|problem| format!("{}, {problem}", it.key))
     });
@@ -275,4 +277,10 @@ fn accepted(object: &Object, problems: &[&Problem], consequence: &str) -> Condit
 pub(crate) fn warning(warnings: Vec<String>) -> Option<Condition> {
     (!warnings.is_empty())
         .then(|| Condition::new(Condition::WARNING, true, "NeedsAttention", warnings.join("; ")))
+}
+
+pub(crate) fn over_budget(gateway: &ObjectKey, namespace: &str) -> String {
+    format!(
+        "the namespace {namespace} is past its share of the size budget of {gateway}, so its routes there answer 503"
+    )
 }

@@ -77,6 +77,12 @@ impl<'s> Tenants<'s> {
         Self { valid }
     }
 
+    /// Whether two namespaces are one, or are in one Tenant.
+    pub(super) fn are_together(&self, one: &str, other: &str) -> bool {
+        let has = |tenant: &Tenant, name: &str| tenant.namespaces.iter().any(|member| member == name);
+        one == other || self.valid.values().any(|tenant| has(tenant, one) && has(tenant, other))
+    }
+
     pub(super) fn table(&self) -> Vec<Tenant> {
         self.valid.values().cloned().collect()
     }

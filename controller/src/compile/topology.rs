@@ -97,7 +97,7 @@ pub(super) fn routes_by_parent<'s>(
 }
 
 /// `None` for a parent that is no gateway, such as a Service in a mesh.
-fn parent_key(reference: &Reference, namespace: &str) -> Option<ObjectKey> {
+pub(crate) fn parent_key(reference: &Reference, namespace: &str) -> Option<ObjectKey> {
     let name = reference.kind.as_deref().unwrap_or(kinds::GATEWAY.name);
     let is_it = |kind: &&Kind| {
         kind.name == name && reference.group.as_deref().is_none_or(|group| group == kind.group)

@@ -1,46 +1,58 @@
 //! Fetches one issuer's keys, within limits of time and size.
 
 use std::error::Error;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::Client;
 use serde_json::Value as Json;
 use url::Url;
 
-use super::{KeyOrigin, KeySet, parse_key_set, parse_url};
+use super::{Allowed, KeyOrigin, KeyRequest, KeySet, guard, parse_key_set, parse_url};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_BODY_BYTES: usize = 1024 * 1024;
 const MAX_REDIRECTS: usize = 3;
 
+/// By default it trusts every URL, as it may those in the user's own files.
 #[derive(Clone, Default)]
-pub(crate) struct Fetcher {}
+pub(crate) struct Fetcher {
+    /// Present where URLs are tenants' input: the internal destinations that the operator allows.
+    allowed: Option<Arc<[Allowed]>>,
+}
 
 impl Fetcher {
-    pub(crate) async fn fetch(&self, origin: &KeyOrigin) -> Result<KeySet, String> {
-        match origin {
-            KeyOrigin::KeySet(url) => parse_key_set(&self.get(url.clone()).await?),
+    pub(crate) fn guarded(allowed: Vec<Allowed>) -> Self {
+        Self { allowed: Some(allowed.into()) }
+    }
+
+    pub(crate) async fn fetch(&self, request: &KeyRequest) -> Result<KeySet, String> {
+        let get = |url| self.get(url, &request.own_addresses);
+        match &request.origin {
+            KeyOrigin::KeySet(url) => parse_key_set(&get(url.clone()).await?),
             KeyOrigin::Discovery(issuer) => {
                 let mut url = issuer.clone();
                 url.set_path(&format!(
                     "{}/.well-known/openid-configuration",
                     issuer.path().trim_end_matches('/')
                 ));
-                let document: Json = serde_json::from_slice(&self.get(url).await?)
+                let document: Json = serde_json::from_slice(&get(url).await?)
                     .map_err(|_| "the discovery document is not JSON")?;
                 let keys_url = next_url(
                     issuer,
                     document["jwks_uri"].as_str().ok_or("the discovery document has no `jwks_uri`")?,
                 )?;
                 let name = document["issuer"].as_str().unwrap_or(issuer.as_str().trim_end_matches('/'));
-                Ok(KeySet { issuer: Some(name.to_owned()), ..parse_key_set(&self.get(keys_url).await?)? })
+                Ok(KeySet { issuer: Some(name.to_owned()), ..parse_key_set(&get(keys_url).await?)? })
             }
         }
     }
 
-    async fn get(&self, mut url: Url) -> Result<Vec<u8>, String> {
+    async fn get(&self, mut url: Url, own: &[IpAddr]) -> Result<Vec<u8>, String> {
         for _ in 0..=MAX_REDIRECTS {
-            let mut response = self.client(&url).await?.get(url.clone()).send().await.map_err(describe)?;
+            let mut response =
+                self.client(&url, own).await?.get(url.clone()).send().await.map_err(describe)?;
             let location = response.headers().get("location").and_then(|location| location.to_str().ok());
             if let Some(location) = location.filter(|_| response.status().is_redirection()) {
                 url = next_url(&url, location)?;
@@ -61,13 +73,37 @@ impl Fetcher {
         Err("the server redirects too often".to_owned())
     }
 
-    async fn client(&self, url: &Url) -> Result<Client, String> {
+    async fn client(&self, url: &Url, own: &[IpAddr]) -> Result<Client, String> {
         let builder = Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
         let builder = builder.user_agent(concat!("postern/", env!("CARGO_PKG_VERSION")));
         // Plain HTTP needs no roots, and a machine may have none.
         let builder = if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
-        builder.build().map_err(describe)
+        let Some(allowed) = &self.allowed else { return builder.build().map_err(describe) };
+        // The client gets the addresses that were checked, and no proxy, so the name cannot lead elsewhere after all.
+        let host = url.host_str().unwrap_or_default();
+        builder
+            .no_proxy()
+            .resolve_to_addrs(host, &permitted_addresses(url, allowed, own).await?)
+            .build()
+            .map_err(describe)
     }
+}
+
+async fn permitted_addresses(
+    url: &Url,
+    allowed: &[Allowed],
+    own: &[IpAddr],
+) -> Result<Vec<SocketAddr>, String> {
+    let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(443));
+    let found = tokio::time::timeout(TIMEOUT, tokio::net::lookup_host(format!("{host}:{port}"))).await;
+    let found = found.ok().and_then(Result::ok).ok_or("the server's name cannot be resolved")?;
+    let permitted: Vec<_> =
+        found.filter(|address| guard::permits(allowed, own, host, address.ip())).collect();
+    if permitted.is_empty() {
+        return Err("the server has an internal address, which the controller's --allow-fetch does not list"
+            .to_owned());
+    }
+    Ok(permitted)
 }
 
 /// Where `from` points. Keys that were asked for over TLS are not taken without it.

@@ -6,21 +6,21 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::{Fetcher, KeyOrigin, KeySet, KeyState};
+use super::{Fetcher, KeyRequest, KeySet, KeyState};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 /// Short, because the origin's routes refuse everyone until it answers.
 const LONGEST_RETRY_WITHOUT_KEYS: Duration = Duration::from_secs(4);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
-type States = BTreeMap<KeyOrigin, KeyState>;
+type States = BTreeMap<KeyRequest, KeyState>;
 
 /// Each origin has a task of its own, so a slow issuer delays no other. Dropping this ends them.
 pub(crate) struct Refresher {
     fetcher: Fetcher,
     states: watch::Sender<States>,
     tasks: JoinSet<()>,
-    running: BTreeMap<KeyOrigin, (u32, AbortHandle)>,
+    running: BTreeMap<KeyRequest, (u32, AbortHandle)>,
 }
 
 impl Refresher {
@@ -37,7 +37,7 @@ impl Refresher {
     }
 
     /// Follows these origins, each with its refresh period in seconds, and no others.
-    pub(crate) fn follow(&mut self, wanted: &BTreeMap<KeyOrigin, u32>) {
+    pub(crate) fn follow(&mut self, wanted: &BTreeMap<KeyRequest, u32>) {
         self.running
             .extract_if(.., |origin, (period, _)| wanted.get(origin) != Some(period))
             .for_each(|(_, (_, task))| task.abort());
@@ -69,7 +69,7 @@ impl Refresher {
     }
 }
 
-async fn keep_fresh(fetcher: Fetcher, origin: KeyOrigin, period: Duration, states: watch::Sender<States>) {
+async fn keep_fresh(fetcher: Fetcher, origin: KeyRequest, period: Duration, states: watch::Sender<States>) {
     let mut failures = 0;
     loop {
         let result = fetcher.fetch(&origin).await;
@@ -84,10 +84,10 @@ async fn keep_fresh(fetcher: Fetcher, origin: KeyOrigin, period: Duration, state
 
 fn after_fetch(previous: KeyState, result: Result<KeySet, String>, now_seconds: u64) -> KeyState {
     match result {
-        Ok(set) => KeyState { set, failure: None, stale_since: None },
+        Ok(set) => KeyState { set, failure: None, failing_since: None },
         Err(failure) => {
-            let stale_since = previous.stale_since.or((!previous.set.keys.is_empty()).then_some(now_seconds));
-            KeyState { set: previous.set, failure: Some(failure), stale_since }
+            let failing_since = previous.failing_since.or(Some(now_seconds));
+            KeyState { set: previous.set, failure: Some(failure), failing_since }
         }
     }
 }
@@ -116,7 +116,7 @@ mod tests {
         let set = KeySet { keys: vec![Jwk::default()], ..KeySet::default() };
         let fresh = after_fetch(KeyState::default(), Ok(set.clone()), 10);
         let failing = after_fetch(after_fetch(fresh.clone(), Err("down".into()), 20), Err("down".into()), 30);
-        assert_eq!((&failing.set, failing.stale_since), (&set, Some(20)));
+        assert_eq!((&failing.set, failing.failing_since), (&set, Some(20)));
         assert_eq!(after_fetch(failing, Ok(set), 40), fresh);
     }
 }

@@ -2,28 +2,46 @@
 
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators};
-use cel::parser::PrattParser;
+use cel::parser::pratt_parser::{Lexer, PrattParser, TokenKind};
 
 use super::eval::{Access, Fold, Node};
 use super::{Attribute, ParseError, Read, Scope, Value, check_length, functions, regex};
 
 /// Bounds the recursion of lowering and evaluation, which run on the module's small stack.
 const MAX_DEPTH: usize = 100;
-const MAX_NODES: usize = 2_000;
+/// Bounds the depth of what the parser builds from a chain such as `1 + 1 + …`, which its own limits do not.
+const MAX_TOKENS: usize = 1_000;
 
 pub(super) fn parse(text: &str, scope: Scope, reads: &mut Vec<Read>) -> Result<Node, ParseError> {
     check_length(text)?;
+    check_tokens(text)?;
     let parser = PrattParser::new()
         .enable_optional_syntax(true)
         .enable_ident_escape_syntax(true)
-        .max_recursion_depth(MAX_DEPTH as u16)
-        .max_expression_node_count(MAX_NODES);
+        .max_recursion_depth(MAX_DEPTH as u16);
     let tree = parser.parse(text).map_err(|errors| {
         let detail = errors.errors.first().map(|error| format!(" at column {}: {}", error.pos.1, error.msg));
         ParseError::new(format!("invalid CEL{}", detail.unwrap_or_default()))
             .with_hint("a comparison looks like request.headers['x-tier'] == 'gold'")
     })?;
     Lowering { scope, reads, locals: Vec::new(), depth: 0 }.node(&tree)
+}
+
+/// The items of a list of strings do not count.
+fn check_tokens(text: &str) -> Result<(), ParseError> {
+    let mut lexer = Lexer::new(text);
+    let kinds = std::iter::repeat_with(|| lexer.lex().kind)
+        .take(text.len())
+        .take_while(|kind| *kind != TokenKind::TokEnd);
+    let counts = |kind: &TokenKind| {
+        !matches!(kind, TokenKind::TokComma | TokenKind::TokString | TokenKind::TokWhitespace)
+    };
+    if kinds.filter(counts).count() > MAX_TOKENS {
+        return Err(ParseError::new(format!(
+            "the expression has more than {MAX_TOKENS} names, numbers and operators"
+        )));
+    }
+    Ok(())
 }
 
 struct Lowering<'a> {

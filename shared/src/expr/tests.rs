@@ -145,6 +145,7 @@ fn deep_nesting_is_refused_without_exhausting_the_stack() {
         format!("1{}", "+1".repeat(4000)),
         format!("auth.identity{}", ".a".repeat(4000)),
         format!("'a'{}", ".trim()".repeat(1000)),
+        format!("1{}", "+1".repeat(499)),
         "x".repeat(MAX_TEXT_BYTES + 1),
     ] {
         assert!(parse(Source::Cel(text)).is_err());

@@ -1,0 +1,86 @@
+//! The conditions that tell a Gateway's or a route's owner which policies bear on it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::report::{Report, Wanted};
+use crate::api::{Body, Object, ObjectKey};
+use crate::compile::attach::Attached;
+use crate::compile::status::{Condition, over_budget};
+use crate::compile::topology::parent_key;
+use crate::compile::{Compilation, some_of};
+use crate::snapshot::Snapshot;
+
+/// Every condition that the controller puts on others' objects starts with this.
+pub(super) const PREFIX: &str = "postern.dev/";
+
+/// Policies by the name of their condition.
+#[derive(Default)]
+struct Bearing(BTreeMap<&'static str, (&'static str, BTreeSet<String>)>);
+
+impl Bearing {
+    fn add(&mut self, policy: &Object) {
+        let name = match policy.key.kind.name {
+            "AuthPolicy" => "postern.dev/AuthPolicyAffected",
+            "IsolationPolicy" => "postern.dev/IsolationPolicyAffected",
+            _ => "postern.dev/RateLimitPolicyAffected",
+        };
+        self.0.entry(name).or_insert((policy.key.kind.name, BTreeSet::new())).1.insert(policy.key.path());
+    }
+
+    fn conditions(&self) -> Vec<Condition> {
+        let message = |kind, policies: &BTreeSet<String>| {
+            format!("Object affected by {kind} [{}]", some_of(policies.iter()))
+        };
+        self.0
+            .iter()
+            .map(|(name, (kind, policies))| Condition::new(name, true, "Accepted", message(kind, policies)))
+            .collect()
+    }
+}
+
+/// A Gateway or ListenerSet lists its own policies. A route lists, for each parent, those that it inherits too.
+pub(super) fn of_targets(snapshot: &Snapshot, compilation: &Compilation<'_>) -> Wanted {
+    let mut by_owner: HashMap<&ObjectKey, Bearing> = HashMap::new();
+    let mut by_route: HashMap<(&ObjectKey, &ObjectKey), (Bearing, Option<Condition>)> = HashMap::new();
+    for gateway in compilation.gateways.values() {
+        for Attached { object, policy } in
+            gateway.listeners.iter().flat_map(|it| &it.policies).map(|merged| merged.attached)
+        {
+            policy.target.iter().for_each(|target| by_owner.entry(&target.object).or_default().add(object));
+        }
+        for (path, (_, resolution)) in gateway.topology.paths.iter().zip(&gateway.paths) {
+            let (bearing, closure) = by_route
+                .entry((&path.object.key, &gateway.topology.listeners[path.listener].owner.key))
+                .or_default();
+            resolution.policies.iter().for_each(|merged| bearing.add(merged.attached.object));
+            let namespace = &path.object.key.namespace;
+            if gateway.cuts.contains_key(namespace) {
+                *closure = Some(Condition::new(
+                    "postern.dev/OverBudget",
+                    true,
+                    "OverBudget",
+                    over_budget(&gateway.topology.gateway.key, namespace),
+                ));
+            }
+        }
+    }
+
+    let report = |object: &Object| {
+        let mut report = Report { subject: Report::subject_of(object), ..Report::default() };
+        if let Body::Route(route) = &object.body {
+            let entries = route.parents.iter().filter_map(|reference| {
+                let parent = parent_key(reference, &object.key.namespace)?;
+                let (bearing, closure) = by_route.get(&(&object.key, &parent))?;
+                let conditions: Vec<_> = bearing.conditions().into_iter().chain(closure.clone()).collect();
+                (!conditions.is_empty()).then(|| (serde_json::json!(reference), conditions))
+            });
+            report.by_parent = entries.collect();
+        } else {
+            report.conditions = by_owner.get(&object.key).map(Bearing::conditions).unwrap_or_default();
+        }
+        report
+    };
+    let is_target =
+        |object: &&Object| matches!(object.body, Body::Gateway(_) | Body::ListenerSet(_) | Body::Route(_));
+    snapshot.all().filter(is_target).map(|object| (object.key.clone(), report(object))).collect()
+}

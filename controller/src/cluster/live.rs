@@ -1,0 +1,54 @@
+//! Reads the cluster once, for `postern explain`.
+
+use anyhow::{Context as _, Result};
+use kube::api::ListParams;
+
+use super::client::Cluster;
+use super::source::{Item, PAGE_SIZE, Selection, Source};
+use super::store::{Health, Store};
+use crate::api::kinds;
+use crate::snapshot::Snapshot;
+
+/// The signing keys are those that the proxies have, so no tenant's URL is fetched from the user's machine.
+pub(crate) async fn read_snapshot(selection: &Selection) -> Result<Snapshot> {
+    let cluster = Cluster::connect().await?;
+    let store = Store::new(Vec::new());
+    for source in selection.sources() {
+        match list(&cluster, &source).await {
+            Ok(items) => store.replace(&source, Health::Missing, items),
+            Err(kube::Error::Api(status)) if status.code == 403 && *source.kind == kinds::SECRET => {
+                eprintln!(
+                    "warning: you may not list {source}, so API keys are taken to be invalid; see --secret-namespace"
+                );
+            }
+            Err(error) => {
+                return Err(error)
+                    .with_context(|| format!("cannot list {source} in the cluster; to read files, give -f"));
+            }
+        }
+    }
+    let view = store.view();
+    Ok(Snapshot { published_keys: view.published_keys(), objects: view.objects, ..Snapshot::default() })
+}
+
+/// In the first version that is served; nothing if none is.
+async fn list(cluster: &Cluster, source: &Source) -> kube::Result<Vec<Item>> {
+    let mut items = Vec::new();
+    for version in source.kind.versions {
+        let api = cluster.api(source.kind, version, source.namespace.as_deref());
+        let mut parameters =
+            ListParams::default().limit(PAGE_SIZE).fields(source.field_selector().unwrap_or_default());
+        loop {
+            let page = match api.list(&parameters).await {
+                Err(kube::Error::Api(status)) if status.code == 404 => break,
+                page => page?,
+            };
+            items.extend(page.items.into_iter().map(|object| source.item(version, object)));
+            parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if parameters.continue_token.is_none() {
+                return Ok(items);
+            }
+        }
+    }
+    Ok(items)
+}

@@ -1,0 +1,137 @@
+//! The one loop: compile everything, deliver what differs, and say what the statuses should be.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Settings;
+use super::client::Cluster;
+use super::delivery::{Courier, Receipts};
+use super::leader::Election;
+use super::operations::Metrics;
+use super::report::{self, Wanted};
+use super::store::{Store, View};
+use crate::api::{Object, ObjectKey, kinds};
+use crate::compile::{Compilation, compile, key_requests};
+use crate::jwks::Refresher;
+use crate::snapshot::Snapshot;
+
+/// A reconcile starts after this much quiet, or after the longer time if changes keep coming.
+const QUIET: Duration = Duration::from_millis(30);
+const LONGEST_WAIT: Duration = Duration::from_millis(300);
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
+
+pub(super) struct Reconciler<'a> {
+    pub(super) cluster: Cluster,
+    pub(super) store: Arc<Store>,
+    pub(super) metrics: Arc<Metrics>,
+    pub(super) settings: &'a Settings,
+    pub(super) election: &'a Election,
+    pub(super) refresher: Refresher,
+    /// `None` while this replica must not write.
+    pub(super) statuses: watch::Sender<Arc<Option<Wanted>>>,
+}
+
+type Objects = BTreeMap<ObjectKey, Arc<Object>>;
+
+/// The objects as they were when every watch last worked.
+#[derive(Default)]
+struct Settled {
+    objects: Objects,
+    /// No other replica can have published anything newer.
+    is_latest: bool,
+}
+
+impl Settled {
+    /// A new route with a policy that a failed watch has missed would look public. So while any watch is
+    /// stale, only Secrets move, which keeps revocations flowing.
+    fn advance(&mut self, view: &View, leads: bool) -> Objects {
+        let is_secret = |key: &ObjectKey| *key.kind == kinds::SECRET;
+        if view.stale_sources().all(|source| *source.kind == kinds::SECRET) {
+            *self = Self { objects: view.objects.clone(), is_latest: leads };
+        } else {
+            self.objects.retain(|key, _| !is_secret(key));
+            self.objects.extend(
+                view.objects
+                    .iter()
+                    .filter(|(key, _)| is_secret(key))
+                    .map(|(key, object)| (key.clone(), object.clone())),
+            );
+            self.is_latest &= leads;
+        }
+        self.objects.clone()
+    }
+}
+
+impl Reconciler<'_> {
+    pub(super) async fn run(mut self) {
+        let (mut keys, mut is_leader) = (self.refresher.subscribe(), self.election.is_leader.clone());
+        let (mut settled, mut receipts) = (Settled::default(), Receipts::default());
+        let mut retry: Option<Duration> = None;
+        loop {
+            tokio::select! {
+                () = self.store.view_changed.notified() => {}
+                _ = keys.changed() => {}
+                // Even if the lease is back already, another replica may have held it meanwhile.
+                Ok(()) = is_leader.changed() => settled.is_latest = false,
+                () = sleep(retry.unwrap_or_default()), if retry.is_some() => {}
+            }
+            let deadline = Instant::now() + LONGEST_WAIT;
+            while timeout(QUIET, self.store.view_changed.notified()).await.is_ok()
+                && Instant::now() < deadline
+            {}
+
+            let (view, leads) = (self.store.view(), *is_leader.borrow());
+            self.metrics.leader.set(leads.into());
+            if !view.has_synced() {
+                continue;
+            }
+            let mut snapshot = Snapshot {
+                objects: settled.advance(&view, leads),
+                published_keys: view.published_keys(),
+                ..Snapshot::default()
+            };
+            self.refresher.follow(&key_requests(&snapshot));
+            snapshot.signing_keys = keys.borrow_and_update().clone();
+            self.metrics
+                .failing_issuers
+                .set(snapshot.signing_keys.values().filter(|state| state.failure.is_some()).count() as i64);
+            if !settled.is_latest {
+                self.statuses.send_replace(Arc::default());
+                retry = None;
+            } else if self.publish(&snapshot, &view, &mut receipts).await {
+                retry = None;
+            } else {
+                retry = Some(retry.map_or(FIRST_RETRY, |delay| (delay * 2).min(LONGEST_RETRY)));
+            }
+        }
+    }
+
+    /// Whether every config is where it should be.
+    async fn publish(&self, snapshot: &Snapshot, view: &View, receipts: &mut Receipts) -> bool {
+        let started = Instant::now();
+        let compilation = compile(snapshot, &self.settings.options);
+        let courier = Courier { reconciler: self, view, receipts: std::mem::take(receipts).into() };
+        let (deliveries, is_done) = courier.deliver_all(snapshot, &compilation).await;
+        *receipts = courier.receipts.into_inner();
+        self.statuses.send_replace(Arc::new(Some(report::wanted(snapshot, &compilation, &deliveries, view))));
+        self.measure(&compilation, started);
+        is_done
+    }
+
+    fn measure(&self, compilation: &Compilation<'_>, started: Instant) {
+        let metrics = &self.metrics;
+        metrics.config_bytes.clear();
+        metrics.namespaces_over_budget.clear();
+        for (key, gateway) in &compilation.gateways {
+            let labels = [("gateway", key.path())];
+            metrics.config_bytes.get_or_create(&labels).set(gateway.size as i64);
+            metrics.namespaces_over_budget.get_or_create(&labels).set(gateway.cuts.len() as i64);
+        }
+        metrics.reconcile_seconds.observe(started.elapsed().as_secs_f64());
+    }
+}

@@ -1,0 +1,157 @@
+//! Adds to the compiler's statuses what only the controller knows: whether the config was delivered.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::affected;
+use super::delivery::{Delivery, State};
+use super::store::{Health, View};
+use crate::api::{Body, Object, ObjectKey, kinds};
+use crate::compile::Compilation;
+use crate::compile::status::{Condition, Status, warning};
+use crate::snapshot::Snapshot;
+
+/// The conditions that the controller should have on each object. One that is absent should have none.
+pub(super) type Wanted = HashMap<ObjectKey, Report>;
+
+#[derive(Default)]
+pub(super) struct Report {
+    /// The object that this is about, which may have been edited or replaced since.
+    pub(super) subject: (Option<String>, Option<i64>),
+    pub(super) conditions: Vec<Condition>,
+    /// A policy's conditions for each Gateway, or a route's for each parent.
+    pub(super) by_parent: Vec<(serde_json::Value, Vec<Condition>)>,
+    /// Something is about to be known, so leave the status as it is.
+    pub(super) is_pending: bool,
+    /// This much could not be delivered, but what was enforced at this generation still is.
+    pub(super) keeps_enforced: bool,
+}
+
+impl Report {
+    pub(super) fn subject_of(object: &Object) -> (Option<String>, Option<i64>) {
+        (object.meta.uid.clone(), object.meta.generation)
+    }
+}
+
+pub(super) fn wanted(
+    snapshot: &Snapshot,
+    compilation: &Compilation<'_>,
+    deliveries: &BTreeMap<&ObjectKey, Delivery>,
+    view: &View,
+) -> Wanted {
+    let mut wanted = affected::of_targets(snapshot, compilation);
+    for (key, status) in &compilation.statuses {
+        let mut report = of_policy(status, snapshot, deliveries, view);
+        report.is_pending |= compilation.awaiting_keys.contains(key);
+        wanted.insert((*key).clone(), report);
+    }
+    wanted
+}
+
+fn of_policy(
+    status: &Status<'_>,
+    snapshot: &Snapshot,
+    deliveries: &BTreeMap<&ObjectKey, Delivery>,
+    view: &View,
+) -> Report {
+    let mut report = Report {
+        subject: Report::subject_of(status.object),
+        conditions: status.conditions.clone(),
+        ..Report::default()
+    };
+    let mut warnings = BTreeSet::new();
+    if let Some(Health::Synced(_, missing)) = view.health_of(status.object.key.kind)
+        && !missing.is_empty()
+    {
+        let crd = status.object.key.kind.resource_name();
+        warnings.insert(format!(
+            "the CRD {crd} is older than the controller, and drops {}; apply `postern crds`",
+            missing.join(", ")
+        ));
+    }
+    let Body::Policy(policy) = &status.object.body else { return report.with_warnings(warnings) };
+
+    let mut worst = if view.is_missing(&kinds::WASM_PLUGIN) { State::MissingCrd } else { State::Written };
+    for (gateway, conditions) in &status.ancestors {
+        let Some(Delivery { state, warnings: of_delivery }) = deliveries.get(gateway) else { continue };
+        warnings.extend(of_delivery.iter().cloned().chain(foreign_class_warning(snapshot, gateway)));
+        if let State::Failed(error, has_config) = state {
+            warnings.insert(format!("the config of {gateway} cannot be written: {error}"));
+            report.keeps_enforced = *has_config;
+        }
+        report.is_pending |= *state == State::Raced;
+        report.by_parent.push((
+            gateway.reference(),
+            conditions.iter().map(|condition| delivered(condition, state)).collect(),
+        ));
+        if *state != State::Written {
+            worst = state.clone();
+        }
+    }
+    report.conditions = report.conditions.iter().map(|condition| delivered(condition, &worst)).collect();
+
+    let missing_target =
+        policy.target.iter().map(|target| target.object.kind).find(|kind| view.is_missing(kind));
+    if let Some(kind) = missing_target {
+        let accepted = report.conditions.iter_mut().find(|condition| condition.reason == "TargetNotFound");
+        accepted.into_iter().for_each(|it| {
+            *it = Condition::new(Condition::ACCEPTED, false, "MissingDependency", not_installed(kind))
+        });
+    }
+    if worst == State::MissingCrd
+        && report.conditions.iter().all(|condition| condition.name != Condition::ENFORCED)
+    {
+        warnings.insert(not_installed(&kinds::WASM_PLUGIN));
+    }
+    report.with_warnings(warnings)
+}
+
+fn not_installed(kind: &kinds::Kind) -> String {
+    format!("the CRD {} ({}) is not installed", kind.resource_name(), kind.name)
+}
+
+/// `Enforced`, as far as delivery bears it out.
+fn delivered(condition: &Condition, state: &State) -> Condition {
+    let refuted = |reason, message: &str| Condition::new(Condition::ENFORCED, false, reason, message);
+    match state {
+        _ if condition.name != Condition::ENFORCED => condition.clone(),
+        State::MissingCrd => refuted("MissingDependency", &not_installed(&kinds::WASM_PLUGIN)),
+        _ if !condition.holds => condition.clone(),
+        State::TurnedOff => refuted(
+            "Disabled",
+            "a Gateway's WasmPlugin is turned off by its annotation postern.dev/wasm-plugin",
+        ),
+        State::Failed(..) => refuted("Unknown", "the config could not be written"),
+        State::Written | State::Raced => {
+            let message = format!(
+                "{}. Its config has been written; whether every proxy has loaded it is not known",
+                condition.message
+            );
+            Condition { message, ..condition.clone() }
+        }
+    }
+}
+
+fn foreign_class_warning(snapshot: &Snapshot, gateway: &ObjectKey) -> Option<String> {
+    let Body::Gateway(spec) = &snapshot.get(gateway)?.body else { return None };
+    let Body::GatewayClass(controller) =
+        &snapshot.get(&ObjectKey::new(&kinds::GATEWAY_CLASS, "", &spec.gateway_class_name))?.body
+    else {
+        return None;
+    };
+    let is_istio = ["istio", "openshift.io/"].iter().any(|mark| controller.contains(mark));
+    (!is_istio).then(|| {
+        format!("{gateway} is run by {controller}; unless that is Istio, nothing reads its WasmPlugin")
+    })
+}
+
+impl Report {
+    fn with_warnings(mut self, more: BTreeSet<String>) -> Self {
+        let earlier = self
+            .conditions
+            .extract_if(.., |condition| condition.name == Condition::WARNING)
+            .map(|condition| condition.message);
+        let all = warning(earlier.chain(more).collect());
+        self.conditions.extend(all);
+        self
+    }
+}

@@ -1,0 +1,133 @@
+//! What the controller reads, and how little of each object it keeps.
+
+use std::fmt;
+use std::sync::Arc;
+
+use kube::api::DynamicObject;
+use serde_json::{Value as Json, json};
+
+use super::client::{into_json, items, resource_version};
+use super::plugin::Plugin;
+use crate::api::kinds::{self, Kind};
+use crate::api::{Body, Object, ObjectKey, Origin};
+
+/// Small, because a page of other people's Secrets can be large.
+pub(super) const PAGE_SIZE: u32 = 250;
+
+#[derive(Clone, Default)]
+pub(crate) struct Selection {
+    pub(crate) kuadrant: bool,
+    /// Empty: all.
+    pub(crate) secret_namespaces: Vec<String>,
+}
+
+/// One list and watch.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Source {
+    pub(super) kind: &'static Kind,
+    pub(super) namespace: Option<String>,
+}
+
+impl Selection {
+    pub(super) fn sources(&self) -> Vec<Source> {
+        let kinds = kinds::watched().filter(|kind| self.kuadrant || kind.group != kinds::KUADRANT);
+        let sources = kinds.flat_map(|kind| match self.secret_namespaces.as_slice() {
+            names @ [_, ..] if *kind == kinds::SECRET => {
+                names.iter().map(|name| Source { kind, namespace: Some(name.clone()) }).collect()
+            }
+            _ => vec![Source { kind, namespace: None }],
+        });
+        sources.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.kind.resource_name())?;
+        self.namespace.iter().try_for_each(|name| write!(formatter, " in {name}"))
+    }
+}
+
+/// One object as it was last seen.
+pub(super) struct Item {
+    pub(super) key: ObjectKey,
+    pub(super) resource_version: u64,
+    pub(super) content: Content,
+}
+
+pub(super) enum Content {
+    /// With its status, if the controller writes to that.
+    Object(Arc<Object>, Option<Arc<Json>>),
+    Plugin(Arc<Plugin>),
+    /// Gone, or of no interest.
+    Nothing,
+}
+
+impl Source {
+    pub(super) fn covers(&self, key: &ObjectKey) -> bool {
+        key.kind == self.kind && self.namespace.as_ref().is_none_or(|name| *name == key.namespace)
+    }
+
+    /// Helm's release records are the bulk of many clusters' Secrets.
+    pub(super) fn field_selector(&self) -> Option<&'static str> {
+        (*self.kind == kinds::SECRET).then_some("type!=helm.sh/release.v1")
+    }
+
+    pub(super) fn definition(&self) -> Option<ObjectKey> {
+        (!self.kind.group.is_empty())
+            .then(|| ObjectKey::new(&kinds::DEFINITION, "", &self.kind.resource_name()))
+    }
+
+    /// The best version that the CRD serves; `None` while it serves nothing, and so has no objects.
+    pub(super) fn served_version(&self, crd: Option<&Json>) -> Result<Option<&'static str>, String> {
+        let is_established = |crd: &&Json| {
+            items(&crd["status"]["conditions"])
+                .any(|it| it["type"] == "Established" && it["status"] == "True")
+        };
+        let Some(crd) = crd.filter(is_established) else { return Ok(None) };
+        let is_served = |name: &&str| {
+            items(&crd["spec"]["versions"])
+                .any(|version| version["name"] == *name && version["served"] == true)
+        };
+        let version = self.kind.versions.iter().copied().find(is_served);
+        version.map(Some).ok_or_else(|| {
+            format!(
+                "its CRD serves none of the versions that Postern reads: {}",
+                self.kind.versions.join(", ")
+            )
+        })
+    }
+
+    pub(super) fn item(&self, version: &str, object: DynamicObject) -> Item {
+        let mut json = into_json(object);
+        json["apiVersion"] = json!(self.kind.api_version(version));
+        Item::read(self.kind, json)
+    }
+}
+
+impl Item {
+    pub(super) fn read(kind: &'static Kind, mut json: Json) -> Self {
+        let name = |field: &str| json["metadata"][field].as_str().unwrap_or_default();
+        let (key, resource_version) =
+            (ObjectKey::new(kind, name("namespace"), name("name")), resource_version(&json));
+        let content = if *kind == kinds::WASM_PLUGIN {
+            Plugin::read(&key, resource_version, json)
+                .map_or(Content::Nothing, |plugin| Content::Plugin(Arc::new(plugin)))
+        } else {
+            match Object::read(kind, &json, Origin::Cluster) {
+                Ok(Object { body: Body::Secret(secret), .. }) if secret.api_key_sha256.is_none() => {
+                    Content::Nothing
+                }
+                Ok(object) => {
+                    let status = object.has_status().then(|| Arc::new(json["status"].take()));
+                    Content::Object(Arc::new(object), status)
+                }
+                Err(problem) => {
+                    tracing::warn!(object = %key, %problem, "an object cannot be read");
+                    Content::Nothing
+                }
+            }
+        };
+        Self { key, resource_version, content }
+    }
+}

@@ -1,0 +1,109 @@
+//! Which keys must be fetched, and which a policy gets.
+
+use std::collections::BTreeMap;
+
+use postern_shared::config::{STALE_KEYS_LAST_SECONDS, SigningKeySet};
+
+use super::Context;
+use super::findings::Findings;
+use super::tenants::Tenants;
+use crate::api::policy::{Content, Keys, Rule};
+use crate::api::{Body, Object, ObjectKey, kinds};
+use crate::jwks::{KeyOrigin, KeyRequest};
+use crate::snapshot::Snapshot;
+
+fn fetching_rules(snapshot: &Snapshot) -> impl Iterator<Item = (&Object, &Rule, &KeyOrigin, u32)> {
+    snapshot.policies().flat_map(|(object, policy)| {
+        policy.rules.iter().filter_map(move |rule| match &rule.content {
+            Content::Authentication(_, Some(Keys::Fetched { origin, refresh_seconds })) => {
+                Some((object, rule, origin, *refresh_seconds))
+            }
+            _ => None,
+        })
+    })
+}
+
+/// Two policies share a fetch unless the URL names a Service that is only one of them's own.
+fn request(snapshot: &Snapshot, tenants: &Tenants<'_>, policy: &Object, origin: &KeyOrigin) -> KeyRequest {
+    let mut labels = origin.url().host_str().unwrap_or_default().split('.');
+    let named = labels
+        .next()
+        .zip(labels.next())
+        .filter(|(_, namespace)| tenants.are_together(namespace, &policy.key.namespace));
+    let own_addresses = match named
+        .and_then(|(name, namespace)| snapshot.get(&ObjectKey::new(&kinds::SERVICE, namespace, name)))
+    {
+        Some(Object { body: Body::Service(service), .. }) => {
+            service.cluster_ips.iter().filter_map(|ip| ip.parse().ok()).collect()
+        }
+        _ => Vec::new(),
+    };
+    KeyRequest { origin: origin.clone(), own_addresses }
+}
+
+/// Each with the shortest refresh period, in seconds, that a policy asks for.
+pub(crate) fn key_requests(snapshot: &Snapshot) -> BTreeMap<KeyRequest, u32> {
+    let tenants = Tenants::new(snapshot, &mut Findings::default());
+    let mut requests = BTreeMap::new();
+    for (policy, _, origin, period) in fetching_rules(snapshot) {
+        let shortest = requests.entry(request(snapshot, &tenants, policy, origin)).or_insert(period);
+        *shortest = period.min(*shortest);
+    }
+    requests
+}
+
+impl<'s> Context<'s> {
+    /// Until a fetch succeeds, the keys are those that `gateway` was last given. Never another Gateway's,
+    /// whose owner could have planted them.
+    pub(super) fn signing_keys(
+        &self,
+        gateway: &ObjectKey,
+        policy: &Object,
+        origin: &KeyOrigin,
+    ) -> SigningKeySet {
+        let state = self.snapshot.signing_keys.get(&request(self.snapshot, &self.tenants, policy, origin));
+        let (origin, failing_since) = (Some(origin.digest()), state.and_then(|state| state.failing_since));
+        let mut published = self.snapshot.published_keys.get(gateway).into_iter().flatten();
+        let published = published.find(|set| set.origin == origin && !set.keys.is_empty());
+        // Each replica notices an outage at its own moment, and the first to have said so stands.
+        let stale_since = published.and_then(|set| set.stale_since);
+        match (state.filter(|state| !state.set.keys.is_empty()), published) {
+            (Some(state), _) => SigningKeySet {
+                origin,
+                issuer: state.set.issuer.clone(),
+                keys: state.set.keys.clone(),
+                stale_since: failing_since.map(|since| stale_since.unwrap_or(since)),
+            },
+            (None, Some(published)) => {
+                SigningKeySet { stale_since: stale_since.or(failing_since), ..published.clone() }
+            }
+            (None, None) => SigningKeySet { origin, ..SigningKeySet::default() },
+        }
+    }
+
+    /// Reports what fetching found, and returns the policies whose first fetch has not ended.
+    pub(super) fn check_signing_keys(&self, findings: &mut Findings<'s>) -> Vec<&'s ObjectKey> {
+        let mut waiting = Vec::new();
+        for (policy, rule, origin, _) in fetching_rules(self.snapshot) {
+            let Some(state) =
+                self.snapshot.signing_keys.get(&request(self.snapshot, &self.tenants, policy, origin))
+            else {
+                waiting.push(&policy.key);
+                continue;
+            };
+            let field = rule.field.key("jwt");
+            state.set.skipped.iter().for_each(|reason| findings.add(policy, field.warning(reason)));
+            if let Some(failure) = &state.failure {
+                let hint = format!(
+                    "the last good keys serve for {} hours; without any, tokens get 503",
+                    STALE_KEYS_LAST_SECONDS / 3600
+                );
+                findings.add(
+                    policy,
+                    field.warning(format!("the signing keys cannot be fetched: {failure}")).hint(hint),
+                );
+            }
+        }
+        waiting
+    }
+}

@@ -1,0 +1,78 @@
+//! The image, the chart, and what is generated in `deploy/`.
+
+use std::process::Command;
+
+use postern_tests::{Chart, Folder, Registry, documents, finish, postern, repository};
+use serde_json::{Value as Json, json};
+
+#[test]
+fn the_generated_manifests_are_up_to_date() {
+    for (file, current) in [
+        ("deploy/chart/crds/postern.yaml", postern(&["crds"]).text()),
+        ("deploy/postern.yaml", Chart::render(&[]).0),
+    ] {
+        assert!(
+            documents(&std::fs::read_to_string(repository(file)).unwrap()) == documents(&current),
+            "{file} is out of date; run `make manifests`"
+        );
+    }
+    let chart = documents(&std::fs::read_to_string(repository("deploy/chart/Chart.yaml")).unwrap()).remove(0);
+    assert_eq!(chart["appVersion"], env!("CARGO_PKG_VERSION"));
+    finish(Command::new("helm").args(["lint", "--strict"]).arg(repository("deploy/chart")), "").text();
+}
+
+#[test]
+fn every_field_of_the_crds_has_a_description() {
+    fn check(schema: &Json, path: &str) {
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            assert!(field["description"].is_string(), "{path}.{name}");
+            check(field, &format!("{path}.{name}"));
+        }
+        ["items", "additionalProperties"]
+            .iter()
+            .filter(|inner| schema[inner].is_object())
+            .for_each(|inner| check(&schema[inner], path));
+    }
+    for crd in documents(&postern(&["crds"]).text()) {
+        check(
+            &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"],
+            crd["metadata"]["name"].as_str().unwrap(),
+        );
+    }
+}
+
+#[test]
+fn the_chart_runs_two_unprivileged_replicas_from_a_private_registry() {
+    let chart =
+        Chart::render(&["image.repository=private.test/postern", "imagePullSecrets[0].name=registry"]);
+    let deployment = documents(&chart.0).into_iter().find(|object| object["kind"] == "Deployment").unwrap();
+    let pod = &deployment["spec"]["template"]["spec"];
+    assert_eq!(
+        json!([
+            deployment["spec"]["replicas"],
+            pod["securityContext"]["runAsNonRoot"],
+            pod["imagePullSecrets"]
+        ]),
+        json!([2, true, [{"name": "registry"}]])
+    );
+    assert_eq!(pod["containers"][0]["image"], concat!("private.test/postern:", env!("CARGO_PKG_VERSION")));
+    assert!(!chart.0.contains("kuadrant") && !chart.0.contains('*'));
+}
+
+#[test]
+fn the_layout_and_the_push_are_one_reproducible_image() {
+    let (registry, folder) = (Registry::start(), Folder::with(&[]));
+    let [digest, again] =
+        ["one", "two"].map(|name| postern(&["image", "build", "-o", &folder.file(name)]).text());
+    assert_eq!(digest, again);
+    let (ours, theirs) = (format!("{}/pushed:1", registry.host), format!("{}/copied:1", registry.host));
+    assert_eq!(postern(&["image", "push", &ours]).text(), format!("{}/pushed@{digest}", registry.host));
+    let crane = |arguments: &[&str]| finish(Command::new("crane").args(arguments), "").text();
+    crane(&["push", &folder.file("one"), &theirs]);
+    crane(&["validate", "--remote", &ours]);
+    assert_eq!([crane(&["digest", &ours]), crane(&["digest", &theirs])], [digest.clone(), digest]);
+
+    let unreachable =
+        postern(&["image", "push", &format!("127.0.0.1:{}/nowhere:1", postern_tests::free_port())]);
+    assert!(unreachable.code == 1 && unreachable.stderr.contains("cannot push"), "{unreachable:?}");
+}
