@@ -1,0 +1,3746 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    gateway.networking.k8s.io/policy: Inherited
+  name: authpolicies.postern.dev
+spec:
+  group: postern.dev
+  names:
+    categories:
+    - postern
+    kind: AuthPolicy
+    plural: authpolicies
+    shortNames:
+    - pauth
+    singular: authpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.targetRef.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.targetRef.name
+      name: Target
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Enforced")].status
+      name: Enforced
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Warning")].reason
+      name: Warning
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Who may call a route, and what its backend is told.
+        properties:
+          spec:
+            description: The policy. Rules that stand directly here are atomic defaults.
+            properties:
+              allowPreflight:
+                description: The policy does not apply to CORS preflight requests.
+                type: boolean
+              defaults:
+                description: Rules that more specific policies may replace.
+                properties:
+                  patterns:
+                    additionalProperties:
+                      properties:
+                        allOf:
+                          description: Conditions that must all hold.
+                          items:
+                            description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                            properties:
+                              all:
+                                description: Conditions that must all hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              any:
+                                description: Conditions of which one must hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              operator:
+                                description: How to compare the selector's value.
+                                enum:
+                                - eq
+                                - neq
+                                - incl
+                                - excl
+                                - matches
+                                - startswith
+                                - endswith
+                                type: string
+                              patternRef:
+                                description: The name of an entry of `patterns`.
+                                type: string
+                              predicate:
+                                description: A CEL expression that must be true.
+                                type: string
+                              selector:
+                                description: A path to the value to compare, such as auth.identity.group.
+                                type: string
+                              value:
+                                description: The text to compare with.
+                                type: string
+                            type: object
+                          type: array
+                      required:
+                      - allOf
+                      type: object
+                    description: Named lists of conditions, for `patternRef`.
+                    type: object
+                  rules:
+                    description: Who may call, and what the backend and the caller are told.
+                    properties:
+                      authentication:
+                        additionalProperties:
+                          description: One of `apiKey`, `jwt`, `anonymous` or `plain`.
+                          properties:
+                            anonymous:
+                              description: Admits everyone.
+                              type: object
+                            apiKey:
+                              description: Keys held in Secrets, under `api_key`.
+                              properties:
+                                allNamespaces:
+                                  description: >-
+                                    Look in every namespace, and not only in the policy's. Anyone who can create a
+                                    Secret can then mint a key.
+                                  type: boolean
+                                selector:
+                                  description: The labels of the Secrets that hold the keys.
+                                  properties:
+                                    matchExpressions:
+                                      description: Requirements that must all hold.
+                                      items:
+                                        properties:
+                                          key:
+                                            description: The label's name.
+                                            type: string
+                                          operator:
+                                            description: How the label relates to the values.
+                                            enum:
+                                            - In
+                                            - NotIn
+                                            - Exists
+                                            - DoesNotExist
+                                            type: string
+                                          values:
+                                            description: For `In` and `NotIn`.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels that must all be present, with these values.
+                                      type: object
+                                  type: object
+                              required:
+                              - selector
+                              type: object
+                            cache:
+                              description: "Has no effect: no rule makes a call whose result could be kept."
+                              x-kubernetes-preserve-unknown-fields: true
+                            credentials:
+                              description: "Where the key or token is. The default is `Authorization: Bearer`."
+                              properties:
+                                authorizationHeader:
+                                  description: In the Authorization header, after a prefix.
+                                  properties:
+                                    prefix:
+                                      description: Compared without regard to case. The default is Bearer.
+                                      type: string
+                                  type: object
+                                cookie:
+                                  description: A cookie.
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                customHeader:
+                                  description: The whole value of a header.
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                queryString:
+                                  description: A query parameter.
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                              type: object
+                            defaults:
+                              additionalProperties:
+                                description: "A value: `expression`, else `selector`, else `value`."
+                                properties:
+                                  expression:
+                                    description: A CEL expression.
+                                    type: string
+                                  selector:
+                                    description: A path such as auth.identity.sub, or text with such paths in braces.
+                                    type: string
+                                  value:
+                                    description: A constant.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              description: Identity properties to set where they are absent.
+                              type: object
+                            jwt:
+                              description: A signed JSON Web Token.
+                              properties:
+                                audiences:
+                                  description: Tokens must name one of these in `aud`.
+                                  items:
+                                    type: string
+                                  type: array
+                                issuer:
+                                  description: >-
+                                    The `iss` that tokens must have. With `issuerUrl`, the default is the issuer
+                                    that it names.
+                                  type: string
+                                issuerUrl:
+                                  description: An OpenID Connect issuer, whose discovery document says where its keys are.
+                                  type: string
+                                jwks:
+                                  description: A JSON Web Key Set, as JSON text or as an object.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                jwksUrl:
+                                  description: The URL of a JSON Web Key Set.
+                                  type: string
+                                timeout:
+                                  description: "Has no effect: no request waits for the keys."
+                                  minimum: 0
+                                  type: integer
+                                ttl:
+                                  description: Seconds between refreshes of the keys. The default is 300.
+                                  minimum: 0
+                                  type: integer
+                              type: object
+                            kubernetesTokenReview:
+                              description: Not supported yet.
+                              x-kubernetes-preserve-unknown-fields: true
+                            metrics:
+                              description: "Has no effect: verdicts are always counted."
+                              type: boolean
+                            oauth2Introspection:
+                              description: Not supported yet.
+                              x-kubernetes-preserve-unknown-fields: true
+                            overrides:
+                              additionalProperties:
+                                description: "A value: `expression`, else `selector`, else `value`."
+                                properties:
+                                  expression:
+                                    description: A CEL expression.
+                                    type: string
+                                  selector:
+                                    description: A path such as auth.identity.sub, or text with such paths in braces.
+                                    type: string
+                                  value:
+                                    description: A constant.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              description: Identity properties to set always.
+                              type: object
+                            plain:
+                              description: Takes the identity from the request, unverified.
+                              properties:
+                                expression:
+                                  description: A CEL expression.
+                                  type: string
+                                selector:
+                                  description: A path such as auth.identity.sub, or text with such paths in braces.
+                                  type: string
+                                value:
+                                  description: A constant.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            priority:
+                              description: Lower runs first.
+                              type: integer
+                            when:
+                              description: The rule applies only to requests that meet all of these.
+                              items:
+                                description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                                properties:
+                                  all:
+                                    description: Conditions that must all hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  any:
+                                    description: Conditions of which one must hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  operator:
+                                    description: How to compare the selector's value.
+                                    enum:
+                                    - eq
+                                    - neq
+                                    - incl
+                                    - excl
+                                    - matches
+                                    - startswith
+                                    - endswith
+                                    type: string
+                                  patternRef:
+                                    description: The name of an entry of `patterns`.
+                                    type: string
+                                  predicate:
+                                    description: A CEL expression that must be true.
+                                    type: string
+                                  selector:
+                                    description: A path to the value to compare, such as auth.identity.group.
+                                    type: string
+                                  value:
+                                    description: The text to compare with.
+                                    type: string
+                                type: object
+                              type: array
+                            x509:
+                              description: Not supported yet.
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                        description: >-
+                          Ways to learn who the caller is, by name. The first that succeeds wins; if none
+                          does, 401.
+                        type: object
+                      authorization:
+                        additionalProperties:
+                          description: A check on the caller.
+                          properties:
+                            cache:
+                              description: "Has no effect: no rule makes a call whose result could be kept."
+                              x-kubernetes-preserve-unknown-fields: true
+                            kubernetesSubjectAccessReview:
+                              description: Not supported yet.
+                              x-kubernetes-preserve-unknown-fields: true
+                            metrics:
+                              description: "Has no effect: verdicts are always counted."
+                              type: boolean
+                            opa:
+                              description: Not supported yet.
+                              x-kubernetes-preserve-unknown-fields: true
+                            patternMatching:
+                              description: Conditions on the request and the identity.
+                              properties:
+                                patterns:
+                                  description: All must hold. One that cannot be evaluated denies.
+                                  items:
+                                    description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                                    properties:
+                                      all:
+                                        description: Conditions that must all hold.
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                      any:
+                                        description: Conditions of which one must hold.
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                      operator:
+                                        description: How to compare the selector's value.
+                                        enum:
+                                        - eq
+                                        - neq
+                                        - incl
+                                        - excl
+                                        - matches
+                                        - startswith
+                                        - endswith
+                                        type: string
+                                      patternRef:
+                                        description: The name of an entry of `patterns`.
+                                        type: string
+                                      predicate:
+                                        description: A CEL expression that must be true.
+                                        type: string
+                                      selector:
+                                        description: A path to the value to compare, such as auth.identity.group.
+                                        type: string
+                                      value:
+                                        description: The text to compare with.
+                                        type: string
+                                    type: object
+                                  type: array
+                              required:
+                              - patterns
+                              type: object
+                            priority:
+                              description: Lower runs first.
+                              type: integer
+                            spicedb:
+                              description: Not supported yet.
+                              x-kubernetes-preserve-unknown-fields: true
+                            when:
+                              description: The rule applies only to requests that meet all of these.
+                              items:
+                                description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                                properties:
+                                  all:
+                                    description: Conditions that must all hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  any:
+                                    description: Conditions of which one must hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  operator:
+                                    description: How to compare the selector's value.
+                                    enum:
+                                    - eq
+                                    - neq
+                                    - incl
+                                    - excl
+                                    - matches
+                                    - startswith
+                                    - endswith
+                                    type: string
+                                  patternRef:
+                                    description: The name of an entry of `patterns`.
+                                    type: string
+                                  predicate:
+                                    description: A CEL expression that must be true.
+                                    type: string
+                                  selector:
+                                    description: A path to the value to compare, such as auth.identity.group.
+                                    type: string
+                                  value:
+                                    description: The text to compare with.
+                                    type: string
+                                type: object
+                              type: array
+                          type: object
+                        description: Checks on the caller, by name. All must pass, or 403.
+                        type: object
+                      callbacks:
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: Not supported yet.
+                        type: object
+                      metadata:
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: Not supported yet.
+                        type: object
+                      response:
+                        description: What the backend and a refused caller are told.
+                        properties:
+                          success:
+                            description: What is passed on when the request is admitted.
+                            properties:
+                              filters:
+                                additionalProperties:
+                                  description: One of `plain` or `json`.
+                                  properties:
+                                    cache:
+                                      description: "Has no effect: no rule makes a call whose result could be kept."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    json:
+                                      description: An object.
+                                      properties:
+                                        properties:
+                                          additionalProperties:
+                                            description: "A value: `expression`, else `selector`, else `value`."
+                                            properties:
+                                              expression:
+                                                description: A CEL expression.
+                                                type: string
+                                              selector:
+                                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                                type: string
+                                              value:
+                                                description: A constant.
+                                                x-kubernetes-preserve-unknown-fields: true
+                                            type: object
+                                          description: The object's properties. One that has no value is left out.
+                                          type: object
+                                      required:
+                                      - properties
+                                      type: object
+                                    key:
+                                      description: The name to use in place of the entry's own.
+                                      type: string
+                                    metrics:
+                                      description: "Has no effect: verdicts are always counted."
+                                      type: boolean
+                                    plain:
+                                      description: One value. In a header, a list is joined by commas.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    priority:
+                                      description: Lower runs first.
+                                      type: integer
+                                    when:
+                                      description: The rule applies only to requests that meet all of these.
+                                      items:
+                                        description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                                        properties:
+                                          all:
+                                            description: Conditions that must all hold.
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                          any:
+                                            description: Conditions of which one must hold.
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                          operator:
+                                            description: How to compare the selector's value.
+                                            enum:
+                                            - eq
+                                            - neq
+                                            - incl
+                                            - excl
+                                            - matches
+                                            - startswith
+                                            - endswith
+                                            type: string
+                                          patternRef:
+                                            description: The name of an entry of `patterns`.
+                                            type: string
+                                          predicate:
+                                            description: A CEL expression that must be true.
+                                            type: string
+                                          selector:
+                                            description: A path to the value to compare, such as auth.identity.group.
+                                            type: string
+                                          value:
+                                            description: The text to compare with.
+                                            type: string
+                                        type: object
+                                      type: array
+                                    wristband:
+                                      description: Not supported yet.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                description: Values that limits read as `auth.<name>`.
+                                type: object
+                              headers:
+                                additionalProperties:
+                                  description: One of `plain` or `json`.
+                                  properties:
+                                    cache:
+                                      description: "Has no effect: no rule makes a call whose result could be kept."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    json:
+                                      description: An object.
+                                      properties:
+                                        properties:
+                                          additionalProperties:
+                                            description: "A value: `expression`, else `selector`, else `value`."
+                                            properties:
+                                              expression:
+                                                description: A CEL expression.
+                                                type: string
+                                              selector:
+                                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                                type: string
+                                              value:
+                                                description: A constant.
+                                                x-kubernetes-preserve-unknown-fields: true
+                                            type: object
+                                          description: The object's properties. One that has no value is left out.
+                                          type: object
+                                      required:
+                                      - properties
+                                      type: object
+                                    key:
+                                      description: The name to use in place of the entry's own.
+                                      type: string
+                                    metrics:
+                                      description: "Has no effect: verdicts are always counted."
+                                      type: boolean
+                                    plain:
+                                      description: One value. In a header, a list is joined by commas.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    priority:
+                                      description: Lower runs first.
+                                      type: integer
+                                    when:
+                                      description: The rule applies only to requests that meet all of these.
+                                      items:
+                                        description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                                        properties:
+                                          all:
+                                            description: Conditions that must all hold.
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                          any:
+                                            description: Conditions of which one must hold.
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                          operator:
+                                            description: How to compare the selector's value.
+                                            enum:
+                                            - eq
+                                            - neq
+                                            - incl
+                                            - excl
+                                            - matches
+                                            - startswith
+                                            - endswith
+                                            type: string
+                                          patternRef:
+                                            description: The name of an entry of `patterns`.
+                                            type: string
+                                          predicate:
+                                            description: A CEL expression that must be true.
+                                            type: string
+                                          selector:
+                                            description: A path to the value to compare, such as auth.identity.group.
+                                            type: string
+                                          value:
+                                            description: The text to compare with.
+                                            type: string
+                                        type: object
+                                      type: array
+                                    wristband:
+                                      description: Not supported yet.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                description: Headers for the backend, by name. The client's copies never get through.
+                                type: object
+                            type: object
+                          unauthenticated:
+                            description: Changes to the 401.
+                            properties:
+                              body:
+                                description: The body.
+                                properties:
+                                  expression:
+                                    description: A CEL expression.
+                                    type: string
+                                  selector:
+                                    description: A path such as auth.identity.sub, or text with such paths in braces.
+                                    type: string
+                                  value:
+                                    description: A constant.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              code:
+                                description: The HTTP status.
+                                maximum: 599
+                                minimum: 300
+                                type: integer
+                              headers:
+                                additionalProperties:
+                                  description: "A value: `expression`, else `selector`, else `value`."
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                description: Headers, in place of the default WWW-Authenticate.
+                                type: object
+                              message:
+                                description: The reason, which goes in the x-postern-reason header.
+                                properties:
+                                  expression:
+                                    description: A CEL expression.
+                                    type: string
+                                  selector:
+                                    description: A path such as auth.identity.sub, or text with such paths in braces.
+                                    type: string
+                                  value:
+                                    description: A constant.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                            type: object
+                          unauthorized:
+                            description: Changes to the 403.
+                            properties:
+                              body:
+                                description: The body.
+                                properties:
+                                  expression:
+                                    description: A CEL expression.
+                                    type: string
+                                  selector:
+                                    description: A path such as auth.identity.sub, or text with such paths in braces.
+                                    type: string
+                                  value:
+                                    description: A constant.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              code:
+                                description: The HTTP status.
+                                maximum: 599
+                                minimum: 300
+                                type: integer
+                              headers:
+                                additionalProperties:
+                                  description: "A value: `expression`, else `selector`, else `value`."
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                description: Headers, in place of the default WWW-Authenticate.
+                                type: object
+                              message:
+                                description: The reason, which goes in the x-postern-reason header.
+                                properties:
+                                  expression:
+                                    description: A CEL expression.
+                                    type: string
+                                  selector:
+                                    description: A path such as auth.identity.sub, or text with such paths in braces.
+                                    type: string
+                                  value:
+                                    description: A constant.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                            type: object
+                        type: object
+                    type: object
+                  strategy:
+                    description: "How this policy meets more specific ones: as a whole (atomic, the default), or rule by rule (merge)."
+                    enum:
+                    - atomic
+                    - merge
+                    type: string
+                  when:
+                    description: The policy applies only to requests that meet all of these.
+                    items:
+                      description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                      properties:
+                        all:
+                          description: Conditions that must all hold.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        any:
+                          description: Conditions of which one must hold.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        operator:
+                          description: How to compare the selector's value.
+                          enum:
+                          - eq
+                          - neq
+                          - incl
+                          - excl
+                          - matches
+                          - startswith
+                          - endswith
+                          type: string
+                        patternRef:
+                          description: The name of an entry of `patterns`.
+                          type: string
+                        predicate:
+                          description: A CEL expression that must be true.
+                          type: string
+                        selector:
+                          description: A path to the value to compare, such as auth.identity.group.
+                          type: string
+                        value:
+                          description: The text to compare with.
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              mode:
+                description: "Enforce (the default), or DryRun: count and log what would be refused, and refuse nothing."
+                enum:
+                - Enforce
+                - DryRun
+                type: string
+              overrides:
+                description: Rules that more specific policies can neither replace nor weaken.
+                properties:
+                  patterns:
+                    additionalProperties:
+                      properties:
+                        allOf:
+                          description: Conditions that must all hold.
+                          items:
+                            description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                            properties:
+                              all:
+                                description: Conditions that must all hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              any:
+                                description: Conditions of which one must hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              operator:
+                                description: How to compare the selector's value.
+                                enum:
+                                - eq
+                                - neq
+                                - incl
+                                - excl
+                                - matches
+                                - startswith
+                                - endswith
+                                type: string
+                              patternRef:
+                                description: The name of an entry of `patterns`.
+                                type: string
+                              predicate:
+                                description: A CEL expression that must be true.
+                                type: string
+                              selector:
+                                description: A path to the value to compare, such as auth.identity.group.
+                                type: string
+                              value:
+                                description: The text to compare with.
+                                type: string
+                            type: object
+                          type: array
+                      required:
+                      - allOf
+                      type: object
+                    description: Named lists of conditions, for `patternRef`.
+                    type: object
+                  rules:
+                    description: Who may call, and what the backend and the caller are told.
+                    properties:
+                      authentication:
+                        additionalProperties:
+                          description: One of `apiKey`, `jwt`, `anonymous` or `plain`.
+                          properties:
+                            anonymous:
+                              description: Admits everyone.
+                              type: object
+                            apiKey:
+                              description: Keys held in Secrets, under `api_key`.
+                              properties:
+                                allNamespaces:
+                                  description: >-
+                                    Look in every namespace, and not only in the policy's. Anyone who can create a
+                                    Secret can then mint a key.
+                                  type: boolean
+                                selector:
+                                  description: The labels of the Secrets that hold the keys.
+                                  properties:
+                                    matchExpressions:
+                                      description: Requirements that must all hold.
+                                      items:
+                                        properties:
+                                          key:
+                                            description: The label's name.
+                                            type: string
+                                          operator:
+                                            description: How the label relates to the values.
+                                            enum:
+                                            - In
+                                            - NotIn
+                                            - Exists
+                                            - DoesNotExist
+                                            type: string
+                                          values:
+                                            description: For `In` and `NotIn`.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels that must all be present, with these values.
+                                      type: object
+                                  type: object
+                              required:
+                              - selector
+                              type: object
+                            cache:
+                              description: "Has no effect: no rule makes a call whose result could be kept."
+                              x-kubernetes-preserve-unknown-fields: true
+                            credentials:
+                              description: "Where the key or token is. The default is `Authorization: Bearer`."
+                              properties:
+                                authorizationHeader:
+                                  description: In the Authorization header, after a prefix.
+                                  properties:
+                                    prefix:
+                                      description: Compared without regard to case. The default is Bearer.
+                                      type: string
+                                  type: object
+                                cookie:
+                                  description: A cookie.
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                customHeader:
+                                  description: The whole value of a header.
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                queryString:
+                                  description: A query parameter.
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                              type: object
+                            defaults:
+                              additionalProperties:
+                                description: "A value: `expression`, else `selector`, else `value`."
+                                properties:
+                                  expression:
+                                    description: A CEL expression.
+                                    type: string
+                                  selector:
+                                    description: A path such as auth.identity.sub, or text with such paths in braces.
+                                    type: string
+                                  value:
+                                    description: A constant.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              description: Identity properties to set where they are absent.
+                              type: object
+                            jwt:
+                              description: A signed JSON Web Token.
+                              properties:
+                                audiences:
+                                  description: Tokens must name one of these in `aud`.
+                                  items:
+                                    type: string
+                                  type: array
+                                issuer:
+                                  description: >-
+                                    The `iss` that tokens must have. With `issuerUrl`, the default is the issuer
+                                    that it names.
+                                  type: string
+                                issuerUrl:
+                                  description: An OpenID Connect issuer, whose discovery document says where its keys are.
+                                  type: string
+                                jwks:
+                                  description: A JSON Web Key Set, as JSON text or as an object.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                jwksUrl:
+                                  description: The URL of a JSON Web Key Set.
+                                  type: string
+                                timeout:
+                                  description: "Has no effect: no request waits for the keys."
+                                  minimum: 0
+                                  type: integer
+                                ttl:
+                                  description: Seconds between refreshes of the keys. The default is 300.
+                                  minimum: 0
+                                  type: integer
+                              type: object
+                            kubernetesTokenReview:
+                              description: Not supported yet.
+                              x-kubernetes-preserve-unknown-fields: true
+                            metrics:
+                              description: "Has no effect: verdicts are always counted."
+                              type: boolean
+                            oauth2Introspection:
+                              description: Not supported yet.
+                              x-kubernetes-preserve-unknown-fields: true
+                            overrides:
+                              additionalProperties:
+                                description: "A value: `expression`, else `selector`, else `value`."
+                                properties:
+                                  expression:
+                                    description: A CEL expression.
+                                    type: string
+                                  selector:
+                                    description: A path such as auth.identity.sub, or text with such paths in braces.
+                                    type: string
+                                  value:
+                                    description: A constant.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              description: Identity properties to set always.
+                              type: object
+                            plain:
+                              description: Takes the identity from the request, unverified.
+                              properties:
+                                expression:
+                                  description: A CEL expression.
+                                  type: string
+                                selector:
+                                  description: A path such as auth.identity.sub, or text with such paths in braces.
+                                  type: string
+                                value:
+                                  description: A constant.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            priority:
+                              description: Lower runs first.
+                              type: integer
+                            when:
+                              description: The rule applies only to requests that meet all of these.
+                              items:
+                                description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                                properties:
+                                  all:
+                                    description: Conditions that must all hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  any:
+                                    description: Conditions of which one must hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  operator:
+                                    description: How to compare the selector's value.
+                                    enum:
+                                    - eq
+                                    - neq
+                                    - incl
+                                    - excl
+                                    - matches
+                                    - startswith
+                                    - endswith
+                                    type: string
+                                  patternRef:
+                                    description: The name of an entry of `patterns`.
+                                    type: string
+                                  predicate:
+                                    description: A CEL expression that must be true.
+                                    type: string
+                                  selector:
+                                    description: A path to the value to compare, such as auth.identity.group.
+                                    type: string
+                                  value:
+                                    description: The text to compare with.
+                                    type: string
+                                type: object
+                              type: array
+                            x509:
+                              description: Not supported yet.
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                        description: >-
+                          Ways to learn who the caller is, by name. The first that succeeds wins; if none
+                          does, 401.
+                        type: object
+                      authorization:
+                        additionalProperties:
+                          description: A check on the caller.
+                          properties:
+                            cache:
+                              description: "Has no effect: no rule makes a call whose result could be kept."
+                              x-kubernetes-preserve-unknown-fields: true
+                            kubernetesSubjectAccessReview:
+                              description: Not supported yet.
+                              x-kubernetes-preserve-unknown-fields: true
+                            metrics:
+                              description: "Has no effect: verdicts are always counted."
+                              type: boolean
+                            opa:
+                              description: Not supported yet.
+                              x-kubernetes-preserve-unknown-fields: true
+                            patternMatching:
+                              description: Conditions on the request and the identity.
+                              properties:
+                                patterns:
+                                  description: All must hold. One that cannot be evaluated denies.
+                                  items:
+                                    description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                                    properties:
+                                      all:
+                                        description: Conditions that must all hold.
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                      any:
+                                        description: Conditions of which one must hold.
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                      operator:
+                                        description: How to compare the selector's value.
+                                        enum:
+                                        - eq
+                                        - neq
+                                        - incl
+                                        - excl
+                                        - matches
+                                        - startswith
+                                        - endswith
+                                        type: string
+                                      patternRef:
+                                        description: The name of an entry of `patterns`.
+                                        type: string
+                                      predicate:
+                                        description: A CEL expression that must be true.
+                                        type: string
+                                      selector:
+                                        description: A path to the value to compare, such as auth.identity.group.
+                                        type: string
+                                      value:
+                                        description: The text to compare with.
+                                        type: string
+                                    type: object
+                                  type: array
+                              required:
+                              - patterns
+                              type: object
+                            priority:
+                              description: Lower runs first.
+                              type: integer
+                            spicedb:
+                              description: Not supported yet.
+                              x-kubernetes-preserve-unknown-fields: true
+                            when:
+                              description: The rule applies only to requests that meet all of these.
+                              items:
+                                description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                                properties:
+                                  all:
+                                    description: Conditions that must all hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  any:
+                                    description: Conditions of which one must hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  operator:
+                                    description: How to compare the selector's value.
+                                    enum:
+                                    - eq
+                                    - neq
+                                    - incl
+                                    - excl
+                                    - matches
+                                    - startswith
+                                    - endswith
+                                    type: string
+                                  patternRef:
+                                    description: The name of an entry of `patterns`.
+                                    type: string
+                                  predicate:
+                                    description: A CEL expression that must be true.
+                                    type: string
+                                  selector:
+                                    description: A path to the value to compare, such as auth.identity.group.
+                                    type: string
+                                  value:
+                                    description: The text to compare with.
+                                    type: string
+                                type: object
+                              type: array
+                          type: object
+                        description: Checks on the caller, by name. All must pass, or 403.
+                        type: object
+                      callbacks:
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: Not supported yet.
+                        type: object
+                      metadata:
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: Not supported yet.
+                        type: object
+                      response:
+                        description: What the backend and a refused caller are told.
+                        properties:
+                          success:
+                            description: What is passed on when the request is admitted.
+                            properties:
+                              filters:
+                                additionalProperties:
+                                  description: One of `plain` or `json`.
+                                  properties:
+                                    cache:
+                                      description: "Has no effect: no rule makes a call whose result could be kept."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    json:
+                                      description: An object.
+                                      properties:
+                                        properties:
+                                          additionalProperties:
+                                            description: "A value: `expression`, else `selector`, else `value`."
+                                            properties:
+                                              expression:
+                                                description: A CEL expression.
+                                                type: string
+                                              selector:
+                                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                                type: string
+                                              value:
+                                                description: A constant.
+                                                x-kubernetes-preserve-unknown-fields: true
+                                            type: object
+                                          description: The object's properties. One that has no value is left out.
+                                          type: object
+                                      required:
+                                      - properties
+                                      type: object
+                                    key:
+                                      description: The name to use in place of the entry's own.
+                                      type: string
+                                    metrics:
+                                      description: "Has no effect: verdicts are always counted."
+                                      type: boolean
+                                    plain:
+                                      description: One value. In a header, a list is joined by commas.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    priority:
+                                      description: Lower runs first.
+                                      type: integer
+                                    when:
+                                      description: The rule applies only to requests that meet all of these.
+                                      items:
+                                        description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                                        properties:
+                                          all:
+                                            description: Conditions that must all hold.
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                          any:
+                                            description: Conditions of which one must hold.
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                          operator:
+                                            description: How to compare the selector's value.
+                                            enum:
+                                            - eq
+                                            - neq
+                                            - incl
+                                            - excl
+                                            - matches
+                                            - startswith
+                                            - endswith
+                                            type: string
+                                          patternRef:
+                                            description: The name of an entry of `patterns`.
+                                            type: string
+                                          predicate:
+                                            description: A CEL expression that must be true.
+                                            type: string
+                                          selector:
+                                            description: A path to the value to compare, such as auth.identity.group.
+                                            type: string
+                                          value:
+                                            description: The text to compare with.
+                                            type: string
+                                        type: object
+                                      type: array
+                                    wristband:
+                                      description: Not supported yet.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                description: Values that limits read as `auth.<name>`.
+                                type: object
+                              headers:
+                                additionalProperties:
+                                  description: One of `plain` or `json`.
+                                  properties:
+                                    cache:
+                                      description: "Has no effect: no rule makes a call whose result could be kept."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    json:
+                                      description: An object.
+                                      properties:
+                                        properties:
+                                          additionalProperties:
+                                            description: "A value: `expression`, else `selector`, else `value`."
+                                            properties:
+                                              expression:
+                                                description: A CEL expression.
+                                                type: string
+                                              selector:
+                                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                                type: string
+                                              value:
+                                                description: A constant.
+                                                x-kubernetes-preserve-unknown-fields: true
+                                            type: object
+                                          description: The object's properties. One that has no value is left out.
+                                          type: object
+                                      required:
+                                      - properties
+                                      type: object
+                                    key:
+                                      description: The name to use in place of the entry's own.
+                                      type: string
+                                    metrics:
+                                      description: "Has no effect: verdicts are always counted."
+                                      type: boolean
+                                    plain:
+                                      description: One value. In a header, a list is joined by commas.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    priority:
+                                      description: Lower runs first.
+                                      type: integer
+                                    when:
+                                      description: The rule applies only to requests that meet all of these.
+                                      items:
+                                        description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                                        properties:
+                                          all:
+                                            description: Conditions that must all hold.
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                          any:
+                                            description: Conditions of which one must hold.
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                          operator:
+                                            description: How to compare the selector's value.
+                                            enum:
+                                            - eq
+                                            - neq
+                                            - incl
+                                            - excl
+                                            - matches
+                                            - startswith
+                                            - endswith
+                                            type: string
+                                          patternRef:
+                                            description: The name of an entry of `patterns`.
+                                            type: string
+                                          predicate:
+                                            description: A CEL expression that must be true.
+                                            type: string
+                                          selector:
+                                            description: A path to the value to compare, such as auth.identity.group.
+                                            type: string
+                                          value:
+                                            description: The text to compare with.
+                                            type: string
+                                        type: object
+                                      type: array
+                                    wristband:
+                                      description: Not supported yet.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                description: Headers for the backend, by name. The client's copies never get through.
+                                type: object
+                            type: object
+                          unauthenticated:
+                            description: Changes to the 401.
+                            properties:
+                              body:
+                                description: The body.
+                                properties:
+                                  expression:
+                                    description: A CEL expression.
+                                    type: string
+                                  selector:
+                                    description: A path such as auth.identity.sub, or text with such paths in braces.
+                                    type: string
+                                  value:
+                                    description: A constant.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              code:
+                                description: The HTTP status.
+                                maximum: 599
+                                minimum: 300
+                                type: integer
+                              headers:
+                                additionalProperties:
+                                  description: "A value: `expression`, else `selector`, else `value`."
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                description: Headers, in place of the default WWW-Authenticate.
+                                type: object
+                              message:
+                                description: The reason, which goes in the x-postern-reason header.
+                                properties:
+                                  expression:
+                                    description: A CEL expression.
+                                    type: string
+                                  selector:
+                                    description: A path such as auth.identity.sub, or text with such paths in braces.
+                                    type: string
+                                  value:
+                                    description: A constant.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                            type: object
+                          unauthorized:
+                            description: Changes to the 403.
+                            properties:
+                              body:
+                                description: The body.
+                                properties:
+                                  expression:
+                                    description: A CEL expression.
+                                    type: string
+                                  selector:
+                                    description: A path such as auth.identity.sub, or text with such paths in braces.
+                                    type: string
+                                  value:
+                                    description: A constant.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              code:
+                                description: The HTTP status.
+                                maximum: 599
+                                minimum: 300
+                                type: integer
+                              headers:
+                                additionalProperties:
+                                  description: "A value: `expression`, else `selector`, else `value`."
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                description: Headers, in place of the default WWW-Authenticate.
+                                type: object
+                              message:
+                                description: The reason, which goes in the x-postern-reason header.
+                                properties:
+                                  expression:
+                                    description: A CEL expression.
+                                    type: string
+                                  selector:
+                                    description: A path such as auth.identity.sub, or text with such paths in braces.
+                                    type: string
+                                  value:
+                                    description: A constant.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                            type: object
+                        type: object
+                    type: object
+                  strategy:
+                    description: "How this policy meets more specific ones: as a whole (atomic, the default), or rule by rule (merge)."
+                    enum:
+                    - atomic
+                    - merge
+                    type: string
+                  when:
+                    description: The policy applies only to requests that meet all of these.
+                    items:
+                      description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                      properties:
+                        all:
+                          description: Conditions that must all hold.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        any:
+                          description: Conditions of which one must hold.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        operator:
+                          description: How to compare the selector's value.
+                          enum:
+                          - eq
+                          - neq
+                          - incl
+                          - excl
+                          - matches
+                          - startswith
+                          - endswith
+                          type: string
+                        patternRef:
+                          description: The name of an entry of `patterns`.
+                          type: string
+                        predicate:
+                          description: A CEL expression that must be true.
+                          type: string
+                        selector:
+                          description: A path to the value to compare, such as auth.identity.group.
+                          type: string
+                        value:
+                          description: The text to compare with.
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              patterns:
+                additionalProperties:
+                  properties:
+                    allOf:
+                      description: Conditions that must all hold.
+                      items:
+                        description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                        properties:
+                          all:
+                            description: Conditions that must all hold.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          any:
+                            description: Conditions of which one must hold.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          operator:
+                            description: How to compare the selector's value.
+                            enum:
+                            - eq
+                            - neq
+                            - incl
+                            - excl
+                            - matches
+                            - startswith
+                            - endswith
+                            type: string
+                          patternRef:
+                            description: The name of an entry of `patterns`.
+                            type: string
+                          predicate:
+                            description: A CEL expression that must be true.
+                            type: string
+                          selector:
+                            description: A path to the value to compare, such as auth.identity.group.
+                            type: string
+                          value:
+                            description: The text to compare with.
+                            type: string
+                        type: object
+                      type: array
+                  required:
+                  - allOf
+                  type: object
+                description: Named lists of conditions, for `patternRef`.
+                type: object
+              rules:
+                description: Who may call, and what the backend and the caller are told.
+                properties:
+                  authentication:
+                    additionalProperties:
+                      description: One of `apiKey`, `jwt`, `anonymous` or `plain`.
+                      properties:
+                        anonymous:
+                          description: Admits everyone.
+                          type: object
+                        apiKey:
+                          description: Keys held in Secrets, under `api_key`.
+                          properties:
+                            allNamespaces:
+                              description: >-
+                                Look in every namespace, and not only in the policy's. Anyone who can create a
+                                Secret can then mint a key.
+                              type: boolean
+                            selector:
+                              description: The labels of the Secrets that hold the keys.
+                              properties:
+                                matchExpressions:
+                                  description: Requirements that must all hold.
+                                  items:
+                                    properties:
+                                      key:
+                                        description: The label's name.
+                                        type: string
+                                      operator:
+                                        description: How the label relates to the values.
+                                        enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                        type: string
+                                      values:
+                                        description: For `In` and `NotIn`.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that must all be present, with these values.
+                                  type: object
+                              type: object
+                          required:
+                          - selector
+                          type: object
+                        cache:
+                          description: "Has no effect: no rule makes a call whose result could be kept."
+                          x-kubernetes-preserve-unknown-fields: true
+                        credentials:
+                          description: "Where the key or token is. The default is `Authorization: Bearer`."
+                          properties:
+                            authorizationHeader:
+                              description: In the Authorization header, after a prefix.
+                              properties:
+                                prefix:
+                                  description: Compared without regard to case. The default is Bearer.
+                                  type: string
+                              type: object
+                            cookie:
+                              description: A cookie.
+                              properties:
+                                name:
+                                  description: Its name.
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            customHeader:
+                              description: The whole value of a header.
+                              properties:
+                                name:
+                                  description: Its name.
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            queryString:
+                              description: A query parameter.
+                              properties:
+                                name:
+                                  description: Its name.
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          type: object
+                        defaults:
+                          additionalProperties:
+                            description: "A value: `expression`, else `selector`, else `value`."
+                            properties:
+                              expression:
+                                description: A CEL expression.
+                                type: string
+                              selector:
+                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                type: string
+                              value:
+                                description: A constant.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                          description: Identity properties to set where they are absent.
+                          type: object
+                        jwt:
+                          description: A signed JSON Web Token.
+                          properties:
+                            audiences:
+                              description: Tokens must name one of these in `aud`.
+                              items:
+                                type: string
+                              type: array
+                            issuer:
+                              description: >-
+                                The `iss` that tokens must have. With `issuerUrl`, the default is the issuer
+                                that it names.
+                              type: string
+                            issuerUrl:
+                              description: An OpenID Connect issuer, whose discovery document says where its keys are.
+                              type: string
+                            jwks:
+                              description: A JSON Web Key Set, as JSON text or as an object.
+                              x-kubernetes-preserve-unknown-fields: true
+                            jwksUrl:
+                              description: The URL of a JSON Web Key Set.
+                              type: string
+                            timeout:
+                              description: "Has no effect: no request waits for the keys."
+                              minimum: 0
+                              type: integer
+                            ttl:
+                              description: Seconds between refreshes of the keys. The default is 300.
+                              minimum: 0
+                              type: integer
+                          type: object
+                        kubernetesTokenReview:
+                          description: Not supported yet.
+                          x-kubernetes-preserve-unknown-fields: true
+                        metrics:
+                          description: "Has no effect: verdicts are always counted."
+                          type: boolean
+                        oauth2Introspection:
+                          description: Not supported yet.
+                          x-kubernetes-preserve-unknown-fields: true
+                        overrides:
+                          additionalProperties:
+                            description: "A value: `expression`, else `selector`, else `value`."
+                            properties:
+                              expression:
+                                description: A CEL expression.
+                                type: string
+                              selector:
+                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                type: string
+                              value:
+                                description: A constant.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                          description: Identity properties to set always.
+                          type: object
+                        plain:
+                          description: Takes the identity from the request, unverified.
+                          properties:
+                            expression:
+                              description: A CEL expression.
+                              type: string
+                            selector:
+                              description: A path such as auth.identity.sub, or text with such paths in braces.
+                              type: string
+                            value:
+                              description: A constant.
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                        priority:
+                          description: Lower runs first.
+                          type: integer
+                        when:
+                          description: The rule applies only to requests that meet all of these.
+                          items:
+                            description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                            properties:
+                              all:
+                                description: Conditions that must all hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              any:
+                                description: Conditions of which one must hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              operator:
+                                description: How to compare the selector's value.
+                                enum:
+                                - eq
+                                - neq
+                                - incl
+                                - excl
+                                - matches
+                                - startswith
+                                - endswith
+                                type: string
+                              patternRef:
+                                description: The name of an entry of `patterns`.
+                                type: string
+                              predicate:
+                                description: A CEL expression that must be true.
+                                type: string
+                              selector:
+                                description: A path to the value to compare, such as auth.identity.group.
+                                type: string
+                              value:
+                                description: The text to compare with.
+                                type: string
+                            type: object
+                          type: array
+                        x509:
+                          description: Not supported yet.
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                    description: >-
+                      Ways to learn who the caller is, by name. The first that succeeds wins; if none
+                      does, 401.
+                    type: object
+                  authorization:
+                    additionalProperties:
+                      description: A check on the caller.
+                      properties:
+                        cache:
+                          description: "Has no effect: no rule makes a call whose result could be kept."
+                          x-kubernetes-preserve-unknown-fields: true
+                        kubernetesSubjectAccessReview:
+                          description: Not supported yet.
+                          x-kubernetes-preserve-unknown-fields: true
+                        metrics:
+                          description: "Has no effect: verdicts are always counted."
+                          type: boolean
+                        opa:
+                          description: Not supported yet.
+                          x-kubernetes-preserve-unknown-fields: true
+                        patternMatching:
+                          description: Conditions on the request and the identity.
+                          properties:
+                            patterns:
+                              description: All must hold. One that cannot be evaluated denies.
+                              items:
+                                description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                                properties:
+                                  all:
+                                    description: Conditions that must all hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  any:
+                                    description: Conditions of which one must hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  operator:
+                                    description: How to compare the selector's value.
+                                    enum:
+                                    - eq
+                                    - neq
+                                    - incl
+                                    - excl
+                                    - matches
+                                    - startswith
+                                    - endswith
+                                    type: string
+                                  patternRef:
+                                    description: The name of an entry of `patterns`.
+                                    type: string
+                                  predicate:
+                                    description: A CEL expression that must be true.
+                                    type: string
+                                  selector:
+                                    description: A path to the value to compare, such as auth.identity.group.
+                                    type: string
+                                  value:
+                                    description: The text to compare with.
+                                    type: string
+                                type: object
+                              type: array
+                          required:
+                          - patterns
+                          type: object
+                        priority:
+                          description: Lower runs first.
+                          type: integer
+                        spicedb:
+                          description: Not supported yet.
+                          x-kubernetes-preserve-unknown-fields: true
+                        when:
+                          description: The rule applies only to requests that meet all of these.
+                          items:
+                            description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                            properties:
+                              all:
+                                description: Conditions that must all hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              any:
+                                description: Conditions of which one must hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              operator:
+                                description: How to compare the selector's value.
+                                enum:
+                                - eq
+                                - neq
+                                - incl
+                                - excl
+                                - matches
+                                - startswith
+                                - endswith
+                                type: string
+                              patternRef:
+                                description: The name of an entry of `patterns`.
+                                type: string
+                              predicate:
+                                description: A CEL expression that must be true.
+                                type: string
+                              selector:
+                                description: A path to the value to compare, such as auth.identity.group.
+                                type: string
+                              value:
+                                description: The text to compare with.
+                                type: string
+                            type: object
+                          type: array
+                      type: object
+                    description: Checks on the caller, by name. All must pass, or 403.
+                    type: object
+                  callbacks:
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: Not supported yet.
+                    type: object
+                  metadata:
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: Not supported yet.
+                    type: object
+                  response:
+                    description: What the backend and a refused caller are told.
+                    properties:
+                      success:
+                        description: What is passed on when the request is admitted.
+                        properties:
+                          filters:
+                            additionalProperties:
+                              description: One of `plain` or `json`.
+                              properties:
+                                cache:
+                                  description: "Has no effect: no rule makes a call whose result could be kept."
+                                  x-kubernetes-preserve-unknown-fields: true
+                                json:
+                                  description: An object.
+                                  properties:
+                                    properties:
+                                      additionalProperties:
+                                        description: "A value: `expression`, else `selector`, else `value`."
+                                        properties:
+                                          expression:
+                                            description: A CEL expression.
+                                            type: string
+                                          selector:
+                                            description: A path such as auth.identity.sub, or text with such paths in braces.
+                                            type: string
+                                          value:
+                                            description: A constant.
+                                            x-kubernetes-preserve-unknown-fields: true
+                                        type: object
+                                      description: The object's properties. One that has no value is left out.
+                                      type: object
+                                  required:
+                                  - properties
+                                  type: object
+                                key:
+                                  description: The name to use in place of the entry's own.
+                                  type: string
+                                metrics:
+                                  description: "Has no effect: verdicts are always counted."
+                                  type: boolean
+                                plain:
+                                  description: One value. In a header, a list is joined by commas.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                priority:
+                                  description: Lower runs first.
+                                  type: integer
+                                when:
+                                  description: The rule applies only to requests that meet all of these.
+                                  items:
+                                    description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                                    properties:
+                                      all:
+                                        description: Conditions that must all hold.
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                      any:
+                                        description: Conditions of which one must hold.
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                      operator:
+                                        description: How to compare the selector's value.
+                                        enum:
+                                        - eq
+                                        - neq
+                                        - incl
+                                        - excl
+                                        - matches
+                                        - startswith
+                                        - endswith
+                                        type: string
+                                      patternRef:
+                                        description: The name of an entry of `patterns`.
+                                        type: string
+                                      predicate:
+                                        description: A CEL expression that must be true.
+                                        type: string
+                                      selector:
+                                        description: A path to the value to compare, such as auth.identity.group.
+                                        type: string
+                                      value:
+                                        description: The text to compare with.
+                                        type: string
+                                    type: object
+                                  type: array
+                                wristband:
+                                  description: Not supported yet.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            description: Values that limits read as `auth.<name>`.
+                            type: object
+                          headers:
+                            additionalProperties:
+                              description: One of `plain` or `json`.
+                              properties:
+                                cache:
+                                  description: "Has no effect: no rule makes a call whose result could be kept."
+                                  x-kubernetes-preserve-unknown-fields: true
+                                json:
+                                  description: An object.
+                                  properties:
+                                    properties:
+                                      additionalProperties:
+                                        description: "A value: `expression`, else `selector`, else `value`."
+                                        properties:
+                                          expression:
+                                            description: A CEL expression.
+                                            type: string
+                                          selector:
+                                            description: A path such as auth.identity.sub, or text with such paths in braces.
+                                            type: string
+                                          value:
+                                            description: A constant.
+                                            x-kubernetes-preserve-unknown-fields: true
+                                        type: object
+                                      description: The object's properties. One that has no value is left out.
+                                      type: object
+                                  required:
+                                  - properties
+                                  type: object
+                                key:
+                                  description: The name to use in place of the entry's own.
+                                  type: string
+                                metrics:
+                                  description: "Has no effect: verdicts are always counted."
+                                  type: boolean
+                                plain:
+                                  description: One value. In a header, a list is joined by commas.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                priority:
+                                  description: Lower runs first.
+                                  type: integer
+                                when:
+                                  description: The rule applies only to requests that meet all of these.
+                                  items:
+                                    description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                                    properties:
+                                      all:
+                                        description: Conditions that must all hold.
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                      any:
+                                        description: Conditions of which one must hold.
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                      operator:
+                                        description: How to compare the selector's value.
+                                        enum:
+                                        - eq
+                                        - neq
+                                        - incl
+                                        - excl
+                                        - matches
+                                        - startswith
+                                        - endswith
+                                        type: string
+                                      patternRef:
+                                        description: The name of an entry of `patterns`.
+                                        type: string
+                                      predicate:
+                                        description: A CEL expression that must be true.
+                                        type: string
+                                      selector:
+                                        description: A path to the value to compare, such as auth.identity.group.
+                                        type: string
+                                      value:
+                                        description: The text to compare with.
+                                        type: string
+                                    type: object
+                                  type: array
+                                wristband:
+                                  description: Not supported yet.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            description: Headers for the backend, by name. The client's copies never get through.
+                            type: object
+                        type: object
+                      unauthenticated:
+                        description: Changes to the 401.
+                        properties:
+                          body:
+                            description: The body.
+                            properties:
+                              expression:
+                                description: A CEL expression.
+                                type: string
+                              selector:
+                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                type: string
+                              value:
+                                description: A constant.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                          code:
+                            description: The HTTP status.
+                            maximum: 599
+                            minimum: 300
+                            type: integer
+                          headers:
+                            additionalProperties:
+                              description: "A value: `expression`, else `selector`, else `value`."
+                              properties:
+                                expression:
+                                  description: A CEL expression.
+                                  type: string
+                                selector:
+                                  description: A path such as auth.identity.sub, or text with such paths in braces.
+                                  type: string
+                                value:
+                                  description: A constant.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            description: Headers, in place of the default WWW-Authenticate.
+                            type: object
+                          message:
+                            description: The reason, which goes in the x-postern-reason header.
+                            properties:
+                              expression:
+                                description: A CEL expression.
+                                type: string
+                              selector:
+                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                type: string
+                              value:
+                                description: A constant.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                        type: object
+                      unauthorized:
+                        description: Changes to the 403.
+                        properties:
+                          body:
+                            description: The body.
+                            properties:
+                              expression:
+                                description: A CEL expression.
+                                type: string
+                              selector:
+                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                type: string
+                              value:
+                                description: A constant.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                          code:
+                            description: The HTTP status.
+                            maximum: 599
+                            minimum: 300
+                            type: integer
+                          headers:
+                            additionalProperties:
+                              description: "A value: `expression`, else `selector`, else `value`."
+                              properties:
+                                expression:
+                                  description: A CEL expression.
+                                  type: string
+                                selector:
+                                  description: A path such as auth.identity.sub, or text with such paths in braces.
+                                  type: string
+                                value:
+                                  description: A constant.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            description: Headers, in place of the default WWW-Authenticate.
+                            type: object
+                          message:
+                            description: The reason, which goes in the x-postern-reason header.
+                            properties:
+                              expression:
+                                description: A CEL expression.
+                                type: string
+                              selector:
+                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                type: string
+                              value:
+                                description: A constant.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                        type: object
+                    type: object
+                type: object
+              targetRef:
+                description: The object that the policy applies to, in the policy's own namespace.
+                properties:
+                  group:
+                    description: "`gateway.networking.k8s.io`."
+                    type: string
+                  kind:
+                    description: Gateway, ListenerSet, HTTPRoute or GRPCRoute.
+                    enum:
+                    - Gateway
+                    - ListenerSet
+                    - XListenerSet
+                    - HTTPRoute
+                    - GRPCRoute
+                    type: string
+                  name:
+                    description: The object's name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  sectionName:
+                    description: One listener or rule, by name. Unnamed rules answer to rule-1, rule-2 and so on.
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              when:
+                description: The policy applies only to requests that meet all of these.
+                items:
+                  description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                  properties:
+                    all:
+                      description: Conditions that must all hold.
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    any:
+                      description: Conditions of which one must hold.
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    operator:
+                      description: How to compare the selector's value.
+                      enum:
+                      - eq
+                      - neq
+                      - incl
+                      - excl
+                      - matches
+                      - startswith
+                      - endswith
+                      type: string
+                    patternRef:
+                      description: The name of an entry of `patterns`.
+                      type: string
+                    predicate:
+                      description: A CEL expression that must be true.
+                      type: string
+                    selector:
+                      description: A path to the value to compare, such as auth.identity.group.
+                      type: string
+                    value:
+                      description: The text to compare with.
+                      type: string
+                  type: object
+                type: array
+            required:
+            - targetRef
+            type: object
+            x-kubernetes-validations:
+            - message: "a policy has its rules in exactly one place: under defaults, under overrides, or directly in spec"
+              rule: "[has(self.defaults), has(self.overrides), has(self.rules)].exists_one(present, present)"
+          status:
+            description: What the controller has made of the object.
+            properties:
+              ancestors:
+                description: The conditions for each Gateway that the policy reaches.
+                items:
+                  properties:
+                    ancestorRef:
+                      description: The Gateway.
+                      properties:
+                        group:
+                          description: Its group.
+                          type: string
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace.
+                          type: string
+                      type: object
+                    conditions:
+                      description: Accepted, Enforced and Warning.
+                      items:
+                        properties:
+                          lastTransitionTime:
+                            description: When the status last changed.
+                            format: date-time
+                            type: string
+                          message:
+                            description: The cause, for people.
+                            type: string
+                          observedGeneration:
+                            description: The generation of the object that this is about.
+                            format: int64
+                            type: integer
+                          reason:
+                            description: The cause, in one word.
+                            type: string
+                          status:
+                            description: True, False or Unknown.
+                            type: string
+                          type:
+                            description: The condition's name.
+                            type: string
+                        required:
+                        - type
+                        - status
+                        type: object
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - type
+                      x-kubernetes-list-type: map
+                    controllerName:
+                      description: Who wrote this entry.
+                      type: string
+                  type: object
+                maxItems: 16
+                type: array
+              conditions:
+                description: Accepted, Enforced and Warning.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this is about.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The condition's name.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the object that this is about.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    gateway.networking.k8s.io/policy: Inherited
+  name: isolationpolicies.postern.dev
+spec:
+  group: postern.dev
+  names:
+    categories:
+    - postern
+    kind: IsolationPolicy
+    plural: isolationpolicies
+    shortNames:
+    - piso
+    singular: isolationpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.targetRef.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.targetRef.name
+      name: Target
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Enforced")].status
+      name: Enforced
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Warning")].reason
+      name: Warning
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Keeps callers to the routes of their own tenant.
+        properties:
+          spec:
+            description: The policy. Rules that stand directly here are atomic defaults.
+            properties:
+              allow:
+                description: Callers that pass whatever their tenant.
+                properties:
+                  cidrs:
+                    description: Callers at these addresses, identified or not.
+                    items:
+                      type: string
+                    type: array
+                  namespaces:
+                    description: Callers in these namespaces.
+                    items:
+                      type: string
+                    type: array
+                  tenants:
+                    description: Callers in these Tenants.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              allowPreflight:
+                description: The policy does not apply to CORS preflight requests.
+                type: boolean
+              defaults:
+                description: Rules that more specific policies may replace.
+                properties:
+                  allow:
+                    description: Callers that pass whatever their tenant.
+                    properties:
+                      cidrs:
+                        description: Callers at these addresses, identified or not.
+                        items:
+                          type: string
+                        type: array
+                      namespaces:
+                        description: Callers in these namespaces.
+                        items:
+                          type: string
+                        type: array
+                      tenants:
+                        description: Callers in these Tenants.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  identify:
+                    description: >-
+                      Ways to learn the caller's namespace, in order. A caller that none of them
+                      identifies gets 403.
+                    items:
+                      description: One of `mtls` or `expression`.
+                      properties:
+                        expression:
+                          description: A CEL expression that gives the namespace, usually from a verified token.
+                          type: string
+                        mtls:
+                          description: From the SPIFFE ID in the client's certificate.
+                          properties:
+                            trustDomain:
+                              description: The trust domain that the ID must be in. The default is cluster.local.
+                              type: string
+                          type: object
+                        podAddress:
+                          description: Not supported yet.
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                    type: array
+                  strategy:
+                    description: "How this policy meets more specific ones: as a whole (atomic, the default), or rule by rule (merge)."
+                    enum:
+                    - atomic
+                    - merge
+                    type: string
+                  when:
+                    description: The policy applies only to requests that meet all of these.
+                    items:
+                      description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                      properties:
+                        all:
+                          description: Conditions that must all hold.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        any:
+                          description: Conditions of which one must hold.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        operator:
+                          description: How to compare the selector's value.
+                          enum:
+                          - eq
+                          - neq
+                          - incl
+                          - excl
+                          - matches
+                          - startswith
+                          - endswith
+                          type: string
+                        patternRef:
+                          description: The name of an entry of `patterns`.
+                          type: string
+                        predicate:
+                          description: A CEL expression that must be true.
+                          type: string
+                        selector:
+                          description: A path to the value to compare, such as auth.identity.group.
+                          type: string
+                        value:
+                          description: The text to compare with.
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              identify:
+                description: >-
+                  Ways to learn the caller's namespace, in order. A caller that none of them
+                  identifies gets 403.
+                items:
+                  description: One of `mtls` or `expression`.
+                  properties:
+                    expression:
+                      description: A CEL expression that gives the namespace, usually from a verified token.
+                      type: string
+                    mtls:
+                      description: From the SPIFFE ID in the client's certificate.
+                      properties:
+                        trustDomain:
+                          description: The trust domain that the ID must be in. The default is cluster.local.
+                          type: string
+                      type: object
+                    podAddress:
+                      description: Not supported yet.
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                type: array
+              mode:
+                description: "Enforce (the default), or DryRun: count and log what would be refused, and refuse nothing."
+                enum:
+                - Enforce
+                - DryRun
+                type: string
+              overrides:
+                description: Rules that more specific policies can neither replace nor weaken.
+                properties:
+                  allow:
+                    description: Callers that pass whatever their tenant.
+                    properties:
+                      cidrs:
+                        description: Callers at these addresses, identified or not.
+                        items:
+                          type: string
+                        type: array
+                      namespaces:
+                        description: Callers in these namespaces.
+                        items:
+                          type: string
+                        type: array
+                      tenants:
+                        description: Callers in these Tenants.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  identify:
+                    description: >-
+                      Ways to learn the caller's namespace, in order. A caller that none of them
+                      identifies gets 403.
+                    items:
+                      description: One of `mtls` or `expression`.
+                      properties:
+                        expression:
+                          description: A CEL expression that gives the namespace, usually from a verified token.
+                          type: string
+                        mtls:
+                          description: From the SPIFFE ID in the client's certificate.
+                          properties:
+                            trustDomain:
+                              description: The trust domain that the ID must be in. The default is cluster.local.
+                              type: string
+                          type: object
+                        podAddress:
+                          description: Not supported yet.
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                    type: array
+                  strategy:
+                    description: "How this policy meets more specific ones: as a whole (atomic, the default), or rule by rule (merge)."
+                    enum:
+                    - atomic
+                    - merge
+                    type: string
+                  when:
+                    description: The policy applies only to requests that meet all of these.
+                    items:
+                      description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                      properties:
+                        all:
+                          description: Conditions that must all hold.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        any:
+                          description: Conditions of which one must hold.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        operator:
+                          description: How to compare the selector's value.
+                          enum:
+                          - eq
+                          - neq
+                          - incl
+                          - excl
+                          - matches
+                          - startswith
+                          - endswith
+                          type: string
+                        patternRef:
+                          description: The name of an entry of `patterns`.
+                          type: string
+                        predicate:
+                          description: A CEL expression that must be true.
+                          type: string
+                        selector:
+                          description: A path to the value to compare, such as auth.identity.group.
+                          type: string
+                        value:
+                          description: The text to compare with.
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              targetRef:
+                description: The object that the policy applies to, in the policy's own namespace.
+                properties:
+                  group:
+                    description: "`gateway.networking.k8s.io`."
+                    type: string
+                  kind:
+                    description: Gateway, ListenerSet, HTTPRoute or GRPCRoute.
+                    enum:
+                    - Gateway
+                    - ListenerSet
+                    - XListenerSet
+                    - HTTPRoute
+                    - GRPCRoute
+                    type: string
+                  name:
+                    description: The object's name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  sectionName:
+                    description: One listener or rule, by name. Unnamed rules answer to rule-1, rule-2 and so on.
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              when:
+                description: The policy applies only to requests that meet all of these.
+                items:
+                  description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                  properties:
+                    all:
+                      description: Conditions that must all hold.
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    any:
+                      description: Conditions of which one must hold.
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    operator:
+                      description: How to compare the selector's value.
+                      enum:
+                      - eq
+                      - neq
+                      - incl
+                      - excl
+                      - matches
+                      - startswith
+                      - endswith
+                      type: string
+                    patternRef:
+                      description: The name of an entry of `patterns`.
+                      type: string
+                    predicate:
+                      description: A CEL expression that must be true.
+                      type: string
+                    selector:
+                      description: A path to the value to compare, such as auth.identity.group.
+                      type: string
+                    value:
+                      description: The text to compare with.
+                      type: string
+                  type: object
+                type: array
+            required:
+            - targetRef
+            type: object
+            x-kubernetes-validations:
+            - message: "a policy has its rules in exactly one place: under defaults, under overrides, or directly in spec"
+              rule: "[has(self.defaults), has(self.overrides), (has(self.identify) || has(self.allow))].exists_one(present, present)"
+          status:
+            description: What the controller has made of the object.
+            properties:
+              ancestors:
+                description: The conditions for each Gateway that the policy reaches.
+                items:
+                  properties:
+                    ancestorRef:
+                      description: The Gateway.
+                      properties:
+                        group:
+                          description: Its group.
+                          type: string
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace.
+                          type: string
+                      type: object
+                    conditions:
+                      description: Accepted, Enforced and Warning.
+                      items:
+                        properties:
+                          lastTransitionTime:
+                            description: When the status last changed.
+                            format: date-time
+                            type: string
+                          message:
+                            description: The cause, for people.
+                            type: string
+                          observedGeneration:
+                            description: The generation of the object that this is about.
+                            format: int64
+                            type: integer
+                          reason:
+                            description: The cause, in one word.
+                            type: string
+                          status:
+                            description: True, False or Unknown.
+                            type: string
+                          type:
+                            description: The condition's name.
+                            type: string
+                        required:
+                        - type
+                        - status
+                        type: object
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - type
+                      x-kubernetes-list-type: map
+                    controllerName:
+                      description: Who wrote this entry.
+                      type: string
+                  type: object
+                maxItems: 16
+                type: array
+              conditions:
+                description: Accepted, Enforced and Warning.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this is about.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The condition's name.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the object that this is about.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    gateway.networking.k8s.io/policy: Inherited
+  name: ratelimitpolicies.postern.dev
+spec:
+  group: postern.dev
+  names:
+    categories:
+    - postern
+    kind: RateLimitPolicy
+    plural: ratelimitpolicies
+    shortNames:
+    - plimit
+    singular: ratelimitpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.targetRef.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.targetRef.name
+      name: Target
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Enforced")].status
+      name: Enforced
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Warning")].reason
+      name: Warning
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: How often a route may be called.
+        properties:
+          spec:
+            description: The policy. Rules that stand directly here are atomic defaults.
+            properties:
+              allowPreflight:
+                description: The policy does not apply to CORS preflight requests.
+                type: boolean
+              defaults:
+                description: Rules that more specific policies may replace.
+                properties:
+                  limits:
+                    additionalProperties:
+                      properties:
+                        beforeAuth:
+                          description: >-
+                            Count the request even if authentication then fails. The limit cannot read
+                            `auth`.
+                          type: boolean
+                        cost:
+                          description: "What a request counts as: a whole number, or a CEL expression. The default is 1."
+                          x-kubernetes-int-or-string: true
+                        counters:
+                          description: >-
+                            Each distinct tuple of these values is counted apart. Requests that lack one
+                            share a bucket.
+                          items:
+                            properties:
+                              expression:
+                                description: A CEL expression, such as auth.identity.sub or source.ip.
+                                type: string
+                            required:
+                            - expression
+                            type: object
+                          type: array
+                        rates:
+                          description: All must have room. With none, the limit has no effect.
+                          items:
+                            properties:
+                              limit:
+                                description: The requests allowed in a window. 0 refuses all.
+                                maximum: 9007199254740991
+                                minimum: 0
+                                type: integer
+                              window:
+                                description: The window's length, such as 10s, 1m or 1h30m. The first request opens it.
+                                pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,4}$
+                                type: string
+                            required:
+                            - limit
+                            - window
+                            type: object
+                          type: array
+                        scope:
+                          description: >-
+                            Replica counts in each proxy alone. Global counts across proxies, where there
+                            is a hub.
+                          enum:
+                          - Global
+                          - Replica
+                          type: string
+                        sharedBy:
+                          description: >-
+                            Route (the default) counts each route apart; Policy counts all of the policy's
+                            routes together.
+                          enum:
+                          - Route
+                          - Policy
+                          type: string
+                        when:
+                          description: The limit applies only to requests that meet all of these.
+                          items:
+                            description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                            properties:
+                              all:
+                                description: Conditions that must all hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              any:
+                                description: Conditions of which one must hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              operator:
+                                description: How to compare the selector's value.
+                                enum:
+                                - eq
+                                - neq
+                                - incl
+                                - excl
+                                - matches
+                                - startswith
+                                - endswith
+                                type: string
+                              patternRef:
+                                description: The name of an entry of `patterns`.
+                                type: string
+                              predicate:
+                                description: A CEL expression that must be true.
+                                type: string
+                              selector:
+                                description: A path to the value to compare, such as auth.identity.group.
+                                type: string
+                              value:
+                                description: The text to compare with.
+                                type: string
+                            type: object
+                          type: array
+                      type: object
+                    description: The limits, by name. A request must fit in every one that applies to it.
+                    type: object
+                  strategy:
+                    description: "How this policy meets more specific ones: as a whole (atomic, the default), or rule by rule (merge)."
+                    enum:
+                    - atomic
+                    - merge
+                    type: string
+                  when:
+                    description: The policy applies only to requests that meet all of these.
+                    items:
+                      description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                      properties:
+                        all:
+                          description: Conditions that must all hold.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        any:
+                          description: Conditions of which one must hold.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        operator:
+                          description: How to compare the selector's value.
+                          enum:
+                          - eq
+                          - neq
+                          - incl
+                          - excl
+                          - matches
+                          - startswith
+                          - endswith
+                          type: string
+                        patternRef:
+                          description: The name of an entry of `patterns`.
+                          type: string
+                        predicate:
+                          description: A CEL expression that must be true.
+                          type: string
+                        selector:
+                          description: A path to the value to compare, such as auth.identity.group.
+                          type: string
+                        value:
+                          description: The text to compare with.
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              limits:
+                additionalProperties:
+                  properties:
+                    beforeAuth:
+                      description: >-
+                        Count the request even if authentication then fails. The limit cannot read
+                        `auth`.
+                      type: boolean
+                    cost:
+                      description: "What a request counts as: a whole number, or a CEL expression. The default is 1."
+                      x-kubernetes-int-or-string: true
+                    counters:
+                      description: >-
+                        Each distinct tuple of these values is counted apart. Requests that lack one
+                        share a bucket.
+                      items:
+                        properties:
+                          expression:
+                            description: A CEL expression, such as auth.identity.sub or source.ip.
+                            type: string
+                        required:
+                        - expression
+                        type: object
+                      type: array
+                    rates:
+                      description: All must have room. With none, the limit has no effect.
+                      items:
+                        properties:
+                          limit:
+                            description: The requests allowed in a window. 0 refuses all.
+                            maximum: 9007199254740991
+                            minimum: 0
+                            type: integer
+                          window:
+                            description: The window's length, such as 10s, 1m or 1h30m. The first request opens it.
+                            pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,4}$
+                            type: string
+                        required:
+                        - limit
+                        - window
+                        type: object
+                      type: array
+                    scope:
+                      description: >-
+                        Replica counts in each proxy alone. Global counts across proxies, where there
+                        is a hub.
+                      enum:
+                      - Global
+                      - Replica
+                      type: string
+                    sharedBy:
+                      description: >-
+                        Route (the default) counts each route apart; Policy counts all of the policy's
+                        routes together.
+                      enum:
+                      - Route
+                      - Policy
+                      type: string
+                    when:
+                      description: The limit applies only to requests that meet all of these.
+                      items:
+                        description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                        properties:
+                          all:
+                            description: Conditions that must all hold.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          any:
+                            description: Conditions of which one must hold.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          operator:
+                            description: How to compare the selector's value.
+                            enum:
+                            - eq
+                            - neq
+                            - incl
+                            - excl
+                            - matches
+                            - startswith
+                            - endswith
+                            type: string
+                          patternRef:
+                            description: The name of an entry of `patterns`.
+                            type: string
+                          predicate:
+                            description: A CEL expression that must be true.
+                            type: string
+                          selector:
+                            description: A path to the value to compare, such as auth.identity.group.
+                            type: string
+                          value:
+                            description: The text to compare with.
+                            type: string
+                        type: object
+                      type: array
+                  type: object
+                description: The limits, by name. A request must fit in every one that applies to it.
+                type: object
+              mode:
+                description: "Enforce (the default), or DryRun: count and log what would be refused, and refuse nothing."
+                enum:
+                - Enforce
+                - DryRun
+                type: string
+              overrides:
+                description: Rules that more specific policies can neither replace nor weaken.
+                properties:
+                  limits:
+                    additionalProperties:
+                      properties:
+                        beforeAuth:
+                          description: >-
+                            Count the request even if authentication then fails. The limit cannot read
+                            `auth`.
+                          type: boolean
+                        cost:
+                          description: "What a request counts as: a whole number, or a CEL expression. The default is 1."
+                          x-kubernetes-int-or-string: true
+                        counters:
+                          description: >-
+                            Each distinct tuple of these values is counted apart. Requests that lack one
+                            share a bucket.
+                          items:
+                            properties:
+                              expression:
+                                description: A CEL expression, such as auth.identity.sub or source.ip.
+                                type: string
+                            required:
+                            - expression
+                            type: object
+                          type: array
+                        rates:
+                          description: All must have room. With none, the limit has no effect.
+                          items:
+                            properties:
+                              limit:
+                                description: The requests allowed in a window. 0 refuses all.
+                                maximum: 9007199254740991
+                                minimum: 0
+                                type: integer
+                              window:
+                                description: The window's length, such as 10s, 1m or 1h30m. The first request opens it.
+                                pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,4}$
+                                type: string
+                            required:
+                            - limit
+                            - window
+                            type: object
+                          type: array
+                        scope:
+                          description: >-
+                            Replica counts in each proxy alone. Global counts across proxies, where there
+                            is a hub.
+                          enum:
+                          - Global
+                          - Replica
+                          type: string
+                        sharedBy:
+                          description: >-
+                            Route (the default) counts each route apart; Policy counts all of the policy's
+                            routes together.
+                          enum:
+                          - Route
+                          - Policy
+                          type: string
+                        when:
+                          description: The limit applies only to requests that meet all of these.
+                          items:
+                            description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                            properties:
+                              all:
+                                description: Conditions that must all hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              any:
+                                description: Conditions of which one must hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              operator:
+                                description: How to compare the selector's value.
+                                enum:
+                                - eq
+                                - neq
+                                - incl
+                                - excl
+                                - matches
+                                - startswith
+                                - endswith
+                                type: string
+                              patternRef:
+                                description: The name of an entry of `patterns`.
+                                type: string
+                              predicate:
+                                description: A CEL expression that must be true.
+                                type: string
+                              selector:
+                                description: A path to the value to compare, such as auth.identity.group.
+                                type: string
+                              value:
+                                description: The text to compare with.
+                                type: string
+                            type: object
+                          type: array
+                      type: object
+                    description: The limits, by name. A request must fit in every one that applies to it.
+                    type: object
+                  strategy:
+                    description: "How this policy meets more specific ones: as a whole (atomic, the default), or rule by rule (merge)."
+                    enum:
+                    - atomic
+                    - merge
+                    type: string
+                  when:
+                    description: The policy applies only to requests that meet all of these.
+                    items:
+                      description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                      properties:
+                        all:
+                          description: Conditions that must all hold.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        any:
+                          description: Conditions of which one must hold.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        operator:
+                          description: How to compare the selector's value.
+                          enum:
+                          - eq
+                          - neq
+                          - incl
+                          - excl
+                          - matches
+                          - startswith
+                          - endswith
+                          type: string
+                        patternRef:
+                          description: The name of an entry of `patterns`.
+                          type: string
+                        predicate:
+                          description: A CEL expression that must be true.
+                          type: string
+                        selector:
+                          description: A path to the value to compare, such as auth.identity.group.
+                          type: string
+                        value:
+                          description: The text to compare with.
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              targetRef:
+                description: The object that the policy applies to, in the policy's own namespace.
+                properties:
+                  group:
+                    description: "`gateway.networking.k8s.io`."
+                    type: string
+                  kind:
+                    description: Gateway, ListenerSet, HTTPRoute or GRPCRoute.
+                    enum:
+                    - Gateway
+                    - ListenerSet
+                    - XListenerSet
+                    - HTTPRoute
+                    - GRPCRoute
+                    type: string
+                  name:
+                    description: The object's name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  sectionName:
+                    description: One listener or rule, by name. Unnamed rules answer to rule-1, rule-2 and so on.
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              when:
+                description: The policy applies only to requests that meet all of these.
+                items:
+                  description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                  properties:
+                    all:
+                      description: Conditions that must all hold.
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    any:
+                      description: Conditions of which one must hold.
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    operator:
+                      description: How to compare the selector's value.
+                      enum:
+                      - eq
+                      - neq
+                      - incl
+                      - excl
+                      - matches
+                      - startswith
+                      - endswith
+                      type: string
+                    patternRef:
+                      description: The name of an entry of `patterns`.
+                      type: string
+                    predicate:
+                      description: A CEL expression that must be true.
+                      type: string
+                    selector:
+                      description: A path to the value to compare, such as auth.identity.group.
+                      type: string
+                    value:
+                      description: The text to compare with.
+                      type: string
+                  type: object
+                type: array
+            required:
+            - targetRef
+            type: object
+            x-kubernetes-validations:
+            - message: "a policy has its rules in exactly one place: under defaults, under overrides, or directly in spec"
+              rule: "[has(self.defaults), has(self.overrides), has(self.limits)].exists_one(present, present)"
+          status:
+            description: What the controller has made of the object.
+            properties:
+              ancestors:
+                description: The conditions for each Gateway that the policy reaches.
+                items:
+                  properties:
+                    ancestorRef:
+                      description: The Gateway.
+                      properties:
+                        group:
+                          description: Its group.
+                          type: string
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace.
+                          type: string
+                      type: object
+                    conditions:
+                      description: Accepted, Enforced and Warning.
+                      items:
+                        properties:
+                          lastTransitionTime:
+                            description: When the status last changed.
+                            format: date-time
+                            type: string
+                          message:
+                            description: The cause, for people.
+                            type: string
+                          observedGeneration:
+                            description: The generation of the object that this is about.
+                            format: int64
+                            type: integer
+                          reason:
+                            description: The cause, in one word.
+                            type: string
+                          status:
+                            description: True, False or Unknown.
+                            type: string
+                          type:
+                            description: The condition's name.
+                            type: string
+                        required:
+                        - type
+                        - status
+                        type: object
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - type
+                      x-kubernetes-list-type: map
+                    controllerName:
+                      description: Who wrote this entry.
+                      type: string
+                  type: object
+                maxItems: 16
+                type: array
+              conditions:
+                description: Accepted, Enforced and Warning.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this is about.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The condition's name.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the object that this is about.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tenants.postern.dev
+spec:
+  group: postern.dev
+  names:
+    categories:
+    - postern
+    kind: Tenant
+    plural: tenants
+    shortNames:
+    - ptenant
+    singular: tenant
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A group of namespaces.
+        properties:
+          spec:
+            description: >-
+              A group of namespaces that may call each other's routes. A namespace in no
+              Tenant stands alone.
+            properties:
+              allowFrom:
+                description: The Tenants that may call this one's routes.
+                items:
+                  type: string
+                type: array
+              hostnames:
+                description: Not supported yet.
+                x-kubernetes-preserve-unknown-fields: true
+              listeners:
+                description: Not supported yet.
+                x-kubernetes-preserve-unknown-fields: true
+              namespaceSelector:
+                description: Members, by label.
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label's name.
+                          type: string
+                        operator:
+                          description: How the label relates to the values.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: For `In` and `NotIn`.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must all be present, with these values.
+                    type: object
+                type: object
+              namespaces:
+                description: Members, by name.
+                items:
+                  type: string
+                type: array
+              rates:
+                description: Not supported yet.
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+          status:
+            description: What the controller has made of the object.
+            properties:
+              conditions:
+                description: Accepted, Enforced and Warning.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this is about.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The condition's name.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the object that this is about.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,79 @@
+apiVersion: apps/v1
+kind: Deployment
+{{ include "postern.metadata" (list $ .Release.Namespace) }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "postern.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "postern.selector" . | nindent 8 }}
+      annotations: {{ toJson .Values.podAnnotations }}
+    spec:
+      serviceAccountName: {{ .Release.Name }}
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      volumes: {{ toJson .Values.extraVolumes }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "postern.selector" . | nindent 14 }}
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: controller
+          image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - controller
+            - --listen=0.0.0.0:8081
+            - --image={{ .Values.module.repository }}:{{ .Values.module.tag | default .Chart.AppVersion }}
+            {{- with .Values.module.pullSecret }}
+            - --image-pull-secret={{ . }}
+            {{- end }}
+            {{- if .Values.kuadrant.enabled }}
+            - --kuadrant
+            - --kuadrant-namespace={{ .Values.kuadrant.namespace }}
+            {{- end }}
+            {{- range .Values.secretNamespaces }}
+            - --secret-namespace={{ . }}
+            {{- end }}
+            {{- range .Values.allowFetch }}
+            - {{ printf "--allow-fetch=%s" . | quote }}
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env: {{ toJson .Values.extraEnv }}
+          volumeMounts: {{ toJson .Values.extraVolumeMounts }}
+          ports:
+            - {name: http, containerPort: 8081}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+{{- if gt (int .Values.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "postern.metadata" (list $ .Release.Namespace) }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "postern.selector" . | nindent 6 }}
+{{- end }}

@@ -1,0 +1,72 @@
+apiVersion: v1
+kind: ServiceAccount
+{{ include "postern.metadata" (list $ .Release.Namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "postern.metadata" (list $ "") }}
+rules:
+  - apiGroups: [postern.dev]
+    resources: [authpolicies, isolationpolicies, ratelimitpolicies, tenants]
+    verbs: [list, watch]
+  - apiGroups: [postern.dev]
+    resources: [authpolicies/status, isolationpolicies/status, ratelimitpolicies/status, tenants/status]
+    verbs: [patch]
+  {{- if .Values.kuadrant.enabled }}
+  - apiGroups: [kuadrant.io]
+    resources: [authpolicies, ratelimitpolicies, tokenratelimitpolicies]
+    verbs: [list, watch]
+  - apiGroups: [kuadrant.io]
+    resources: [authpolicies/status, ratelimitpolicies/status, tokenratelimitpolicies/status]
+    verbs: [patch]
+  {{- end }}
+  - apiGroups: [gateway.networking.k8s.io, gateway.networking.x-k8s.io]
+    resources: [gatewayclasses, gateways, grpcroutes, httproutes, listenersets, xlistenersets]
+    verbs: [get, list, watch]
+  - apiGroups: [gateway.networking.k8s.io, gateway.networking.x-k8s.io]
+    resources: [gateways/status, grpcroutes/status, httproutes/status, listenersets/status, xlistenersets/status]
+    verbs: [patch]
+  - apiGroups: [extensions.istio.io]
+    resources: [wasmplugins]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [namespaces, services{{ if not .Values.secretNamespaces }}, secrets{{ end }}]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # To learn which optional kinds are installed.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "postern.metadata" (list $ "") }}
+{{ include "postern.binding" (list $ "ClusterRole") }}
+{{- range $namespace := append .Values.secretNamespaces .Release.Namespace | uniq }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "postern.metadata" (list $ $namespace) }}
+rules:
+  {{- if eq $namespace $.Release.Namespace }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [postern]
+    verbs: [get, patch, update]
+  {{- end }}
+  {{- if has $namespace $.Values.secretNamespaces }}
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "postern.metadata" (list $ $namespace) }}
+{{ include "postern.binding" (list $ "Role") }}
+{{- end }}

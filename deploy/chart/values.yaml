@@ -1,0 +1,45 @@
+# The controller's image, which deploy/Dockerfile builds.
+image:
+  repository: registry.example.com/postern
+  # Empty: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+# Such as [{name: registry}].
+imagePullSecrets: []
+
+# The Wasm module's image, which `postern image push` pushes. Gateways pull it.
+module:
+  repository: registry.example.com/postern-filter
+  # Empty: the chart's appVersion. The controller pins it to the digest of its own module.
+  tag: ""
+  # The name of a pull Secret, which must exist in each Gateway's namespace.
+  pullSecret: ""
+
+replicas: 2
+
+kuadrant:
+  # Also enforce kuadrant.io policies, and write their status. Never beside a running Kuadrant.
+  enabled: false
+  # Where kuadrant.io/v1 policies look for Secrets.
+  namespace: kuadrant-system
+
+# The only namespaces in which the controller may read Secrets. Empty: all.
+secretNamespaces: []
+
+# Internal CIDRs, hostnames and *.suffixes from which policies may have signing keys fetched.
+allowFetch: []
+
+extraArgs: []
+# For a private CA: mount it, and name it in SSL_CERT_FILE.
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 512Mi}
+podAnnotations:
+  prometheus.io/scrape: "true"
+  prometheus.io/port: "8081"
+nodeSelector: {}
+tolerations: []

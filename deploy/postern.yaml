@@ -1,0 +1,168 @@
+---
+# Source: postern/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: postern
+  namespace: postern-system
+  labels:
+    app.kubernetes.io/name: postern
+    app.kubernetes.io/instance: postern
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: postern
+      app.kubernetes.io/instance: postern
+
+---
+# Source: postern/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: postern
+  namespace: postern-system
+  labels:
+    app.kubernetes.io/name: postern
+    app.kubernetes.io/instance: postern
+---
+# Source: postern/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: postern
+  labels:
+    app.kubernetes.io/name: postern
+    app.kubernetes.io/instance: postern
+rules:
+  - apiGroups: [postern.dev]
+    resources: [authpolicies, isolationpolicies, ratelimitpolicies, tenants]
+    verbs: [list, watch]
+  - apiGroups: [postern.dev]
+    resources: [authpolicies/status, isolationpolicies/status, ratelimitpolicies/status, tenants/status]
+    verbs: [patch]
+  - apiGroups: [gateway.networking.k8s.io, gateway.networking.x-k8s.io]
+    resources: [gatewayclasses, gateways, grpcroutes, httproutes, listenersets, xlistenersets]
+    verbs: [get, list, watch]
+  - apiGroups: [gateway.networking.k8s.io, gateway.networking.x-k8s.io]
+    resources: [gateways/status, grpcroutes/status, httproutes/status, listenersets/status, xlistenersets/status]
+    verbs: [patch]
+  - apiGroups: [extensions.istio.io]
+    resources: [wasmplugins]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [namespaces, services, secrets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # To learn which optional kinds are installed.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list, watch]
+---
+# Source: postern/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: postern
+  labels:
+    app.kubernetes.io/name: postern
+    app.kubernetes.io/instance: postern
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: postern}
+subjects:
+  - {kind: ServiceAccount, name: postern, namespace: postern-system}
+---
+# Source: postern/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: postern
+  namespace: postern-system
+  labels:
+    app.kubernetes.io/name: postern
+    app.kubernetes.io/instance: postern
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [postern]
+    verbs: [get, patch, update]
+---
+# Source: postern/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: postern
+  namespace: postern-system
+  labels:
+    app.kubernetes.io/name: postern
+    app.kubernetes.io/instance: postern
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: postern}
+subjects:
+  - {kind: ServiceAccount, name: postern, namespace: postern-system}
+
+---
+# Source: postern/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: postern
+  namespace: postern-system
+  labels:
+    app.kubernetes.io/name: postern
+    app.kubernetes.io/instance: postern
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: postern
+      app.kubernetes.io/instance: postern
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: postern
+        app.kubernetes.io/instance: postern
+      annotations: {"prometheus.io/port":"8081","prometheus.io/scrape":"true"}
+    spec:
+      serviceAccountName: postern
+      imagePullSecrets: []
+      nodeSelector: {}
+      tolerations: []
+      volumes: []
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: postern
+              app.kubernetes.io/instance: postern
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: controller
+          image: registry.example.com/postern:0.1.0
+          imagePullPolicy: IfNotPresent
+          args:
+            - controller
+            - --listen=0.0.0.0:8081
+            - --image=registry.example.com/postern-filter:0.1.0
+          env: []
+          volumeMounts: []
+          ports:
+            - {name: http, containerPort: 8081}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          resources: {"limits":{"memory":"512Mi"},"requests":{"cpu":"100m","memory":"128Mi"}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
