@@ -44,6 +44,12 @@ struct Settled {
     objects: Objects,
     /// No other replica can have published anything newer.
     is_latest: bool,
+    /// The plugins' configs, as this replica last left them.
+    left_configs: Option<Vec<[u8; 32]>>,
+}
+
+fn configs(view: &View) -> Option<Vec<[u8; 32]>> {
+    Some(view.plugins.values().map(|plugin| plugin.config_digest).collect())
 }
 
 impl Settled {
@@ -52,7 +58,9 @@ impl Settled {
     fn advance(&mut self, view: &View, leads: bool) -> Objects {
         let is_secret = |key: &ObjectKey| *key.kind == kinds::SECRET;
         if view.stale_sources().all(|source| *source.kind == kinds::SECRET) {
-            *self = Self { objects: view.objects.clone(), is_latest: leads };
+            // Kept while nothing changes, since watches fail and recover one by one.
+            let left_configs = self.left_configs.take().filter(|_| self.objects == view.objects);
+            *self = Self { objects: view.objects.clone(), is_latest: leads, left_configs };
         } else {
             self.objects.retain(|key, _| !is_secret(key));
             self.objects.extend(
@@ -61,7 +69,8 @@ impl Settled {
                     .filter(|(key, _)| is_secret(key))
                     .map(|(key, object)| (key.clone(), object.clone())),
             );
-            self.is_latest &= leads;
+            // A lease that was lost does no harm if whoever had it changed nothing.
+            self.is_latest = leads && (self.is_latest || self.left_configs == configs(view));
         }
         self.objects.clone()
     }
@@ -103,11 +112,11 @@ impl Reconciler<'_> {
             if !settled.is_latest {
                 self.statuses.send_replace(Arc::default());
                 retry = None;
-            } else if self.publish(&snapshot, &view, &mut receipts).await {
-                retry = None;
-            } else {
-                retry = Some(retry.map_or(FIRST_RETRY, |delay| (delay * 2).min(LONGEST_RETRY)));
+                continue;
             }
+            let is_done = self.publish(&snapshot, &view, &mut receipts).await;
+            retry = (!is_done).then(|| retry.map_or(FIRST_RETRY, |delay| (delay * 2).min(LONGEST_RETRY)));
+            settled.left_configs = configs(&self.store.view());
         }
     }
 
