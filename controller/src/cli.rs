@@ -4,8 +4,10 @@ mod check;
 mod compile;
 mod controller;
 mod explain;
+mod hub;
 mod image;
 mod input;
+mod limits;
 mod run;
 
 use std::io::Write;
@@ -15,6 +17,8 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 use clap::{Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 /// Authentication, rate limits and namespace isolation inside Envoy and Istio gateways
 #[derive(Parser)]
@@ -36,6 +40,10 @@ enum Command {
     Run(run::Args),
     /// Enforce a cluster's policies on its Istio gateways
     Controller(controller::Args),
+    /// Lease quota to gateways' replicas, so that limits hold across them
+    Hub(hub::Args),
+    /// List a Gateway's live counters, most used first, or reset one
+    Limits(limits::Args),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Build or push the module's OCI image
@@ -47,6 +55,12 @@ enum Command {
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
     },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum TextOrJson {
+    Text,
+    Json,
 }
 
 /// A mistake in the command line that shows only once the input has been read.
@@ -81,6 +95,8 @@ async fn execute(command: Command) -> Result<()> {
         Command::Compile(args) => compile::execute(args).await,
         Command::Explain(args) => explain::execute(args).await,
         Command::Controller(args) => controller::execute(args).await,
+        Command::Hub(args) => hub::execute(args).await,
+        Command::Limits(args) => limits::execute(args).await,
         Command::Crds => print_yaml(&crate::crds::all()),
         Command::Image(command) => image::execute(command).await,
         Command::Run(args) => run::execute(args).await,
@@ -88,6 +104,15 @@ async fn execute(command: Command) -> Result<()> {
         Command::Module { output } => std::fs::write(&output, crate::MODULE)
             .with_context(|| format!("cannot write {}", output.display())),
     }
+}
+
+/// Libraries stay quiet: their messages can quote objects, Secrets among them.
+fn log_as_json() {
+    let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_writer(std::io::stderr);
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_target("postern", tracing::Level::INFO))
+        .init();
 }
 
 /// Ends when the process is asked to stop. It listens from the moment that it is made.

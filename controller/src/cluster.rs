@@ -11,17 +11,20 @@
 mod affected;
 mod client;
 mod delivery;
+mod hub;
 mod leader;
 mod live;
 mod operations;
 mod plugin;
 mod reconcile;
 mod report;
+mod rollout;
 mod source;
 mod status_writer;
 mod store;
 mod watch;
 
+pub(crate) use hub::HubSettings;
 pub(crate) use live::read_snapshot;
 pub(crate) use source::Selection;
 
@@ -32,6 +35,7 @@ use anyhow::{Context as _, Result};
 use tokio::task::JoinSet;
 
 use crate::compile::Options;
+use crate::hub::{Destination, Hub};
 use crate::jwks::{Allowed, Fetcher, Refresher};
 use crate::wasm_plugin::ModuleSource;
 use client::Cluster;
@@ -50,24 +54,35 @@ pub(crate) struct Settings {
     pub(crate) lease_seconds: u64,
     /// For health, readiness and metrics.
     pub(crate) listen: Option<SocketAddr>,
+    pub(crate) hub: Option<HubSettings>,
 }
 
 /// Runs until `shutdown`, and then hands the lease on.
-pub(crate) async fn run(settings: Settings, shutdown: impl Future<Output = ()>) -> Result<()> {
+pub(crate) async fn run(mut settings: Settings, shutdown: impl Future<Output = ()>) -> Result<()> {
     let cluster = Cluster::connect().await?;
     let sources = settings.selection.sources();
     let (store, metrics) = (Arc::new(Store::new(sources.clone())), Arc::new(Metrics::default()));
     let mut tasks = JoinSet::new();
     if let Some(address) = settings.listen {
-        let listener = tokio::net::TcpListener::bind(address)
-            .await
-            .with_context(|| format!("cannot listen on {address}"))?;
-        tasks.spawn(operations::serve(listener, store.clone(), metrics.clone()));
+        tasks.spawn(operations::serve(listen(address).await?, store.clone(), metrics.clone()));
     }
     for source in sources {
         tasks.spawn(watch::follow(cluster.clone(), source, store.clone()));
     }
-    let election = Election::start(&cluster, settings.namespace.as_deref(), settings.lease_seconds);
+    let namespace = settings.namespace.clone().unwrap_or_else(|| cluster.0.default_namespace().to_owned());
+    let mut shutdown = std::pin::pin!(shutdown);
+    if let Some(hub) = &settings.hub {
+        tokio::select! {
+            address = hub.address(&cluster, &namespace) => settings.options.hub = Some(address?),
+            () = &mut shutdown => return Ok(()),
+        }
+    }
+    let election = Election::start(
+        &cluster,
+        &namespace,
+        settings.lease_seconds,
+        settings.hub.as_ref().and_then(HubSettings::advertised),
+    );
     let (statuses, wanted_statuses) = tokio::sync::watch::channel(Arc::default());
     tasks.spawn(status_writer::keep_current(
         cluster.clone(),
@@ -77,8 +92,30 @@ pub(crate) async fn run(settings: Settings, shutdown: impl Future<Output = ()>) 
     ));
 
     let refresher = Refresher::new(Fetcher::guarded(settings.allowed_fetches.clone()));
-    let reconciler =
-        Reconciler { cluster, store, metrics, settings: &settings, election: &election, refresher, statuses };
+    let (heard, fleets) = tokio::sync::watch::channel(hub::Fleets::new());
+    if let Some((stated, address)) = settings.hub.as_ref().zip(settings.options.hub.as_ref()) {
+        let hub = Hub::new(
+            crate::hub::Store::open(stated.store.as_deref())?,
+            address.credentials.clone(),
+            refresher.refetcher.clone(),
+        )?;
+        if !hub.store.is_shared() {
+            hub.destination.send_replace(Destination::Nobody);
+            tasks.spawn(hub::follow_leader(cluster.clone(), election.seat.clone(), hub.clone()));
+        }
+        tasks.spawn(hub::follow_fleets(hub.clone(), store.clone(), heard));
+        tasks.spawn(hub.serve(listen(stated.listen).await?));
+    }
+    let reconciler = Reconciler {
+        cluster,
+        store,
+        metrics,
+        settings: &settings,
+        election: &election,
+        refresher,
+        statuses,
+        fleets,
+    };
     let result = tokio::select! {
         () = reconciler.run() => Ok(()),
         // No task ends by itself, and going on without one would leave something stale for good.
@@ -89,4 +126,8 @@ pub(crate) async fn run(settings: Settings, shutdown: impl Future<Output = ()>) 
     tasks.shutdown().await;
     election.resign().await;
     result
+}
+
+async fn listen(address: SocketAddr) -> Result<tokio::net::TcpListener> {
+    tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
 }

@@ -30,6 +30,7 @@ use std::rc::Rc;
 use postern_shared::config::{Config, Index, UnknownRoutes};
 
 use crate::api::{ObjectKey, kinds};
+use crate::hub;
 use crate::snapshot::Snapshot;
 use api_keys::Secrets;
 use attach::Attachments;
@@ -39,12 +40,14 @@ use status::Status;
 use tenants::Tenants;
 use topology::Topology;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Options {
     /// Where `kuadrant.io/v1` policies look for Secrets.
     pub(crate) kuadrant_namespace: String,
     /// The most bytes that one Gateway's config may take.
     pub(crate) size_budget: Option<usize>,
+    /// Absent: each replica counts alone.
+    pub(crate) hub: Option<hub::Address>,
 }
 
 pub(crate) struct Compilation<'s> {
@@ -77,7 +80,7 @@ struct Context<'s> {
     attachments: Attachments<'s>,
     secrets: Secrets<'s>,
     tenants: Tenants<'s>,
-    size_budget: Option<usize>,
+    options: Options,
 }
 
 pub(crate) fn compile<'s>(snapshot: &'s Snapshot, options: &Options) -> Compilation<'s> {
@@ -87,7 +90,7 @@ pub(crate) fn compile<'s>(snapshot: &'s Snapshot, options: &Options) -> Compilat
         attachments: Attachments::new(snapshot, &mut findings),
         secrets: Secrets::new(snapshot, &options.kuadrant_namespace, &mut findings),
         tenants: Tenants::new(snapshot, &mut findings),
-        size_budget: options.size_budget,
+        options: options.clone(),
     };
     let awaiting_keys = context.check_signing_keys(&mut findings);
 

@@ -7,7 +7,7 @@ mod process;
 mod routes;
 mod tls;
 
-pub(crate) use backends::Upstream;
+pub(crate) use backends::{HUB_CLUSTER, Upstream};
 pub(crate) use config::{Blueprint, Module, Site};
 pub(crate) use echo::serve_echo;
 pub(crate) use process::Replica;

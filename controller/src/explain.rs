@@ -286,7 +286,11 @@ impl fmt::Display for Explanation {
             .iter()
             .try_for_each(|step| writeln!(out, "  {:<13}{}{}", step.stage, step.text, dry(step.dry_run)))?;
         if self.steps.iter().any(|step| step.stage == "limit") {
-            writeln!(out, "  {:<13}counters start empty here, and limits are per replica", "note")?;
+            writeln!(
+                out,
+                "  {:<13}counters start empty here; without a hub, limits are per replica",
+                "note"
+            )?;
         }
 
         write!(out, "\nVerdict   {} {}", self.status, self.outcome)?;

@@ -2,10 +2,12 @@
 
 mod fetch;
 mod guard;
+mod refetch;
 mod refresh;
 
 pub(crate) use fetch::Fetcher;
 pub(crate) use guard::Allowed;
+pub(crate) use refetch::Refetcher;
 pub(crate) use refresh::Refresher;
 
 use postern_filter::engine::check_signing_key;

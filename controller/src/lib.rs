@@ -14,6 +14,7 @@ mod compile;
 mod crds;
 mod envoy;
 mod explain;
+mod hub;
 mod image;
 mod jwks;
 mod manifests;

@@ -29,6 +29,26 @@ secretNamespaces: []
 # Internal CIDRs, hostnames and *.suffixes from which policies may have signing keys fetched.
 allowFetch: []
 
+hub:
+  # Without it, limits are per replica, and status cannot tell what the proxies serve.
+  enabled: true
+  clusterDomain: cluster.local
+  # Valkey or Redis. Without one, the counts are in the leader's memory, and go when it does.
+  store:
+    url: ""
+    # A Secret whose `url` has it instead, for a URL with a password.
+    existingSecret: ""
+  networkPolicy:
+    enabled: true
+    # Who may call the hub, beside the controller's own pods.
+    from:
+      - namespaceSelector: {}
+        podSelector:
+          matchExpressions: [{key: gateway.networking.k8s.io/gateway-name, operator: Exists}]
+      - namespaceSelector: {}
+        podSelector:
+          matchLabels: {istio: ingressgateway}
+
 extraArgs: []
 # For a private CA: mount it, and name it in SSL_CERT_FILE.
 extraEnv: []

@@ -4,6 +4,7 @@ mod auth;
 mod cors;
 mod exchange;
 mod host;
+mod hub;
 mod isolation;
 mod limit;
 mod load;
@@ -12,18 +13,20 @@ mod path;
 mod pipeline;
 mod request;
 mod router;
+mod shards;
 #[cfg(test)]
 mod tests;
 mod verdict;
 
 pub use auth::{api_key_digest, check_signing_key};
 pub use host::{EnvoyRoute, Host, Property, Shared};
+pub use hub::{Call, Lobby, Wait};
 pub use load::LoadError;
 pub use memory::MemoryHost;
 pub use request::Request;
 pub use verdict::{Decision, Outcome, Quota, Refusal, Step};
 
-use postern_shared::config::{Config, Index, Plan, Rule, VERSION};
+use postern_shared::config::{Config, Hub, Index, Plan, Rule, VERSION};
 use serde::Deserialize;
 
 use auth::Auth;
@@ -42,6 +45,7 @@ pub struct Engine {
     auth: Auth,
     isolation: Isolation,
     limits: Limits,
+    hub: Option<hub::Link>,
     cors: Vec<cors::Policy>,
 }
 
@@ -71,6 +75,7 @@ impl Engine {
             auth: Auth::load(&config)?,
             isolation: Isolation::load(&config)?,
             limits: Limits::load(&config)?,
+            hub: hub::Link::load(&config),
             cors: config.cors.iter().map(cors::Policy::new).collect(),
             router: Router::load(
                 &config.plans,
@@ -105,6 +110,25 @@ impl Engine {
     /// Since when, in seconds since 1970, the stalest set of signing keys has failed to refresh.
     pub fn keys_stale_since(&self) -> Option<u64> {
         self.auth.keys_stale_since()
+    }
+
+    pub fn hub(&self) -> Option<&Hub> {
+        self.hub.as_ref().map(|link| &link.settings)
+    }
+
+    /// Whether [`Lobby::advance`] has a call to make although no request waits.
+    pub fn has_hub_work(&self) -> bool {
+        self.hub.as_ref().is_some_and(hub::Link::has_work)
+    }
+
+    pub fn is_hub_down(&self, host: &dyn Host) -> bool {
+        self.hub.as_ref().is_some_and(|link| link.is_down(host))
+    }
+
+    /// Takes the body of a 200, or `None` for any failure. Returns the call if it is to be sent again.
+    #[must_use]
+    pub fn hub_replied(&self, host: &dyn Host, call: Call, body: Option<&[u8]>) -> Option<Call> {
+        self.hub.as_ref()?.replied(self, host, call, body)
     }
 
     fn policy(&self, index: Index) -> &str {

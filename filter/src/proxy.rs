@@ -2,22 +2,24 @@
 
 mod abi;
 mod envoy;
+mod hub;
 mod report;
 
+use std::cell::Cell;
 use std::rc::Rc;
-use std::time::Duration;
 
+use postern_shared::hub::TOKEN_VARIABLE;
+use proxy_wasm::hostcalls;
 use proxy_wasm::traits::{Context, HttpContext, RootContext};
 use proxy_wasm::types::{Action, ContextType, LogLevel};
 
-use crate::engine::{Decision, Engine, Host, Outcome, Quota, Refusal, Request};
+use crate::engine::{Decision, Engine, Host, Outcome, Quota, Refusal, Request, Wait};
 use envoy::Envoy;
-
-const STALENESS_PERIOD: Duration = Duration::from_secs(1);
+use hub::Worker;
 
 proxy_wasm::main! {{
     proxy_wasm::set_log_level(LogLevel::Info);
-    proxy_wasm::set_root_context(|_| Box::new(Root { mode: Mode::Unconfigured }));
+    proxy_wasm::set_root_context(|id| Box::new(Root { id, mode: Mode::Unconfigured, reported_second: 0 }));
 }}
 
 #[derive(Clone)]
@@ -25,30 +27,51 @@ enum Mode {
     Unconfigured,
     /// No config, and the VM's environment asks for requests to pass until there is one.
     Open,
-    Enforcing(Rc<Engine>),
+    Enforcing(Rc<Worker>),
 }
 
 /// One config on one thread. Each edit makes a new root, and the old one lives while it has requests.
 struct Root {
+    id: u32,
     mode: Mode,
+    reported_second: u64,
 }
 
-impl Context for Root {}
+fn variable(name: &str) -> Option<String> {
+    let environment = abi::environment();
+    let value = environment
+        .split(|byte| *byte == 0)
+        .find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+    value.filter(|value| !value.is_empty()).map(|value| String::from_utf8_lossy(value).into_owned())
+}
+
+impl Context for Root {
+    fn on_http_call_response(
+        &mut self,
+        token: u32,
+        header_count: usize,
+        body_size: usize,
+        _trailer_count: usize,
+    ) {
+        if let Mode::Enforcing(worker) = &self.mode {
+            worker.receive(token, header_count, body_size);
+        }
+    }
+}
 
 impl RootContext for Root {
     fn on_configure(&mut self, _size: usize) -> bool {
         let json = self.get_plugin_configuration().unwrap_or_default();
         if matches!(json.trim_ascii(), b"" | b"{}") {
-            let open = abi::environment()
-                .split(|byte| *byte == 0)
-                .any(|entry| entry == b"POSTERN_UNCONFIGURED=allow");
-            self.mode = if open { Mode::Open } else { Mode::Unconfigured };
+            let is_open = variable("POSTERN_UNCONFIGURED").is_some_and(|value| value == "allow");
+            self.mode = if is_open { Mode::Open } else { Mode::Unconfigured };
             return true;
         }
         match Engine::from_json(&json) {
             Ok(engine) => {
-                self.mode = Mode::Enforcing(Rc::new(engine));
-                self.set_tick_period(STALENESS_PERIOD);
+                let worker = Worker::new(engine, self.id, variable(TOKEN_VARIABLE));
+                worker.pace();
+                self.mode = Mode::Enforcing(Rc::new(worker));
                 true
             }
             Err(error) => {
@@ -59,9 +82,12 @@ impl RootContext for Root {
     }
 
     fn on_tick(&mut self) {
-        if let Mode::Enforcing(engine) = &self.mode {
+        let Mode::Enforcing(worker) = &self.mode else { return };
+        worker.advance();
+        let second = Envoy.now_ms() / 1000;
+        if std::mem::replace(&mut self.reported_second, second) != second {
             report::key_staleness(
-                engine.keys_stale_since().map_or(0, |since| (Envoy.now_ms() / 1000).saturating_sub(since)),
+                worker.engine.keys_stale_since().map_or(0, |since| second.saturating_sub(since)),
             );
         }
     }
@@ -70,65 +96,130 @@ impl RootContext for Root {
         Some(ContextType::HttpContext)
     }
 
-    fn create_http_context(&self, _id: u32) -> Option<Box<dyn HttpContext>> {
-        Some(Box::new(Stream { mode: self.mode.clone(), quota: None }))
+    fn create_http_context(&self, id: u32) -> Option<Box<dyn HttpContext>> {
+        let exchange = Exchange { id, quota: Cell::new(None), is_waiting: Cell::new(false) };
+        Some(Box::new(Stream { mode: self.mode.clone(), exchange: Rc::new(exchange) }))
     }
 }
 
 struct Stream {
     mode: Mode,
-    quota: Option<Quota>,
+    exchange: Rc<Exchange>,
 }
 
-impl Context for Stream {}
+/// The part of a stream that the root needs while the request waits.
+struct Exchange {
+    id: u32,
+    quota: Cell<Option<Quota>>,
+    is_waiting: Cell<bool>,
+}
+
+enum Progress {
+    Passes,
+    Refused,
+    Waits(Wait),
+}
+
+impl Context for Stream {
+    fn on_done(&mut self) -> bool {
+        if let (Mode::Enforcing(worker), true) = (&self.mode, self.exchange.is_waiting.get())
+            && let Ok(mut lobby) = worker.lobby.try_borrow_mut()
+        {
+            lobby.remove(|waiting| waiting.id == self.exchange.id);
+        }
+        true
+    }
+}
 
 impl HttpContext for Stream {
     fn on_http_request_headers(&mut self, _count: usize, _end_of_stream: bool) -> Action {
-        let serialized = abi::request_headers();
-        let request = abi::parse_headers(&serialized).map(Request::new);
-        let closed =
-            |reason| Decision { refusal: Some(Refusal::new(Outcome::Closed, reason)), ..Decision::default() };
-        let decision = match (&self.mode, &request) {
-            (Mode::Open, _) => return Action::Continue,
-            (Mode::Unconfigured, _) => closed("the Postern filter has no configuration yet"),
-            (Mode::Enforcing(_), None) => closed("the request's headers could not be read"),
-            (Mode::Enforcing(engine), Some(request)) => engine.decide(request, &Envoy),
-        };
-        report::decision(&decision);
-        self.quota = decision.quota;
-        let refusal = match decision.refusal {
-            None if decision
-                .edits
-                .iter()
-                .all(|(name, value)| abi::edit_request_header(name, value.as_deref())) =>
-            {
-                return Action::Continue;
+        let worker = match &self.mode {
+            Mode::Open => return Action::Continue,
+            Mode::Unconfigured => {
+                self.exchange.carry_out(closed("the Postern filter has no configuration yet"), false);
+                return Action::Pause;
             }
-            None => Refusal::new(Outcome::Closed, "the policy's headers could not be set"),
-            Some(refusal) => refusal,
+            Mode::Enforcing(worker) => worker,
         };
-        refuse(&refusal, request.is_some_and(|request| request.is_grpc()));
-        Action::Pause
+        let may_wait = worker.lobby.borrow().has_room();
+        let action = match self.exchange.decide(&worker.engine, may_wait) {
+            Progress::Passes => Action::Continue,
+            Progress::Refused => Action::Pause,
+            Progress::Waits(wait) => {
+                self.exchange.is_waiting.set(true);
+                worker.lobby.borrow_mut().enter(self.exchange.clone(), wait, Envoy.now_ms());
+                Action::Pause
+            }
+        };
+        worker.pace();
+        action
     }
 
     /// Also runs for the filter's own refusals.
     fn on_http_response_headers(&mut self, _count: usize, _end_of_stream: bool) -> Action {
-        for (name, value) in self.quota.iter().flat_map(Quota::headers) {
+        for (name, value) in self.exchange.quota.get().iter().flat_map(Quota::headers) {
             abi::set_response_header(name, &value.to_string());
         }
         Action::Continue
     }
 }
 
-fn refuse(refusal: &Refusal<'_>, grpc: bool) {
-    let stated = refusal.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-    let headers: Vec<_> = stated.chain([(Refusal::REASON_HEADER, &*refusal.reason)]).collect();
-    // For gRPC, Envoy sends the body as `grpc-message`.
-    let body = if grpc {
-        refusal.reason.to_string()
-    } else {
-        refusal.body.clone().unwrap_or_else(|| format!("{}\n", refusal.reason))
-    };
-    let details = format!("postern_{}", refusal.outcome.name());
-    abi::send_reply(refusal.status, &details, &headers, &body, refusal.outcome.grpc_status());
+fn closed(reason: &'static str) -> Decision<'static> {
+    Decision { refusal: Some(Refusal::new(Outcome::Closed, reason)), ..Decision::default() }
+}
+
+impl Exchange {
+    /// Decides a waiting request again, from the root. Returns its next wait, if it has one.
+    fn resume(&self, engine: &Engine, may_wait: bool) -> Option<Wait> {
+        hostcalls::set_effective_context(self.id).ok()?;
+        match self.decide(engine, may_wait) {
+            Progress::Waits(wait) => return Some(wait),
+            Progress::Passes => abi::resume_request(),
+            Progress::Refused => {}
+        }
+        self.is_waiting.set(false);
+        None
+    }
+
+    fn decide(&self, engine: &Engine, may_wait: bool) -> Progress {
+        let serialized = abi::request_headers();
+        let Some(request) = abi::parse_headers(&serialized).map(Request::new) else {
+            return self.carry_out(closed("the request's headers could not be read"), false);
+        };
+        let mut decision = engine.decide(&request, &Envoy);
+        match decision.wait.take().filter(|_| may_wait) {
+            Some(wait) => Progress::Waits(wait),
+            None => {
+                let is_grpc = decision.refusal.is_some() && request.is_grpc();
+                self.carry_out(decision, is_grpc)
+            }
+        }
+    }
+
+    fn carry_out(&self, decision: Decision<'_>, is_grpc: bool) -> Progress {
+        report::decision(&decision);
+        self.quota.set(decision.quota);
+        let refusal = match decision.refusal {
+            None if decision
+                .edits
+                .iter()
+                .all(|(name, value)| abi::edit_request_header(name, value.as_deref())) =>
+            {
+                return Progress::Passes;
+            }
+            None => Refusal::new(Outcome::Closed, "the policy's headers could not be set"),
+            Some(refusal) => refusal,
+        };
+        let stated = refusal.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let headers: Vec<_> = stated.chain([(Refusal::REASON_HEADER, &*refusal.reason)]).collect();
+        // For gRPC, Envoy sends the body as `grpc-message`.
+        let body = if is_grpc {
+            refusal.reason.to_string()
+        } else {
+            refusal.body.clone().unwrap_or_else(|| format!("{}\n", refusal.reason))
+        };
+        let details = format!("postern_{}", refusal.outcome.name());
+        abi::send_reply(refusal.status, &details, &headers, &body, refusal.outcome.grpc_status());
+        Progress::Refused
+    }
 }

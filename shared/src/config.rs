@@ -68,6 +68,25 @@ pub struct Config {
     pub signing_keys: Vec<SigningKeySet>,
     #[serde(skip_serializing_if = "is_default")]
     pub tenants: Vec<Tenant>,
+    /// Absent: each replica counts alone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hub: Option<Hub>,
+}
+
+/// How to reach the hub.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Hub {
+    /// Envoy's name for it.
+    pub cluster: String,
+    pub authority: String,
+    /// Absent where the VM's environment has it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub token: Option<String>,
+    /// The Ed25519 key that signs issuers' keys, in unpadded base64url.
+    pub public_key: String,
+    /// A digest of the rest of the config, which replicas report.
+    pub revision: String,
 }
 
 /// What happens to a request whose Envoy route is none of the config's rules.

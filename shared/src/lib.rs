@@ -2,7 +2,8 @@
 //!
 //! ```text
 //! controller ── config::Config (JSON) ──► filter
-//!      └──────── expr: parsed by both ──────┘
+//!      ├──────── expr: parsed by both ──────┤
+//!      └──────── hub: calls and replies ────┘
 //! ```
 //!
 //! Everything here builds for `wasm32-unknown-unknown` and runs inside the proxy, so it must not panic.
@@ -11,4 +12,5 @@
 pub mod config;
 pub mod expr;
 pub mod hostname;
+pub mod hub;
 pub mod suggest;

@@ -11,6 +11,7 @@ use super::{Body, Field, LabelSelector, Labels, Problem};
 const UNKNOWN_ROUTES: &str = "postern.dev/unknown-routes";
 const TRUSTED_HOPS: &str = "postern.dev/trusted-hops";
 const WASM_PLUGIN: &str = "postern.dev/wasm-plugin";
+const HUB_TOKEN: &str = "postern.dev/hub-token";
 const ROUTE_NAMES: &str = "postern.dev/route-names";
 
 /// A field that Postern has no use for, named so that it is not taken for a typo.
@@ -43,6 +44,10 @@ pub(crate) struct Gateway {
     pub(crate) trusted_hops: u32,
     #[serde(skip)]
     pub(crate) wasm_plugin_off: bool,
+    #[serde(skip)]
+    pub(crate) hub_token_in_environment: bool,
+    #[serde(skip)]
+    pub(crate) is_programmed: bool,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -207,6 +212,10 @@ pub(super) fn read_gateway(input: &Input<'_>, problems: &mut Vec<Problem>) -> Re
     };
     gateway.ignore_route_names = switch(ROUTE_NAMES, [("istio", false), ("ignore", true)]);
     gateway.wasm_plugin_off = switch(WASM_PLUGIN, [("enabled", false), ("disabled", true)]);
+    gateway.hub_token_in_environment = switch(HUB_TOKEN, [("config", false), ("environment", true)]);
+    let mut conditions = input.json["status"]["conditions"].as_array().into_iter().flatten();
+    gateway.is_programmed =
+        conditions.any(|condition| condition["type"] == "Programmed" && condition["status"] == "True");
     let hops = decode::<Option<u32>>(
         &annotations[TRUSTED_HOPS],
         &Field::of("metadata.annotations").key(TRUSTED_HOPS),

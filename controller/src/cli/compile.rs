@@ -6,10 +6,10 @@ use anyhow::{Result, bail};
 use postern_filter::engine::Engine;
 use serde_json::json;
 
-use super::input::{EnvoyFlags, Input, ModuleFlags, report};
-use super::{Reported, print_json, print_yaml};
-use crate::compile::CompiledGateway;
+use super::input::{EnvoyFlags, Input, ModuleFlags, plain_hub_address, report};
+use super::{Reported, Usage, print_json, print_yaml};
 use crate::compile::status::Status;
+use crate::compile::{CompiledGateway, Options, compile};
 use crate::envoy::{Blueprint, Fallback, Module, Site, Upstream};
 use crate::manifests::Diagnostic;
 use crate::snapshot::Snapshot;
@@ -52,7 +52,15 @@ enum Format {
 pub(super) async fn execute(args: Args) -> Result<()> {
     let input = &args.input;
     let manifests = input.read_with_keys().await?;
-    let compilation = input.compile(&manifests);
+    let hub =
+        args.envoy.hubs.first().map(|url| {
+            args.envoy.secret.credentials().map(|credentials| plain_hub_address(url, credentials))
+        });
+    if hub.is_some() && matches!(args.output, Format::Wasmplugin) {
+        bail!(Usage("--hub is for a plain Envoy; under Istio the controller has the hub".to_owned()));
+    }
+    let compilation =
+        compile(&manifests.snapshot, &Options { hub: hub.transpose()?, ..input.dialects.options() });
     let diagnostics = report(&manifests, &compilation);
     for gateway in compilation.gateways.values() {
         Engine::new(gateway.config.clone())?;
@@ -100,6 +108,7 @@ impl Args {
             upstream: self.envoy.upstream.clone().map_or(Upstream::Services, Upstream::Fixed),
             trusted_hops: self.envoy.trusted_hops,
             certificates: Fallback::Files,
+            hubs: self.envoy.hubs.clone(),
         };
         let blueprint = Blueprint::new(snapshot, gateway, &site);
         blueprint.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));

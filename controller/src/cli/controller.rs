@@ -1,15 +1,13 @@
 //! `postern controller`.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use anyhow::Result;
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
+use super::hub::StoreFlag;
 use super::input::{Dialects, ModuleFlags};
-use super::shutdown_signal;
-use crate::cluster::{self, Selection, Settings};
+use super::{log_as_json, shutdown_signal};
+use crate::cluster::{self, HubSettings, Selection, Settings};
 use crate::compile::Options;
 use crate::jwks::Allowed;
 
@@ -33,6 +31,17 @@ pub(super) struct Args {
     /// Serve /healthz, /readyz and /metrics here
     #[arg(long, value_name = "ADDRESS:PORT")]
     listen: Option<SocketAddr>,
+    /// The Service through which proxies reach the hub. Without it there is none, and limits are per replica
+    #[arg(long, value_name = "HOST:PORT")]
+    hub_service: Option<String>,
+    /// Where this replica's hub listens
+    #[arg(long, value_name = "ADDRESS:PORT", default_value = "0.0.0.0:8082")]
+    hub_listen: SocketAddr,
+    /// This replica's address, to which the others forward while it leads and there is no store
+    #[arg(long, value_name = "IP", env = "POD_IP")]
+    hub_advertise: Option<IpAddr>,
+    #[command(flatten)]
+    store: StoreFlag,
 }
 
 /// What to read from a cluster, and how large a config it can store.
@@ -61,12 +70,7 @@ impl ClusterFlags {
 }
 
 pub(super) async fn execute(args: Args) -> Result<()> {
-    // Libraries stay quiet: their messages can quote objects, Secrets among them.
-    let ours = Targets::new().with_target("postern", Level::INFO);
-    tracing_subscriber::registry()
-        .with(tracing_subscriber::fmt::layer().json().flatten_event(true).with_writer(std::io::stderr))
-        .with(ours)
-        .init();
+    log_as_json();
     let shutdown = shutdown_signal()?;
     let settings = Settings {
         selection: args.cluster.selection(),
@@ -76,6 +80,12 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         namespace: args.namespace,
         lease_seconds: args.lease_seconds,
         listen: args.listen,
+        hub: args.hub_service.map(|service| HubSettings {
+            listen: args.hub_listen,
+            service,
+            advertise: args.hub_advertise,
+            store: args.store.store,
+        }),
     };
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
     if settings.module.is_placeholder() {

@@ -7,7 +7,7 @@ use url::Url;
 
 use super::controller::ClusterFlags;
 use super::input::{Input, report};
-use super::{print, print_json};
+use super::{TextOrJson, print, print_json};
 use crate::compile::compile;
 use crate::explain::{Question, explain};
 use crate::{cluster, jwks};
@@ -30,19 +30,13 @@ pub(super) struct Args {
     #[arg(long, value_name = "URI")]
     peer: Option<String>,
     /// How to write the explanation
-    #[arg(short, long, value_enum, default_value_t = Format::Text)]
-    output: Format,
+    #[arg(short, long, value_enum, default_value_t = TextOrJson::Text)]
+    output: TextOrJson,
     /// The request's URL. Its port picks the listener
     #[arg(value_parser = request_url)]
     url: Url,
     #[command(flatten)]
     cluster: ClusterFlags,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 fn header(text: &str) -> Result<(String, String), &'static str> {
@@ -81,7 +75,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     let now_ms = jiff::Timestamp::now().as_millisecond().unsigned_abs();
     let explanation = explain(args.input.gateway(&compilation)?, &question, now_ms)?;
     match args.output {
-        Format::Text => print(format!("{explanation}\n")),
-        Format::Json => print_json(&explanation),
+        TextOrJson::Text => print(format!("{explanation}\n")),
+        TextOrJson::Json => print_json(&explanation),
     }
 }

@@ -1,12 +1,16 @@
 //! The flags and steps that every command that reads manifests shares.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use url::Url;
 
+use super::hub::SecretFlag;
 use super::{Reported, Usage};
 use crate::compile::{Compilation, CompiledGateway, Options, compile, key_requests};
+use crate::envoy::HUB_CLUSTER;
+use crate::hub::{Address, Credentials};
 use crate::jwks::{self, Fetcher, Refresher};
 use crate::manifests::{self, Diagnostic, Manifests};
 use crate::wasm_plugin::{ModuleSource, PLACEHOLDER_IMAGE};
@@ -32,7 +36,7 @@ pub(super) struct Dialects {
 
 impl Dialects {
     pub(super) fn options(&self) -> Options {
-        Options { kuadrant_namespace: self.kuadrant_namespace.clone(), size_budget: None }
+        Options { kuadrant_namespace: self.kuadrant_namespace.clone(), size_budget: None, hub: None }
     }
 }
 
@@ -114,6 +118,21 @@ pub(super) struct EnvoyFlags {
     /// How many proxies in front of Envoy append to X-Forwarded-For [default: 0]
     #[arg(long, value_name = "N")]
     pub(super) trusted_hops: Option<u32>,
+    /// A `postern hub` for limits to hold across replicas. Repeat it for several that share a store
+    #[arg(long = "hub", value_name = "URL", value_parser = server_url)]
+    pub(super) hubs: Vec<Url>,
+    #[command(flatten)]
+    pub(super) secret: SecretFlag,
+}
+
+/// Where Postern configures Envoy itself, the token can always come from Envoy's environment.
+pub(super) fn plain_hub_address(hub: &Url, credentials: Arc<Credentials>) -> Address {
+    Address {
+        cluster: HUB_CLUSTER.to_owned(),
+        authority: hub.authority().to_owned(),
+        credentials,
+        token_in_environment: true,
+    }
 }
 
 fn server_url(text: &str) -> Result<Url, String> {

@@ -2,19 +2,26 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use postern_filter::engine::Engine;
+use tokio::net::TcpListener;
+use url::Url;
 
-use super::input::{EnvoyFlags, Input, report};
+use super::hub::StoreFlag;
+use super::input::{EnvoyFlags, Input, plain_hub_address, report};
 use super::{print, shutdown_signal};
 use crate::api::{Body, kinds};
-use crate::compile::{CompiledGateway, compile, key_requests};
+use crate::compile::{CompiledGateway, Options, compile, key_requests};
 use crate::envoy::{Blueprint, Fallback, Replica, Site, Upstream, serve_echo};
+use crate::hub::{Address, Credentials, Hub, Store};
 use crate::jwks::{Fetcher, Refresher};
 use crate::manifests::{self, File, Manifests};
 use crate::snapshot::Snapshot;
+
+const SECRET_FILE: &str = "hub-secret";
 
 /// Files are compared by content, which also works for links that are swapped and for mounted folders.
 const POLL_PERIOD: Duration = Duration::from_millis(200);
@@ -29,11 +36,13 @@ pub(super) struct Args {
     /// Envoy's worker threads
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u16).range(1..=256))]
     workers: u16,
-    /// How many Envoys to run. Each counts its own limits
+    /// How many Envoys to run
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=64))]
     replicas: u16,
     #[command(flatten)]
     envoy: EnvoyFlags,
+    #[command(flatten)]
+    store: StoreFlag,
 }
 
 pub(super) async fn execute(args: Args) -> Result<()> {
@@ -43,22 +52,25 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         Some(url) => Upstream::Fixed(url.clone()),
         None => Upstream::Echo(serve_echo().await?),
     };
-    let site = Site {
-        address: "127.0.0.1",
-        upstream,
-        trusted_hops: args.envoy.trusted_hops,
-        certificates: Fallback::self_signed()?,
-    };
     // Only its owner can read it, which matters because it holds the listeners' keys.
     let folder = tempfile::Builder::new()
         .prefix("postern-")
         .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
         .tempdir()?;
-    let shutdown = shutdown_signal()?;
+    let (shutdown, refresher) = (shutdown_signal()?, Refresher::new(Fetcher::default()));
+    let (hubs, hub) = start_hub(&args, &refresher, &folder.path().join(SECRET_FILE)).await?;
+    let site = Site {
+        address: "127.0.0.1",
+        upstream,
+        trusted_hops: args.envoy.trusted_hops,
+        certificates: Fallback::self_signed()?,
+        hubs,
+    };
 
     let mut run = Run {
         snapshot: manifests.snapshot.clone(),
-        refresher: Refresher::new(Fetcher::default()),
+        refresher,
+        hub,
         replicas: Vec::new(),
         said: BTreeSet::new(),
         args,
@@ -76,7 +88,29 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     result
 }
 
+/// Serves a hub on loopback, unless there are others to use. Leaves its secret in a file, for `postern limits`.
+async fn start_hub(args: &Args, refresher: &Refresher, secret_file: &Path) -> Result<(Vec<Url>, Address)> {
+    if let Some(first) = args.envoy.hubs.first() {
+        return Ok((args.envoy.hubs.clone(), plain_hub_address(first, args.envoy.secret.credentials()?)));
+    }
+    let secret = args.envoy.secret.secret()?.map_or_else(Credentials::random_secret, Ok)?;
+    std::fs::write(secret_file, &secret)?;
+    let (credentials, listener) =
+        (Arc::new(Credentials::new(&secret)?), TcpListener::bind("127.0.0.1:0").await?);
+    let url: Url = format!("http://{}", listener.local_addr()?).parse()?;
+    tokio::spawn(
+        Hub::new(
+            Store::open(args.store.store.as_deref())?,
+            credentials.clone(),
+            refresher.refetcher.clone(),
+        )?
+        .serve(listener),
+    );
+    Ok((vec![url.clone()], plain_hub_address(&url, credentials)))
+}
+
 struct Run {
+    hub: Address,
     args: Args,
     site: Site,
     /// As they were last acted on.
@@ -168,7 +202,10 @@ impl Run {
 
     async fn publish(&mut self, folder: &Path) -> Result<()> {
         self.snapshot.signing_keys = self.refresher.states();
-        let compilation = compile(&self.snapshot, &self.args.input.dialects.options());
+        let compilation = compile(
+            &self.snapshot,
+            &Options { hub: Some(self.hub.clone()), ..self.args.input.dialects.options() },
+        );
         let said_before = std::mem::take(&mut self.said);
         let mut is_news = |line: &str| self.said.insert(line.to_owned()) && !said_before.contains(line);
         let diagnostics = self.manifests.diagnostics(compilation.findings.all());
@@ -186,6 +223,8 @@ impl Run {
             bail!("{} has no HTTP or HTTPS listener", gateway.topology.gateway.key)
         };
 
+        self.refresher.refetcher.offer([(gateway.config.gateway.clone(), &gateway.config.signing_keys)]);
+        let token = self.hub.credentials.token(Some(&gateway.config.gateway));
         let is_starting = self.replicas.is_empty();
         for replica in &mut self.replicas {
             replica.update(&blueprint).await?;
@@ -193,15 +232,27 @@ impl Run {
         for number in self.replicas.len()..self.args.replicas.into() {
             let port = (number == 0).then_some(self.args.port);
             self.replicas.push(
-                Replica::start(folder.join(number.to_string()), &blueprint, port, self.args.workers).await?,
+                Replica::start(folder.join(number.to_string()), &blueprint, port, self.args.workers, &token)
+                    .await?,
             );
         }
         let addresses =
             self.replicas.iter().flat_map(|replica| addresses(gateway, replica)).filter(|line| is_news(line));
+        let secret_file = folder.join(SECRET_FILE);
+        let limits = (is_starting && secret_file.exists()).then(|| {
+            let (hub, gateway) = (&self.hub.authority, &gateway.config.gateway);
+            format!(
+                "counters: postern limits --hub http://{hub} --gateway {gateway} --secret-file {}\n",
+                secret_file.display()
+            )
+        });
         let ready =
             self.replicas.iter().filter(|_| is_starting).filter_map(|replica| replica.port(first_port));
         print(
-            addresses.chain(ready.map(|port| format!("ready http://127.0.0.1:{port}\n"))).collect::<String>(),
+            addresses
+                .chain(limits)
+                .chain(ready.map(|port| format!("ready http://127.0.0.1:{port}\n")))
+                .collect::<String>(),
         )
     }
 }

@@ -13,7 +13,7 @@ use super::client::{Outdated, Write, resource_version};
 use super::plugin::{Plugin, SETTINGS_ANNOTATION, digest};
 use super::reconcile::Reconciler;
 use super::store::{Health, View};
-use crate::api::{Object, ObjectKey, kinds};
+use crate::api::{Body, Object, ObjectKey, kinds};
 use crate::compile::{Compilation, CompiledGateway};
 use crate::snapshot::Snapshot;
 use crate::wasm_plugin;
@@ -161,7 +161,11 @@ impl Courier<'_> {
     /// Also whether the live plugin has these settings already. A setting that someone else has changed
     /// stays as they made it, until the controller itself wants another value.
     fn generated_manifest(&self, key: &ObjectKey, gateway: &Object, live: Option<&Plugin>) -> (Json, bool) {
-        let asked = self.reconciler.settings.module.settings(&gateway.key);
+        let mut asked = self.reconciler.settings.module.settings(&gateway.key);
+        if matches!(&gateway.body, Body::Gateway(spec) if spec.hub_token_in_environment) {
+            asked["vmConfig"] =
+                json!({"env": [{"name": postern_shared::hub::TOKEN_VARIABLE, "valueFrom": "HOST"}]});
+        }
         let mut settings = asked.clone();
         let mut is_current = live.is_some_and(|live| {
             live.asked_settings == asked

@@ -16,18 +16,38 @@ const RESIGN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Election {
     pub(super) is_leader: watch::Receiver<bool>,
-    lease: ObjectKey,
-    identity: String,
+    pub(super) seat: Seat,
     stop: oneshot::Sender<()>,
     task: JoinHandle<()>,
 }
 
+/// The lease, and this replica's name in it.
+#[derive(Clone)]
+pub(super) struct Seat {
+    lease: ObjectKey,
+    /// It ends in `@address` if the replica's hub can be reached there.
+    pub(super) identity: String,
+}
+
+impl Seat {
+    /// Empty if there is none.
+    pub(super) async fn holder(&self, cluster: &Cluster) -> Result<String> {
+        let lease = cluster.get(&self.lease, self.lease.kind.versions[0]).await?.unwrap_or_default();
+        Ok(lease["spec"]["holderIdentity"].as_str().unwrap_or_default().to_owned())
+    }
+}
+
 impl Election {
-    pub(super) fn start(cluster: &Cluster, namespace: Option<&str>, lease_seconds: u64) -> Self {
-        let lease =
-            ObjectKey::new(&kinds::LEASE, namespace.unwrap_or(cluster.0.default_namespace()), LEASE_NAME);
+    pub(super) fn start(
+        cluster: &Cluster,
+        namespace: &str,
+        lease_seconds: u64,
+        hub: Option<std::net::SocketAddr>,
+    ) -> Self {
+        let lease = ObjectKey::new(&kinds::LEASE, namespace, LEASE_NAME);
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| LEASE_NAME.to_owned());
-        let identity = format!("{host}_{:x}", jiff::Timestamp::now().as_nanosecond());
+        let address = hub.map(|address| format!("@{address}")).unwrap_or_default();
+        let identity = format!("{host}_{:x}{address}", jiff::Timestamp::now().as_nanosecond());
         let (client, namespace, name) = (cluster.0.clone(), lease.namespace.clone(), identity.clone());
         let build = move || {
             let builder = LeaseManagerBuilder::new(client.clone(), LEASE_NAME)
@@ -49,13 +69,15 @@ impl Election {
                 manager.release().await.ok();
             }
         });
-        Self { is_leader, lease, identity, stop, task }
+        Self { is_leader, seat: Seat { lease, identity }, stop, task }
     }
 
     /// A replica that was cut off may believe that it still leads, so ask before writing a config.
     pub(super) async fn confirm(&self, cluster: &Cluster) -> Result<()> {
-        let lease = cluster.get(&self.lease, self.lease.kind.versions[0]).await?.unwrap_or_default();
-        ensure!(lease["spec"]["holderIdentity"] == self.identity, "this replica no longer holds the lease");
+        ensure!(
+            self.seat.holder(cluster).await? == self.seat.identity,
+            "this replica no longer holds the lease"
+        );
         Ok(())
     }
 

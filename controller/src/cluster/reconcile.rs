@@ -10,9 +10,11 @@ use tokio::time::{Instant, sleep, timeout};
 use super::Settings;
 use super::client::Cluster;
 use super::delivery::{Courier, Receipts};
+use super::hub::Fleets;
 use super::leader::Election;
 use super::operations::Metrics;
 use super::report::{self, Wanted};
+use super::rollout::Rollouts;
 use super::store::{Store, View};
 use crate::api::{Object, ObjectKey, kinds};
 use crate::compile::{Compilation, compile, key_requests};
@@ -32,6 +34,7 @@ pub(super) struct Reconciler<'a> {
     pub(super) settings: &'a Settings,
     pub(super) election: &'a Election,
     pub(super) refresher: Refresher,
+    pub(super) fleets: watch::Receiver<Fleets>,
     /// `None` while this replica must not write.
     pub(super) statuses: watch::Sender<Arc<Option<Wanted>>>,
 }
@@ -79,12 +82,14 @@ impl Settled {
 impl Reconciler<'_> {
     pub(super) async fn run(mut self) {
         let (mut keys, mut is_leader) = (self.refresher.subscribe(), self.election.is_leader.clone());
-        let (mut settled, mut receipts) = (Settled::default(), Receipts::default());
+        let (mut settled, mut receipts, mut rollouts) =
+            (Settled::default(), Receipts::default(), Rollouts::default());
         let mut retry: Option<Duration> = None;
         loop {
             tokio::select! {
                 () = self.store.view_changed.notified() => {}
                 _ = keys.changed() => {}
+                Ok(()) = self.fleets.changed() => {}
                 // Even if the lease is back already, another replica may have held it meanwhile.
                 Ok(()) = is_leader.changed() => settled.is_latest = false,
                 () = sleep(retry.unwrap_or_default()), if retry.is_some() => {}
@@ -105,6 +110,9 @@ impl Reconciler<'_> {
                 ..Snapshot::default()
             };
             self.refresher.follow(&key_requests(&snapshot));
+            self.refresher
+                .refetcher
+                .offer(snapshot.published_keys.iter().map(|(gateway, sets)| (gateway.path(), sets)));
             snapshot.signing_keys = keys.borrow_and_update().clone();
             self.metrics
                 .failing_issuers
@@ -114,20 +122,33 @@ impl Reconciler<'_> {
                 retry = None;
                 continue;
             }
-            let is_done = self.publish(&snapshot, &view, &mut receipts).await;
+            let is_done = self.publish(&snapshot, &view, &mut receipts, &mut rollouts).await;
             retry = (!is_done).then(|| retry.map_or(FIRST_RETRY, |delay| (delay * 2).min(LONGEST_RETRY)));
             settled.left_configs = configs(&self.store.view());
         }
     }
 
     /// Whether every config is where it should be.
-    async fn publish(&self, snapshot: &Snapshot, view: &View, receipts: &mut Receipts) -> bool {
+    async fn publish(
+        &self,
+        snapshot: &Snapshot,
+        view: &View,
+        receipts: &mut Receipts,
+        rollouts: &mut Rollouts,
+    ) -> bool {
         let started = Instant::now();
         let compilation = compile(snapshot, &self.settings.options);
         let courier = Courier { reconciler: self, view, receipts: std::mem::take(receipts).into() };
         let (deliveries, is_done) = courier.deliver_all(snapshot, &compilation).await;
         *receipts = courier.receipts.into_inner();
-        self.statuses.send_replace(Arc::new(Some(report::wanted(snapshot, &compilation, &deliveries, view))));
+        rollouts.update(&compilation, &deliveries, &self.fleets.borrow());
+        self.statuses.send_replace(Arc::new(Some(report::wanted(
+            snapshot,
+            &compilation,
+            &deliveries,
+            rollouts,
+            view,
+        ))));
         self.measure(&compilation, started);
         is_done
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::affected;
 use super::delivery::{Delivery, State};
+use super::rollout::{Reach, Rollouts};
 use super::store::{Health, View};
 use crate::api::{Body, Object, ObjectKey, kinds};
 use crate::compile::Compilation;
@@ -22,8 +23,15 @@ pub(super) struct Report {
     pub(super) by_parent: Vec<(serde_json::Value, Vec<Condition>)>,
     /// Something is about to be known, so leave the status as it is.
     pub(super) is_pending: bool,
-    /// This much could not be delivered, but what was enforced at this generation still is.
+    /// What the proxies have is not known, so what the status says of this generation stands.
     pub(super) keeps_enforced: bool,
+}
+
+const RECONCILING: &str = "Reconciling";
+
+/// Whether a reason for `Enforced` is about how far the config has got, and not about the policy.
+pub(super) fn is_about_proxies(reason: &str) -> bool {
+    ["Enforced", RECONCILING, Condition::NO_PROXY_REPORTING].contains(&reason)
 }
 
 impl Report {
@@ -36,11 +44,12 @@ pub(super) fn wanted(
     snapshot: &Snapshot,
     compilation: &Compilation<'_>,
     deliveries: &BTreeMap<&ObjectKey, Delivery>,
+    rollouts: &Rollouts,
     view: &View,
 ) -> Wanted {
     let mut wanted = affected::of_targets(snapshot, compilation);
     for (key, status) in &compilation.statuses {
-        let mut report = of_policy(status, snapshot, deliveries, view);
+        let mut report = of_policy(status, snapshot, deliveries, rollouts, view);
         report.is_pending |= compilation.awaiting_keys.contains(key);
         wanted.insert((*key).clone(), report);
     }
@@ -51,6 +60,7 @@ fn of_policy(
     status: &Status<'_>,
     snapshot: &Snapshot,
     deliveries: &BTreeMap<&ObjectKey, Delivery>,
+    rollouts: &Rollouts,
     view: &View,
 ) -> Report {
     let mut report = Report {
@@ -71,23 +81,30 @@ fn of_policy(
     let Body::Policy(policy) = &status.object.body else { return report.with_warnings(warnings) };
 
     let mut worst = if view.is_missing(&kinds::WASM_PLUGIN) { State::MissingCrd } else { State::Written };
+    let mut least = Reach::Loaded;
     for (gateway, conditions) in &status.ancestors {
         let Some(Delivery { state, warnings: of_delivery }) = deliveries.get(gateway) else { continue };
         warnings.extend(of_delivery.iter().cloned().chain(foreign_class_warning(snapshot, gateway)));
         if let State::Failed(error, has_config) = state {
             warnings.insert(format!("the config of {gateway} cannot be written: {error}"));
-            report.keeps_enforced = *has_config;
+            report.keeps_enforced |= *has_config;
+        }
+        let (reach, is_sure) = rollouts.reach(gateway, &status.object.key);
+        if conditions.iter().any(|it| it.name == Condition::ENFORCED && it.holds) {
+            least = least.min(reach);
+            report.keeps_enforced |= !is_sure && *state == State::Written;
         }
         report.is_pending |= *state == State::Raced;
         report.by_parent.push((
             gateway.reference(),
-            conditions.iter().map(|condition| delivered(condition, state)).collect(),
+            conditions.iter().map(|condition| delivered(condition, state, reach)).collect(),
         ));
         if *state != State::Written {
             worst = state.clone();
         }
     }
-    report.conditions = report.conditions.iter().map(|condition| delivered(condition, &worst)).collect();
+    report.conditions =
+        report.conditions.iter().map(|condition| delivered(condition, &worst, least)).collect();
 
     let missing_target =
         policy.target.iter().map(|target| target.object.kind).find(|kind| view.is_missing(kind));
@@ -110,7 +127,7 @@ fn not_installed(kind: &kinds::Kind) -> String {
 }
 
 /// `Enforced`, as far as delivery bears it out.
-fn delivered(condition: &Condition, state: &State) -> Condition {
+fn delivered(condition: &Condition, state: &State, reach: Reach) -> Condition {
     let refuted = |reason, message: &str| Condition::new(Condition::ENFORCED, false, reason, message);
     match state {
         _ if condition.name != Condition::ENFORCED => condition.clone(),
@@ -120,13 +137,25 @@ fn delivered(condition: &Condition, state: &State) -> Condition {
             "Disabled",
             "a Gateway's WasmPlugin is turned off by its annotation postern.dev/wasm-plugin",
         ),
-        State::Failed(..) => refuted("Unknown", "the config could not be written"),
+        State::Failed(..) => refuted(RECONCILING, "the config could not be written"),
         State::Written | State::Raced => {
-            let message = format!(
-                "{}. Its config has been written; whether every proxy has loaded it is not known",
-                condition.message
-            );
-            Condition { message, ..condition.clone() }
+            let confirmed = |claim: &str| Condition {
+                message: format!("{}. {claim}", condition.message),
+                ..condition.clone()
+            };
+            match reach {
+                Reach::Lagging => {
+                    refuted(RECONCILING, "the config has been written, but a proxy does not serve it yet")
+                }
+                Reach::Silent => refuted(
+                    Condition::NO_PROXY_REPORTING,
+                    "the config has been written, but no proxy reports to the hub; can they pull the module, and reach the hub?",
+                ),
+                Reach::Written => {
+                    confirmed("Its config has been written; whether every proxy has loaded it is not known")
+                }
+                Reach::Loaded => confirmed("Every proxy that reports to the hub serves it"),
+            }
         }
     }
 }

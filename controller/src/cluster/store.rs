@@ -103,6 +103,11 @@ impl Store {
         self.lock().view.health.clone()
     }
 
+    /// The Gateways that have a plugin.
+    pub(super) fn configured_gateways(&self) -> Vec<ObjectKey> {
+        self.lock().view.plugins.values().filter_map(|plugin| plugin.gateway().cloned()).collect()
+    }
+
     pub(super) fn statuses(&self) -> Vec<Observed> {
         self.lock().statuses.values().cloned().collect()
     }

@@ -16,6 +16,7 @@ use super::plan::Planner;
 use super::topology::{Path, Table, Topology};
 use super::{CompiledGateway, Context};
 use crate::api::{Field, Object, kinds};
+use crate::hub;
 
 type Resolved<'s> = (Option<Index>, Rc<Resolution<'s>>);
 
@@ -33,7 +34,8 @@ pub(super) fn gateway<'s>(
     let mut cuts = Cuts::new();
     loop {
         let Draft { config, paths, listeners, key_owners } = draft(context, &topology, &cuts, findings);
-        let (size, budget) = (budget::stored_size(&config), context.size_budget.unwrap_or(usize::MAX));
+        let (size, budget) =
+            (budget::stored_size(&config), context.options.size_budget.unwrap_or(usize::MAX));
         if size > budget && budget::cut_more(&config, &key_owners, budget, size - budget, &mut cuts) {
             continue;
         }
@@ -124,12 +126,28 @@ fn draft<'s>(
         ..Config::default()
     };
     let key_owners = planner.finish(&mut config);
+    if let Some(address) = &context.options.hub {
+        attach_hub(&mut config, address, topology.spec.hub_token_in_environment);
+    }
     Draft {
         config,
         paths,
         listeners: listeners.into_iter().map(|(_, resolution)| resolution).collect(),
         key_owners,
     }
+}
+
+fn attach_hub(config: &mut Config, address: &hub::Address, token_in_environment: bool) {
+    let needs_token = !address.token_in_environment && !token_in_environment;
+    let hub = config::Hub {
+        cluster: address.cluster.clone(),
+        authority: address.authority.clone(),
+        token: needs_token.then(|| address.credentials.token(Some(&config.gateway))),
+        public_key: address.credentials.public_key(),
+        revision: String::new(),
+    };
+    let revision = crate::hex(&Sha256::digest(serde_json::to_vec(&(&config, &hub)).unwrap_or_default())[..8]);
+    config.hub = Some(config::Hub { revision, ..hub });
 }
 
 /// Differs between Gateways, so that one table of digests serves against no other, and never changes.

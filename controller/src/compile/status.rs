@@ -31,6 +31,8 @@ impl Condition {
     pub(crate) const ACCEPTED: &str = "Accepted";
     pub(crate) const ENFORCED: &str = "Enforced";
     pub(crate) const WARNING: &str = "Warning";
+    /// The one reason whose status is neither true nor false.
+    pub(crate) const NO_PROXY_REPORTING: &str = "NoProxyReporting";
 
     pub(crate) fn new(
         name: &'static str,
@@ -42,7 +44,11 @@ impl Condition {
     }
 
     pub(crate) fn json(&self, generation: Option<i64>) -> Json {
-        let status = if self.holds { "True" } else { "False" };
+        let status = match self.holds {
+            true => "True",
+            false if self.reason == Self::NO_PROXY_REPORTING => "Unknown",
+            false => "False",
+        };
         with_generation(
             json!({"type": self.name, "status": status, "reason": self.reason, "message": self.message}),
             generation,
@@ -97,7 +103,7 @@ struct Coverage {
 }
 
 impl Coverage {
-    fn condition(&self, object: &Object, policy: &Policy) -> Condition {
+    fn condition(&self, object: &Object, policy: &Policy, has_hub: bool) -> Condition {
         let kind = object.key.kind.name;
         let losses = || some_of(self.losses.iter());
         let (holds, reason, message) = match (self.reached, self.in_force) {
@@ -116,7 +122,9 @@ impl Coverage {
                 (true, "Enforced", format!("{kind} has been partially enforced; it is replaced {}", losses()))
             }
         };
-        Condition::new(Condition::ENFORCED, holds, reason, message)
+        let is_per_replica = holds && !has_hub && kind == kinds::RATE_LIMIT_POLICY.name;
+        let note = if is_per_replica { "; there is no hub, so its limits are per replica" } else { "" };
+        Condition::new(Condition::ENFORCED, holds, reason, message + note)
     }
 }
 
@@ -226,7 +234,9 @@ fn of_policy<'s>(
     };
 
     let conditions = |coverage: &Coverage| {
-        [accepted.clone()].into_iter().chain(accepted.holds.then(|| coverage.condition(object, policy)))
+        [accepted.clone()]
+            .into_iter()
+            .chain(accepted.holds.then(|| coverage.condition(object, policy, context.options.hub.is_some())))
     };
     let ancestors =
         by_gateway.iter().map(|(gateway, coverage)| (*gateway, conditions(coverage).collect())).collect();

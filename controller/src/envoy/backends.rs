@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 
 use serde_json::{Value as Json, json};
-use url::{Host, Url};
+use url::Url;
 
 use super::config::{socket_address, typed};
 use crate::api::route::Backend;
 use crate::api::{Body, Object, ObjectKey, kinds};
 use crate::snapshot::Snapshot;
+
+pub(crate) const HUB_CLUSTER: &str = "postern-hub";
 
 /// Where Envoy sends the requests that pass.
 #[derive(Clone, Debug)]
@@ -79,39 +81,53 @@ impl<'a> Clusters<'a> {
     }
 
     fn cluster(&self, name: &str, service: &str, port: u16, is_http2: bool) -> Json {
-        let (host, port, is_tls) = match self.upstream {
+        let server = match self.upstream {
             Upstream::Services => (service.to_owned(), port, false),
             Upstream::Echo(address) => (address.ip().to_string(), address.port(), false),
-            Upstream::Fixed(url) => {
-                let host = if let Some(Host::Ipv6(address)) = url.host() {
-                    address.to_string()
-                } else {
-                    url.host_str().unwrap_or_default().to_owned()
-                };
-                (host, url.port_or_known_default().unwrap_or(80), url.scheme() == "https")
-            }
+            Upstream::Fixed(url) => server_of(url),
         };
-        let is_address = host.parse::<IpAddr>().is_ok();
-        let mut cluster = json!({
-            "name": name,
-            "type": if is_address { "STATIC" } else { "STRICT_DNS" },
-            "dns_lookup_family": "V4_PREFERRED",
-            "connect_timeout": "5s",
-            "circuit_breakers": {"thresholds": [{"max_connections": 100_000, "max_pending_requests": 100_000, "max_requests": 100_000}]},
-            "load_assignment": {"cluster_name": name, "endpoints": [{"lb_endpoints": [{"endpoint": {"address": socket_address(&host, port)}}]}]},
-        });
-        if is_http2 {
-            const OPTIONS: &str = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
-            cluster["typed_extension_protocol_options"][OPTIONS] =
-                typed(OPTIONS, json!({"explicit_http_config": {"http2_protocol_options": {}}}));
-        }
-        if is_tls {
-            cluster["transport_socket"] = super::tls::upstream_socket(&host, is_address, is_http2);
-        }
-        cluster
+        cluster(name, &[server], is_http2)
     }
 
-    pub(super) fn into_list(self) -> Vec<Json> {
-        self.by_name.into_values().collect()
+    pub(super) fn into_list(self, hubs: &[Url]) -> Vec<Json> {
+        let hubs: Vec<_> = hubs.iter().map(server_of).collect();
+        self.by_name
+            .into_values()
+            .chain((!hubs.is_empty()).then(|| cluster(HUB_CLUSTER, &hubs, false)))
+            .collect()
     }
+}
+
+/// A host, a port, and whether it speaks TLS.
+type Server = (String, u16, bool);
+
+fn server_of(url: &Url) -> Server {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    (host.to_owned(), url.port_or_known_default().unwrap_or(80), url.scheme() == "https")
+}
+
+/// With TLS, every server must have the first one's name in its certificate.
+fn cluster(name: &str, servers: &[Server], is_http2: bool) -> Json {
+    let is_address = servers.iter().all(|(host, ..)| host.parse::<IpAddr>().is_ok());
+    let endpoints: Vec<_> = servers
+        .iter()
+        .map(|(host, port, _)| json!({"endpoint": {"address": socket_address(host, *port)}}))
+        .collect();
+    let mut cluster = json!({
+        "name": name,
+        "type": if is_address { "STATIC" } else { "STRICT_DNS" },
+        "dns_lookup_family": "V4_PREFERRED",
+        "connect_timeout": "5s",
+        "circuit_breakers": {"thresholds": [{"max_connections": 100_000, "max_pending_requests": 100_000, "max_requests": 100_000}]},
+        "load_assignment": {"cluster_name": name, "endpoints": [{"lb_endpoints": endpoints}]},
+    });
+    if is_http2 {
+        const OPTIONS: &str = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
+        cluster["typed_extension_protocol_options"][OPTIONS] =
+            typed(OPTIONS, json!({"explicit_http_config": {"http2_protocol_options": {}}}));
+    }
+    if let Some((host, ..)) = servers.iter().find(|(.., is_tls)| *is_tls) {
+        cluster["transport_socket"] = super::tls::upstream_socket(host, is_address, is_http2);
+    }
+    cluster
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use postern_shared::hostname;
+use postern_shared::hub::TOKEN_VARIABLE;
 use serde_json::{Value as Json, json};
 
 use super::backends::{Clusters, Upstream};
@@ -27,6 +28,7 @@ pub(crate) struct Site {
     /// Absent: as the Gateway's annotation says.
     pub(crate) trusted_hops: Option<u32>,
     pub(crate) certificates: Fallback,
+    pub(crate) hubs: Vec<url::Url>,
 }
 
 pub(crate) enum Module<'a> {
@@ -110,7 +112,7 @@ impl<'a> Blueprint<'a> {
         let chains = chains.collect();
         warnings.sort();
         warnings.dedup();
-        Self { gateway, site, chains, clusters: clusters.into_list(), warnings }
+        Self { gateway, site, chains, clusters: clusters.into_list(&site.hubs), warnings }
     }
 
     /// The listeners' ports, in the order in which the Gateway first names them.
@@ -193,7 +195,7 @@ impl<'a> Blueprint<'a> {
             "root_id": PLUGIN_NAME,
             "failure_policy": "FAIL_RELOAD",
             "configuration": typed("google.protobuf.StringValue", json!({"value": json!(config).to_string()})),
-            "vm_config": {"runtime": "envoy.wasm.runtime.v8", "code": {"local": code}},
+            "vm_config": {"runtime": "envoy.wasm.runtime.v8", "code": {"local": code}, "environment_variables": {"host_env_keys": [TOKEN_VARIABLE]}},
         });
         typed(WASM_TYPE, json!({"config": plugin}))
     }

@@ -43,6 +43,7 @@ impl Replica {
         blueprint: &Blueprint<'_>,
         first_port: Option<u16>,
         workers: u16,
+        hub_token: &str,
     ) -> Result<Self> {
         fs::create_dir_all(&folder)?;
         fs::write(folder.join("postern.wasm"), crate::MODULE)?;
@@ -60,8 +61,14 @@ impl Replica {
 
         let client =
             reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(UPDATE_TIMEOUT).build()?;
-        let mut replica =
-            Self { child: spawn(&folder, workers)?, folder, ports, written, admin: String::new(), client };
+        let mut replica = Self {
+            child: spawn(&folder, workers, hub_token)?,
+            folder,
+            ports,
+            written,
+            admin: String::new(),
+            client,
+        };
         replica.wait_until_ready().await?;
         Ok(replica)
     }
@@ -82,7 +89,8 @@ impl Replica {
                 if updates(&stats).refused > 0 {
                     bail!("Envoy refused its config; its log above says why");
                 }
-                if stats.get("listener_manager.workers_started") == Some(&1) {
+                let has_met_the_hub = stats.keys().any(|name| name.contains("hub.calls"));
+                if stats.get("listener_manager.workers_started") == Some(&1) && has_met_the_hub {
                     return Ok(());
                 }
             }
@@ -129,7 +137,7 @@ impl Replica {
 
     async fn stats(&self) -> Result<HashMap<String, u64>> {
         let url = format!(
-            "{}/stats?filter=^(listener_manager|cluster_manager|extension_config|http.*rds)",
+            "{}/stats?filter=^(listener_manager|cluster_manager|extension_config|http.*rds|wasmcustom.postern.hub)",
             self.admin
         );
         let text = self.client.get(url).send().await?.error_for_status()?.text().await?;
@@ -175,7 +183,7 @@ fn claim(port: u16) -> std::io::Result<u16> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, port))?.local_addr()?.port())
 }
 
-fn spawn(folder: &Path, workers: u16) -> Result<Child> {
+fn spawn(folder: &Path, workers: u16, hub_token: &str) -> Result<Child> {
     let program =
         std::env::var_os("POSTERN_ENVOY").filter(|path| !path.is_empty()).unwrap_or_else(|| "envoy".into());
     let mut command = Command::new(&program);
@@ -195,7 +203,11 @@ fn spawn(folder: &Path, workers: u16) -> Result<Child> {
     ]);
     // Open connections move to a changed listener soon, so that they do not keep its old rules.
     command.args(["--drain-time-s", "1", "--drain-strategy", "immediate"]);
-    command.stdin(Stdio::null()).stdout(Stdio::null()).kill_on_drop(true);
+    command
+        .env(postern_shared::hub::TOKEN_VARIABLE, hub_token)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .kill_on_drop(true);
     command.spawn().with_context(|| {
         format!("cannot start {}; put Envoy on PATH, or name it in POSTERN_ENVOY", program.display())
     })

@@ -1,11 +1,13 @@
 //! Keeps every origin's keys fresh in the background, and keeps the last good ones through an outage.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 
+use super::refetch::{Bell, Refetcher};
 use super::{Fetcher, KeyRequest, KeySet, KeyState};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -20,12 +22,19 @@ pub(crate) struct Refresher {
     fetcher: Fetcher,
     states: watch::Sender<States>,
     tasks: JoinSet<()>,
-    running: BTreeMap<KeyRequest, (u32, AbortHandle)>,
+    running: BTreeMap<KeyRequest, (u32, AbortHandle, Arc<Bell>)>,
+    pub(crate) refetcher: Refetcher,
 }
 
 impl Refresher {
     pub(crate) fn new(fetcher: Fetcher) -> Self {
-        Self { fetcher, states: watch::Sender::default(), tasks: JoinSet::new(), running: BTreeMap::new() }
+        Self {
+            fetcher,
+            states: watch::Sender::default(),
+            tasks: JoinSet::new(),
+            running: BTreeMap::new(),
+            refetcher: Refetcher::default(),
+        }
     }
 
     pub(crate) fn subscribe(&self) -> watch::Receiver<States> {
@@ -39,8 +48,8 @@ impl Refresher {
     /// Follows these origins, each with its refresh period in seconds, and no others.
     pub(crate) fn follow(&mut self, wanted: &BTreeMap<KeyRequest, u32>) {
         self.running
-            .extract_if(.., |origin, (period, _)| wanted.get(origin) != Some(period))
-            .for_each(|(_, (_, task))| task.abort());
+            .extract_if(.., |origin, (period, ..)| wanted.get(origin) != Some(period))
+            .for_each(|(_, (_, task, _))| task.abort());
         while self.tasks.try_join_next().is_some() {}
         self.states.send_if_modified(|states| {
             states.retain(|origin, _| wanted.contains_key(origin));
@@ -48,15 +57,24 @@ impl Refresher {
         });
         for (origin, period) in wanted {
             if !self.running.contains_key(origin) {
+                let bell = Arc::<Bell>::default();
                 let task = keep_fresh(
+                    bell.clone(),
                     self.fetcher.clone(),
                     origin.clone(),
                     Duration::from_secs((*period).into()),
                     self.states.clone(),
                 );
-                self.running.insert(origin.clone(), (*period, self.tasks.spawn(task)));
+                self.running.insert(origin.clone(), (*period, self.tasks.spawn(task), bell));
             }
         }
+        // Of two requests for one origin, the later may reach more.
+        self.refetcher.set_bells(
+            self.running
+                .iter()
+                .map(|(request, (.., bell))| (request.origin.digest(), bell.clone()))
+                .collect(),
+        );
     }
 
     /// Waits until each origin has been tried once.
@@ -69,16 +87,23 @@ impl Refresher {
     }
 }
 
-async fn keep_fresh(fetcher: Fetcher, origin: KeyRequest, period: Duration, states: watch::Sender<States>) {
+async fn keep_fresh(
+    bell: Arc<Bell>,
+    fetcher: Fetcher,
+    origin: KeyRequest,
+    period: Duration,
+    states: watch::Sender<States>,
+) {
     let mut failures = 0;
     loop {
         let result = fetcher.fetch(&origin).await;
+        bell.fetched.send_replace(result.as_ref().map(|set| set.keys.clone()).unwrap_or_default());
         failures = if result.is_ok() { 0 } else { failures + 1 };
         let previous = states.borrow().get(&origin).cloned().unwrap_or_default();
         let state = after_fetch(previous, result, jiff::Timestamp::now().as_second().unsigned_abs());
         let delay = if failures == 0 { period } else { retry_delay(failures, !state.set.keys.is_empty()) };
         states.send_if_modified(|states| states.insert(origin.clone(), state.clone()) != Some(state));
-        tokio::time::sleep(delay).await;
+        tokio::time::timeout(delay, bell.rung.notified()).await.ok();
     }
 }
 

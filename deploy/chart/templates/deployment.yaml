@@ -48,13 +48,28 @@ spec:
             {{- range .Values.allowFetch }}
             - {{ printf "--allow-fetch=%s" . | quote }}
             {{- end }}
+            {{- if .Values.hub.enabled }}
+            - --hub-listen=0.0.0.0:8082
+            - --hub-service={{ .Release.Name }}-hub.{{ .Release.Namespace }}.svc.{{ .Values.hub.clusterDomain }}:8082
+            {{- with .Values.hub.store.url }}
+            - {{ printf "--store=%s" . | quote }}
+            {{- end }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          env: {{ toJson .Values.extraEnv }}
+          env:
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            {{- with .Values.hub.store.existingSecret }}
+            - {name: POSTERN_STORE, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: url}}}
+            {{- end }}
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
           volumeMounts: {{ toJson .Values.extraVolumeMounts }}
           ports:
             - {name: http, containerPort: 8081}
+            - {name: hub, containerPort: 8082}
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

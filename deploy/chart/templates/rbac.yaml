@@ -58,6 +58,16 @@ rules:
     resources: [leases]
     resourceNames: [postern]
     verbs: [get, patch, update]
+  {{- if $.Values.hub.enabled }}
+  # The hub's secret, which the first replica makes.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [postern-hub]
+    verbs: [get]
+  {{- end }}
   {{- end }}
   {{- if has $namespace $.Values.secretNamespaces }}
   - apiGroups: [""]

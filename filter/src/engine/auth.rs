@@ -11,7 +11,7 @@ mod token_cache;
 pub use api_key::api_key_digest;
 pub use signature::check_signing_key;
 
-use postern_shared::config::{self, Checks, Config};
+use postern_shared::config::{self, Checks, Config, Index, Jwk};
 use postern_shared::expr::{Expression, ParseError, Predicate, Scope, Value};
 
 use super::exchange::View;
@@ -92,7 +92,16 @@ impl Auth {
     }
 
     pub(super) fn keys_stale_since(&self) -> Option<u64> {
-        self.verifiers.keys_stale_since()
+        self.verifiers.tokens.keys_stale_since()
+    }
+
+    /// The origin of a key set, unless the hub was asked for it a moment ago.
+    pub(super) fn may_refetch(&self, set: Index, now_ms: u64) -> Option<&str> {
+        self.verifiers.tokens.may_refetch(set, now_ms)
+    }
+
+    pub(super) fn refetched(&self, set: Index, keys: &[Jwk], now_ms: u64) {
+        self.verifiers.tokens.refetched(set, keys, now_ms);
     }
 
     pub(super) fn reads_path(&self, checks: &Checks) -> bool {

@@ -1,17 +1,23 @@
-//! Rate limits: which buckets a request draws on, and charging all of them or none.
+//! Rate limits: which buckets a request draws on.
 
-mod table;
+mod bucket;
+mod counters;
+mod tab;
+
+pub(super) use bucket::{Bucket, Level};
+pub(super) use tab::Tab;
 
 use std::hash::Hasher;
 
 use postern_shared::config::{self, Checks, Config, Rate, Rule};
-use postern_shared::expr::{Expression, ParseError, Predicate, Scope, Value};
+use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Read, Scope, Value};
+use postern_shared::hub::MAX_LABEL_BYTES;
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-use super::exchange::{Exchange, View};
+use super::exchange::View;
 use super::load::{Gate, Parser, resolve};
-use super::{Engine, LoadError, Outcome, Quota, Refusal};
-use table::{Bucket, Level, Table, TakeError};
+use super::{Engine, LoadError, Outcome, Refusal};
+use counters::Counters;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -21,7 +27,7 @@ pub(super) enum Phase {
 
 pub(super) struct Limits {
     layers: Vec<Layer>,
-    table: Table,
+    counters: Counters,
 }
 
 struct Layer {
@@ -38,7 +44,11 @@ struct Limit {
     counters: Vec<Expression>,
     cost: Option<Expression>,
     shared_by_policy: bool,
+    replica_only: bool,
+    refuse_in_outage: bool,
     phase: Phase,
+    /// The hub may be told the counters' values, because they cannot be a credential.
+    shows_values: bool,
     /// Has been fed what makes this limit itself: not its maximum, so that editing that keeps the count.
     identity: SipHasher13,
 }
@@ -46,38 +56,24 @@ struct Limit {
 /// A bucket that a request draws on.
 pub(super) struct Demand<'e> {
     policy: &'e str,
-    limit: &'e str,
+    limit: &'e Limit,
+    route: &'e str,
+    values: Vec<Value>,
     bucket: Bucket,
 }
 
-/// What a request has been charged so far.
-#[derive(Default)]
-pub(super) struct Tab {
-    charged: Vec<(Bucket, Level)>,
-    refused: Option<Quota>,
-    now_ms: u64,
-    evictions: u32,
-}
-
-impl Tab {
-    /// The bucket that refused, or else the one with least left.
-    pub(super) fn quota(&self) -> Option<Quota> {
-        let quotas = self.charged.iter().map(|(bucket, level)| quota(bucket, level, self.now_ms));
-        self.refused.or_else(|| quotas.min_by_key(|quota| (quota.remaining, u64::MAX - quota.reset_seconds)))
+impl<'e> Demand<'e> {
+    fn closed(&self, reason: &'static str) -> Refusal<'e> {
+        Refusal::new(Outcome::Closed, reason).by(self.policy, Some(&self.limit.name))
     }
 
-    pub(super) fn evictions(&self) -> u32 {
-        self.evictions
-    }
-}
-
-fn quota(bucket: &Bucket, level: &Level, now_ms: u64) -> Quota {
-    // Another worker may have opened the window by a slightly later clock reading.
-    let reset_ms = level.ends_ms.saturating_sub(now_ms).min(bucket.rate.window_ms);
-    Quota {
-        limit: bucket.rate.limit,
-        remaining: bucket.rate.limit.saturating_sub(level.used),
-        reset_seconds: reset_ms.div_ceil(1000).max(1),
+    /// What `postern limits` calls the bucket.
+    fn label(&self) -> String {
+        let mut label = format!("{} {}", self.policy, self.limit.name);
+        label.extend([" on ", self.route].into_iter().filter(|_| !self.route.is_empty()));
+        self.values.iter().for_each(|value| label.extend([" [", &value.text(), "]"]));
+        label.truncate(label.floor_char_boundary(MAX_LABEL_BYTES));
+        label.replace(char::is_control, "?")
     }
 }
 
@@ -85,18 +81,15 @@ impl Limits {
     pub(super) fn load(config: &Config) -> Result<Self, LoadError> {
         let layers = config.limits.iter().map(|layer| {
             let mut parser = Parser::new(Scope::Limit);
+            let limits = layer.limits.iter().map(|limit| Limit::load(limit, config, &mut parser));
             Ok(Layer {
+                limits: limits.collect::<Result<_, _>>()?,
                 gate: parser.gate(&layer.gate)?,
                 overrides: layer.overrides,
-                limits: layer
-                    .limits
-                    .iter()
-                    .map(|limit| Limit::load(limit, &config.salt, &mut parser))
-                    .collect::<Result<_, _>>()?,
                 reads_path: parser.read_the_path(),
             })
         });
-        Ok(Self { layers: layers.collect::<Result<_, ParseError>>()?, table: Table::default() })
+        Ok(Self { layers: layers.collect::<Result<_, ParseError>>()?, counters: Counters::new() })
     }
 
     /// A limit applies unless its conditions are plainly false under every reading of the path.
@@ -107,7 +100,7 @@ impl Limits {
         phase: Phase,
         view: View<'_>,
         readings: &[String],
-        rule: Option<&Rule>,
+        rule: Option<&'e Rule>,
     ) -> Vec<Demand<'e>> {
         let mut demands = Vec::new();
         for (policy, layer) in resolve(&self.layers, &checks.limits) {
@@ -121,11 +114,7 @@ impl Limits {
                     layer.gate.applies(view) != Ok(false) && limit.when.evaluate(view) != Ok(false)
                 };
                 match views.clone().find(applies) {
-                    Some(view) => demands.extend(limit.buckets(policy, rule, &view).map(|bucket| Demand {
-                        policy,
-                        limit: &limit.name,
-                        bucket,
-                    })),
+                    Some(view) => limit.demand(policy, rule, &view, &mut demands),
                     None => view
                         .exchange
                         .note("limit", || format!("\"{}\" of {policy}: skipped by its `when`", limit.name)),
@@ -133,86 +122,6 @@ impl Limits {
             }
         }
         demands
-    }
-
-    /// Charges every demand, or else gives back all that is on the tab.
-    pub(super) fn charge<'e>(
-        &self,
-        exchange: &Exchange<'_>,
-        demands: &[Demand<'e>],
-        tab: &mut Tab,
-    ) -> Result<(), Refusal<'e>> {
-        if demands.is_empty() {
-            return Ok(());
-        }
-        tab.now_ms = exchange.now_ms();
-        self.take_all(exchange, demands, tab).inspect_err(|_| self.refund(exchange, tab))
-    }
-
-    fn take_all<'e>(
-        &self,
-        exchange: &Exchange<'_>,
-        demands: &[Demand<'e>],
-        tab: &mut Tab,
-    ) -> Result<(), Refusal<'e>> {
-        let (host, now_ms) = (exchange.host, tab.now_ms);
-        // Looking first keeps a flood at one exhausted bucket from touching the others at all.
-        let shards: Vec<_> =
-            demands.iter().map(|demand| self.table.read(host, &demand.bucket, now_ms)).collect();
-        let full =
-            demands.iter().zip(&shards).filter(|(demand, shard)| !demand.bucket.has_room(&shard.level));
-        if let Some((demand, shard)) = full.max_by_key(|(_, shard)| shard.level.ends_ms) {
-            return Err(refuse(exchange, demand, &shard.level, tab));
-        }
-        for (demand, shard) in demands.iter().zip(shards) {
-            let (level, evicted) = match self.table.take(host, &demand.bucket, now_ms, shard) {
-                Ok(taken) => taken,
-                Err(TakeError::Full(level)) => return Err(refuse(exchange, demand, &level, tab)),
-                Err(TakeError::Contended) => {
-                    return Err(Refusal::new(Outcome::Closed, "the limit could not be counted")
-                        .by(demand.policy, Some(demand.limit)));
-                }
-            };
-            exchange.note("limit", || demand.describe(&level));
-            tab.evictions += u32::from(evicted);
-            tab.charged.push((demand.bucket, level));
-        }
-        Ok(())
-    }
-
-    pub(super) fn refund(&self, exchange: &Exchange<'_>, tab: &mut Tab) {
-        for (bucket, level) in tab.charged.drain(..) {
-            self.table.give_back(exchange.host, &bucket, tab.now_ms, level.ends_ms);
-        }
-    }
-}
-
-fn refuse<'e>(exchange: &Exchange<'_>, demand: &Demand<'e>, level: &Level, tab: &mut Tab) -> Refusal<'e> {
-    exchange.note("limit", || format!("{}; no room for this request", demand.describe(level)));
-    let quota = *tab.refused.insert(quota(&demand.bucket, level, tab.now_ms));
-    let reason = format!("over the limit \"{}\" of {}", demand.limit, describe_rate(demand.bucket.rate));
-    Refusal {
-        headers: vec![("retry-after".to_owned(), quota.reset_seconds.to_string())],
-        body: Some("Too Many Requests\n".to_owned()),
-        ..Refusal::new(Outcome::Limited, reason).by(demand.policy, Some(demand.limit))
-    }
-}
-
-fn describe_rate(Rate { limit, window_ms }: Rate) -> String {
-    let units = [(3_600_000, "h"), (60_000, "m"), (1000, "s")];
-    let (size, unit) = units.into_iter().find(|(size, _)| window_ms % size == 0).unwrap_or((1, "ms"));
-    format!("{limit} per {}{unit}", window_ms / size)
-}
-
-impl Demand<'_> {
-    fn describe(&self, level: &Level) -> String {
-        format!(
-            "\"{}\" of {}: {} used of {}",
-            self.limit,
-            self.policy,
-            level.used,
-            describe_rate(self.bucket.rate)
-        )
     }
 }
 
@@ -222,58 +131,84 @@ fn feed(hasher: &mut SipHasher13, text: &str) {
     hasher.write(&[0xff]);
 }
 
+fn is_showable(read: &Read) -> bool {
+    match read.attribute {
+        Attribute::Auth(_) => !read.fields.is_empty(),
+        Attribute::SourceIp
+        | Attribute::SourceAddress
+        | Attribute::Method
+        | Attribute::Host
+        | Attribute::PeerUriSan => true,
+        _ => false,
+    }
+}
+
 impl Limit {
-    fn load(limit: &config::Limit, salt: &str, parser: &mut Parser) -> Result<Self, ParseError> {
+    fn load(limit: &config::Limit, config: &Config, parser: &mut Parser) -> Result<Self, ParseError> {
         let mut identity = SipHasher13::new();
-        for part in [salt, &limit.name, &serde_json::to_string(&limit.counters).unwrap_or_default()] {
+        for part in [&config.salt, &limit.name, &serde_json::to_string(&limit.counters).unwrap_or_default()] {
             feed(&mut identity, part);
         }
+        let first_read = parser.reads().len();
         Ok(Self {
-            name: limit.name.clone(),
-            rates: limit.rates.clone(),
-            when: parser.predicate(&limit.when)?,
             counters: limit
                 .counters
                 .iter()
                 .map(|counter| parser.expression(counter))
                 .collect::<Result<_, _>>()?,
+            shows_values: config.hub.is_some() && parser.reads().iter().skip(first_read).all(is_showable),
+            name: limit.name.clone(),
+            rates: limit.rates.clone(),
+            when: parser.predicate(&limit.when)?,
             cost: parser.optional(limit.cost.as_ref())?,
             shared_by_policy: limit.shared_by_policy,
+            replica_only: limit.replica_only,
+            refuse_in_outage: limit.refuse_in_outage,
             phase: if limit.before_auth { Phase::BeforeAuth } else { Phase::AfterAuth },
             identity,
         })
     }
 
-    fn buckets(
-        &self,
-        policy: &str,
-        rule: Option<&Rule>,
+    /// Adds a demand for each rate.
+    fn demand<'e>(
+        &'e self,
+        policy: &'e str,
+        rule: Option<&'e Rule>,
         view: &View<'_>,
-    ) -> impl Iterator<Item = Bucket> + use<'_> {
-        let mut scope = self.identity;
-        feed(&mut scope, policy);
+        demands: &mut Vec<Demand<'e>>,
+    ) {
         let rule = rule.filter(|_| !self.shared_by_policy);
-        feed(&mut scope, rule.map_or("", |rule| &rule.route));
-        scope.write(&[u8::from(rule.is_some_and(|rule| rule.grpc))]);
-        let identity = self.with_counters(scope, view).unwrap_or_else(|| {
+        let route = rule.map_or("", |rule| &rule.route);
+        let mut identity = self.identity;
+        feed(&mut identity, policy);
+        feed(&mut identity, route);
+        identity.write(&[u8::from(rule.is_some_and(|rule| rule.grpc))]);
+
+        let values: Option<Vec<Value>> = self
+            .counters
+            .iter()
+            .map(|counter| counter.evaluate(view).ok().filter(|value| !value.is_null()))
+            .collect();
+        let mut values = values.unwrap_or_else(|| {
             view.exchange.note("limit", || {
                 format!("\"{}\" of {policy}: a counter has no value, so the shared bucket is used", self.name)
             });
-            scope
+            Vec::new()
         });
+        values.iter().for_each(|value| feed(&mut identity, &value.text()));
+        values.retain(|_| self.shows_values);
         let cost = self.cost.as_ref().and_then(|cost| whole_number(&cost.evaluate(view).ok()?)).unwrap_or(1);
-        self.rates.iter().map(move |rate| {
+        demands.extend(self.rates.iter().map(|rate| {
             let mut identity = identity;
             identity.write(&rate.window_ms.to_le_bytes());
-            Bucket { id: identity.finish128().as_bytes(), rate: *rate, cost }
-        })
-    }
-
-    fn with_counters(&self, mut identity: SipHasher13, view: &View<'_>) -> Option<SipHasher13> {
-        for counter in &self.counters {
-            feed(&mut identity, &counter.evaluate(view).ok().filter(|value| !value.is_null())?.text());
-        }
-        Some(identity)
+            Demand {
+                policy,
+                limit: self,
+                route,
+                values: values.clone(),
+                bucket: Bucket { id: identity.finish128().as_bytes(), rate: *rate, cost },
+            }
+        }));
     }
 }
 

@@ -107,6 +107,10 @@ impl Parser {
         sources.iter().map(|(name, source)| Ok((name.clone(), self.expression(source)?))).collect()
     }
 
+    pub(super) fn reads(&self) -> &[Read] {
+        &self.reads
+    }
+
     pub(super) fn read_the_path(&self) -> bool {
         self.reads.iter().any(|read| read.attribute.is_of_path())
     }

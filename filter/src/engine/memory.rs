@@ -10,6 +10,8 @@ use super::{EnvoyRoute, Host, Property, Shared};
 pub struct MemoryHost {
     pub now_ms: u64,
     pub route: EnvoyRoute,
+    /// Stands for randomness. Hosts that play different replicas need different ones.
+    pub seed: u64,
     properties: HashMap<Property, Vec<u8>>,
     shared: RefCell<HashMap<String, Shared>>,
 }
@@ -38,7 +40,7 @@ impl Host for MemoryHost {
     }
 
     fn random(&self) -> [u8; 16] {
-        u128::from(self.now_ms).to_le_bytes()
+        (u128::from(self.seed) << 64 | u128::from(self.now_ms)).to_le_bytes()
     }
 
     fn route(&self) -> EnvoyRoute {

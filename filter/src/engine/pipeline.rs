@@ -7,7 +7,7 @@ use super::exchange::{Exchange, View};
 use super::limit::{Phase, Tab};
 use super::request::split_target;
 use super::router::Binding;
-use super::{Decision, Engine, Outcome, Refusal, path};
+use super::{Decision, Engine, Outcome, Refusal, Wait, path};
 
 pub(super) fn decide<'e>(engine: &'e Engine, exchange: &Exchange<'_>) -> Decision<'e> {
     let mut decision = Decision::default();
@@ -58,10 +58,17 @@ fn route_and_check<'e>(
     let rule = binding.rule.and_then(|rule| engine.rule(rule));
     let passage =
         Passage { engine, view: View::new(exchange, path), readings: &readings, binding: &binding, rule };
-    let (mut enforced, mut dry_run) = (Tab::default(), Tab::default());
-    let result = passage.check(plan.unwrap_or(&engine.no_plan), &mut enforced, &mut dry_run, decision);
+    let (mut enforced, mut dry_run) = (Tab::new(engine, false), Tab::new(engine, true));
+    let mut result = passage.check(plan.unwrap_or(&engine.no_plan), &mut enforced, &mut dry_run, decision);
+    let can_be_answered =
+        |wait: &Wait| engine.hub.is_some() && !(wait.is_for_keys() && engine.is_hub_down(exchange.host));
+    decision.wait = result.as_mut().err().and_then(|refusal| refusal.wait.take()).filter(can_be_answered);
+    if decision.wait.is_some() {
+        enforced.refund(exchange);
+        dry_run.refund(exchange);
+    }
     decision.quota = enforced.quota();
-    decision.evictions = enforced.evictions() + dry_run.evictions();
+    decision.evictions = enforced.evictions + dry_run.evictions;
     result
 }
 
@@ -81,8 +88,8 @@ impl<'e> Passage<'e, '_> {
     fn check(
         &self,
         plan: &Plan,
-        enforced: &mut Tab,
-        dry_run: &mut Tab,
+        enforced: &mut Tab<'e>,
+        dry_run: &mut Tab<'e>,
         decision: &mut Decision<'e>,
     ) -> Result<(), Refusal<'e>> {
         let (engine, exchange) = (self.engine, self.view.exchange);
@@ -112,7 +119,7 @@ impl<'e> Passage<'e, '_> {
         });
 
         self.charge(&plan.enforce, Phase::AfterAuth, Some(&caller), enforced)
-            .inspect_err(|_| engine.limits.refund(exchange, dry_run))?;
+            .inspect_err(|_| dry_run.refund(exchange))?;
         let known = rehearsed.as_ref().filter(|_| !plan.dry_run.auth.is_empty()).unwrap_or(&caller);
         self.rehearse(decision, &plan.dry_run, || {
             self.charge(&plan.dry_run, Phase::AfterAuth, Some(known), dry_run)
@@ -181,11 +188,11 @@ impl<'e> Passage<'e, '_> {
         checks: &Checks,
         phase: Phase,
         caller: Option<&Caller>,
-        tab: &mut Tab,
+        tab: &mut Tab<'e>,
     ) -> Result<(), Refusal<'e>> {
         let view = View { caller, ..self.view };
         let demands = self.engine.limits.demands(self.engine, checks, phase, view, self.readings, self.rule);
         view.exchange.check_text()?;
-        self.engine.limits.charge(view.exchange, &demands, tab)
+        tab.charge(view.exchange, &demands)
     }
 }

@@ -154,7 +154,7 @@ fn case_24_the_table_stops_growing_and_keeps_exhausted_counters() {
 
     let evictions: u32 = (0..400_000).map(|user| call(&user.to_string()).evictions).sum();
     assert!(evictions > 400_000 - 262_144, "{evictions}");
-    assert!(host.shared_bytes() < 8_800_000, "{}", host.shared_bytes());
+    assert!(host.shared_bytes() < 8_600_000, "{}", host.shared_bytes());
     heavy_users.iter().for_each(|user| assert_eq!(call(user).outcome(), Outcome::Limited));
 }
 

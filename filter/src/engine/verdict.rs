@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use postern_shared::config::Index;
 
+use super::Wait;
+
 /// What to do with one request.
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -14,6 +16,8 @@ pub struct Decision<'e> {
     pub unrouted: bool,
     /// Present unless the request passes.
     pub refusal: Option<Refusal<'e>>,
+    /// The hub may change the refusal. Nothing has been charged, so the request can be decided again then.
+    pub wait: Option<Wait>,
     /// Headers to set on the request, or to remove from it, before it goes to the backend.
     pub edits: Vec<(String, Option<String>)>,
     /// For the response, whatever it is.
@@ -103,6 +107,7 @@ pub struct Refusal<'e> {
     pub headers: Vec<(String, String)>,
     /// Absent: the reason.
     pub body: Option<String>,
+    pub(super) wait: Option<Wait>,
 }
 
 impl<'e> Refusal<'e> {
@@ -111,7 +116,16 @@ impl<'e> Refusal<'e> {
 
     pub(crate) fn new(outcome: Outcome, reason: impl Into<Cow<'static, str>>) -> Self {
         let (status, reason) = (outcome.status(), reason.into());
-        Self { outcome, status, reason, policy: None, check: None, headers: Vec::new(), body: None }
+        Self {
+            outcome,
+            status,
+            reason,
+            policy: None,
+            check: None,
+            headers: Vec::new(),
+            body: None,
+            wait: None,
+        }
     }
 
     pub(super) fn by(self, policy: &'e str, check: Option<&'e str>) -> Self {

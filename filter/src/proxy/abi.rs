@@ -7,6 +7,7 @@ use std::ptr::null_mut;
 const OK: u32 = 0;
 const NOT_FOUND: u32 = 1;
 const REQUEST_HEADERS: u32 = 0;
+const REQUEST_STREAM: u32 = 0;
 const RESPONSE_HEADERS: u32 = 2;
 
 #[link(wasm_import_module = "env")]
@@ -20,6 +21,7 @@ unsafe extern "C" {
         value_size: usize,
     ) -> u32;
     fn proxy_remove_header_map_value(map: u32, name: *const u8, name_size: usize) -> u32;
+    fn proxy_continue_stream(stream: u32) -> u32;
     fn proxy_get_property(path: *const u8, path_size: usize, data: *mut *mut u8, size: *mut usize) -> u32;
     fn proxy_send_local_response(
         status: u32,
@@ -113,6 +115,11 @@ pub(super) fn edit_request_header(name: &str, value: Option<&str>) -> bool {
         // SAFETY: the host only reads the name.
         None => unsafe { proxy_remove_header_map_value(REQUEST_HEADERS, name.as_ptr(), name.len()) == OK },
     }
+}
+
+pub(super) fn resume_request() {
+    // SAFETY: it takes no pointer.
+    unsafe { proxy_continue_stream(REQUEST_STREAM) };
 }
 
 pub(super) fn set_response_header(name: &str, value: &str) {

@@ -41,10 +41,21 @@ pub(super) fn decision(decision: &Decision<'_>) {
 }
 
 pub(super) fn key_staleness(seconds: u64) {
-    if let Some(gauge) =
-        REPORTER.with_borrow_mut(|reporter| reporter.stat(MetricType::Gauge, "signing_keys.stale_seconds"))
-    {
-        hostcalls::record_metric(gauge, seconds).ok();
+    set("signing_keys.stale_seconds", seconds);
+}
+
+pub(super) fn hub_call(was_answered: bool) {
+    let name = if was_answered { "hub.calls.answered" } else { "hub.calls.failed" };
+    add(REPORTER.with_borrow_mut(|reporter| reporter.stat(MetricType::Counter, name)), 1);
+}
+
+pub(super) fn hub_down(is_down: bool) {
+    set("hub.down", is_down.into());
+}
+
+fn set(gauge: &str, value: u64) {
+    if let Some(gauge) = REPORTER.with_borrow_mut(|reporter| reporter.stat(MetricType::Gauge, gauge)) {
+        hostcalls::record_metric(gauge, value).ok();
     }
 }
 

@@ -36,6 +36,12 @@ pub struct Limit {
     /// Charged before authentication, and kept if the request is then refused entry.
     #[serde(skip_serializing_if = "is_default")]
     pub before_auth: bool,
+    /// Counted in each replica alone, even where there is a hub.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replica_only: bool,
+    /// While the hub is down, refuse instead of enforcing this replica's share.
+    #[serde(skip_serializing_if = "is_default")]
+    pub refuse_in_outage: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

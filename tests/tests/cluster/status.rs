@@ -39,7 +39,7 @@ fn case_28_status_claims_only_what_is_so_at_the_current_generation() {
     cluster.apply(&refusal);
     eventually("the refusal", || try_plugin(&cluster).stderr.contains("frozen").then_some(()));
     cluster.apply(&route_policy("RateLimitPolicy", "a/orders", &per_hour(1)));
-    cluster.wait_for_condition("ratelimitpolicies/a/orders", "Enforced=False/Unknown");
+    cluster.wait_for_condition("ratelimitpolicies/a/orders", "Enforced=False/Reconciling");
     cluster.wait_for_warning(POLICY, "frozen");
     cluster.wait_for_condition(POLICY, ENFORCED);
     cluster.delete(&refusal);

@@ -8,7 +8,7 @@ use super::lowering::Lowering;
 use super::{Content, Dialect, LimitTiming, PolicyBody};
 use crate::api::decode::{Unknown, decode};
 use crate::api::spec::{
-    CounterSpec, LimitBody, LimitScope, LimitSpec, MAX_LIMIT, Pattern, RateSpec, SharedBy, Unit,
+    CounterSpec, LimitBody, LimitScope, LimitSpec, MAX_LIMIT, OnOutage, Pattern, RateSpec, SharedBy, Unit,
 };
 use crate::api::{Field, Problem};
 
@@ -46,9 +46,6 @@ fn limit(
 ) -> Result<Content, Problem> {
     let spec: LimitSpec = decode(json, field, Unknown::Refuse, &[])?;
     field.refuse_unsupported(&[("routeSelectors", spec.route_selectors.is_some())])?;
-    if spec.scope == Some(LimitScope::Global) {
-        lowering.problems.push(field.key("scope").warning("there is no hub, so each replica counts alone"));
-    }
     let default_sharing = if lowering.is_v1beta2() { SharedBy::Policy } else { SharedBy::Route };
     let first_read = lowering.policy.reads.len();
     let counters = spec
@@ -64,6 +61,8 @@ fn limit(
         cost: spec.cost.map(|json| cost(&json.0, &field.key("cost"), lowering)).transpose()?,
         shared_by_policy: spec.shared_by.unwrap_or(default_sharing) == SharedBy::Policy,
         before_auth: spec.before_auth.unwrap_or(false),
+        replica_only: spec.scope == Some(LimitScope::Replica),
+        refuse_in_outage: spec.on_outage == Some(OnOutage::Refuse),
     };
     let reads = [&lowering.policy.reads[..reads_of_when], &lowering.policy.reads[first_read..]].concat();
     if limit.before_auth && reads.iter().any(|read| matches!(read.attribute, Attribute::Auth(_))) {

@@ -36,8 +36,10 @@ pub(crate) struct LimitSpec {
     pub(crate) cost: Option<AnyValue>,
     /// Route (the default) counts each route apart; Policy counts all of the policy's routes together.
     pub(crate) shared_by: Option<SharedBy>,
-    /// Replica counts in each proxy alone. Global counts across proxies, where there is a hub.
+    /// Global (the default) counts across proxies, where there is a hub. Replica counts in each alone.
     pub(crate) scope: Option<LimitScope>,
+    /// While the hub is down: Share (the default) has each replica enforce its share; Refuse answers 503.
+    pub(crate) on_outage: Option<OnOutage>,
     /// Count the request even if authentication then fails. The limit cannot read `auth`.
     pub(crate) before_auth: Option<bool>,
     #[schemars(skip)]
@@ -88,4 +90,10 @@ pub(crate) enum SharedBy {
 pub(crate) enum LimitScope {
     Global,
     Replica,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+pub(crate) enum OnOutage {
+    Share,
+    Refuse,
 }

@@ -6,7 +6,7 @@ use crate::api::{Body, kinds};
 use crate::cluster::affected::PREFIX;
 use crate::cluster::client::items;
 use crate::cluster::plugin::digest;
-use crate::cluster::report::Report;
+use crate::cluster::report::{Report, is_about_proxies};
 use crate::cluster::store::Observed;
 use crate::compile::status::{CONTROLLER_NAME, Condition, MAX_ANCESTORS};
 
@@ -132,10 +132,12 @@ fn conditions(wanted: &[Condition], live: &Json, generation: Option<i64>, keeps_
     let timed = |condition: &Condition| {
         let mut json = condition.json(generation);
         let before = items(live).find(|it| it["type"] == condition.name);
-        let is_undelivered =
-            keeps_enforced && condition.name == Condition::ENFORCED && condition.reason == "Unknown";
+        let stands = |it: &&Json| {
+            it["observedGeneration"] == json["observedGeneration"]
+                && it["reason"].as_str().is_some_and(is_about_proxies)
+        };
         if let Some(before) =
-            before.filter(|it| is_undelivered && it["observedGeneration"] == json["observedGeneration"])
+            before.filter(|it| keeps_enforced && is_about_proxies(condition.reason) && stands(it))
         {
             return before.clone();
         }

@@ -10,20 +10,16 @@ use super::jwt::{Expected, Tokens};
 use super::{Caller, Gated, Layers, credential, reply};
 use crate::engine::exchange::View;
 use crate::engine::load::Parser;
-use crate::engine::{LoadError, Outcome, Refusal};
+use crate::engine::{LoadError, Outcome, Refusal, Wait};
 
 pub(super) struct Verifiers {
     api_keys: ApiKeys,
-    tokens: Tokens,
+    pub(super) tokens: Tokens,
 }
 
 impl Verifiers {
     pub(super) fn load(config: &Config) -> Result<Self, LoadError> {
         Ok(Self { api_keys: ApiKeys::load(config)?, tokens: Tokens::load(config) })
-    }
-
-    pub(super) fn keys_stale_since(&self) -> Option<u64> {
-        self.tokens.keys_stale_since()
     }
 }
 
@@ -32,6 +28,8 @@ impl Verifiers {
 pub(super) enum Failure {
     Skipped,
     Absent,
+    /// The token names a key that is not in this set, and that the hub could be asked for.
+    UnknownKey(Option<Index>),
     Invalid(&'static str),
     /// The fault is the gateway's, and the credential may be good.
     Unverifiable(&'static str),
@@ -42,6 +40,7 @@ impl Failure {
         match self {
             Self::Skipped => "no authentication rule applies to this request",
             Self::Absent => "credential not found",
+            Self::UnknownKey(_) => "the token's key is not one of the issuer's",
             Self::Invalid(reason) | Self::Unverifiable(reason) => reason,
         }
     }
@@ -225,6 +224,9 @@ impl<'e> Layers<'e> {
                 format!("{} realm=\"{realm}\"", credential::challenge_name(&rule.credential)),
             )
         });
+        let wait = attempts.iter().find_map(|attempt| {
+            if let Failure::UnknownKey(set) = attempt.failure { set.map(Wait::keys) } else { None }
+        });
         let kuadrant_reason = if attempts.len() == 1 {
             worst.failure.reason().to_owned()
         } else {
@@ -237,7 +239,7 @@ impl<'e> Layers<'e> {
         };
         let reply = self.gated.iter().find_map(|gated| gated.layer.unauthenticated.as_ref());
         reply::finish(
-            Refusal { headers: challenges.collect(), ..refusal(Outcome::Unauthenticated) },
+            Refusal { headers: challenges.collect(), wait, ..refusal(Outcome::Unauthenticated) },
             kuadrant_reason,
             reply,
             view,

@@ -4,8 +4,9 @@ use std::cell::RefCell;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use postern_shared::config::{Config, Index, STALE_KEYS_LAST_SECONDS};
+use postern_shared::config::{Config, Index, Jwk, STALE_KEYS_LAST_SECONDS};
 use postern_shared::expr::Value;
+use postern_shared::hub::REFETCH_COOLDOWN_MS;
 
 use super::authenticate::Failure;
 use super::signature::Key;
@@ -17,6 +18,9 @@ const CLOCK_SKEW_SECONDS: f64 = 60.0;
 
 /// Bounds the work that a token without a `kid` can cause.
 const MAX_KEYS_TRIED: usize = 8;
+
+/// How long keys from the hub are used. By then the config has them, or they are asked for again.
+const REFETCHED_KEYS_LAST_MS: u64 = 5 * 60 * 1000;
 
 const MALFORMED: Failure = Failure::Invalid("the token is malformed");
 
@@ -35,12 +39,21 @@ pub(super) struct Tokens {
 struct KeySet {
     keys: Vec<Key>,
     stale_since: Option<u64>,
+    origin: Option<String>,
+    /// When the hub was last asked, and the keys that it had.
+    refetched: RefCell<Option<(u64, Vec<Key>)>>,
+}
+
+fn decode(keys: &[Jwk]) -> Vec<Key> {
+    keys.iter().filter_map(|jwk| Key::decode(jwk).ok()).collect()
 }
 
 impl Tokens {
     pub(super) fn load(config: &Config) -> Self {
         let sets = config.signing_keys.iter().map(|set| KeySet {
-            keys: set.keys.iter().filter_map(|jwk| Key::decode(jwk).ok()).collect(),
+            keys: decode(&set.keys),
+            origin: set.origin.clone(),
+            refetched: RefCell::default(),
             stale_since: set.stale_since,
         });
         Self { sets: sets.collect(), cache: RefCell::default() }
@@ -48,6 +61,30 @@ impl Tokens {
 
     pub(super) fn keys_stale_since(&self) -> Option<u64> {
         self.sets.iter().filter_map(|set| set.stale_since).min()
+    }
+
+    pub(super) fn may_refetch(&self, set: Index, now_ms: u64) -> Option<&str> {
+        let set = self.sets.get(set as usize)?;
+        let is_cooling = set
+            .refetched
+            .borrow()
+            .as_ref()
+            .is_some_and(|(at_ms, _)| now_ms.abs_diff(*at_ms) < REFETCH_COOLDOWN_MS);
+        set.origin.as_deref().filter(|_| !is_cooling)
+    }
+
+    /// `keys` is empty if the hub could not say.
+    pub(super) fn refetched(&self, set: Index, keys: &[Jwk], now_ms: u64) {
+        let earlier =
+            self.sets.get(set as usize).and_then(|set| set.refetched.replace(Some((now_ms, decode(keys)))));
+        self.forget(earlier);
+    }
+
+    /// Tokens that refetched keys verified must not outlive them in the cache.
+    fn forget(&self, refetched: Option<(u64, Vec<Key>)>) {
+        if refetched.is_some_and(|(_, keys)| !keys.is_empty()) {
+            self.cache.take();
+        }
     }
 
     /// The token's claims.
@@ -68,11 +105,20 @@ impl Tokens {
             Parts::split(token)?;
             return Err(Failure::Unverifiable("the issuer's signing keys are unavailable"));
         };
+        self.forget(
+            set.refetched
+                .borrow_mut()
+                .take_if(|(at_ms, _)| now_ms.abs_diff(*at_ms) >= REFETCHED_KEYS_LAST_MS),
+        );
         let mut cache = self.cache.borrow_mut();
         let claims = match cache.claims(expected.keys, token) {
             Some(claims) => claims,
             None => set
-                .signed_claims(token, exchange.host)
+                .signed_claims(
+                    token,
+                    exchange.host,
+                    self.may_refetch(expected.keys, now_ms).map(|_| expected.keys),
+                )
                 .inspect(|claims| cache.insert(expected.keys, token, claims.clone()))?,
         };
         expected.check(&claims, now_ms as f64 / 1000.0)?;
@@ -106,18 +152,27 @@ fn object(encoded: &str) -> Result<Value, Failure> {
 }
 
 impl KeySet {
-    fn signed_claims(&self, token: &str, host: &dyn Host) -> Result<Value, Failure> {
+    /// `to_refetch` is this set's index, if the hub could be asked for it.
+    fn signed_claims(
+        &self,
+        token: &str,
+        host: &dyn Host,
+        to_refetch: Option<Index>,
+    ) -> Result<Value, Failure> {
         let Parts { header, signed, payload, signature } = Parts::split(token)?;
         let algorithm = header.get("alg").and_then(Value::as_str).ok_or(MALFORMED)?;
         if header.get("crit").is_some() {
             return Err(Failure::Invalid("the token has critical extensions"));
         }
         let id = header.get("kid").and_then(Value::as_str);
-        let named =
-            self.keys.iter().filter(|key| id.is_none() || key.id.is_none() || key.id.as_deref() == id);
-        if named.clone().next().is_none() {
-            return Err(Failure::Invalid("the token's key is not one of the issuer's"));
-        }
+        let is_named = |key: &&Key| id.is_none() || key.id.is_none() || key.id.as_deref() == id;
+        let refetched = self.refetched.borrow();
+        let mut known = [&self.keys].into_iter().chain(refetched.as_ref().map(|(_, keys)| keys));
+        let named = known
+            .find(|keys| keys.iter().any(|key| is_named(&key)))
+            .ok_or(Failure::UnknownKey(to_refetch))?
+            .iter()
+            .filter(is_named);
         let mut suited = named.filter(|key| key.is_for(algorithm)).take(MAX_KEYS_TRIED).peekable();
         if suited.peek().is_none() {
             return Err(Failure::Invalid("the token's algorithm is not one that the issuer's key is for"));

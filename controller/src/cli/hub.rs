@@ -1,0 +1,75 @@
+//! `postern hub`, and the flags that other commands share with it.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use tokio::net::TcpListener;
+
+use super::{Usage, log_as_json, print, shutdown_signal};
+use crate::hub::{Credentials, Hub, SECRET_VARIABLE, Store};
+use crate::jwks::Refetcher;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Where to serve; port 0 for any that is free
+    #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:8082")]
+    listen: SocketAddr,
+    #[command(flatten)]
+    store: StoreFlag,
+    #[command(flatten)]
+    secret: SecretFlag,
+    /// Print this Gateway's token, for POSTERN_HUB_TOKEN in its proxies' environment, and end
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    print_token: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct StoreFlag {
+    /// Keep the hub's state in Valkey or Redis, at redis://… or rediss://…, and not in memory
+    #[arg(long, value_name = "URL", env = "POSTERN_STORE", hide_env_values = true)]
+    pub(super) store: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct SecretFlag {
+    /// The file that holds the hub's secret [default: the variable POSTERN_HUB_SECRET]
+    #[arg(long, value_name = "FILE")]
+    secret_file: Option<PathBuf>,
+}
+
+impl SecretFlag {
+    pub(super) fn secret(&self) -> Result<Option<String>> {
+        let read = |path: &PathBuf| {
+            std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+        };
+        Ok(self.secret_file.as_ref().map(read).transpose()?.or_else(|| std::env::var(SECRET_VARIABLE).ok()))
+    }
+
+    pub(super) fn credentials(&self) -> Result<Arc<Credentials>> {
+        let secret = self.secret()?.ok_or_else(|| {
+            Usage(format!("give the hub's secret in {SECRET_VARIABLE}, or with --secret-file"))
+        })?;
+        Credentials::new(&secret).map(Arc::new)
+    }
+}
+
+pub(super) async fn execute(args: Args) -> Result<()> {
+    let credentials = args.secret.credentials()?;
+    if let Some(gateway) = &args.print_token {
+        return print(credentials.token(Some(gateway)) + "\n");
+    }
+    log_as_json();
+    let (hub, shutdown) = (
+        Hub::new(Store::open(args.store.store.as_deref())?, credentials, Refetcher::default())?,
+        shutdown_signal()?,
+    );
+    let listener =
+        TcpListener::bind(args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
+    print(format!("ready http://{}\n", listener.local_addr()?))?;
+    tokio::select! {
+        () = hub.serve(listener) => Ok(()),
+        () = shutdown => Ok(()),
+    }
+}

@@ -1,0 +1,111 @@
+//! The hub that each controller replica has, and what it hears from the proxies.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use postern_shared::hub::REPORT_PERIOD_MS;
+use serde_json::json;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use super::client::Cluster;
+use super::leader::Seat;
+use super::store::Store;
+use crate::api::{ObjectKey, kinds};
+use crate::hub::{Address, Credentials, Destination, Hub, SECRET_VARIABLE};
+
+const SECRET_NAME: &str = "postern-hub";
+const POLL_PERIOD: Duration = Duration::from_millis(500);
+
+pub(crate) struct HubSettings {
+    pub(crate) listen: SocketAddr,
+    /// `host:port` of the Service in front of all replicas.
+    pub(crate) service: String,
+    /// This replica's own address, for the others.
+    pub(crate) advertise: Option<IpAddr>,
+    pub(crate) store: Option<String>,
+}
+
+/// The revisions that each Gateway's live proxies serve. A Gateway is absent while that is not known.
+pub(super) type Fleets = BTreeMap<ObjectKey, BTreeSet<String>>;
+
+impl HubSettings {
+    pub(super) fn advertised(&self) -> Option<SocketAddr> {
+        self.advertise.map(|address| SocketAddr::new(address, self.listen.port()))
+    }
+
+    /// Waits for the secret: from the environment, or else from a Secret that the first replica makes.
+    pub(super) async fn address(&self, cluster: &Cluster, namespace: &str) -> Result<Address> {
+        let (host, port) = self.service.rsplit_once(':').context("--hub-service must be HOST:PORT")?;
+        let mut secret = std::env::var(SECRET_VARIABLE).ok();
+        while secret.is_none() {
+            let result =
+                stored_secret(cluster, &ObjectKey::new(&kinds::SECRET, namespace, SECRET_NAME)).await;
+            if let Err(error) = &result {
+                tracing::warn!("the hub's secret cannot be had yet: {error:#}");
+                sleep(4 * POLL_PERIOD).await;
+            }
+            secret = result.ok();
+        }
+        let credentials = Arc::new(Credentials::new(&secret.unwrap_or_default())?);
+        Ok(Address {
+            cluster: format!("outbound|{port}||{host}"),
+            authority: self.service.clone(),
+            credentials,
+            token_in_environment: false,
+        })
+    }
+}
+
+async fn stored_secret(cluster: &Cluster, key: &ObjectKey) -> Result<String> {
+    if let Some(stored) = cluster.get(key, "v1").await? {
+        let encoded = stored["data"]["secret"].as_str().with_context(|| format!("{key} has no `secret`"))?;
+        return Ok(String::from_utf8(STANDARD.decode(encoded)?)?);
+    }
+    let (secret, mut manifest) = (Credentials::random_secret()?, key.skeleton());
+    manifest["stringData"] = json!({"secret": secret});
+    cluster.create(key.kind, &key.namespace, manifest).await.map(|()| secret)
+}
+
+/// Without a shared store, only the leader's hub may count. If the API server is down, nothing changes.
+pub(super) async fn follow_leader(cluster: Cluster, seat: Seat, hub: Arc<Hub>) {
+    loop {
+        if let Ok(holder) = seat.holder(&cluster).await {
+            let destination = match holder.rsplit_once('@') {
+                _ if holder == seat.identity => Destination::Here,
+                Some((_, address)) => Destination::Leader(address.to_owned()),
+                None => Destination::Nobody,
+            };
+            hub.destination
+                .send_if_modified(|current| std::mem::replace(current, destination.clone()) != destination);
+        }
+        sleep(POLL_PERIOD).await;
+    }
+}
+
+/// A hub that has just begun to listen, or whose store has just come back, has not heard from everyone yet.
+pub(super) async fn follow_fleets(hub: Arc<Hub>, store: Arc<Store>, fleets: watch::Sender<Fleets>) {
+    let mut listening_since = Instant::now();
+    loop {
+        let mut heard = Fleets::new();
+        for gateway in store.configured_gateways() {
+            match hub.store.revisions(&gateway.path(), None).await {
+                Ok(revisions) => drop(heard.insert(gateway, revisions.into_iter().collect())),
+                Err(_) => listening_since = Instant::now(),
+            }
+        }
+        if *hub.destination.borrow() != Destination::Here {
+            listening_since = Instant::now();
+        }
+        if listening_since.elapsed() < Duration::from_millis(REPORT_PERIOD_MS) + 2 * POLL_PERIOD {
+            heard.clear();
+        }
+        fleets.send_if_modified(|current| std::mem::replace(current, heard.clone()) != heard);
+        sleep(POLL_PERIOD).await;
+    }
+}

@@ -1,0 +1,63 @@
+//! The hub's load, and the quota left stranded, with 200 replicas and a million keys. `make bench-hub`.
+//!
+//! It is a simulation on a virtual clock, so its figures are counts, the same on every machine.
+
+#[expect(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/simulation/world.rs"]
+mod world;
+
+use std::collections::HashMap;
+
+use world::{Setup, World};
+
+const REPLICAS: usize = 200;
+const KEYS: u32 = 1_000_000;
+const SECONDS: u64 = 50;
+
+fn run(name: &str, limit: u64, per_second: u64, key: impl Fn(&mut World) -> u32) {
+    let setup = Setup {
+        seed: 1,
+        replicas: REPLICAS,
+        workers: 2,
+        limit,
+        window_ms: 60_000,
+        max_delay_ms: 2,
+        loss: 0.0,
+        duplication: 0.0,
+    };
+    let (mut world, mut demand) = (World::new(setup), HashMap::<u32, u64>::new());
+    for _ in 0..SECONDS * 1000 {
+        for _ in 0..per_second / 1000 {
+            let (replica, key) = (world.random.usize(..REPLICAS), key(&mut world));
+            *demand.entry(key).or_default() += 1;
+            world.send(replica, key);
+        }
+        world.pass(1);
+    }
+    world.pass(10);
+    let (tally, admitted) = (&world.tally, world.tally.admitted.len() as u64);
+    let ideal: u64 = demand.values().map(|wanted| limit.min(*wanted)).sum();
+    assert!(admitted <= ideal && tally.closed == 0);
+    let percent = |part: u64, whole: u64| 100.0 * part as f64 / whole as f64;
+    println!(
+        "| {name} | {} | {} | {} | {:.1}% | {:.2}% | {:.2}% |",
+        demand.len(),
+        tally.calls / SECONDS,
+        tally.asks / SECONDS,
+        percent(tally.waited, tally.sent),
+        percent(world.leased() - admitted, world.leased()),
+        percent(ideal - admitted, ideal),
+    );
+}
+
+fn main() {
+    println!(
+        "| Load | Keys seen | Calls/s | Asks/s | Requests that wait | Leased but unspent | Wrongly refused |"
+    );
+    println!("|---|---|---|---|---|---|---|");
+    run("A million users, evenly; 100 a minute", 100, 60_000, |world| world.random.u32(..KEYS));
+    run("A million users, Zipf; 1,000 a minute", 1_000, 60_000, |world| {
+        f64::from(KEYS).powf(world.random.f64()) as u32
+    });
+    run("One key, at twice its limit", 1_500_000, 60_000, |_| 0);
+}

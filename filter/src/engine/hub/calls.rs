@@ -1,0 +1,265 @@
+//! The calls that a worker makes to the hub, and what it does with the replies.
+
+use std::collections::BTreeMap;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use postern_shared::config::{Index, Jwk};
+use postern_shared::hub::{Grant, KEYS_PATH, KeysReply, KeysRequest, MAX_ASKS, SYNC_PATH, Sync, SyncReply};
+use sha2::{Digest, Sha256};
+
+use super::lease::IDLE_MS;
+use super::presence::Presence;
+use super::{Awaited, Link, Wait};
+use crate::engine::limit::Bucket;
+use crate::engine::shards::{Id, shared_seed};
+use crate::engine::{Engine, Host};
+
+const SYNC_TIMEOUT_MS: u64 = 1_000;
+const KEYS_TIMEOUT_MS: u64 = 2_000;
+
+/// A call that fails at once has probably met one dead hub of several, so it is sent again.
+const MAX_TRIES: u32 = 3;
+const QUICK_FAILURE_MS: u64 = 300;
+
+/// Bounds the work of one tick.
+const MAX_IDLE_CHECKS: usize = 2 * MAX_ASKS;
+
+/// A POST to the hub. Every call must be handed back to [`Engine::hub_replied`], answered or not.
+#[derive(Debug)]
+pub struct Call {
+    pub path: &'static str,
+    pub body: Vec<u8>,
+    pub timeout_ms: u64,
+    purpose: Purpose,
+    sent_ms: u64,
+    tries: u32,
+}
+
+#[derive(Debug)]
+enum Purpose {
+    Sync(Vec<Bucket>),
+    Keys(Index, KeysRequest),
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
+}
+
+impl Link {
+    /// At most one call for leases is under way, and whatever comes up meanwhile shares the next.
+    pub(super) fn calls<'a>(
+        &self,
+        engine: &Engine,
+        host: &dyn Host,
+        waits: impl Iterator<Item = &'a Wait> + Clone,
+        now_ms: u64,
+    ) -> Vec<Call> {
+        let call = |path, body: Vec<u8>, timeout_ms, purpose| Call {
+            path,
+            body,
+            timeout_ms,
+            purpose,
+            sent_ms: now_ms,
+            tries: 1,
+        };
+        let mut calls = Vec::new();
+        for set in
+            waits.clone().filter_map(|wait| if let Awaited::Keys(set) = wait.0 { Some(set) } else { None })
+        {
+            if let Some(origin) = engine
+                .auth
+                .may_refetch(set, now_ms)
+                .filter(|_| self.worker.borrow_mut().refetching.insert(set))
+            {
+                let request = KeysRequest {
+                    gateway: self.gateway.clone(),
+                    origin: origin.to_owned(),
+                    nonce: hex(&host.random()),
+                };
+                calls.push(call(
+                    KEYS_PATH,
+                    serde_json::to_vec(&request).unwrap_or_default(),
+                    KEYS_TIMEOUT_MS,
+                    Purpose::Keys(set, request),
+                ));
+            }
+        }
+        if !self.worker.borrow().is_syncing
+            && let Some((sync, buckets)) = self.sync(host, waits, now_ms)
+        {
+            self.worker.borrow_mut().is_syncing = true;
+            calls.push(call(
+                SYNC_PATH,
+                serde_json::to_vec(&sync).unwrap_or_default(),
+                SYNC_TIMEOUT_MS,
+                Purpose::Sync(buckets),
+            ));
+        }
+        calls
+    }
+
+    fn sync<'a>(
+        &self,
+        host: &dyn Host,
+        waits: impl Iterator<Item = &'a Wait>,
+        now_ms: u64,
+    ) -> Option<(Sync, Vec<Bucket>)> {
+        let loaded_ms = *self.worker.borrow_mut().loaded_ms.get_or_insert(now_ms);
+        let take_report =
+            |it: &mut Presence| (it.take_report(self.revision_tag, loaded_ms, now_ms), it.is_down);
+        let (reports, is_down) = Presence::update(host, &self.presence_key, take_report)?;
+
+        let (mut asks, mut buckets) = (Vec::new(), Vec::new());
+        for (bucket, waiting_cost, label) in
+            self.errands(host, waits, now_ms).into_iter().filter(|_| !is_down)
+        {
+            if let Some(ask) = self
+                .update(host, &bucket, now_ms, None, |lease| lease.begin_ask(&bucket, waiting_cost, now_ms))
+            {
+                asks.push(postern_shared::hub::Ask {
+                    bucket: hex(&bucket.id),
+                    label: label.to_owned(),
+                    ..ask
+                });
+                buckets.push(bucket);
+            }
+        }
+        if asks.is_empty() && !reports {
+            return None;
+        }
+        let next_sequence = |it: &mut Presence| {
+            it.sequence = it.sequence.wrapping_add(1);
+            it.sequence
+        };
+        let sync = Sync {
+            gateway: self.gateway.clone(),
+            // Not the seed itself, which places records in shards.
+            replica: hex(Sha256::digest(shared_seed(host)).get(..8).unwrap_or_default()),
+            sequence: Presence::update(host, &self.presence_key, next_sequence).unwrap_or(0),
+            revision: reports.then(|| self.revision.clone()),
+            asks,
+        };
+        Some((sync, buckets))
+    }
+
+    /// The buckets to ask about, each with what its waiting requests cost: those first, then renewals, then idle leases.
+    fn errands<'a>(
+        &self,
+        host: &dyn Host,
+        waits: impl Iterator<Item = &'a Wait>,
+        now_ms: u64,
+    ) -> Vec<(Bucket, u64, &'a str)> {
+        let mut errands: BTreeMap<Id, (Bucket, u64, &str)> = BTreeMap::new();
+        for want in
+            waits.flat_map(|wait| if let Awaited::Leases(wants) = &wait.0 { wants.as_slice() } else { &[] })
+        {
+            if errands.len() < MAX_ASKS || errands.contains_key(&want.bucket.id) {
+                let (_, cost, _) = errands.entry(want.bucket.id).or_insert((want.bucket, 0, &want.label));
+                *cost = cost.saturating_add(want.bucket.cost);
+            }
+        }
+        let mut worker = self.worker.borrow_mut();
+        while errands.len() < MAX_ASKS
+            && let Some((id, bucket)) = worker.renewals.pop_first()
+        {
+            errands.entry(id).or_insert((bucket, 0, ""));
+        }
+        for _ in 0..MAX_IDLE_CHECKS {
+            let is_due = |(checked_ms, _): &mut (u64, Bucket)| {
+                errands.len() < MAX_ASKS && now_ms.abs_diff(*checked_ms) >= IDLE_MS
+            };
+            let Some((_, bucket)) = worker.held.pop_front_if(is_due) else { break };
+            let (_, lease) = self.read(host, &bucket, now_ms);
+            if !lease.has_spare(&bucket, now_ms) {
+                worker.held_ids.remove(&bucket.id);
+                continue;
+            }
+            worker.held.push_back((now_ms, bucket));
+            if lease.is_idle(now_ms) {
+                errands.entry(bucket.id).or_insert((bucket, 0, ""));
+            }
+        }
+        errands.into_values().collect()
+    }
+
+    /// Returns the call if it is to be sent again.
+    pub(in crate::engine) fn replied(
+        &self,
+        engine: &Engine,
+        host: &dyn Host,
+        call: Call,
+        body: Option<&[u8]>,
+    ) -> Option<Call> {
+        let now_ms = host.now_ms();
+        if body.is_none() && call.tries < MAX_TRIES && now_ms.abs_diff(call.sent_ms) < QUICK_FAILURE_MS {
+            return Some(Call { tries: call.tries + 1, ..call });
+        }
+        match &call.purpose {
+            Purpose::Keys(set, request) => {
+                self.worker.borrow_mut().refetching.remove(set);
+                engine.auth.refetched(
+                    *set,
+                    &body.and_then(|body| self.verified_keys(request, body)).unwrap_or_default(),
+                    now_ms,
+                );
+            }
+            Purpose::Sync(buckets) => {
+                let reply = body
+                    .and_then(|body| serde_json::from_slice::<SyncReply>(body).ok())
+                    .filter(|reply| is_sane(reply, buckets));
+                self.synced(host, buckets, reply.as_ref(), call.sent_ms, now_ms);
+            }
+        }
+        None
+    }
+
+    fn synced(
+        &self,
+        host: &dyn Host,
+        buckets: &[Bucket],
+        reply: Option<&SyncReply>,
+        sent_ms: u64,
+        now_ms: u64,
+    ) {
+        // Before the turns are given up, so that no other worker starts a call to a hub that is down.
+        Presence::update(host, &self.presence_key, |it| match reply {
+            Some(reply) => (it.is_down, it.replicas) = (false, reply.replicas.unwrap_or(it.replicas)),
+            None => it.mark_down(now_ms),
+        });
+        for (at, bucket) in buckets.iter().enumerate() {
+            let grant = reply.and_then(|reply| reply.grants.get(at));
+            self.update(host, bucket, now_ms, None, |lease| {
+                Some((lease.end_ask(bucket, grant, sent_ms, now_ms), ()))
+            });
+            if grant.is_some_and(|grant| grant.granted > 0) {
+                self.worker.borrow_mut().hold(bucket, now_ms);
+            }
+        }
+        self.worker.borrow_mut().is_syncing = false;
+    }
+
+    fn verified_keys(&self, request: &KeysRequest, body: &[u8]) -> Option<Vec<Jwk>> {
+        let reply: KeysReply = serde_json::from_slice(body).ok()?;
+        let key = ed25519_dalek::VerifyingKey::try_from(
+            URL_SAFE_NO_PAD.decode(&self.settings.public_key).ok()?.as_slice(),
+        )
+        .ok()?;
+        let signature =
+            ed25519_dalek::Signature::from_slice(&URL_SAFE_NO_PAD.decode(&reply.signature).ok()?).ok()?;
+        key.verify_strict(request.signed_text(&reply.keys).as_bytes(), &signature).ok()?;
+        serde_json::from_str(&reply.keys).ok()
+    }
+}
+
+fn is_sane(reply: &SyncReply, buckets: &[Bucket]) -> bool {
+    // The store's clock may have stepped back since the window was opened, which makes it end later.
+    let fits = |(grant, bucket): (&Grant, &Bucket)| {
+        grant.granted.max(grant.remaining) <= bucket.rate.limit && grant.ttl_ms < 1 << 53
+    };
+    reply.grants.len() == buckets.len() && reply.grants.iter().zip(buckets).all(fits)
+}

@@ -1,0 +1,238 @@
+//! One replica's slice of a bucket's quota, which all its workers spend.
+
+use postern_shared::hub::{Ask, Grant};
+
+use crate::engine::limit::{Bucket, Level};
+use crate::engine::shards::Record;
+
+pub(super) const WORDS: usize = 11;
+
+/// A slice is meant to last this long at the rate that the last one was spent at, but to be at most
+/// `GROWTH` times what was spent, so that two requests close together do not take half the bucket.
+const HORIZON_MS: u64 = 4_000;
+const GROWTH: u64 = 16;
+/// A bucket that is used less than this in a horizon gets no spare, which would cost a call to hand back.
+const WORTH_A_SPARE: u64 = 4;
+
+pub(super) const IDLE_MS: u64 = 1_000;
+const LONGEST_HOLD_MS: u64 = 3 * HORIZON_MS;
+
+/// How long a refusal is remembered: briefly at first, while others may still hand quota back.
+const FIRST_QUIET_MS: u64 = 1_000;
+const LONGEST_QUIET_MS: u64 = 8_000;
+
+/// Longer than any call, so that only a worker that has died loses its turn to ask.
+const TURN_MS: u64 = 2_000;
+/// The record outlasts its window by this much, so that the next window starts with a slice that fits.
+const MEMORY_MS: u64 = 5_000;
+
+/// Times are by the replica's clock, except `window`.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Lease {
+    left: u64,
+    /// Counted from when the ask was sent, so it is never later than the store's.
+    ends_ms: u64,
+    window: u64,
+    limit: u64,
+    at_hub: u64,
+    /// Since `granted_ms`.
+    spent: u64,
+    granted_ms: u64,
+    used_ms: u64,
+    quiet_until_ms: u64,
+    quiet_ms: u64,
+    /// One worker at a time asks about a bucket.
+    asking_until_ms: u64,
+}
+
+impl Lease {
+    pub(super) fn read(record: Option<Record<WORDS>>) -> Self {
+        let [
+            left,
+            ends_ms,
+            window,
+            limit,
+            at_hub,
+            spent,
+            granted_ms,
+            used_ms,
+            quiet_until_ms,
+            quiet_ms,
+            asking_until_ms,
+        ] = record.map_or([0; WORDS], |record| record.words);
+        Self {
+            left,
+            ends_ms,
+            window,
+            limit,
+            at_hub,
+            spent,
+            granted_ms,
+            used_ms,
+            quiet_until_ms,
+            quiet_ms,
+            asking_until_ms,
+        }
+    }
+
+    /// Forgetting a lease strands its quota, and never adds any.
+    pub(super) fn record(self, bucket: &Bucket, now_ms: u64) -> Record<WORDS> {
+        let Self {
+            left,
+            ends_ms,
+            window,
+            limit,
+            at_hub,
+            spent,
+            granted_ms,
+            used_ms,
+            quiet_until_ms,
+            quiet_ms,
+            asking_until_ms,
+        } = self;
+        Record {
+            expires_ms: ends_ms.max(now_ms).saturating_add(MEMORY_MS),
+            // One that was granted a moment ago has requests waiting to spend it.
+            worth: if left > 0 || asking_until_ms > now_ms {
+                u8::MAX
+            } else {
+                bucket.fullness(&self.level(bucket, now_ms))
+            },
+            words: [
+                left,
+                ends_ms,
+                window,
+                limit,
+                at_hub,
+                spent,
+                granted_ms,
+                used_ms,
+                quiet_until_ms,
+                quiet_ms,
+                asking_until_ms,
+            ],
+        }
+    }
+
+    /// A lease that was granted under another maximum is not spent, but handed back with the next ask.
+    fn is_valid(&self, bucket: &Bucket, now_ms: u64) -> bool {
+        self.limit == bucket.rate.limit && bucket.is_open(self.ends_ms, now_ms)
+    }
+
+    /// As far as this replica knows: what others hold counts as used.
+    pub(super) fn level(&self, bucket: &Bucket, now_ms: u64) -> Level {
+        let used = self.limit.saturating_sub(self.left.saturating_add(self.at_hub));
+        if self.is_valid(bucket, now_ms) {
+            Level { used, ends_ms: self.ends_ms }
+        } else {
+            bucket.fresh_level(now_ms)
+        }
+    }
+
+    pub(super) fn covers(&self, bucket: &Bucket, now_ms: u64) -> bool {
+        bucket.cost == 0 || (self.is_valid(bucket, now_ms) && self.left >= bucket.cost)
+    }
+
+    /// Whether the hub had nothing left when it was last asked, in this window.
+    pub(super) fn was_drained(&self, bucket: &Bucket, now_ms: u64) -> bool {
+        self.is_valid(bucket, now_ms) && self.at_hub == 0
+    }
+
+    pub(super) fn is_quiet(&self, now_ms: u64) -> bool {
+        is_soon(self.quiet_until_ms, now_ms, LONGEST_QUIET_MS)
+    }
+
+    pub(super) fn is_being_asked_about(&self, now_ms: u64) -> bool {
+        is_soon(self.asking_until_ms, now_ms, TURN_MS)
+    }
+
+    pub(super) fn spend(self, cost: u64, now_ms: u64) -> Self {
+        Self {
+            left: self.left.saturating_sub(cost),
+            spent: self.spent.saturating_add(cost),
+            used_ms: now_ms,
+            ..self
+        }
+    }
+
+    /// `None` if the window that the charge was made in has been replaced.
+    pub(super) fn refunded(self, cost: u64, ends_ms: u64) -> Option<Self> {
+        (self.ends_ms == ends_ms).then(|| Self {
+            left: self.left.saturating_add(cost),
+            spent: self.spent.saturating_sub(cost),
+            ..self
+        })
+    }
+
+    /// Half of a slice in steady use has gone.
+    pub(super) fn wants_renewal(&self, now_ms: u64) -> bool {
+        self.spent >= WORTH_A_SPARE
+            && self.left < self.spent
+            && self.at_hub > 0
+            && !self.is_being_asked_about(now_ms)
+    }
+
+    /// Whether it has quota that another replica could still use.
+    pub(super) fn has_spare(&self, bucket: &Bucket, now_ms: u64) -> bool {
+        self.left > 0 && bucket.is_open(self.ends_ms.saturating_sub(IDLE_MS), now_ms)
+    }
+
+    pub(super) fn is_idle(&self, now_ms: u64) -> bool {
+        now_ms.abs_diff(self.used_ms.max(self.granted_ms)) >= IDLE_MS
+            || now_ms.abs_diff(self.granted_ms) >= LONGEST_HOLD_MS
+    }
+
+    /// Takes the turn to ask. What is handed back leaves the lease first, so it cannot be spent as well.
+    /// `None` if it is another worker's turn, or there is nothing to say.
+    pub(super) fn begin_ask(self, bucket: &Bucket, waiting_cost: u64, now_ms: u64) -> Option<(Self, Ask)> {
+        let is_valid = self.is_valid(bucket, now_ms);
+        let keeps = is_valid && (waiting_cost > 0 || !self.is_idle(now_ms));
+        let left = if keeps { self.left } else { 0 };
+        let need = waiting_cost.saturating_sub(left).min(bucket.rate.limit);
+        let expected = (self.spent.saturating_mul(HORIZON_MS) / now_ms.abs_diff(self.granted_ms).max(1))
+            .min(self.spent.saturating_mul(GROWTH));
+        let is_in_demand = expected >= WORTH_A_SPARE && (need > 0 || (keeps && self.wants_renewal(now_ms)));
+        let ask = Ask {
+            limit: bucket.rate.limit,
+            window_ms: bucket.rate.window_ms,
+            need,
+            want: need
+                .saturating_add(if is_in_demand { expected.saturating_sub(left) } else { 0 })
+                .min(bucket.rate.limit),
+            give_back: (self.left > left && bucket.is_open(self.ends_ms, now_ms))
+                .then_some((self.left, self.window)),
+            ..Ask::default()
+        };
+        let has_turn = !self.is_being_asked_about(now_ms) && (ask.want > 0 || ask.give_back.is_some());
+        has_turn.then_some((Self { left, asking_until_ms: now_ms + TURN_MS, ..self }, ask))
+    }
+
+    /// `grant` is absent if the call failed.
+    pub(super) fn end_ask(self, bucket: &Bucket, grant: Option<&Grant>, sent_ms: u64, now_ms: u64) -> Self {
+        let Some(grant) = grant else { return Self { asking_until_ms: 0, ..self } };
+        let is_same_window = grant.window == self.window && bucket.is_open(self.ends_ms, now_ms);
+        let quiet_ms = match (grant.remaining, is_same_window) {
+            (0, true) => self.quiet_ms.saturating_mul(2).clamp(FIRST_QUIET_MS, LONGEST_QUIET_MS),
+            (0, false) => FIRST_QUIET_MS,
+            _ => 0,
+        };
+        Self {
+            left: grant.granted.saturating_add(if is_same_window { self.left } else { 0 }),
+            ends_ms: if is_same_window { self.ends_ms } else { sent_ms.saturating_add(grant.ttl_ms) },
+            window: grant.window,
+            limit: bucket.rate.limit,
+            at_hub: grant.remaining,
+            spent: 0,
+            granted_ms: now_ms,
+            quiet_until_ms: now_ms + quiet_ms,
+            quiet_ms,
+            asking_until_ms: 0,
+            ..self
+        }
+    }
+}
+
+/// A time further off than `longest_ms` was set before the clock stepped back. Workers' clocks differ a little.
+pub(super) fn is_soon(time_ms: u64, now_ms: u64, longest_ms: u64) -> bool {
+    now_ms < time_ms && time_ms - now_ms <= 2 * longest_ms
+}

@@ -1,0 +1,74 @@
+//! Fixed windows that one replica counts by itself.
+
+use super::{Bucket, Level};
+use crate::engine::Host;
+use crate::engine::shards::{MAX_ATTEMPTS, Record, Shards, Slot};
+
+pub(super) struct Counters(Shards<1>);
+
+/// A counter as it was read.
+pub(super) struct Reading {
+    slot: Slot<1>,
+    pub(super) level: Level,
+}
+
+pub(super) enum TakeError {
+    Full(Level),
+    Contended,
+}
+
+impl Counters {
+    pub(super) fn new() -> Self {
+        Self(Shards::new(b"postern/1/c", 32))
+    }
+
+    pub(super) fn read(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64) -> Reading {
+        let slot = self.0.read(host, &bucket.id, now_ms);
+        let stored =
+            slot.record.map(|Record { expires_ms, words: [used], .. }| Level { used, ends_ms: expires_ms });
+        let level = stored
+            .filter(|level| bucket.is_open(level.ends_ms, now_ms))
+            .unwrap_or_else(|| bucket.fresh_level(now_ms));
+        Reading { slot, level }
+    }
+
+    /// The level after the charge, and whether a live counter was forgotten to make room.
+    pub(super) fn take(
+        &self,
+        host: &dyn Host,
+        bucket: &Bucket,
+        now_ms: u64,
+        mut reading: Reading,
+    ) -> Result<(Level, bool), TakeError> {
+        for _ in 0..MAX_ATTEMPTS {
+            if !bucket.has_room(&reading.level) {
+                return Err(TakeError::Full(reading.level));
+            }
+            let level = Level { used: reading.level.used + bucket.cost, ..reading.level };
+            if let Some(evicted) = reading.slot.write(host, record(bucket, level), now_ms) {
+                return Ok((level, evicted));
+            }
+            reading = self.read(host, bucket, now_ms);
+        }
+        Err(TakeError::Contended)
+    }
+
+    /// Undoes a charge, unless the window that it was made in has been replaced.
+    pub(super) fn give_back(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64, ends_ms: u64) {
+        for _ in 0..MAX_ATTEMPTS {
+            let Reading { slot, level } = self.read(host, bucket, now_ms);
+            let undone = Level { used: level.used.saturating_sub(bucket.cost), ends_ms };
+            if level.ends_ms != ends_ms || slot.write(host, record(bucket, undone), now_ms).is_some() {
+                return;
+            }
+        }
+    }
+}
+
+fn record(bucket: &Bucket, level: Level) -> Option<Record<1>> {
+    (level.used > 0).then(|| Record {
+        expires_ms: level.ends_ms,
+        worth: bucket.fullness(&level),
+        words: [level.used],
+    })
+}

@@ -1,0 +1,181 @@
+//! Charges all of a request's buckets, or none: from this replica's counters, or from its leases.
+
+use postern_shared::config::Rate;
+
+use super::counters::{Counters, Reading, TakeError};
+use super::{Bucket, Demand, Level};
+use crate::engine::exchange::Exchange;
+use crate::engine::hub::{Link, Standing, Want};
+use crate::engine::{Engine, Outcome, Quota, Refusal, Wait};
+
+/// What a request has been charged so far.
+pub(in crate::engine) struct Tab<'e> {
+    counters: &'e Counters,
+    hub: Option<&'e Link>,
+    /// A dry run must not delay a request, so it counts this replica's share and never asks the hub.
+    is_dry_run: bool,
+    /// With whether the charge was to a lease.
+    charged: Vec<(Bucket, Level, bool)>,
+    refused: Option<Quota>,
+    now_ms: u64,
+    pub(in crate::engine) evictions: u32,
+}
+
+/// Where a demand would be met from.
+enum Source {
+    Counter(Bucket, Reading),
+    Lease(Standing),
+}
+
+impl<'e> Tab<'e> {
+    pub(in crate::engine) fn new(engine: &'e Engine, is_dry_run: bool) -> Self {
+        let (counters, hub) = (&engine.limits.counters, engine.hub.as_ref());
+        Self { counters, hub, is_dry_run, charged: Vec::new(), refused: None, now_ms: 0, evictions: 0 }
+    }
+
+    /// The bucket that refused, or else the one with least left.
+    pub(in crate::engine) fn quota(&self) -> Option<Quota> {
+        let quotas = self.charged.iter().map(|(bucket, level, _)| bucket.quota(level, self.now_ms));
+        self.refused.or_else(|| quotas.min_by_key(|quota| (quota.remaining, u64::MAX - quota.reset_seconds)))
+    }
+
+    /// Charges every demand, or else gives back all that is on the tab.
+    pub(in crate::engine) fn charge(
+        &mut self,
+        exchange: &Exchange<'_>,
+        demands: &[Demand<'e>],
+    ) -> Result<(), Refusal<'e>> {
+        if demands.is_empty() {
+            return Ok(());
+        }
+        self.now_ms = exchange.now_ms();
+        self.take_all(exchange, demands).inspect_err(|_| self.refund(exchange))
+    }
+
+    pub(in crate::engine) fn refund(&mut self, exchange: &Exchange<'_>) {
+        for (bucket, level, is_leased) in self.charged.drain(..) {
+            match self.hub.filter(|_| is_leased) {
+                Some(hub) => hub.give_back(exchange.host, &bucket, self.now_ms, level.ends_ms),
+                None => self.counters.give_back(exchange.host, &bucket, self.now_ms, level.ends_ms),
+            }
+        }
+    }
+
+    fn source(&self, exchange: &Exchange<'_>, demand: &Demand<'e>) -> Result<Source, Refusal<'e>> {
+        let host = exchange.host;
+        let counter =
+            |bucket: Bucket| Ok(Source::Counter(bucket, self.counters.read(host, &bucket, self.now_ms)));
+        let Some(hub) = self.hub.filter(|_| !demand.limit.replica_only) else {
+            return counter(demand.bucket);
+        };
+        if self.is_dry_run {
+            return counter(demand.bucket.shared_among(hub.replicas(host)));
+        }
+        match hub.standing(host, &demand.bucket, self.now_ms) {
+            Standing::Unreachable if demand.limit.refuse_in_outage => {
+                Err(demand.closed("the limit cannot be counted while the hub is down"))
+            }
+            Standing::Unreachable => counter(demand.bucket.shared_among(hub.replicas(host))),
+            standing => Ok(Source::Lease(standing)),
+        }
+    }
+
+    fn take_all(&mut self, exchange: &Exchange<'_>, demands: &[Demand<'e>]) -> Result<(), Refusal<'e>> {
+        // Looking first keeps a flood at one exhausted bucket from touching the others at all.
+        let sources =
+            demands.iter().map(|demand| self.source(exchange, demand)).collect::<Result<Vec<_>, _>>()?;
+        let full = demands.iter().zip(&sources).filter_map(|(demand, source)| match source {
+            Source::Counter(bucket, reading) => {
+                (!bucket.has_room(&reading.level)).then_some((demand, bucket, &reading.level))
+            }
+            Source::Lease(Standing::Exhausted(level)) => Some((demand, &demand.bucket, level)),
+            Source::Lease(_) => None,
+        });
+        if let Some((demand, bucket, level)) = full.max_by_key(|(.., level)| level.ends_ms) {
+            return Err(self.refuse(exchange, demand, bucket, level));
+        }
+        let unleased = demands
+            .iter()
+            .zip(&sources)
+            .filter(|(_, source)| matches!(source, Source::Lease(Standing::Unknown)));
+        if let Some(wait) = wait_for(unleased.map(|(demand, _)| demand)) {
+            return Err(wait);
+        }
+
+        for (demand, source) in demands.iter().zip(sources) {
+            let charge = match source {
+                Source::Counter(bucket, reading) => {
+                    match self.counters.take(exchange.host, &bucket, self.now_ms, reading) {
+                        Ok((level, evicted)) => {
+                            self.evictions += u32::from(evicted);
+                            (bucket, level, false)
+                        }
+                        Err(TakeError::Full(level)) => {
+                            return Err(self.refuse(exchange, demand, &bucket, &level));
+                        }
+                        Err(TakeError::Contended) => {
+                            return Err(demand.closed("the limit could not be counted"));
+                        }
+                    }
+                }
+                // Another worker may have spent the lease since it was looked at.
+                Source::Lease(standing) => match self
+                    .hub
+                    .and_then(|hub| hub.take(exchange.host, &demand.bucket, self.now_ms, standing))
+                {
+                    Some(level) => (demand.bucket, level, true),
+                    None => {
+                        return Err(
+                            wait_for([demand].into_iter()).unwrap_or_else(|| demand.closed(HUB_IS_LATE))
+                        );
+                    }
+                },
+            };
+            exchange.note("limit", || describe(demand, &charge.0, &charge.1));
+            self.charged.push(charge);
+        }
+        Ok(())
+    }
+
+    fn refuse(
+        &mut self,
+        exchange: &Exchange<'_>,
+        demand: &Demand<'e>,
+        bucket: &Bucket,
+        level: &Level,
+    ) -> Refusal<'e> {
+        exchange.note("limit", || format!("{}; no room for this request", describe(demand, bucket, level)));
+        let quota = *self.refused.insert(bucket.quota(level, self.now_ms));
+        let reason = format!("over the limit \"{}\" of {}", demand.limit.name, describe_rate(bucket.rate));
+        Refusal {
+            headers: vec![("retry-after".to_owned(), quota.reset_seconds.to_string())],
+            body: Some("Too Many Requests\n".to_owned()),
+            ..Refusal::new(Outcome::Limited, reason).by(demand.policy, Some(&demand.limit.name))
+        }
+    }
+}
+
+const HUB_IS_LATE: &str = "the hub did not grant quota in time";
+
+/// The refusal is what the request gets if its wait runs out.
+fn wait_for<'a, 'e: 'a>(demands: impl Iterator<Item = &'a Demand<'e>> + Clone) -> Option<Refusal<'e>> {
+    let refusal = demands.clone().next()?.closed(HUB_IS_LATE);
+    let wants = demands.map(|demand| Want { bucket: demand.bucket, label: demand.label() });
+    Some(Refusal { wait: Some(Wait::leases(wants.collect())), ..refusal })
+}
+
+fn describe_rate(Rate { limit, window_ms }: Rate) -> String {
+    let units = [(3_600_000, "h"), (60_000, "m"), (1000, "s")];
+    let (size, unit) = units.into_iter().find(|(size, _)| window_ms % size == 0).unwrap_or((1, "ms"));
+    format!("{limit} per {}{unit}", window_ms / size)
+}
+
+fn describe(demand: &Demand<'_>, bucket: &Bucket, level: &Level) -> String {
+    format!(
+        "\"{}\" of {}: {} used of {}",
+        demand.limit.name,
+        demand.policy,
+        level.used,
+        describe_rate(bucket.rate)
+    )
+}

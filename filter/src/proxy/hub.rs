@@ -1,0 +1,121 @@
+//! Makes the engine's calls to the hub, and wakes the requests that wait for them.
+//!
+//! Calls start from the root context, on a tick: the SDK would drop the reply to a stream's call if its
+//! client left.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use proxy_wasm::hostcalls;
+use proxy_wasm::types::{BufferType, LogLevel, MapType};
+
+use super::envoy::Envoy;
+use super::{Exchange, report};
+use crate::engine::{Call, Engine, Lobby};
+
+const BUSY_TICK: Duration = Duration::from_millis(1);
+const IDLE_TICK: Duration = Duration::from_millis(100);
+const MAX_REPLY_BYTES: usize = 512 * 1024;
+
+/// One config on one thread.
+pub(super) struct Worker {
+    pub(super) engine: Engine,
+    root_id: u32,
+    authorization: String,
+    pub(super) lobby: RefCell<Lobby<Rc<Exchange>>>,
+    under_way: RefCell<HashMap<u32, Call>>,
+    is_busy: Cell<Option<bool>>,
+    was_down: Cell<bool>,
+}
+
+impl Worker {
+    pub(super) fn new(engine: Engine, root_id: u32, environment_token: Option<String>) -> Self {
+        let token = environment_token.or_else(|| engine.hub()?.token.clone()).unwrap_or_default();
+        Self {
+            engine,
+            root_id,
+            authorization: format!("Bearer {}", token.trim()),
+            lobby: RefCell::default(),
+            under_way: RefCell::default(),
+            is_busy: Cell::new(None),
+            was_down: Cell::new(false),
+        }
+    }
+
+    /// Ticks fast only while there is something to do. Setting the period restarts the timer.
+    pub(super) fn pace(&self) {
+        let is_busy = !self.lobby.borrow().is_empty() || self.engine.has_hub_work();
+        if self.is_busy.replace(Some(is_busy)) != Some(is_busy) {
+            hostcalls::set_tick_period(if is_busy { BUSY_TICK } else { IDLE_TICK }).ok();
+        }
+    }
+
+    pub(super) fn advance(&self) {
+        let calls = self
+            .lobby
+            .borrow_mut()
+            .advance(&self.engine, &Envoy, |exchange, may_wait| exchange.resume(&self.engine, may_wait));
+        hostcalls::set_effective_context(self.root_id).ok();
+        calls.into_iter().for_each(|call| self.send(call));
+        self.pace();
+    }
+
+    fn send(&self, call: Call) {
+        let Some(hub) = self.engine.hub() else { return };
+        let headers = vec![
+            (":method", "POST"),
+            (":path", call.path),
+            (":authority", &hub.authority),
+            ("authorization", &self.authorization),
+            ("content-type", "application/json"),
+        ];
+        match hostcalls::dispatch_http_call(
+            &hub.cluster,
+            headers,
+            Some(&call.body),
+            Vec::new(),
+            Duration::from_millis(call.timeout_ms),
+        ) {
+            Ok(token) => drop(self.under_way.borrow_mut().insert(token, call)),
+            Err(_) => self.finish(call, None, "Envoy has no cluster for it, or no healthy host"),
+        }
+    }
+
+    pub(super) fn receive(&self, token: u32, header_count: usize, body_size: usize) {
+        let Some(call) = self.under_way.borrow_mut().remove(&token) else { return };
+        // After a reset there are no headers to ask for.
+        let status = (header_count > 0)
+            .then(|| hostcalls::get_map_value_bytes(MapType::HttpCallResponseHeaders, ":status"));
+        let status = status.and_then(Result::ok).flatten().unwrap_or_default();
+        let has_body = status == b"200" && (1..=MAX_REPLY_BYTES).contains(&body_size);
+        let body = has_body
+            .then(|| hostcalls::get_buffer(BufferType::HttpCallResponseBody, 0, body_size).ok().flatten())
+            .flatten();
+        self.finish(
+            call,
+            body.as_deref(),
+            &format!("its status was {:.3}", String::from_utf8_lossy(&status)),
+        );
+        self.advance();
+    }
+
+    fn finish(&self, call: Call, body: Option<&[u8]>, failure: &str) {
+        report::hub_call(body.is_some());
+        if let Some(again) = self.engine.hub_replied(&Envoy, call, body) {
+            return self.send(again);
+        }
+        let is_down = self.engine.is_hub_down(&Envoy);
+        report::hub_down(is_down);
+        if is_down && !self.was_down.get() {
+            report::log(
+                LogLevel::Warn,
+                &format!(
+                    "postern: the hub gave no usable answer ({failure}); each replica enforces its share"
+                ),
+            );
+        }
+        self.was_down.set(is_down);
+    }
+}

@@ -1,0 +1,262 @@
+//! Real engines and the hub's real bookkeeping, on a virtual clock and a network that misbehaves by seed.
+
+use std::collections::{BTreeMap, HashMap};
+
+use fastrand::Rng;
+use postern_filter::engine::{Call, Engine, Lobby, MemoryHost, Outcome, Request, Wait};
+use postern_shared::hub::{Account, LIVE_MS, Sync, SyncReply};
+use serde_json::json;
+
+const START_MS: u64 = 1_800_000_000_000;
+const IDLE_TICK_MS: u64 = 100;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Setup {
+    pub(crate) seed: u64,
+    pub(crate) replicas: usize,
+    pub(crate) workers: usize,
+    pub(crate) limit: u64,
+    pub(crate) window_ms: u64,
+    /// Each way.
+    pub(crate) max_delay_ms: u64,
+    /// The chance that a call is reset before the hub has it, and the same again after.
+    pub(crate) loss: f64,
+    /// The chance that the hub gets a call again, up to two seconds later.
+    pub(crate) duplication: f64,
+}
+
+struct Worker {
+    engine: Engine,
+    /// A request is its key, and when it came.
+    lobby: Lobby<(u32, u64)>,
+}
+
+struct Replica {
+    host: MemoryHost,
+    /// Replicas' clocks do not agree with the store's, or with each other's.
+    skew_ms: u64,
+    workers: Vec<Worker>,
+}
+
+/// A replica, its incarnation, and one of its workers.
+type Sender = (usize, u64, usize);
+
+enum Event {
+    AtHub(Vec<u8>, Option<(Sender, Call)>),
+    AtWorker(Sender, Call, Option<Vec<u8>>),
+}
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub(crate) sent: u64,
+    /// The key of each admitted request, and when it was admitted.
+    pub(crate) admitted: Vec<(u32, u64)>,
+    pub(crate) limited: u64,
+    pub(crate) closed: u64,
+    pub(crate) waited: u64,
+    pub(crate) longest_wait_ms: u64,
+    pub(crate) calls: u64,
+    pub(crate) asks: u64,
+    /// The end of each window that the hub opened.
+    pub(crate) windows: Vec<u64>,
+}
+
+pub(crate) struct World {
+    setup: Setup,
+    pub(crate) random: Rng,
+    pub(crate) now_ms: u64,
+    replicas: Vec<Replica>,
+    events: BTreeMap<(u64, u64), Event>,
+    events_made: u64,
+    pub(crate) accounts: HashMap<String, Account>,
+    reports: HashMap<String, u64>,
+    /// The hub lets every call time out.
+    pub(crate) is_hub_silent: bool,
+    pub(crate) tally: Tally,
+}
+
+impl World {
+    /// Every replica has reported once.
+    pub(crate) fn new(setup: Setup) -> Self {
+        let mut world = Self {
+            setup,
+            random: Rng::with_seed(setup.seed),
+            now_ms: START_MS,
+            replicas: Vec::new(),
+            events: BTreeMap::new(),
+            events_made: 0,
+            accounts: HashMap::new(),
+            reports: HashMap::new(),
+            is_hub_silent: false,
+            tally: Tally::default(),
+        };
+        world.replicas = (0..setup.replicas).map(|_| world.new_replica()).collect();
+        world.pass(4_000);
+        world.tally = Tally::default();
+        world
+    }
+
+    fn new_replica(&mut self) -> Replica {
+        let limit = json!({"name": "all", "rates": [{"limit": self.setup.limit, "windowMs": self.setup.window_ms}], "counters": [{"cel": "request.query"}]});
+        let config = json!({
+            "version": 1, "gateway": "a/gw", "hub": {"cluster": "hub"}, "plan": 0, "policies": ["a/limit"],
+            "plans": [{"enforce": {"limits": [[0, 0]]}}], "limits": [{"limits": [limit]}],
+        });
+        let worker = |_| Worker {
+            engine: Engine::from_json(config.to_string().as_bytes()).unwrap(),
+            lobby: Lobby::default(),
+        };
+        let mut host = MemoryHost::new(80, 0);
+        host.seed = self.random.u64(..);
+        Replica {
+            host,
+            skew_ms: self.random.u64(..600_000),
+            workers: (0..self.setup.workers).map(worker).collect(),
+        }
+    }
+
+    /// Its leases and its waiting requests are lost.
+    pub(crate) fn restart(&mut self, replica: usize) {
+        self.replicas[replica] = self.new_replica();
+    }
+
+    pub(crate) fn send(&mut self, replica: usize, key: u32) {
+        let Replica { host, skew_ms, workers } = &mut self.replicas[replica];
+        host.now_ms = self.now_ms + *skew_ms;
+        let worker = &mut workers[self.random.usize(..self.setup.workers)];
+        self.tally.sent += 1;
+        if let Some(wait) = self.tally.decide(&worker.engine, host, (key, self.now_ms), self.now_ms, true) {
+            self.tally.waited += 1;
+            worker.lobby.enter((key, self.now_ms), wait, host.now_ms);
+        }
+    }
+
+    pub(crate) fn pass(&mut self, milliseconds: u64) {
+        for _ in 0..milliseconds {
+            self.now_ms += 1;
+            while let Some(event) = self.events.first_entry().filter(|event| event.key().0 <= self.now_ms) {
+                match event.remove() {
+                    Event::AtHub(body, sender) => self.at_hub(&body, sender),
+                    Event::AtWorker(sender, call, body) => self.at_worker(sender, call, body.as_deref()),
+                }
+            }
+            for (replica, worker) in (0..self.setup.replicas)
+                .flat_map(|replica| (0..self.setup.workers).map(move |worker| (replica, worker)))
+                .collect::<Vec<_>>()
+            {
+                let Worker { engine, lobby } = &self.replicas[replica].workers[worker];
+                if !lobby.is_empty()
+                    || engine.has_hub_work()
+                    || (self.now_ms + replica as u64).is_multiple_of(IDLE_TICK_MS)
+                {
+                    self.advance(replica, worker);
+                }
+            }
+        }
+    }
+
+    fn advance(&mut self, replica: usize, worker: usize) {
+        let Replica { host, skew_ms, workers } = &mut self.replicas[replica];
+        host.now_ms = self.now_ms + *skew_ms;
+        let (Worker { engine, lobby }, sender) = (&mut workers[worker], (replica, host.seed, worker));
+        let calls = lobby.advance(engine, host, |request, may_wait| {
+            self.tally.decide(engine, host, *request, self.now_ms, may_wait)
+        });
+        calls.into_iter().for_each(|call| self.post(sender, call));
+    }
+
+    fn schedule(&mut self, longest_ms: u64, event: Event) {
+        self.events_made += 1;
+        self.events.insert((self.now_ms + self.random.u64(1..=longest_ms), self.events_made), event);
+    }
+
+    fn post(&mut self, sender: Sender, call: Call) {
+        if self.random.f64() < self.setup.duplication {
+            self.schedule(2_000, Event::AtHub(call.body.clone(), None));
+        }
+        if self.is_hub_silent {
+            self.events_made += 1;
+            self.events.insert(
+                (self.now_ms + call.timeout_ms, self.events_made),
+                Event::AtWorker(sender, call, None),
+            );
+        } else if self.random.f64() < self.setup.loss {
+            self.schedule(self.setup.max_delay_ms, Event::AtWorker(sender, call, None));
+        } else {
+            self.schedule(self.setup.max_delay_ms, Event::AtHub(call.body.clone(), Some((sender, call))));
+        }
+    }
+
+    fn at_hub(&mut self, body: &[u8], sender: Option<(Sender, Call)>) {
+        let sync: Sync = serde_json::from_slice(body).unwrap();
+        (self.tally.calls, self.tally.asks) =
+            (self.tally.calls + 1, self.tally.asks + sync.asks.len() as u64);
+        let mut reply = SyncReply::default();
+        for ask in &sync.asks {
+            let account = self.accounts.entry(ask.bucket.clone()).or_default();
+            let before = account.ends_ms;
+            reply.grants.push(account.settle(&sync.replica, sync.sequence, ask, self.now_ms));
+            self.tally.windows.extend((account.ends_ms != before).then_some(account.ends_ms));
+        }
+        if sync.revision.is_some() {
+            self.reports.insert(sync.replica, self.now_ms);
+            reply.replicas =
+                Some(self.reports.values().filter(|at_ms| self.now_ms - **at_ms < LIVE_MS).count() as u64);
+        }
+        if let Some((sender, call)) = sender {
+            let body = (self.random.f64() >= self.setup.loss).then(|| serde_json::to_vec(&reply).unwrap());
+            self.schedule(self.setup.max_delay_ms, Event::AtWorker(sender, call, body));
+        }
+    }
+
+    fn at_worker(
+        &mut self,
+        sender @ (replica, incarnation, worker): Sender,
+        call: Call,
+        body: Option<&[u8]>,
+    ) {
+        let Replica { host, skew_ms, workers } = &mut self.replicas[replica];
+        host.now_ms = self.now_ms + *skew_ms;
+        if host.seed == incarnation {
+            match workers[worker].engine.hub_replied(host, call, body) {
+                Some(again) => self.post(sender, again),
+                None => self.advance(replica, worker),
+            }
+        }
+    }
+
+    pub(crate) fn is_any_replica_cut_off(&self) -> bool {
+        self.replicas.iter().any(|replica| replica.workers[0].engine.is_hub_down(&replica.host))
+    }
+
+    /// What the hub has handed out in windows that are still open.
+    pub(crate) fn leased(&self) -> u64 {
+        self.accounts
+            .values()
+            .filter(|account| account.ends_ms > self.now_ms)
+            .map(|account| account.leased)
+            .sum()
+    }
+}
+
+impl Tally {
+    fn decide(
+        &mut self,
+        engine: &Engine,
+        host: &MemoryHost,
+        (key, came_ms): (u32, u64),
+        now_ms: u64,
+        may_wait: bool,
+    ) -> Option<Wait> {
+        let target = format!("/?{key}");
+        let decision = engine.decide(&Request::new(vec![(b":path", target.as_bytes())]), host);
+        match decision.outcome() {
+            _ if decision.wait.is_some() && may_wait => return decision.wait,
+            Outcome::Allowed => self.admitted.push((key, now_ms)),
+            Outcome::Limited => self.limited += 1,
+            _ => self.closed += 1,
+        }
+        self.longest_wait_ms = self.longest_wait_ms.max(now_ms - came_ms);
+        None
+    }
+}

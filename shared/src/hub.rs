@@ -1,0 +1,105 @@
+//! What the filter and the hub say to each other: JSON, posted with `Authorization: Bearer <token>`.
+//!
+//! Unknown fields are ignored both ways, so that neighbouring releases can talk. The paths carry the version.
+
+mod account;
+
+pub use account::{Account, Holder};
+
+use serde::{Deserialize, Serialize};
+
+pub const SYNC_PATH: &str = "/v1/sync";
+pub const KEYS_PATH: &str = "/v1/keys";
+
+/// The variable in the VM's environment that holds the Gateway's token.
+pub const TOKEN_VARIABLE: &str = "POSTERN_HUB_TOKEN";
+
+pub const MAX_ASKS: usize = 256;
+pub const MAX_LABEL_BYTES: usize = 400;
+
+/// How often a replica reports, and for how long after a report it counts as live.
+pub const REPORT_PERIOD_MS: u64 = 3_000;
+pub const LIVE_MS: u64 = 10_000;
+
+/// The least time between two fetches of one issuer's keys that unknown keys cause.
+pub const REFETCH_COOLDOWN_MS: u64 = 5_000;
+
+/// One worker's call, for all of its replica.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sync {
+    pub gateway: String,
+    /// Random, and new with each proxy process.
+    pub replica: String,
+    /// Rises with each of the replica's calls. A retry keeps it.
+    pub sequence: u64,
+    /// The config that the replica serves. Present in a report.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    #[serde(default)]
+    pub asks: Vec<Ask>,
+}
+
+/// Asks for a slice of one bucket's quota, hands some back, or both.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ask {
+    /// 32 hex digits.
+    pub bucket: String,
+    /// What the bucket is, for people.
+    #[serde(default)]
+    pub label: String,
+    pub limit: u64,
+    pub window_ms: u64,
+    /// What waiting requests cost.
+    pub need: u64,
+    /// What the replica expects to spend soon, `need` included.
+    pub want: u64,
+    /// Unspent quota, and the window that it is of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub give_back: Option<(u64, u64)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SyncReply {
+    /// One for each ask, in order.
+    pub grants: Vec<Grant>,
+    /// The Gateway's live replicas, if the hub has had a report.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Grant {
+    pub granted: u64,
+    /// What the hub has left for anyone.
+    pub remaining: u64,
+    /// Names the window: its end, by the store's clock.
+    pub window: u64,
+    /// Until that end; 0 if no window is open.
+    pub ttl_ms: u64,
+}
+
+/// Asks for an issuer's keys as they are now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeysRequest {
+    pub gateway: String,
+    /// As in the config's key set.
+    pub origin: String,
+    pub nonce: String,
+}
+
+/// It is signed, because whoever could forge it could make the filter trust any token.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeysReply {
+    /// A JSON list of keys.
+    pub keys: String,
+    /// Ed25519, of [`KeysRequest::signed_text`], in unpadded base64url.
+    pub signature: String,
+}
+
+impl KeysRequest {
+    pub fn signed_text(&self, keys: &str) -> String {
+        serde_json::json!(["postern keys", self.gateway, self.origin, self.nonce, keys]).to_string()
+    }
+}
