@@ -4,7 +4,7 @@ SHELL := bash
 WASM := --target wasm32-unknown-unknown
 POSTERN := $(or $(CARGO_TARGET_DIR),target)/debug/postern
 
-.PHONY: demo run build debug test lint manifests bench-controller
+.PHONY: demo run build debug test lint manifests bench-controller bench-hub
 
 demo: debug
 	@scripts/install-tools envoy
@@ -24,17 +24,18 @@ debug:
 	cargo build --locked --workspace
 
 test: debug
-	@scripts/install-tools envoy wasm-test-runner kubernetes helm crane registry
+	@scripts/install-tools envoy wasm-test-runner kubernetes helm crane registry valkey
 	cargo test --locked --workspace --no-fail-fast
 	CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER=wasm-bindgen-test-runner WASM_BINDGEN_TEST_TIMEOUT=300 \
 		cargo test --locked $(WASM) --lib --package postern-shared --package postern-filter
 
 lint:
-	@scripts/install-tools rust shellcheck
+	@scripts/install-tools rust shellcheck selene
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked $(WASM) --all-targets --all-features --package postern-shared --package postern-filter -- -D warnings
 	shellcheck .ci/run scripts/* examples/*/*.sh
+	cd controller/src/hub/valkey && selene .
 
 # What is generated in deploy/. A test fails if it is out of date.
 manifests: debug
@@ -45,3 +46,7 @@ manifests: debug
 bench-controller: build
 	@scripts/install-tools kubernetes helm
 	POSTERN_BIN=$(abspath $(subst /debug/,/release/,$(POSTERN))) cargo bench --locked --workspace --profile dev --bench controller
+
+bench-hub:
+	@scripts/install-tools rust
+	cargo bench --locked --package postern-filter --bench hub

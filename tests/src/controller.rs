@@ -27,13 +27,18 @@ impl Chart {
         let deployment =
             documents(&self.0).into_iter().find(|object| object["kind"] == "Deployment").unwrap();
         let arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
-        let http = Admin(free_port());
+        let (http, hub_port) = (Admin(free_port()), free_port());
         let arguments = arguments.iter().map(|argument| {
-            argument.as_str().unwrap().replace("0.0.0.0:8081", &format!("127.0.0.1:{}", http.0))
+            argument
+                .as_str()
+                .unwrap()
+                .replace("0.0.0.0:8081", &format!("127.0.0.1:{}", http.0))
+                .replace("0.0.0.0:8082", &format!("127.0.0.1:{hub_port}"))
         });
         let mut command = binary::command();
+        command.env("POD_IP", "127.0.0.1");
         command.env("KUBECONFIG", cluster.kubeconfig("controller")).args(arguments).arg("--lease-seconds=4");
-        Controller { process: Process::spawn(&mut command), http }
+        Controller { process: Process::spawn(&mut command), http, hub_port }
     }
 
     /// Returns once it is ready.
@@ -47,6 +52,7 @@ impl Chart {
 pub struct Controller {
     pub process: Process,
     pub http: Admin,
+    pub hub_port: u16,
 }
 
 impl Controller {

@@ -36,6 +36,18 @@ fn text(json: &Json) -> &str {
 impl<'a> Istio<'a> {
     /// The Gateway's pod has the label `istio: ingressgateway`, and its Service sends port 80 to it.
     pub fn start(cluster: &'a Kubernetes) -> Self {
+        Self::with_clusters(cluster, &[])
+    }
+
+    /// The chart's Service for the hub leads to that port.
+    pub fn with_hub(cluster: &'a Kubernetes, port: u16) -> Self {
+        let name = "outbound|8082||postern-hub.postern-system.svc.cluster.local";
+        let endpoint = json!({"endpoint": {"address": {"socket_address": {"address": "127.0.0.1", "port_value": port}}}});
+        let assignment = json!({"cluster_name": name, "endpoints": [{"lb_endpoints": [endpoint]}]});
+        Self::with_clusters(cluster, &[json!({"name": name, "load_assignment": assignment})])
+    }
+
+    fn with_clusters(cluster: &'a Kubernetes, clusters: &[Json]) -> Self {
         let port = free_port();
         let service = json!({"metadata": {"labels": {"gateway.networking.k8s.io/gateway-name": "gw"}}, "spec": {"ports": [{"port": 80, "targetPort": port}]}});
         cluster.apply(&crate::manifest::object("v1", "Service", "infra/gw-istio", service));
@@ -50,6 +62,7 @@ impl<'a> Istio<'a> {
         istio.push();
         istio.envoy = Some(PlainEnvoy::start(json!({
             "node": {"id": "router~gw", "cluster": "gw", "metadata": {"ISTIO_VERSION": "1.30.3"}},
+            "static_resources": {"clusters": clusters},
             "dynamic_resources": {"lds_config": istio.source("listeners.json")},
         })));
         istio
@@ -67,6 +80,14 @@ impl<'a> Istio<'a> {
             self.push();
             request.try_send(self.port).ok().filter(|response| response.status == status)
         })
+    }
+
+    /// Waits until the hub has answered one more call.
+    #[track_caller]
+    pub fn wait_for_hub(&self) {
+        let (admin, stat) = (&self.envoy.as_ref().unwrap().admin, "postern.hub.calls.answered");
+        let before = admin.stat(stat);
+        admin.wait_for_stat(stat, |calls| calls > before);
     }
 
     fn source(&self, file: &str) -> Json {

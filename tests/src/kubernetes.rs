@@ -66,6 +66,7 @@ impl Kubernetes {
         let (identity, url) = (authority.issue("127.0.0.1"), format!("https://127.0.0.1:{port}"));
         let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [
             {"level": "None", "resources": [{"group": "coordination.k8s.io"}]},
+            {"level": "None", "namespaces": ["postern-system"], "resources": [{"resources": ["secrets"]}]},
             {"level": "Request", "users": [CONTROLLER_USER], "verbs": ["create", "update", "patch", "delete"]},
         ]});
         let folder = Folder::with(&[

@@ -1,5 +1,7 @@
 //! `postern run`, as a test's gateway.
 
+use rustix::process::Pid;
+
 use crate::{Admin, Folder, Process, Request, Response, binary, eventually, free_port};
 
 pub struct Run {
@@ -31,6 +33,18 @@ impl Run {
 
     pub fn on(folder: &Folder) -> Self {
         Self::start(&["-f", folder.path()])
+    }
+
+    pub fn admins(&self) -> Vec<Admin> {
+        printed_ports(&self.process, "admin ").into_iter().map(Admin).collect()
+    }
+
+    pub fn envoy_ids(&self) -> Vec<Pid> {
+        let threads = crate::entries(format!("/proc/{}/task", self.process.id()).as_ref());
+        let children =
+            threads.iter().filter_map(|thread| std::fs::read_to_string(thread.join("children")).ok());
+        let children: String = children.collect();
+        children.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().unwrap())).collect()
     }
 
     /// Where the first replica serves a listener's port.

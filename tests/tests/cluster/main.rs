@@ -4,6 +4,7 @@ mod budget;
 mod delivery;
 mod dependencies;
 mod end_to_end;
+mod hub;
 mod kuadrant;
 mod packaging;
 mod resilience;
