@@ -73,10 +73,8 @@ fn counters_are_listed_most_used_first_and_one_can_be_reset() {
             json!([3, 3, 1, null])
         );
         let table = limits(&[]).text();
-        assert!(
-            ["3/3", "a/toys", "ann"].iter().all(|word| table.lines().nth(1).unwrap().contains(word)),
-            "{table}"
-        );
+        assert!(["3/3", "a/toys"].iter().all(|word| table.lines().nth(1).unwrap().contains(word)), "{table}");
+        assert!(!table.contains("ann"), "a query may be a credential");
         limits(&["--reset", listed[0]["id"].as_str().unwrap()]).text();
         fleet.run.wait_for_status(&get("/toys?ann"), 200);
         assert!(limits(&["--reset", "abc"]).stderr.contains("no such counter"));
