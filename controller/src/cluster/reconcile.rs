@@ -12,6 +12,7 @@ use super::client::Cluster;
 use super::delivery::{Courier, Receipts};
 use super::leader::Election;
 use super::operations::Metrics;
+use super::plugin::Plugin;
 use super::report::{self, Wanted};
 use super::store::{Store, View};
 use crate::api::{Object, ObjectKey, kinds};
@@ -52,6 +53,18 @@ fn configs(view: &View) -> Option<Vec<[u8; 32]>> {
     Some(view.plugins.values().map(|plugin| plugin.config_digest).collect())
 }
 
+/// Whether nothing has changed but what this replica wrote, whose watch event can outrun the write's answer.
+fn is_echo(before: &View, now: &View, receipts: &Receipts) -> bool {
+    let is_known = |(old, new): (&Arc<Plugin>, &Arc<Plugin>)| {
+        let is_ours = receipts.get(&new.key).is_some_and(|(_, version)| *version == new.resource_version);
+        old == new || (is_ours && old.key == new.key && old.settings == new.settings)
+    };
+    before.health == now.health
+        && before.plugins.len() == now.plugins.len()
+        && before.plugins.values().zip(now.plugins.values()).all(is_known)
+        && before.objects == now.objects
+}
+
 impl Settled {
     /// A new route with a policy that a failed watch has missed would look public. So while any watch is
     /// stale, only Secrets move, which keeps revocations flowing.
@@ -81,9 +94,11 @@ impl Reconciler<'_> {
         let (mut keys, mut is_leader) = (self.refresher.subscribe(), self.election.is_leader.clone());
         let (mut settled, mut receipts) = (Settled::default(), Receipts::default());
         let mut retry: Option<Duration> = None;
+        let mut published: Option<View> = None;
         loop {
+            let mut may_be_echo = false;
             tokio::select! {
-                () = self.store.view_changed.notified() => {}
+                () = self.store.view_changed.notified() => may_be_echo = true,
                 _ = keys.changed() => {}
                 // Even if the lease is back already, another replica may have held it meanwhile.
                 Ok(()) = is_leader.changed() => settled.is_latest = false,
@@ -99,6 +114,10 @@ impl Reconciler<'_> {
             if !view.has_synced() {
                 continue;
             }
+            if may_be_echo && published.as_ref().is_some_and(|before| is_echo(before, &view, &receipts)) {
+                continue;
+            }
+            published = None;
             let mut snapshot = Snapshot {
                 objects: settled.advance(&view, leads),
                 published_keys: view.published_keys(),
@@ -117,6 +136,7 @@ impl Reconciler<'_> {
             let is_done = self.publish(&snapshot, &view, &mut receipts).await;
             retry = (!is_done).then(|| retry.map_or(FIRST_RETRY, |delay| (delay * 2).min(LONGEST_RETRY)));
             settled.left_configs = configs(&self.store.view());
+            published = is_done.then_some(view);
         }
     }
 

@@ -13,7 +13,7 @@ use crate::snapshot::Snapshot;
 /// The conditions that the controller should have on each object. One that is absent should have none.
 pub(super) type Wanted = HashMap<ObjectKey, Report>;
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub(super) struct Report {
     /// The object that this is about, which may have been edited or replaced since.
     pub(super) subject: (Option<String>, Option<i64>),

@@ -57,7 +57,7 @@ pub(super) struct Item {
 
 pub(super) enum Content {
     /// With its status, if the controller writes to that.
-    Object(Arc<Object>, Option<Arc<Json>>),
+    Object(Arc<Object>, Option<Arc<str>>),
     Plugin(Arc<Plugin>),
     /// Gone, or of no interest.
     Nothing,
@@ -119,7 +119,7 @@ impl Item {
                     Content::Nothing
                 }
                 Ok(object) => {
-                    let status = object.has_status().then(|| Arc::new(json["status"].take()));
+                    let status = object.has_status().then(|| json["status"].to_string().into());
                     Content::Object(Arc::new(object), status)
                 }
                 Err(problem) => {

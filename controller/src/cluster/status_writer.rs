@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use super::client::{Cluster, Outdated, Write, resource_version};
 use super::operations::Metrics;
-use super::report::Wanted;
+use super::report::{Report, Wanted};
 use super::store::{Observed, Store};
 use crate::api::{Object, ObjectKey, kinds};
 use change::Change;
@@ -32,20 +32,29 @@ struct Attempt {
     retry_at: Option<Instant>,
 }
 
+/// What is remembered between passes, so that one edit does not cost a comparison of every status.
+#[derive(Default)]
+struct Backlog {
+    reports: Arc<Option<Wanted>>,
+    /// The objects whose status agrees with `reports`, as they were when compared.
+    agreeing: HashMap<ObjectKey, Observed>,
+    attempts: HashMap<ObjectKey, Attempt>,
+}
+
 pub(super) async fn keep_current(
     cluster: Cluster,
     store: Arc<Store>,
     mut wanted: watch::Receiver<Arc<Option<Wanted>>>,
     metrics: Arc<Metrics>,
 ) {
-    let mut attempts: HashMap<ObjectKey, Attempt> = HashMap::new();
+    let mut backlog = Backlog::default();
     loop {
         let reports = wanted.borrow_and_update().clone();
-        let mut due =
-            reports.as_ref().as_ref().map(|reports| due(&store, reports, &mut attempts)).unwrap_or_default();
-        metrics.pending_statuses.set(due.len() as i64);
-        if due.is_empty() {
-            let retries = attempts.values().any(|attempt| attempt.retry_at.is_some());
+        backlog.follow(reports);
+        let (batch, unchecked) = backlog.next_batch(store.statuses());
+        metrics.pending_statuses.set((batch.len() + unchecked) as i64);
+        if batch.is_empty() {
+            let retries = backlog.attempts.values().any(|attempt| attempt.retry_at.is_some());
             tokio::select! {
                 Ok(()) = wanted.changed() => {}
                 () = store.status_changed.notified() => sleep(PAUSE).await,
@@ -53,37 +62,58 @@ pub(super) async fn keep_current(
             }
             continue;
         }
-        // Policies before their targets, and the latest edits first.
-        due.sort_by_key(|(observed, change)| (!change.is_ours, std::cmp::Reverse(observed.resource_version)));
-        let writes = due
-            .into_iter()
-            .take(BATCH)
-            .map(|(observed, change)| write(&cluster, &store, &metrics, observed, change));
+        let writes =
+            batch.into_iter().map(|(observed, change)| write(&cluster, &store, &metrics, observed, change));
         let writes: Vec<_> = writes.collect();
-        attempts.extend(
+        backlog.attempts.extend(
             futures::stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await,
         );
     }
 }
 
-fn due(
-    store: &Store,
-    reports: &Wanted,
-    attempts: &mut HashMap<ObjectKey, Attempt>,
-) -> Vec<(Observed, Change)> {
-    let mut earlier = std::mem::take(attempts);
-    let changes = store.statuses().into_iter().filter_map(|observed| {
-        let change = change::needed(&observed, reports.get(&observed.object.key)?)?;
-        let is_repeat = |(_, attempt): &(_, Attempt)| {
-            (attempt.resource_version, attempt.digest) == (observed.resource_version, change.digest)
-                && attempt.retry_at.is_none_or(|time| Instant::now() < time)
-        };
-        match earlier.remove_entry(&observed.object.key).filter(is_repeat) {
-            Some((key, attempt)) => attempts.insert(key, attempt).and(None),
-            None => Some((observed, change)),
+fn report_on<'a>(reports: &'a Option<Wanted>, key: &ObjectKey) -> Option<&'a Report> {
+    reports.as_ref()?.get(key)
+}
+
+impl Backlog {
+    fn follow(&mut self, reports: Arc<Option<Wanted>>) {
+        if !Arc::ptr_eq(&self.reports, &reports) {
+            self.agreeing.retain(|key, _| report_on(&reports, key) == report_on(&self.reports, key));
+            self.attempts.retain(|key, _| report_on(&reports, key).is_some());
+            self.reports = reports;
         }
-    });
-    changes.collect()
+    }
+
+    /// Also how many statuses are still to be compared.
+    fn next_batch(&mut self, mut all: Vec<Observed>) -> (Vec<(Observed, Change)>, usize) {
+        all.retain(|observed| {
+            !self.agreeing.get(&observed.object.key).is_some_and(|known| {
+                Arc::ptr_eq(&known.object, &observed.object) && known.status == observed.status
+            })
+        });
+        // From the end: policies before their targets, and the latest edits first.
+        all.sort_by_key(|it| (it.object.key.kind.group != kinds::GATEWAY.group, it.resource_version));
+        let mut batch = Vec::new();
+        while batch.len() < BATCH
+            && let Some(observed) = all.pop()
+        {
+            let key = &observed.object.key;
+            let Some(report) = report_on(&self.reports, key) else { continue };
+            let Some(change) = change::needed(&observed, report) else {
+                self.attempts.remove(key);
+                self.agreeing.insert(key.clone(), observed);
+                continue;
+            };
+            let is_repeat = self.attempts.get(key).is_some_and(|attempt| {
+                (attempt.resource_version, attempt.digest) == (observed.resource_version, change.digest)
+                    && attempt.retry_at.is_none_or(|time| Instant::now() < time)
+            });
+            if !is_repeat {
+                batch.push((observed, change));
+            }
+        }
+        (batch, all.len())
+    }
 }
 
 async fn write(

@@ -37,7 +37,8 @@ pub(super) struct View {
 pub(super) struct Observed {
     pub(super) object: Arc<Object>,
     pub(super) resource_version: u64,
-    pub(super) status: Arc<Json>,
+    /// As JSON text, which is a tenth of the size of its tree.
+    pub(super) status: Arc<str>,
 }
 
 #[derive(Default)]
@@ -146,7 +147,7 @@ impl Store {
         if let Some(observed) =
             self.lock().statuses.get_mut(key).filter(|known| known.resource_version < resource_version)
         {
-            (observed.resource_version, observed.status) = (resource_version, Arc::new(status));
+            (observed.resource_version, observed.status) = (resource_version, status.to_string().into());
         }
     }
 

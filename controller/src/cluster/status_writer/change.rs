@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::api::{Body, kinds};
+use crate::api::{Body, Object, kinds};
 use crate::cluster::affected::PREFIX;
 use crate::cluster::client::items;
 use crate::cluster::plugin::digest;
@@ -16,8 +16,6 @@ const NOW: &str = "now";
 pub(super) struct Change {
     status: Json,
     pub(super) digest: [u8; 32],
-    /// A policy or a Tenant, rather than a target.
-    pub(super) is_ours: bool,
     /// The status has other controllers' entries in it, because their list can only be replaced whole.
     pub(super) is_shared_list: bool,
     /// The condition that an Event should tell of.
@@ -26,7 +24,7 @@ pub(super) struct Change {
 
 impl Change {
     fn new(status: Json) -> Self {
-        Self { digest: digest(&status), status, is_ours: false, is_shared_list: false, news: None }
+        Self { digest: digest(&status), status, is_shared_list: false, news: None }
     }
 
     pub(super) fn status_at(&self, time: &str) -> Json {
@@ -48,10 +46,11 @@ impl Change {
 
 /// `None` if the status is right, or if the report is not about the object as it now is.
 pub(super) fn needed(observed: &Observed, report: &Report) -> Option<Change> {
-    let (object, live) = (&observed.object, observed.status.as_ref());
+    let object = observed.object.as_ref();
     if report.is_pending || report.subject != Report::subject_of(object) {
         return None;
     }
+    let live: &Json = &serde_json::from_str(&observed.status).unwrap_or_default();
     let generation = object.meta.generation;
     match &object.body {
         Body::Route(_) => {
@@ -70,11 +69,11 @@ pub(super) fn needed(observed: &Observed, report: &Report) -> Option<Change> {
                 .filter(|it| it["type"].as_str().is_some_and(|name| name.starts_with(PREFIX)));
             (!are_same(&wanted, ours)).then(|| Change::new(json!({"conditions": wanted})))
         }
-        _ => of_our_own(observed, report),
+        _ => of_our_own(object, live, report),
     }
 }
 
-fn of_our_own(Observed { object, status: live, .. }: &Observed, report: &Report) -> Option<Change> {
+fn of_our_own(object: &Object, live: &Json, report: &Report) -> Option<Change> {
     let generation = object.meta.generation;
     let wanted = conditions(&report.conditions, &live["conditions"], generation, report.keeps_enforced);
     // Kuadrant's CRDs have no such field.
@@ -109,7 +108,7 @@ fn of_our_own(Observed { object, status: live, .. }: &Observed, report: &Report)
     if !ancestors.is_empty() {
         status["ancestors"] = json!(ancestors);
     }
-    Some(Change { is_ours: true, news, ..Change::new(status) })
+    Some(Change { news, ..Change::new(status) })
 }
 
 fn are_same<'a>(wanted: &[Json], live: impl Iterator<Item = &'a Json> + Clone) -> bool {
