@@ -282,11 +282,12 @@ impl Kubernetes {
                 .into_iter()
                 .filter_map(|field| entry["objectRef"][field].as_str());
             let resource = names.collect::<Vec<_>>().join("/");
-            Write {
-                resource,
-                verb: entry["verb"].as_str().unwrap().to_owned(),
-                body: entry["requestObject"].take(),
+            let mut body = entry["requestObject"].take();
+            // A JSON patch of the config is given in the shape of the object.
+            if body[1]["path"] == "/spec/pluginConfig" {
+                body = json!({"spec": {"pluginConfig": body[1]["value"]}});
             }
+            Write { resource, verb: entry["verb"].as_str().unwrap().to_owned(), body }
         };
         entries.map(write).collect()
     }

@@ -25,7 +25,7 @@ pub(super) struct Outdated;
 pub(super) enum Write<'a> {
     /// Server-side apply.
     Apply(&'a Json),
-    /// A merge patch, for what server-side apply cannot do: share an atomic list, or remove another's field.
+    /// A merge patch, for what server-side apply cannot do: share an atomic list.
     Merge(&'a Json),
 }
 
@@ -74,6 +74,27 @@ impl Cluster {
         in_time(self.api_of(key, key.kind.versions[0]).patch(&key.name, &parameters, &patch))
             .await
             .map(into_json)
+    }
+
+    /// Replaces all that is at `pointer`, if the object is still at that version. For a large value this costs
+    /// the API server far less than server-side apply, which parses it as YAML.
+    pub(super) async fn replace(
+        &self,
+        key: &ObjectKey,
+        version: u64,
+        pointer: &str,
+        value: Json,
+    ) -> Result<Json> {
+        let mut operations = serde_json::json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": version.to_string()},
+            {"op": "add", "path": pointer},
+        ]);
+        operations[1]["value"] = value;
+        let patch = Patch::<()>::Json(serde_json::from_value(operations)?);
+        let parameters =
+            PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+        let api = self.api_of(key, key.kind.versions[0]);
+        in_time(api.patch(&key.name, &parameters.validation_ignore(), &patch)).await.map(into_json)
     }
 
     pub(super) async fn write_status(

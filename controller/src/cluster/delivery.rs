@@ -19,6 +19,7 @@ use crate::snapshot::Snapshot;
 use crate::wasm_plugin;
 
 const CONCURRENT_WRITES: usize = 4;
+const CONFIG: &str = "/spec/pluginConfig";
 
 /// Without these as the controller wants them, the plugin would not enforce. Others may change the rest.
 const GUARDED_SETTINGS: [&str; 4] = ["targetRefs", "pluginName", "sha256", "failStrategy"];
@@ -188,12 +189,12 @@ impl Courier<'_> {
         (manifest, is_current)
     }
 
-    /// Applies `manifest` with `config` in it, unless that would change nothing.
+    /// Writes `manifest` with `config` in it, unless that would change nothing.
     async fn write(
         &self,
         key: &ObjectKey,
         live: Option<&Plugin>,
-        mut manifest: Json,
+        manifest: Json,
         config: &Config,
         has_settings: bool,
     ) -> Result<()> {
@@ -207,26 +208,12 @@ impl Courier<'_> {
             return Ok(());
         }
         Engine::new(config.clone())?;
-        // Applying leaves alone a field that another has put in the config, and such a field changes its meaning.
-        let strays =
-            live.iter().flat_map(|it| &it.config_fields).filter(|name| json[name.as_str()].is_null());
-        let strays: Vec<String> = strays.cloned().collect();
-        manifest["spec"]["pluginConfig"] = json;
-        if let Some(live) = live {
-            manifest["metadata"]["resourceVersion"] = json!(live.resource_version.to_string());
-            manifest["metadata"]["uid"] = json!(live.uid);
-        }
-
         let Reconciler { cluster, election, metrics, store, .. } = self.reconciler;
         election.confirm(cluster).await?;
-        let mut result = cluster.write(key, Write::Apply(&manifest)).await;
-        if result
-            .as_ref()
-            .is_ok_and(|written| strays.iter().any(|name| !written["spec"]["pluginConfig"][name].is_null()))
-        {
-            let removals: Json = strays.into_iter().map(|name| (name, Json::Null)).collect();
-            result = cluster.write(key, Write::Merge(&json!({"spec": {"pluginConfig": removals}}))).await;
-        }
+        let result = match live {
+            Some(live) if has_settings => cluster.replace(key, live.resource_version, CONFIG, json).await,
+            _ => self.apply(key, live, manifest, json).await,
+        };
         metrics.count_write("config", result.is_ok());
         let written = result?;
         tracing::info!(plugin = %key, "wrote the config");
@@ -234,6 +221,32 @@ impl Courier<'_> {
         self.receipts.borrow_mut().insert(key.clone(), (sent, version));
         Plugin::read(key, version, written).into_iter().for_each(|plugin| store.put_plugin(plugin));
         Ok(())
+    }
+
+    /// Applying leaves alone a field of the config that another write has put there, and such a field changes
+    /// its meaning. So the config is replaced as well: first, if it is known to have one.
+    async fn apply(
+        &self,
+        key: &ObjectKey,
+        live: Option<&Plugin>,
+        mut manifest: Json,
+        config: Json,
+    ) -> Result<Json> {
+        let cluster = &self.reconciler.cluster;
+        if let Some(live) = live {
+            let mut version = live.resource_version;
+            if live.config_fields.iter().any(|name| config[name.as_str()].is_null()) {
+                version = resource_version(&cluster.replace(key, version, CONFIG, config.clone()).await?);
+            }
+            manifest["metadata"]["resourceVersion"] = json!(version.to_string());
+            manifest["metadata"]["uid"] = json!(live.uid);
+        }
+        manifest["spec"]["pluginConfig"] = config.clone();
+        let written = cluster.write(key, Write::Apply(&manifest)).await?;
+        if written["spec"]["pluginConfig"] == config {
+            return Ok(written);
+        }
+        cluster.replace(key, resource_version(&written), CONFIG, config).await
     }
 
     async fn delete(&self, plugin: &Plugin) -> Result<()> {

@@ -106,7 +106,7 @@ impl Source {
 }
 
 impl Item {
-    pub(super) fn read(kind: &'static Kind, mut json: Json) -> Self {
+    pub(super) fn read(kind: &'static Kind, json: Json) -> Self {
         let name = |field: &str| json["metadata"][field].as_str().unwrap_or_default();
         let (key, resource_version) =
             (ObjectKey::new(kind, name("namespace"), name("name")), resource_version(&json));
