@@ -57,7 +57,7 @@ pub(super) struct Item {
 
 pub(super) enum Content {
     /// With its status, if the controller writes to that.
-    Object(Arc<Object>, Option<Arc<Json>>),
+    Object(Arc<Object>, Option<Arc<str>>),
     Plugin(Arc<Plugin>),
     /// Gone, or of no interest.
     Nothing,
@@ -106,7 +106,7 @@ impl Source {
 }
 
 impl Item {
-    pub(super) fn read(kind: &'static Kind, mut json: Json) -> Self {
+    pub(super) fn read(kind: &'static Kind, json: Json) -> Self {
         let name = |field: &str| json["metadata"][field].as_str().unwrap_or_default();
         let (key, resource_version) =
             (ObjectKey::new(kind, name("namespace"), name("name")), resource_version(&json));
@@ -119,7 +119,7 @@ impl Item {
                     Content::Nothing
                 }
                 Ok(object) => {
-                    let status = object.has_status().then(|| Arc::new(json["status"].take()));
+                    let status = object.has_status().then(|| json["status"].to_string().into());
                     Content::Object(Arc::new(object), status)
                 }
                 Err(problem) => {
