@@ -1,4 +1,31 @@
 ---
+# Source: postern/templates/hub.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: postern
+  namespace: postern-system
+  labels:
+    app.kubernetes.io/name: postern
+    app.kubernetes.io/instance: postern
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: postern
+      app.kubernetes.io/instance: postern
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: 8081}]
+    - ports: [{port: 8082}]
+      from:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: postern
+              app.kubernetes.io/instance: postern
+        - {"namespaceSelector":{},"podSelector":{"matchExpressions":[{"key":"gateway.networking.k8s.io/gateway-name","operator":"Exists"}]}}
+        - {"namespaceSelector":{},"podSelector":{"matchLabels":{"istio":"ingressgateway"}}}
+
+---
 # Source: postern/templates/deployment.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -90,6 +117,14 @@ rules:
     resources: [leases]
     resourceNames: [postern]
     verbs: [get, patch, update]
+  # The hub's secret, which the first replica makes.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [postern-hub]
+    verbs: [get]
 ---
 # Source: postern/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -104,6 +139,22 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: postern}
 subjects:
   - {kind: ServiceAccount, name: postern, namespace: postern-system}
 
+---
+# Source: postern/templates/hub.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: postern-hub
+  namespace: postern-system
+  labels:
+    app.kubernetes.io/name: postern
+    app.kubernetes.io/instance: postern
+spec:
+  selector:
+    app.kubernetes.io/name: postern
+    app.kubernetes.io/instance: postern
+  ports:
+    - {name: http, port: 8082, targetPort: hub}
 ---
 # Source: postern/templates/deployment.yaml
 apiVersion: apps/v1
@@ -151,10 +202,14 @@ spec:
             - controller
             - --listen=0.0.0.0:8081
             - --image=registry.example.com/postern-filter:0.1.0
-          env: []
+            - --hub-listen=0.0.0.0:8082
+            - --hub-service=postern-hub.postern-system.svc.cluster.local:8082
+          env:
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
           volumeMounts: []
           ports:
             - {name: http, containerPort: 8081}
+            - {name: hub, containerPort: 8082}
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

@@ -62,7 +62,8 @@ fn report(name: &str, mut times: Vec<Duration>) {
 }
 
 fn main() {
-    let cluster = Kubernetes::complete();
+    let mut cluster = Kubernetes::complete();
+    cluster.stop_auditing();
     cluster.apply(GATEWAY);
     create(&cluster, "namespaces", NAMESPACES, |n| {
         object("v1", "Namespace", &format!("team-{n}"), json!({}))

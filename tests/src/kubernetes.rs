@@ -132,6 +132,12 @@ impl Kubernetes {
         self.wait_until_ready();
     }
 
+    /// Logging each request's body slows large writes, and [`Self::writes`] is all that needs it.
+    pub fn stop_auditing(&mut self) {
+        self.server_arguments.retain(|argument| !argument.starts_with("--audit"));
+        self.restart_server(|| {});
+    }
+
     /// Starts kube-controller-manager, to collect garbage and to empty namespaces.
     pub fn start_collector(&mut self) {
         let flags = [

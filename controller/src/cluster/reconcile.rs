@@ -129,9 +129,7 @@ impl Reconciler<'_> {
                 ..Snapshot::default()
             };
             self.refresher.follow(&key_requests(&snapshot));
-            self.refresher
-                .refetcher
-                .offer(snapshot.published_keys.iter().map(|(gateway, sets)| (gateway.path(), sets)));
+            self.offer_keys(&view);
             snapshot.signing_keys = keys.borrow_and_update().clone();
             self.metrics
                 .failing_issuers
@@ -143,9 +141,18 @@ impl Reconciler<'_> {
             }
             let is_done = self.publish(&snapshot, &view, &mut receipts, &mut rollouts).await;
             retry = (!is_done).then(|| retry.map_or(FIRST_RETRY, |delay| (delay * 2).min(LONGEST_RETRY)));
-            settled.left_configs = configs(&self.store.view());
+            let left = self.store.view();
+            self.offer_keys(&left);
+            settled.left_configs = configs(&left);
             published = is_done.then_some(view);
         }
+    }
+
+    /// The hub fetches again only for issuers that a Gateway's published config names.
+    fn offer_keys(&self, view: &View) {
+        self.refresher
+            .refetcher
+            .offer(view.published_keys().iter().map(|(gateway, sets)| (gateway.path(), sets)));
     }
 
     /// Whether every config is where it should be.

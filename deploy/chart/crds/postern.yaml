@@ -3037,6 +3037,12 @@ spec:
                             - expression
                             type: object
                           type: array
+                        onOutage:
+                          description: "While the hub is down: Share (the default) has each replica enforce its share; Refuse answers 503."
+                          enum:
+                          - Share
+                          - Refuse
+                          type: string
                         rates:
                           description: All must have room. With none, the limit has no effect.
                           items:
@@ -3057,8 +3063,8 @@ spec:
                           type: array
                         scope:
                           description: >-
-                            Replica counts in each proxy alone. Global counts across proxies, where there
-                            is a hub.
+                            Global (the default) counts across proxies, where there is a hub. Replica
+                            counts in each alone.
                           enum:
                           - Global
                           - Replica
@@ -3189,6 +3195,12 @@ spec:
                         - expression
                         type: object
                       type: array
+                    onOutage:
+                      description: "While the hub is down: Share (the default) has each replica enforce its share; Refuse answers 503."
+                      enum:
+                      - Share
+                      - Refuse
+                      type: string
                     rates:
                       description: All must have room. With none, the limit has no effect.
                       items:
@@ -3209,8 +3221,8 @@ spec:
                       type: array
                     scope:
                       description: >-
-                        Replica counts in each proxy alone. Global counts across proxies, where there
-                        is a hub.
+                        Global (the default) counts across proxies, where there is a hub. Replica
+                        counts in each alone.
                       enum:
                       - Global
                       - Replica
@@ -3301,6 +3313,12 @@ spec:
                             - expression
                             type: object
                           type: array
+                        onOutage:
+                          description: "While the hub is down: Share (the default) has each replica enforce its share; Refuse answers 503."
+                          enum:
+                          - Share
+                          - Refuse
+                          type: string
                         rates:
                           description: All must have room. With none, the limit has no effect.
                           items:
@@ -3321,8 +3339,8 @@ spec:
                           type: array
                         scope:
                           description: >-
-                            Replica counts in each proxy alone. Global counts across proxies, where there
-                            is a hub.
+                            Global (the default) counts across proxies, where there is a hub. Replica
+                            counts in each alone.
                           enum:
                           - Global
                           - Replica
