@@ -14,4 +14,4 @@ RateLimitPolicy a/limit:
   Accepted: ["False", Invalid, "RateLimitPolicy is invalid, so its limits do not apply: spec.limits.all.rates[0].limit: -1 is out of range (a limit is 0 or more, and under 2^53)"]
 RateLimitPolicy infra/default:
   Accepted: ["True", Accepted, "RateLimitPolicy has been accepted"]
-  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced"]
+  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced; there is no hub, so its limits are per replica"]

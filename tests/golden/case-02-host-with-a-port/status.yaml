@@ -3,4 +3,4 @@ AuthPolicy a/api:
   Enforced: ["True", Enforced, "AuthPolicy has been successfully enforced"]
 RateLimitPolicy a/api:
   Accepted: ["True", Accepted, "RateLimitPolicy has been accepted"]
-  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced"]
+  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced; there is no hub, so its limits are per replica"]

@@ -8,13 +8,13 @@ AuthPolicy a/tiers:
   Warning: ["True", NeedsAttention, "spec.rules.authentication.users.jwt.jwks: key \"p521\" is skipped: only RSA, P-256, P-384 and Ed25519 keys are supported"]
 RateLimitPolicy a/costly:
   Accepted: ["True", Accepted, "RateLimitPolicy has been accepted"]
-  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced"]
+  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced; there is no hub, so its limits are per replica"]
 RateLimitPolicy a/header:
   Accepted: ["True", Accepted, "RateLimitPolicy has been accepted"]
-  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced"]
+  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced; there is no hub, so its limits are per replica"]
 RateLimitPolicy a/login:
   Accepted: ["True", Accepted, "RateLimitPolicy has been accepted"]
-  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced"]
+  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced; there is no hub, so its limits are per replica"]
 RateLimitPolicy a/tiers:
   Accepted: ["True", Accepted, "RateLimitPolicy has been accepted"]
-  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced"]
+  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced; there is no hub, so its limits are per replica"]

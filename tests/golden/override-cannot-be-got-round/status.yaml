@@ -22,7 +22,7 @@ AuthPolicy infra/everyone:
   Warning: ["True", NeedsAttention, "spec.overrides.rules.authentication.users.jwt.jwks: key \"p521\" is skipped: only RSA, P-256, P-384 and Ed25519 keys are supported"]
 RateLimitPolicy a/off:
   Accepted: ["True", Accepted, "RateLimitPolicy has been accepted"]
-  Enforced: ["True", Enforced, "RateLimitPolicy has been partially enforced; it is replaced on HTTPRoute a/off (rule-1) by infra/cap"]
+  Enforced: ["True", Enforced, "RateLimitPolicy has been partially enforced; it is replaced on HTTPRoute a/off (rule-1) by infra/cap; there is no hub, so its limits are per replica"]
 RateLimitPolicy infra/cap:
   Accepted: ["True", Accepted, "RateLimitPolicy has been accepted"]
-  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced"]
+  Enforced: ["True", Enforced, "RateLimitPolicy has been successfully enforced; there is no hub, so its limits are per replica"]
