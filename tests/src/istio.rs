@@ -6,6 +6,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::net::{SocketAddr, TcpStream};
 use std::process::Command;
 
 use serde_json::{Value as Json, json};
@@ -22,7 +23,7 @@ pub struct Istio<'a> {
     envoy: Option<PlainEnvoy>,
     written: BTreeMap<String, Json>,
     folder: Folder,
-    port: u16,
+    address: SocketAddr,
 }
 
 fn items(list: &Json) -> impl Iterator<Item = &Json> {
@@ -36,20 +37,19 @@ fn text(json: &Json) -> &str {
 impl<'a> Istio<'a> {
     /// The Gateway's pod has the label `istio: ingressgateway`, and its Service sends port 80 to it.
     pub fn start(cluster: &'a Kubernetes) -> Self {
-        Self::with_clusters(cluster, &[])
+        Self::with_clusters(cluster, ([127, 0, 0, 1], free_port()).into(), &[])
     }
 
-    /// The chart's Service for the hub leads to that port.
-    pub fn with_hub(cluster: &'a Kubernetes, port: u16) -> Self {
+    /// The chart's Service for the hub leads to `port`. Replicas need the same port in their `address`.
+    pub fn with_hub(cluster: &'a Kubernetes, address: SocketAddr, port: u16) -> Self {
         let name = "outbound|8082||postern-hub.postern-system.svc.cluster.local";
         let endpoint = json!({"endpoint": {"address": {"socket_address": {"address": "127.0.0.1", "port_value": port}}}});
         let assignment = json!({"cluster_name": name, "endpoints": [{"lb_endpoints": [endpoint]}]});
-        Self::with_clusters(cluster, &[json!({"name": name, "load_assignment": assignment})])
+        Self::with_clusters(cluster, address, &[json!({"name": name, "load_assignment": assignment})])
     }
 
-    fn with_clusters(cluster: &'a Kubernetes, clusters: &[Json]) -> Self {
-        let port = free_port();
-        let service = json!({"metadata": {"labels": {"gateway.networking.k8s.io/gateway-name": "gw"}}, "spec": {"ports": [{"port": 80, "targetPort": port}]}});
+    fn with_clusters(cluster: &'a Kubernetes, address: SocketAddr, clusters: &[Json]) -> Self {
+        let service = json!({"metadata": {"labels": {"gateway.networking.k8s.io/gateway-name": "gw"}}, "spec": {"ports": [{"port": 80, "targetPort": address.port()}]}});
         cluster.apply(&crate::manifest::object("v1", "Service", "infra/gw-istio", service));
         let mut istio = Self {
             cluster,
@@ -57,7 +57,7 @@ impl<'a> Istio<'a> {
             envoy: None,
             written: BTreeMap::new(),
             folder: Folder::with(&[]),
-            port,
+            address,
         };
         istio.push();
         istio.envoy = Some(PlainEnvoy::start(json!({
@@ -70,7 +70,7 @@ impl<'a> Istio<'a> {
 
     #[track_caller]
     pub fn send(&self, request: &Request) -> Response {
-        request.send(self.port)
+        request.send_on(TcpStream::connect(self.address).unwrap()).unwrap()
     }
 
     /// Keeps Envoy in step with the API server until `request` gets `status`.
@@ -78,7 +78,10 @@ impl<'a> Istio<'a> {
     pub fn wait_for_status(&mut self, request: &Request, status: u16) -> Response {
         eventually(&format!("status {status}"), || {
             self.push();
-            request.try_send(self.port).ok().filter(|response| response.status == status)
+            request
+                .send_on(TcpStream::connect(self.address).ok()?)
+                .ok()
+                .filter(|response| response.status == status)
         })
     }
 
@@ -122,7 +125,8 @@ impl<'a> Istio<'a> {
             "stat_prefix": "outbound", "use_remote_address": true, "normalize_path": true, "http_filters": filters,
             "rds": {"route_config_name": "http.80", "config_source": self.source("routes.json")},
         });
-        let address = json!({"socket_address": {"address": "127.0.0.1", "port_value": self.port}});
+        let address =
+            json!({"socket_address": {"address": self.address.ip(), "port_value": self.address.port()}});
         let listener = json!({"name": "gateway", "address": address, "filter_chains": [{"filters": [{"name": "http", "typed_config": manager}]}]});
         self.write("listeners.json", "listener.v3.Listener", listener);
     }

@@ -1,7 +1,7 @@
 //! The hub in the controller: what status learns from it, and who counts when there are two.
 
 use postern_tests::manifest::{per_hour, route_policy};
-use postern_tests::{Chart, Istio, Kubernetes, Registry, condition, eventually, get, postern};
+use postern_tests::{Chart, Istio, Kubernetes, Registry, condition, eventually, free_port, get, postern};
 use serde_json::json;
 
 use crate::{ENFORCED, POLICY, shop};
@@ -17,7 +17,10 @@ fn case_28_enforced_means_that_every_live_proxy_serves_the_policy() {
     cluster.apply(&shop());
     cluster.wait_for_condition(POLICY, ENFORCED);
     let follower = chart.start(&cluster);
-    let mut proxies = [&leader, &follower].map(|controller| Istio::with_hub(&cluster, controller.hub_port));
+    let port = free_port();
+    let mut proxies = [(1, &leader), (2, &follower)].map(|(host, controller)| {
+        Istio::with_hub(&cluster, ([127, 0, 0, host], port).into(), controller.hub_port)
+    });
 
     let programmed = json!({"type": "Programmed", "status": "True", "reason": "Programmed", "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z"});
     cluster.patch("gateways/infra/gw/status", &json!({"status": {"conditions": [programmed]}}));
