@@ -1,6 +1,5 @@
 //! The hub's HTTP interface. Every route is a POST of JSON, with a bearer token.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -61,8 +60,6 @@ pub(crate) struct Hub {
     credentials: Arc<Credentials>,
     keys: Refetcher,
     client: reqwest::Client,
-    /// As of each Gateway's last report, so that other calls can be told without asking the store.
-    replica_counts: Mutex<HashMap<String, u64>>,
     last_logged: Mutex<Option<Instant>>,
 }
 
@@ -84,7 +81,6 @@ impl Hub {
             credentials,
             keys,
             client: reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build()?,
-            replica_counts: Mutex::default(),
             last_logged: Mutex::default(),
         }))
     }
@@ -158,27 +154,13 @@ impl Hub {
         if !is_in_range || !is_name(&sync.replica) || !sync.revision.as_deref().is_none_or(is_name) {
             return Err((StatusCode::BAD_REQUEST, "a name or a number in the call is out of range\n"));
         }
+        let mut replicas = None;
         if let Some(revision) = &sync.revision {
-            let live = self
-                .store
-                .revisions(gateway, Some((&sync.replica, revision)))
-                .await
-                .map_err(|error| self.unavailable(&error))?;
-            self.replica_counts
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .insert(gateway.to_owned(), live.len() as u64);
+            let live = self.store.revisions(gateway, Some((&sync.replica, revision))).await;
+            replicas = Some(live.map_err(|error| self.unavailable(&error))?.len() as u64);
         }
         let grants = self.store.settle(&sync).await.map_err(|error| self.unavailable(&error))?;
-        Ok(SyncReply {
-            grants,
-            replicas: self
-                .replica_counts
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .get(gateway)
-                .copied(),
-        })
+        Ok(SyncReply { grants, replicas })
     }
 
     async fn refetch(&self, gateway: &str, request: KeysRequest) -> Result<KeysReply, Failure> {
