@@ -3,6 +3,7 @@ export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/env/bin:$(PATH)
 SHELL := bash
 WASM := --target wasm32-unknown-unknown
 POSTERN := $(or $(CARGO_TARGET_DIR),target)/debug/postern
+RELEASE := $(abspath $(subst /debug/,/release/,$(POSTERN)))
 
 .PHONY: demo run build debug test lint manifests bench-controller bench-hub
 
@@ -45,8 +46,9 @@ manifests: debug
 
 bench-controller: build
 	@scripts/install-tools kubernetes helm
-	POSTERN_BIN=$(abspath $(subst /debug/,/release/,$(POSTERN))) cargo bench --locked --workspace --profile dev --bench controller
+	POSTERN_BIN=$(RELEASE) cargo bench --locked --workspace --profile dev --bench controller
 
-bench-hub:
-	@scripts/install-tools rust
+bench-hub: build
+	@scripts/install-tools valkey
 	cargo bench --locked --package postern-filter --bench hub
+	POSTERN_BIN=$(RELEASE) cargo bench --locked --workspace --profile dev --bench hub_cost

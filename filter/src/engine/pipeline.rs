@@ -62,7 +62,11 @@ fn route_and_check<'e>(
     let mut result = passage.check(plan.unwrap_or(&engine.no_plan), &mut enforced, &mut dry_run, decision);
     let can_be_answered =
         |wait: &Wait| engine.hub.is_some() && !(wait.is_for_keys() && engine.is_hub_down(exchange.host));
-    decision.wait = result.as_mut().err().and_then(|refusal| refusal.wait.take()).filter(can_be_answered);
+    decision.wait = result
+        .as_mut()
+        .err()
+        .and_then(|refusal| refusal.wait.take().map(|wait| *wait))
+        .filter(can_be_answered);
     if decision.wait.is_some() {
         enforced.refund(exchange);
         dry_run.refund(exchange);

@@ -107,7 +107,7 @@ pub struct Refusal<'e> {
     pub headers: Vec<(String, String)>,
     /// Absent: the reason.
     pub body: Option<String>,
-    pub(super) wait: Option<Wait>,
+    pub(super) wait: Option<Box<Wait>>,
 }
 
 impl<'e> Refusal<'e> {

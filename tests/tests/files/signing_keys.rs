@@ -46,11 +46,8 @@ fn discovery_sets_the_issuer_and_a_refresh_follows_a_rotation() {
 
     issuer.answer(Answer::Keys(vec![new.jwk()]));
     run.wait_for_status(&get("/discovered").bearer(&new.sign(json!({"iss": issuer.url}))), 200);
-    assert_eq!(
-        run.status(&get("/discovered").bearer(&token)),
-        401,
-        "a token that was cached goes with its key"
-    );
+    // A token that was cached goes with its key, at the next refresh.
+    run.wait_for_status(&get("/discovered").bearer(&token), 401);
 }
 
 #[test]

@@ -225,7 +225,11 @@ impl<'e> Layers<'e> {
             )
         });
         let wait = attempts.iter().find_map(|attempt| {
-            if let Failure::UnknownKey(set) = attempt.failure { set.map(Wait::keys) } else { None }
+            if let Failure::UnknownKey(set) = attempt.failure {
+                set.map(Wait::keys).map(Box::new)
+            } else {
+                None
+            }
         });
         let kuadrant_reason = if attempts.len() == 1 {
             worst.failure.reason().to_owned()

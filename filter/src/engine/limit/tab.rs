@@ -161,7 +161,7 @@ const HUB_IS_LATE: &str = "the hub did not grant quota in time";
 fn wait_for<'a, 'e: 'a>(demands: impl Iterator<Item = &'a Demand<'e>> + Clone) -> Option<Refusal<'e>> {
     let refusal = demands.clone().next()?.closed(HUB_IS_LATE);
     let wants = demands.map(|demand| Want { bucket: demand.bucket, label: demand.label() });
-    Some(Refusal { wait: Some(Wait::leases(wants.collect())), ..refusal })
+    Some(Refusal { wait: Some(Box::new(Wait::leases(wants.collect()))), ..refusal })
 }
 
 fn describe_rate(Rate { limit, window_ms }: Rate) -> String {
