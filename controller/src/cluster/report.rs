@@ -14,10 +14,13 @@ use crate::snapshot::Snapshot;
 /// The conditions that the controller should have on each object. One that is absent should have none.
 pub(super) type Wanted = HashMap<ObjectKey, Report>;
 
+/// An object's UID and generation.
+pub(super) type Subject = (Option<String>, Option<i64>);
+
 #[derive(Default, PartialEq)]
 pub(super) struct Report {
     /// The object that this is about, which may have been edited or replaced since.
-    pub(super) subject: (Option<String>, Option<i64>),
+    pub(super) subject: Subject,
     pub(super) conditions: Vec<Condition>,
     /// A policy's conditions for each Gateway, or a route's for each parent.
     pub(super) by_parent: Vec<(serde_json::Value, Vec<Condition>)>,
@@ -35,7 +38,7 @@ pub(super) fn is_about_proxies(reason: &str) -> bool {
 }
 
 impl Report {
-    pub(super) fn subject_of(object: &Object) -> (Option<String>, Option<i64>) {
+    pub(super) fn subject_of(object: &Object) -> Subject {
         (object.meta.uid.clone(), object.meta.generation)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use super::delivery::{Delivery, State};
 use super::hub::Fleets;
-use super::report::Report;
+use super::report::{Report, Subject};
 use crate::api::ObjectKey;
 use crate::compile::Compilation;
 use crate::compile::status::Condition;
@@ -31,7 +31,7 @@ struct History {
     /// Each published revision with its number, the latest last.
     revisions: VecDeque<(String, u64)>,
     /// The UID and generation of each policy in force, and the first revision that had that.
-    policies: HashMap<ObjectKey, ((Option<String>, Option<i64>), u64)>,
+    policies: HashMap<ObjectKey, (Subject, u64)>,
     /// The oldest revision that a proxy serves: 0 if it is from before this controller; `None` if none reports.
     oldest_served: Option<u64>,
     is_known: bool,

@@ -106,14 +106,14 @@ impl Memory {
     pub(super) fn most_used(&self, gateway: &str, count: usize) -> Vec<Counter> {
         let mut counters = self.with(gateway, |books, now_ms| {
             let live = books.accounts.iter().filter(|(_, entry)| entry.account.ends_ms > now_ms);
-            let counter = |(id, Entry { account, limit, label }): (&Box<str>, &Entry)| Counter {
+            let counters = live.map(|(id, Entry { account, limit, label })| Counter {
                 id: id.to_string(),
                 label: label.to_string(),
                 limit: *limit,
                 used: account.leased,
                 reset_ms: account.ends_ms - now_ms,
-            };
-            live.map(counter).collect()
+            });
+            counters.collect()
         });
         keep_most_used(&mut counters, count);
         counters
