@@ -136,9 +136,7 @@ impl Run {
         let mut candidate = self.files.clone();
         loop {
             tokio::time::sleep(POLL_PERIOD).await;
-            if let Some(status) = self.replicas.iter_mut().find_map(Replica::exited) {
-                bail!("Envoy stopped ({status})");
-            }
+            self.drop_ended_replicas()?;
             // A change counts once it has lasted a whole period, so that a file is not read while it is being saved.
             let current = self.load_files();
             let has_changed = current == candidate && current != self.files;
@@ -156,6 +154,21 @@ impl Run {
                 }
             }
         }
+    }
+
+    /// The others go on, as a gateway's would.
+    fn drop_ended_replicas(&mut self) -> Result<()> {
+        while let Some((at, status)) =
+            self.replicas.iter_mut().enumerate().find_map(|(at, replica)| Some((at, replica.exited()?)))
+        {
+            self.replicas.remove(at);
+            self.args.replicas -= 1;
+            if self.replicas.is_empty() {
+                bail!("Envoy stopped ({status})");
+            }
+            eprintln!("warning: an Envoy stopped ({status}); {} still serving", self.replicas.len());
+        }
+        Ok(())
     }
 
     /// Standard input and pipes can be read only once, so they keep what they had.

@@ -18,8 +18,8 @@ fn admitted_despite(ports: &[u16], target: &str, damage: impl FnOnce()) -> usize
     }) + admitted(ports, target, 2 * LIMIT)
 }
 
-fn wait_until_all_have_heard_of_each_other(fleet: &Fleet) {
-    for admin in fleet.run.admins() {
+fn wait_until_all_have_heard_of_each_other(run: &Run) {
+    for admin in run.admins() {
         let calls = admin.stat("postern.hub.calls.answered");
         admin.wait_for_stat("postern.hub.calls.answered", |now| now > calls);
     }
@@ -31,7 +31,7 @@ fn one_of_two_hubs_dies_and_then_the_other() {
     let manifests =
         [limited("toys", LIMIT, ""), limited("strict", LIMIT, "onOutage: Refuse"), limited("few", 30, "")];
     let mut fleet = Fleet::start(&manifests, Some(&valkey), "2");
-    wait_until_all_have_heard_of_each_other(&fleet);
+    wait_until_all_have_heard_of_each_other(&fleet.run);
     let ports = fleet.run.ports.clone();
     for (number, hub) in fleet.hubs.iter_mut().enumerate() {
         let count = admitted_despite(&ports, &format!("/toys?{number}"), || {
@@ -51,7 +51,7 @@ fn one_of_two_hubs_dies_and_then_the_other() {
 fn the_store_dies_and_comes_back_empty() {
     let mut valkey = Valkey::start();
     let fleet = Fleet::start(&[limited("toys", LIMIT, ""), limited("few", 5, "")], Some(&valkey), "2");
-    wait_until_all_have_heard_of_each_other(&fleet);
+    wait_until_all_have_heard_of_each_other(&fleet.run);
     let ports = &fleet.run.ports;
     let during = admitted_despite(ports, "/toys", || {
         valkey.process.stop(Signal::KILL);
@@ -80,23 +80,41 @@ fn a_hub_that_never_answers_hangs_no_request() {
 }
 
 #[test]
-fn a_replica_that_dies_takes_only_its_lease_with_it() {
-    let valkey = Valkey::start();
-    let hubs = [(); 2].map(|()| Hub::start(Some(&valkey)));
+fn a_hub_dies_with_the_counts_in_its_memory() {
+    let mut hub = Hub::start(None);
     let folder = Folder::with(&[("gateway.yaml", GATEWAY), ("limit.yaml", &limited("toys", LIMIT, ""))]);
-    // Apart, because `postern run` ends when one of its Envoys does.
-    let runs = [0, 1, 0].map(|hub| {
-        Run::start(&["-f", folder.path(), "--hub", &hubs[hub].url, "--secret-file", &hubs[hub].secret_file()])
+    let run = Run::start(&[
+        "-f",
+        folder.path(),
+        "--replicas",
+        "3",
+        "--hub",
+        &hub.url,
+        "--secret-file",
+        &hub.secret_file(),
+    ]);
+    wait_until_all_have_heard_of_each_other(&run);
+    let count = admitted_despite(&run.ports, "/toys", || {
+        hub.process.stop(Signal::KILL);
     });
-    let ports = runs.each_ref().map(|run| run.ports[0]);
-    let request = get("/toys");
-    let before = admitted(&ports, "/toys", LIMIT / 3);
-    let after = std::thread::scope(|scope| {
-        let others = scope.spawn(|| admitted(&ports[1..], "/toys", 2 * LIMIT));
-        kill_process(runs[0].envoy_ids()[0], Signal::KILL).unwrap();
-        others.join().unwrap()
-    });
-    println!("replica killed: {} admitted on a limit of {LIMIT}", before + after);
-    assert!((LIMIT / 2..=LIMIT).contains(&(before + after)), "{before} + {after}");
-    eventually("the replica's end", || request.try_send(ports[0]).err());
+    assert!((LIMIT / 2..=2 * LIMIT).contains(&count), "{count}");
+}
+
+#[test]
+fn a_replica_that_dies_takes_only_its_lease_with_it() {
+    for store in [None, Some(Valkey::start())] {
+        let fleet = Fleet::start(&[limited("toys", LIMIT, "")], store.as_ref(), "1");
+        let Fleet { run, .. } = &fleet;
+        let survivors = &run.ports[1..];
+        let before = admitted(&run.ports, "/toys", LIMIT / 3);
+        let during = std::thread::scope(|scope| {
+            let others = scope.spawn(|| admitted(survivors, "/toys", LIMIT));
+            kill_process(run.envoy_ids()[0], Signal::KILL).unwrap();
+            others.join().unwrap()
+        });
+        run.process.wait_for_log("2 still serving", 1);
+        let count = before + during + admitted(survivors, "/toys", LIMIT);
+        println!("replica killed: {count} admitted on a limit of {LIMIT}");
+        assert!((LIMIT / 2..=LIMIT).contains(&count), "{count}");
+    }
 }
