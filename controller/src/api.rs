@@ -5,13 +5,15 @@ mod decode;
 pub(crate) mod gateway;
 pub(crate) mod kinds;
 mod meta;
+pub(crate) mod pod;
 pub(crate) mod policy;
 mod problem;
 pub(crate) mod route;
 pub(crate) mod spec;
+pub(crate) mod tenant;
 
 pub(crate) use decode::Origin;
-pub(crate) use meta::{LabelSelector, Labels, Meta, ObjectKey};
+pub(crate) use meta::{Generated, LabelSelector, Labels, Meta, ObjectKey};
 pub(crate) use problem::{Field, Problem, Segment, Severity};
 
 use serde_json::Value as Json;
@@ -33,13 +35,15 @@ pub(crate) struct Object {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Body {
     Gateway(gateway::Gateway),
-    /// With its controller's name.
-    GatewayClass(String),
+    GatewayClass(gateway::Class),
     ListenerSet(gateway::ListenerSet),
     ReferenceGrant(gateway::ReferenceGrant),
     Route(route::Route),
     Policy(policy::Policy),
-    Tenant(spec::TenantSpec),
+    Tenant(tenant::Tenant),
+    Pod(pod::Pod),
+    /// With the pods whose incoming connections it restricts.
+    NetworkPolicy(Option<LabelSelector>),
     Secret(core::Secret),
     ConfigMap(core::TlsFiles),
     Service(core::Service),
@@ -71,6 +75,11 @@ impl Object {
     /// Orders objects as Gateway API breaks ties. One that was never applied counts as the newest.
     pub(crate) fn seniority(&self) -> impl Ord + use<'_> {
         (self.meta.created.unwrap_or(jiff::Timestamp::MAX), &self.key.namespace, &self.key.name, &self.key)
+    }
+
+    /// The Tenants that it was made for, by UID; none if it is a user's.
+    pub(crate) fn owner_uids(&self) -> &[String] {
+        self.meta.generated.as_ref().map_or(&[], |generated| &generated.owner_uids)
     }
 
     /// Whether the controller writes to its status.

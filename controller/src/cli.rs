@@ -9,6 +9,7 @@ mod image;
 mod input;
 mod limits;
 mod run;
+mod tenants;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -44,6 +45,8 @@ enum Command {
     Hub(hub::Args),
     /// List a Gateway's live counters, most used first, or reset one
     Limits(limits::Args),
+    /// Show each Tenant's namespaces, and who may call whom. Without -f, it reads the cluster
+    Tenants(tenants::Args),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Build or push the module's OCI image
@@ -97,6 +100,7 @@ async fn execute(command: Command) -> Result<()> {
         Command::Controller(args) => controller::execute(args).await,
         Command::Hub(args) => hub::execute(args).await,
         Command::Limits(args) => limits::execute(args).await,
+        Command::Tenants(args) => tenants::execute(args).await,
         Command::Crds => print_yaml(&crate::crds::all()),
         Command::Image(command) => image::execute(command).await,
         Command::Run(args) => run::execute(args).await,

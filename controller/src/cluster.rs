@@ -3,7 +3,8 @@
 //! ```text
 //! watch (one task a source) ─► Store ─► reconcile: compile ─► delivery ─► WasmPlugins
 //!                                ▲                   └─► report ─► status_writer ─► statuses, Events
-//!                     jwks ──────┘
+//!                     jwks ──────┘                   (and provisioner ─► Tenants' ListenerSets, NetworkPolicies)
+//! pods ─► hub
 //! ```
 //!
 //! Every replica watches and compiles, and only the holder of the lease writes.
@@ -16,6 +17,8 @@ mod leader;
 mod live;
 mod operations;
 mod plugin;
+mod pods;
+mod provisioner;
 mod reconcile;
 mod report;
 mod rollout;
@@ -35,7 +38,7 @@ use anyhow::{Context as _, Result};
 use tokio::task::JoinSet;
 
 use crate::compile::Options;
-use crate::hub::{Destination, Hub};
+use crate::hub::{Destination, Hub, Pods};
 use crate::jwks::{Allowed, Fetcher, Refresher};
 use crate::wasm_plugin::ModuleSource;
 use client::Cluster;
@@ -92,17 +95,20 @@ pub(crate) async fn run(mut settings: Settings, shutdown: impl Future<Output = (
     ));
 
     let refresher = Refresher::new(Fetcher::guarded(settings.allowed_fetches.clone()));
+    let needs_pods = Arc::new(tokio::sync::Notify::new());
     let (heard, fleets) = tokio::sync::watch::channel(hub::Fleets::new());
     if let Some((stated, address)) = settings.hub.as_ref().zip(settings.options.hub.as_ref()) {
         let hub = Hub::new(
             crate::hub::Store::open(stated.store.as_deref())?,
             address.credentials.clone(),
             refresher.refetcher.clone(),
+            Pods::default(),
         )?;
         if !hub.store.is_shared() {
             hub.destination.send_replace(Destination::Nobody);
             tasks.spawn(hub::follow_leader(cluster.clone(), election.seat.clone(), hub.clone()));
         }
+        tasks.spawn(pods::follow(cluster.clone(), hub.pods.clone(), needs_pods.clone()));
         tasks.spawn(hub::follow_fleets(hub.clone(), store.clone(), heard));
         tasks.spawn(hub.serve(listen(stated.listen).await?));
     }
@@ -115,6 +121,7 @@ pub(crate) async fn run(mut settings: Settings, shutdown: impl Future<Output = (
         refresher,
         statuses,
         fleets,
+        needs_pods,
     };
     let result = tokio::select! {
         () = reconciler.run() => Ok(()),

@@ -16,12 +16,15 @@ mod interner;
 pub(crate) mod merge;
 mod order;
 mod plan;
+pub(crate) mod provision;
 mod signing_keys;
 pub(crate) mod status;
-mod tenants;
+pub(crate) mod tenants;
 pub(crate) mod topology;
+mod trespass;
 
 pub(crate) use findings::some_of;
+pub(crate) use provision::listener_sets;
 pub(crate) use signing_keys::key_requests;
 
 use std::collections::BTreeMap;
@@ -36,6 +39,7 @@ use api_keys::Secrets;
 use attach::Attachments;
 use findings::Findings;
 use merge::Resolution;
+use provision::Provisions;
 use status::Status;
 use tenants::Tenants;
 use topology::Topology;
@@ -48,6 +52,8 @@ pub(crate) struct Options {
     pub(crate) size_budget: Option<usize>,
     /// Absent: each replica counts alone.
     pub(crate) hub: Option<hub::Address>,
+    /// Leave pods' addresses to the hub. Otherwise the config has those of the snapshot.
+    pub(crate) hub_has_pods: bool,
 }
 
 pub(crate) struct Compilation<'s> {
@@ -58,6 +64,8 @@ pub(crate) struct Compilation<'s> {
     pub(crate) findings: Findings<'s>,
     /// The policies whose signing keys have not been tried for yet.
     pub(crate) awaiting_keys: Vec<&'s ObjectKey>,
+    pub(crate) tenants: Tenants<'s>,
+    pub(crate) provisions: Provisions<'s>,
 }
 
 pub(crate) struct CompiledGateway<'s> {
@@ -72,6 +80,7 @@ pub(crate) struct CompiledGateway<'s> {
     pub(crate) size: usize,
     /// The namespaces that are past their share of the budget.
     pub(crate) cuts: budget::Cuts,
+    pub(crate) trespasses: trespass::Trespasses<'s>,
 }
 
 /// What is worked out once for all Gateways.
@@ -85,11 +94,12 @@ struct Context<'s> {
 
 pub(crate) fn compile<'s>(snapshot: &'s Snapshot, options: &Options) -> Compilation<'s> {
     let mut findings = Findings::default();
+    let tenants = Tenants::new(snapshot, &mut findings);
     let context = Context {
         snapshot,
         attachments: Attachments::new(snapshot, &mut findings),
-        secrets: Secrets::new(snapshot, &options.kuadrant_namespace, &mut findings),
-        tenants: Tenants::new(snapshot, &mut findings),
+        secrets: Secrets::new(snapshot, &tenants, &options.kuadrant_namespace, &mut findings),
+        tenants,
         options: options.clone(),
     };
     let awaiting_keys = context.check_signing_keys(&mut findings);
@@ -99,13 +109,17 @@ pub(crate) fn compile<'s>(snapshot: &'s Snapshot, options: &Options) -> Compilat
         .of_kind(&kinds::GATEWAY)
         .filter_map(|gateway| Topology::new(snapshot, gateway, &mut routes, &mut findings));
     let topologies: Vec<_> = topologies.collect();
+    topologies
+        .iter()
+        .for_each(|topology| provision::warn_of_shut_out(&context.tenants, topology, &mut findings));
     let gateways = topologies
         .into_iter()
         .map(|topology| (&topology.gateway.key, emit::gateway(&context, topology, &mut findings)));
     let gateways = gateways.collect();
 
-    let statuses = status::of_all(&context, &gateways, &mut findings);
-    Compilation { gateways, statuses, findings, awaiting_keys }
+    let provisions = Provisions::new(snapshot, &context.tenants, &mut findings);
+    let statuses = status::of_all(&context, &gateways, &provisions, &mut findings);
+    Compilation { gateways, statuses, findings, awaiting_keys, tenants: context.tenants, provisions }
 }
 
 impl CompiledGateway<'_> {
@@ -114,6 +128,7 @@ impl CompiledGateway<'_> {
         let mut resolutions =
             self.listeners.iter().chain(self.paths.iter().map(|(_, resolution)| resolution));
         self.config.plan.is_some()
+            || !self.config.tenants.is_empty()
             || self.topology.spec.unknown_routes == UnknownRoutes::Deny
             || resolutions.any(|it| !it.policies.is_empty())
     }

@@ -34,7 +34,7 @@ pub(crate) fn all() -> Vec<Json> {
             "ptenant",
             "A group of namespaces.",
             schema::<TenantSpec>(),
-            &[condition_column("Accepted")],
+            &["Accepted", "ListenersReady", "NetworkPoliciesReady"].map(condition_column),
         ),
     ]
 }
@@ -161,7 +161,7 @@ fn generation() -> Json {
 fn conditions() -> Json {
     json!({
         "type": "array",
-        "description": "Accepted, Enforced and Warning.",
+        "description": "Whether the object is accepted and in force, and what needs attention.",
         "x-kubernetes-list-type": "map",
         "x-kubernetes-list-map-keys": ["type"],
         "items": {

@@ -197,6 +197,7 @@ fn connection(question: &Question, port: u16, is_tls: bool, now_ms: u64) -> Memo
     let mut host = MemoryHost::new(port, now_ms);
     host.set(Property::Protocol, "HTTP/1.1");
     host.set(Property::SourceAddress, SocketAddr::new(question.from, 0).to_string());
+    host.set(Property::PeerAddress, SocketAddr::new(question.from, u16::MAX).to_string());
     if is_tls {
         host.set(Property::ServerName, question.url.host_str().unwrap_or_default());
     }

@@ -1,17 +1,21 @@
-//! The hub: leases quota to a Gateway's replicas, hears which config each serves, and refetches issuers' keys.
+//! The hub: leases quota to a Gateway's replicas, hears which config each serves, refetches issuers' keys,
+//! and tells of pods' addresses.
 //!
 //! ```text
 //! filter ─► service (tokens, sizes) ─► Store: memory, or Valkey
-//!                                   └► jwks::Refetcher
+//!                                   ├► jwks::Refetcher
+//!                                   └► Pods
 //! ```
 
 mod credentials;
 mod memory;
+mod pods;
 mod service;
 mod store;
 mod valkey;
 
 pub(crate) use credentials::{Credentials, SECRET_VARIABLE};
+pub(crate) use pods::{Currency, Pods};
 pub(crate) use service::{Destination, Hub, LIMITS_PATH, Listing, RESET_PATH, Reset};
 pub(crate) use store::{Counter, Store};
 

@@ -18,6 +18,8 @@ mod hub;
 mod image;
 mod jwks;
 mod manifests;
+mod pods;
+mod roster;
 mod snapshot;
 mod wasm_plugin;
 

@@ -14,7 +14,8 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use crate::api::kinds::Kind;
-use crate::api::{Field, Object, ObjectKey, Origin, Problem, Severity};
+use crate::api::{Field, Object, ObjectKey, Origin, Problem, Severity, pod};
+use crate::compile::listener_sets;
 use crate::snapshot::Snapshot;
 use yaml::Lines;
 
@@ -51,7 +52,16 @@ impl Manifests {
                 }
             }
         }
+        manifests.add_listener_sets();
         manifests
+    }
+
+    /// In a cluster the controller makes these. What is wrong with one is shown at its Tenant.
+    fn add_listener_sets(&mut self) {
+        for (tenant, set) in listener_sets(&self.snapshot) {
+            self.places.extend(self.places.get(&tenant).cloned().map(|place| (set.key.clone(), place)));
+            self.snapshot.objects.insert(set.key.clone(), Arc::new(set));
+        }
     }
 
     fn add_document(&mut self, file: &Arc<str>, mut json: Json, mut lines: Lines, in_folder: bool) {
@@ -149,6 +159,7 @@ impl Manifests {
 /// `None` for a document that is none of Postern's business.
 fn read_object(json: &Json, in_folder: bool) -> Result<Option<Object>, Problem> {
     match (json["apiVersion"].as_str(), json["kind"].as_str()) {
+        (Some(_), Some("Pod")) if !pod::has_address(json) => Ok(None),
         (Some(api_version), Some(kind)) => {
             Kind::find(api_version, kind)?.map(|kind| Object::read(kind, json, Origin::File)).transpose()
         }

@@ -1,11 +1,12 @@
 //! Everything that compiling depends on, at one moment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use postern_shared::config::SigningKeySet;
 
-use crate::api::kinds::Kind;
+use crate::api::gateway::{Class, Gateway};
+use crate::api::kinds::{self, Kind};
 use crate::api::policy::Policy;
 use crate::api::{Body, Object, ObjectKey};
 use crate::jwks::{KeyRequest, KeyState};
@@ -18,6 +19,8 @@ pub(crate) struct Snapshot {
     pub(crate) signing_keys: BTreeMap<KeyRequest, KeyState>,
     /// What each Gateway's config has now, so that a restart during an issuer's outage loses no keys.
     pub(crate) published_keys: BTreeMap<ObjectKey, Vec<SigningKeySet>>,
+    /// Those whose CRD is not installed.
+    pub(crate) missing_kinds: BTreeSet<&'static Kind>,
 }
 
 impl Snapshot {
@@ -48,6 +51,15 @@ impl Snapshot {
         namespace: &str,
     ) -> impl Iterator<Item = &Object> + use<'_> {
         self.objects.range(ObjectKey::new(kind, namespace, "")..).map(|(_, object)| object.as_ref())
+    }
+
+    pub(crate) fn class_of(&self, gateway: &Gateway) -> Option<&Class> {
+        let object = self.get(&ObjectKey::new(&kinds::GATEWAY_CLASS, "", &gateway.gateway_class_name))?;
+        if let Body::GatewayClass(class) = &object.body { Some(class) } else { None }
+    }
+
+    pub(crate) fn identifies_by_pod(&self) -> bool {
+        self.policies().any(|(_, policy)| policy.identifies_by_pod())
     }
 
     pub(crate) fn policies(&self) -> impl Iterator<Item = (&Object, &Policy)> {

@@ -66,11 +66,6 @@ impl ModuleSource {
     }
 }
 
-/// `postern-<gateway>`, cut to the longest name that an object may have.
 pub(crate) fn key(gateway: &ObjectKey) -> ObjectKey {
-    let mut name = format!("postern-{}", gateway.name);
-    if name.len() > 253 {
-        name = format!("{}{}", &name[..236], crate::hex(&Sha256::digest(&name)[..8]));
-    }
-    ObjectKey::new(&kinds::WASM_PLUGIN, &gateway.namespace, &name)
+    ObjectKey::fitted(&kinds::WASM_PLUGIN, &gateway.namespace, format!("postern-{}", gateway.name))
 }

@@ -4,6 +4,7 @@ mod auth;
 mod cors;
 mod exchange;
 mod host;
+mod host_map;
 mod hub;
 mod isolation;
 mod limit;
@@ -11,9 +12,11 @@ mod load;
 mod memory;
 mod path;
 mod pipeline;
+mod pods;
 mod request;
 mod router;
 mod shards;
+mod tenants;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -26,6 +29,8 @@ pub use memory::MemoryHost;
 pub use request::Request;
 pub use verdict::{Decision, Outcome, Quota, Refusal, Step};
 
+use std::rc::Rc;
+
 use postern_shared::config::{Config, Hub, Index, Plan, Rule, VERSION};
 use serde::Deserialize;
 
@@ -33,7 +38,9 @@ use auth::Auth;
 use exchange::Exchange;
 use isolation::Isolation;
 use limit::Limits;
+use pods::Pods;
 use router::Router;
+use tenants::Tenants;
 
 /// One config, parsed and indexed. It belongs to one thread.
 pub struct Engine {
@@ -44,6 +51,8 @@ pub struct Engine {
     policies: Vec<String>,
     auth: Auth,
     isolation: Isolation,
+    tenants: Tenants,
+    pods: Rc<Pods>,
     limits: Limits,
     hub: Option<hub::Link>,
     cors: Vec<cors::Policy>,
@@ -74,6 +83,8 @@ impl Engine {
         Ok(Self {
             auth: Auth::load(&config)?,
             isolation: Isolation::load(&config)?,
+            tenants: Tenants::load(&config),
+            pods: Rc::new(Pods::load(&config)),
             limits: Limits::load(&config)?,
             hub: hub::Link::load(&config),
             cors: config.cors.iter().map(cors::Policy::new).collect(),
@@ -90,6 +101,16 @@ impl Engine {
             trusted_hops: config.trusted_hops,
             policies: config.policies,
         })
+    }
+
+    /// Keeps what the config that this one replaces has learnt from the same hub.
+    pub fn succeed(&mut self, previous: &Self) {
+        let key = |engine: &Self| {
+            engine.hub().filter(|_| engine.pods.are_from_the_hub()).map(|hub| hub.public_key.clone())
+        };
+        if key(self).is_some() && key(self) == key(previous) {
+            self.pods = previous.pods.clone();
+        }
     }
 
     /// Decides a request, and charges its limits.

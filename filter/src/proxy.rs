@@ -5,8 +5,8 @@ mod envoy;
 mod hub;
 mod report;
 
-use std::cell::Cell;
-use std::rc::Rc;
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
 
 use postern_shared::hub::TOKEN_VARIABLE;
 use proxy_wasm::hostcalls;
@@ -21,6 +21,11 @@ proxy_wasm::main! {{
     proxy_wasm::set_log_level(LogLevel::Info);
     proxy_wasm::set_root_context(|id| Box::new(Root { id, mode: Mode::Unconfigured, reported_second: 0 }));
 }}
+
+thread_local! {
+    /// The config that this thread loaded last, while it lives.
+    static LATEST: RefCell<Weak<Worker>> = const { RefCell::new(Weak::new()) };
+}
 
 #[derive(Clone)]
 enum Mode {
@@ -68,10 +73,12 @@ impl RootContext for Root {
             return true;
         }
         match Engine::from_json(&json) {
-            Ok(engine) => {
-                let worker = Worker::new(engine, self.id, variable(TOKEN_VARIABLE));
+            Ok(mut engine) => {
+                LATEST.take().upgrade().inspect(|previous| engine.succeed(&previous.engine));
+                let worker = Rc::new(Worker::new(engine, self.id, variable(TOKEN_VARIABLE)));
+                LATEST.set(Rc::downgrade(&worker));
                 worker.pace();
-                self.mode = Mode::Enforcing(Rc::new(worker));
+                self.mode = Mode::Enforcing(worker);
                 true
             }
             Err(error) => {

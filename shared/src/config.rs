@@ -68,9 +68,18 @@ pub struct Config {
     pub signing_keys: Vec<SigningKeySet>,
     #[serde(skip_serializing_if = "is_default")]
     pub tenants: Vec<Tenant>,
+    /// Absent: the hub serves them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pods: Option<PodAddresses>,
     /// Absent: each replica counts alone.
     #[serde(skip_serializing_if = "is_default")]
     pub hub: Option<Hub>,
+}
+
+impl Config {
+    pub fn identifies_by_pod(&self) -> bool {
+        self.isolation.iter().any(|check| check.identify.contains(&Identify::PodAddress))
+    }
 }
 
 /// How to reach the hub.

@@ -16,6 +16,13 @@ pub fn intersection<'a>(one: &'a str, other: &'a str) -> Option<&'a str> {
     if covers(one, other) { Some(other) } else { covers(other, one).then_some(one) }
 }
 
+/// Every pattern that covers `pattern`, narrowest first.
+pub fn covering(pattern: &str) -> impl Iterator<Item = String> {
+    let suffixes = pattern.match_indices('.').filter_map(|(at, _)| pattern.get(at..));
+    let wider = suffixes.chain([""]).map(|suffix| format!("*{suffix}")).filter(move |wider| wider != pattern);
+    [pattern.to_owned()].into_iter().chain(wider)
+}
+
 /// The host of an `:authority`, without its port.
 pub fn without_port(authority: &str) -> &str {
     match authority.rsplit_once(':') {

@@ -3,8 +3,11 @@
 //! Unknown fields are ignored both ways, so that neighbouring releases can talk. The paths carry the version.
 
 mod account;
+mod pods;
+pub mod signed;
 
 pub use account::{Account, Holder};
+pub use pods::*;
 
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +51,9 @@ pub struct Ask {
     /// What the bucket is, for people.
     #[serde(default)]
     pub label: String,
+    /// Stands for the tenant whose bucket it is, so that one's flood pushes out no other's.
+    #[serde(default)]
+    pub owner: u64,
     pub limit: u64,
     pub window_ms: u64,
     /// What waiting requests cost.

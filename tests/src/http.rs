@@ -1,10 +1,11 @@
 //! An HTTP/1.1 client that sends exactly the bytes that it is given, as an ordinary one will not.
 
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::net::{self, AddressFamily, SocketType};
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
 use serde_json::Value as Json;
 
@@ -14,6 +15,7 @@ pub struct Request {
     target: Vec<u8>,
     host: String,
     headers: Vec<(String, Vec<u8>)>,
+    source: Ipv4Addr,
     /// With the server name to ask for.
     tls: Option<(Arc<ClientConfig>, String)>,
 }
@@ -24,6 +26,7 @@ pub fn get(target: impl AsRef<[u8]>) -> Request {
         target: target.as_ref().to_vec(),
         host: "shop.example.com".to_owned(),
         headers: Vec::new(),
+        source: Ipv4Addr::LOCALHOST,
         tls: None,
     }
 }
@@ -46,6 +49,11 @@ impl Request {
         self.header("authorization", format!("Bearer {credential}"))
     }
 
+    /// From `127.0.0.<host>`.
+    pub fn from(self, host: u8) -> Self {
+        Self { source: [127, 0, 0, host].into(), ..self }
+    }
+
     pub fn over_tls(self, config: Arc<ClientConfig>, server_name: &str) -> Self {
         Self { tls: Some((config, server_name.to_owned())), ..self }
     }
@@ -56,7 +64,21 @@ impl Request {
     }
 
     pub fn try_send(&self, port: u16) -> io::Result<Response> {
-        self.send_on(TcpStream::connect(("127.0.0.1", port))?)
+        self.send_to((Ipv4Addr::LOCALHOST, port).into())
+    }
+
+    pub fn send_to(&self, address: SocketAddr) -> io::Result<Response> {
+        self.send_on(self.connect(address)?)
+    }
+
+    fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
+        let socket =
+            net::socket_with(AddressFamily::INET, SocketType::STREAM, net::SocketFlags::CLOEXEC, None)?;
+        if self.source != Ipv4Addr::LOCALHOST {
+            net::bind(&socket, &SocketAddr::from((self.source, 0)))?;
+        }
+        net::connect(&socket, &address)?;
+        Ok(socket.into())
     }
 
     pub fn send_on(&self, stream: TcpStream) -> io::Result<Response> {

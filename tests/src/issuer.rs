@@ -11,6 +11,8 @@ use ring::rand::SystemRandom;
 use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING as ES256, EcdsaKeyPair, KeyPair};
 use serde_json::{Value as Json, json};
 
+use crate::Server;
+
 static FIXTURE: LazyLock<Json> =
     LazyLock::new(|| serde_json::from_str(include_str!("../fixtures/tokens.json")).unwrap());
 
@@ -67,7 +69,7 @@ pub struct Issuer {
     pub url: String,
     /// With how often it has been given.
     answer: Arc<Mutex<(Answer, usize)>>,
-    _runtime: tokio::runtime::Runtime,
+    _server: Server,
 }
 
 impl Issuer {
@@ -93,11 +95,7 @@ impl Issuer {
             }
             _ => Err(StatusCode::NOT_FOUND),
         });
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let listener = runtime.block_on(tokio::net::TcpListener::bind(("127.0.0.1", port))).unwrap();
-        runtime.spawn(axum::serve(listener, app).into_future());
-        Self { url, answer, _runtime: runtime }
+        Self { url, answer, _server: Server::on(port, app) }
     }
 
     pub fn answer(&self, answer: Answer) {

@@ -6,7 +6,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::process::Command;
 
 use serde_json::{Value as Json, json};
@@ -70,7 +70,7 @@ impl<'a> Istio<'a> {
 
     #[track_caller]
     pub fn send(&self, request: &Request) -> Response {
-        request.send_on(TcpStream::connect(self.address).unwrap()).unwrap()
+        request.send_to(self.address).unwrap()
     }
 
     /// Keeps Envoy in step with the API server until `request` gets `status`.
@@ -78,10 +78,7 @@ impl<'a> Istio<'a> {
     pub fn wait_for_status(&mut self, request: &Request, status: u16) -> Response {
         eventually(&format!("status {status}"), || {
             self.push();
-            request
-                .send_on(TcpStream::connect(self.address).ok()?)
-                .ok()
-                .filter(|response| response.status == status)
+            request.send_to(self.address).ok().filter(|response| response.status == status)
         })
     }
 

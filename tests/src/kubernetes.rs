@@ -194,8 +194,11 @@ impl Kubernetes {
         let (path, stated_api) = path.split_once('@').map_or((path, None), |(path, api)| (path, Some(api)));
         let (resource, rest) = path.split_once('/').unwrap_or((path, ""));
         let api = stated_api.unwrap_or(match resource {
-            "secrets" | "events" | "namespaces" | "services" => "",
-            "gateways" | "httproutes" | "grpcroutes" => "gateway.networking.k8s.io/v1",
+            "secrets" | "events" | "namespaces" | "services" | "pods" => "",
+            "networkpolicies" => "networking.k8s.io/v1",
+            "gatewayclasses" | "gateways" | "httproutes" | "grpcroutes" | "listenersets" => {
+                "gateway.networking.k8s.io/v1"
+            }
             "wasmplugins" => "extensions.istio.io/v1alpha1",
             "customresourcedefinitions" => "apiextensions.k8s.io/v1",
             "leases" => "coordination.k8s.io/v1",
@@ -309,7 +312,9 @@ impl Crds {
                     ("HTTPRoute", "httproutes"),
                     ("GRPCRoute", "grpcroutes"),
                     ("GatewayClass", "gatewayclasses"),
+                    ("ListenerSet", "listenersets"),
                 ];
+                let kinds = &kinds[..kinds.len() - usize::from(version == "v1.1.0")];
                 (format!("gateway-api-{version}"), "gateway.networking.k8s.io", &["v1", "v1beta1"], kinds)
             }
             Self::Istio => (

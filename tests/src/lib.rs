@@ -16,6 +16,7 @@ mod pki;
 mod process;
 mod registry;
 mod run;
+mod server;
 mod wait;
 
 pub use binary::{Output, finish, postern, postern_with_input};
@@ -31,6 +32,7 @@ pub use pki::{Authority, Identity};
 pub use process::{Process, free_port};
 pub use registry::Registry;
 pub use run::Run;
+pub use server::{Received, Server};
 pub use wait::{eventually, eventually_within};
 
 use std::path::{Path, PathBuf};

@@ -67,3 +67,18 @@ pub fn api_key(path: &str, key: &str) -> String {
 pub fn per_hour(limit: i64) -> String {
     format!("limits: {{all: {{rates: [{{limit: {limit}, window: 1h}}]}}}}")
 }
+
+/// `spec` is YAML.
+pub fn tenant(name: &str, spec: &str) -> String {
+    object(
+        "postern.dev/v1alpha1",
+        "Tenant",
+        name,
+        json!({"spec": serde_saphyr::from_str::<Json>(spec).unwrap()}),
+    )
+}
+
+pub fn pod(path: &str, address: &str) -> String {
+    let spec = json!({"containers": [{"name": "app", "image": "app"}]});
+    object("v1", "Pod", path, json!({"spec": spec, "status": {"phase": "Running", "podIP": address}}))
+}

@@ -1,4 +1,4 @@
-//! Secrets, ConfigMaps and Services.
+//! Secrets, ConfigMaps, Services and NetworkPolicies.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -126,4 +126,13 @@ pub(crate) struct ServicePort {
 pub(super) fn read_service(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {
     let service: Option<Service> = decode(&input.json["spec"], &Field::of("spec"), Unknown::Ignore, &[])?;
     Ok(Body::Service(service.unwrap_or_default()))
+}
+
+pub(super) fn read_network_policy(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {
+    let spec = &input.json["spec"];
+    let restricts_ingress =
+        spec["policyTypes"].as_array().is_none_or(|types| types.iter().any(|it| it == "Ingress"));
+    let selector: Option<_> =
+        decode(&spec["podSelector"], &Field::of("spec.podSelector"), Unknown::Ignore, &[])?;
+    Ok(Body::NetworkPolicy(restricts_ingress.then(|| selector.unwrap_or_default())))
 }

@@ -147,6 +147,11 @@ impl Listener {
         self.protocol == "HTTPS"
     }
 
+    /// Listeners can share a port only if this is the same.
+    pub(crate) fn transport(&self) -> &str {
+        if self.is_tls() { "TLS" } else { &self.protocol }
+    }
+
     pub(crate) fn carries_http(&self) -> bool {
         self.protocol == "HTTP" || self.is_tls()
     }
@@ -198,6 +203,13 @@ pub(crate) struct ReferenceGrant {
     pub(crate) to: Vec<Reference>,
 }
 
+#[derive(Debug, PartialEq)]
+pub(crate) struct Class {
+    pub(crate) controller: String,
+    /// It lists its features, and they are not among them.
+    pub(crate) lacks_listener_sets: bool,
+}
+
 pub(super) fn read_gateway(input: &Input<'_>, problems: &mut Vec<Problem>) -> Result<Body, Problem> {
     let mut gateway: Gateway = input.spec()?;
     check_listeners(&mut gateway.listeners)?;
@@ -243,7 +255,16 @@ pub(super) fn read_listener_set(input: &Input<'_>, _: &mut Vec<Problem>) -> Resu
 }
 
 pub(super) fn read_class(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {
-    Ok(Body::GatewayClass(input.json["spec"]["controllerName"].as_str().unwrap_or_default().to_owned()))
+    // Features were names before Gateway API 1.2, and this one has had more than one name.
+    let features =
+        input.json["status"]["supportedFeatures"].as_array().filter(|features| !features.is_empty());
+    let is_for_sets = |feature: &Json| {
+        feature.as_str().or(feature["name"].as_str()).is_some_and(|name| name.contains("ListenerSet"))
+    };
+    Ok(Body::GatewayClass(Class {
+        controller: input.json["spec"]["controllerName"].as_str().unwrap_or_default().to_owned(),
+        lacks_listener_sets: features.is_some_and(|features| !features.iter().any(is_for_sets)),
+    }))
 }
 
 pub(super) fn read_grant(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {

@@ -6,8 +6,8 @@ use std::hash::{Hash, Hasher};
 use postern_shared::suggest;
 
 use super::decode::Input;
-use super::spec::{self, AuthBody, IsolationBody, LimitBody};
-use super::{Body, Field, Problem, core, gateway, policy, route};
+use super::spec::{AuthBody, IsolationBody, LimitBody};
+use super::{Body, Field, Problem, core, gateway, pod, policy, route, tenant};
 
 pub(crate) const GROUP: &str = "postern.dev";
 pub(crate) const VERSION: &str = "v1alpha1";
@@ -59,7 +59,7 @@ pub(crate) static CONFIG_MAP: Kind = Kind {
     ..kind("", "ConfigMap", &["v1"], core::read_config_map)
 };
 pub(crate) static TENANT: Kind =
-    Kind { namespaced: false, ..kind(GROUP, "Tenant", &[VERSION], spec::read_tenant) };
+    Kind { namespaced: false, ..kind(GROUP, "Tenant", &[VERSION], tenant::read) };
 pub(crate) static AUTH_POLICY: Kind = kind(GROUP, "AuthPolicy", &[VERSION], policy::read::<AuthBody>);
 pub(crate) static RATE_LIMIT_POLICY: Kind =
     kind(GROUP, "RateLimitPolicy", &[VERSION], policy::read::<LimitBody>);
@@ -75,6 +75,11 @@ pub(crate) static KUADRANT_TOKEN_POLICY: Kind =
 pub(crate) static GATEWAY_CLASS: Kind =
     Kind { namespaced: false, ..kind(GATEWAY_API, "GatewayClass", &["v1", "v1beta1"], gateway::read_class) };
 
+pub(crate) static POD: Kind = kind("", "Pod", &["v1"], pod::read);
+pub(crate) static NETWORK_POLICY: Kind =
+    kind("networking.k8s.io", "NetworkPolicy", &["v1"], core::read_network_policy);
+/// What the controller makes for Tenants.
+pub(crate) static GENERATED: [&Kind; 3] = [&LISTENER_SET, &X_LISTENER_SET, &NETWORK_POLICY];
 // These are never part of a snapshot.
 pub(crate) static WASM_PLUGIN: Kind = kind("extensions.istio.io", "WasmPlugin", &["v1alpha1"], read_nothing);
 pub(crate) static DEFINITION: Kind = Kind {
@@ -88,14 +93,16 @@ fn read_nothing(_: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {
     Ok(Body::None)
 }
 
-/// What the controller watches. Grants and certificates matter only where Postern configures Envoy itself.
+/// What the controller watches. Grants and certificates matter only where Postern configures Envoy itself,
+/// and Pods have a watch of their own, so that their churn causes no compiling.
 pub(crate) fn watched() -> impl Iterator<Item = &'static Kind> {
-    let is_needed = |kind: &&Kind| ![&REFERENCE_GRANT, &CONFIG_MAP].contains(kind);
-    ALL.into_iter().filter(is_needed).chain([&GATEWAY_CLASS, &WASM_PLUGIN])
+    let is_needed = |kind: &&Kind| ![&REFERENCE_GRANT, &CONFIG_MAP, &POD].contains(kind);
+    ALL.into_iter().filter(is_needed).chain([&GATEWAY_CLASS, &NETWORK_POLICY, &WASM_PLUGIN])
 }
 
 /// What is read from files.
-static ALL: [&Kind; 17] = [
+static ALL: [&Kind; 18] = [
+    &POD,
     &KUADRANT_TOKEN_POLICY,
     &GATEWAY,
     &LISTENER_SET,

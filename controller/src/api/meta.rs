@@ -8,10 +8,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value as Json, json};
+use sha2::{Digest, Sha256};
 
 use super::decode::{Unknown, decode};
-use super::kinds::Kind;
-use super::{Body, Field, Origin, Problem, core};
+use super::kinds::{self, Kind};
+use super::{Body, Field, Origin, Problem, core, tenant};
 
 pub(crate) type Labels = BTreeMap<String, String>;
 
@@ -26,6 +27,14 @@ pub(crate) struct ObjectKey {
 impl ObjectKey {
     pub(crate) fn new(kind: &'static Kind, namespace: &str, name: &str) -> Self {
         Self { kind, namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    /// For an object that Postern makes: a name that is too long ends in a digest of itself.
+    pub(crate) fn fitted(kind: &'static Kind, namespace: &str, mut name: String) -> Self {
+        if name.len() > 253 {
+            name = format!("{}{}", &name[..236], crate::hex(&Sha256::digest(&name)[..8]));
+        }
+        Self::new(kind, namespace, &name)
     }
 
     /// The start of a manifest.
@@ -66,6 +75,34 @@ pub(crate) struct Meta {
     pub(crate) deleting: bool,
     pub(crate) labels: Labels,
     pub(crate) annotations: Labels,
+    pub(crate) generated: Option<Box<Generated>>,
+}
+
+/// What the controller keeps right in an object that it has made for Tenants.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Generated {
+    pub(crate) owner_uids: Vec<String>,
+    annotations: Labels,
+    pub(crate) spec: Json,
+}
+
+impl Generated {
+    /// The label that marks such an object. A user may make a Tenant the owner of one of their own.
+    pub(crate) const LABEL: &str = "postern.dev/generated";
+
+    pub(crate) fn read(json: &Json) -> Option<Self> {
+        json["metadata"]["labels"].get(Self::LABEL)?;
+        let references = json["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+        let tenants = references.filter(|owner| owner["kind"] == kinds::TENANT.name);
+        let mut owner_uids: Vec<String> =
+            tenants.filter_map(|owner| Some(owner["uid"].as_str()?.to_owned())).collect();
+        owner_uids.sort();
+        Some(Self {
+            owner_uids,
+            annotations: tenant::passed_on_annotations(json),
+            spec: json["spec"].clone(),
+        })
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -126,6 +163,7 @@ pub(super) fn read(kind: &'static Kind, json: &Json, origin: Origin) -> Result<(
         deleting: stated.deletion_timestamp.is_some(),
         labels: filled(stated.labels),
         annotations: filled(stated.annotations),
+        generated: kinds::GENERATED.contains(&kind).then(|| Generated::read(json)).flatten().map(Box::new),
     };
     Ok((ObjectKey::new(kind, namespace, &stated.name), meta))
 }

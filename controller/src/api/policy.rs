@@ -5,6 +5,8 @@ mod isolation;
 mod limit;
 mod lowering;
 
+pub(super) use limit::{rate, tightest};
+
 use postern_shared::config::{self, Gate};
 use postern_shared::expr::{Condition, Read, Scope};
 use serde::de::DeserializeOwned;
@@ -100,6 +102,13 @@ pub(crate) struct LimitTiming {
     pub(crate) as_kuadrant: bool,
     /// Its own expressions, and its policy's `when`.
     pub(crate) reads: Vec<Read>,
+}
+
+impl Policy {
+    pub(crate) fn identifies_by_pod(&self) -> bool {
+        let by_pod = |rule: &Rule| matches!(&rule.content, Content::Identify(sources) if sources.contains(&config::Identify::PodAddress));
+        self.rules.iter().any(by_pod)
+    }
 }
 
 impl Rule {

@@ -46,6 +46,8 @@ enum Format {
     Envoy,
     /// The status of each policy and Tenant, as YAML
     Status,
+    /// The ListenerSets and NetworkPolicies that Tenants ask for, as YAML
+    Tenancy,
 }
 
 /// An invalid policy is an error, and yet there is output: in it, that policy's routes are closed.
@@ -64,6 +66,13 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     let diagnostics = report(&manifests, &compilation);
     for gateway in compilation.gateways.values() {
         Engine::new(gateway.config.clone())?;
+    }
+    if compilation.gateways.values().any(|gateway| gateway.config.pods.is_some())
+        && !matches!(args.output, Format::Status | Format::Tenancy)
+    {
+        eprintln!(
+            "warning: the config holds pods' addresses as they are now; compile it again when they change"
+        );
     }
     match args.output {
         Format::Wasmplugin => {
@@ -84,6 +93,9 @@ pub(super) async fn execute(args: Args) -> Result<()> {
             print_json(&gateway.config_on(|port| ports[&port]))?;
         }
         Format::Envoy => print_json(&args.envoy_config(&manifests.snapshot, input.gateway(&compilation)?))?,
+        Format::Tenancy => print_yaml(
+            &compilation.provisions.wanted.values().map(|it| it.manifest.clone()).collect::<Vec<_>>(),
+        )?,
         Format::Status => {
             print_yaml(&compilation.statuses.values().map(status_document).collect::<Vec<_>>())?
         }

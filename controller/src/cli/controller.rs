@@ -74,7 +74,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     let shutdown = shutdown_signal()?;
     let settings = Settings {
         selection: args.cluster.selection(),
-        options: args.cluster.options(&args.dialects),
+        options: Options { hub_has_pods: true, ..args.cluster.options(&args.dialects) },
         module: args.module.source()?,
         allowed_fetches: args.allow_fetch,
         namespace: args.namespace,

@@ -57,7 +57,7 @@ fn request_url(text: &str) -> Result<Url, String> {
 pub(super) async fn execute(args: Args) -> Result<()> {
     let (manifests, snapshot);
     let compilation = if args.input.paths.is_empty() {
-        snapshot = cluster::read_snapshot(&args.cluster.selection()).await?;
+        snapshot = cluster::read_snapshot(&args.cluster.selection(), Some(args.from)).await?;
         compile(&snapshot, &args.cluster.options(&args.input.dialects))
     } else {
         manifests = args.input.read_with_keys().await?;

@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result};
 use tokio::net::TcpListener;
 
 use super::{Usage, log_as_json, print, shutdown_signal};
-use crate::hub::{Credentials, Hub, SECRET_VARIABLE, Store};
+use crate::hub::{Credentials, Hub, Pods, SECRET_VARIABLE, Store};
 use crate::jwks::Refetcher;
 
 #[derive(clap::Args)]
@@ -62,7 +62,12 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     }
     log_as_json();
     let (hub, shutdown) = (
-        Hub::new(Store::open(args.store.store.as_deref())?, credentials, Refetcher::default())?,
+        Hub::new(
+            Store::open(args.store.store.as_deref())?,
+            credentials,
+            Refetcher::default(),
+            Pods::default(),
+        )?,
         shutdown_signal()?,
     );
     let listener =

@@ -36,7 +36,12 @@ pub(super) struct Dialects {
 
 impl Dialects {
     pub(super) fn options(&self) -> Options {
-        Options { kuadrant_namespace: self.kuadrant_namespace.clone(), size_budget: None, hub: None }
+        Options {
+            kuadrant_namespace: self.kuadrant_namespace.clone(),
+            size_budget: None,
+            hub: None,
+            hub_has_pods: false,
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use super::{print, shutdown_signal};
 use crate::api::{Body, kinds};
 use crate::compile::{CompiledGateway, Options, compile, key_requests};
 use crate::envoy::{Blueprint, Fallback, Replica, Site, Upstream, serve_echo};
-use crate::hub::{Address, Credentials, Hub, Store};
+use crate::hub::{Address, Credentials, Currency, Hub, Pods, Store};
 use crate::jwks::{Fetcher, Refresher};
 use crate::manifests::{self, File, Manifests};
 use crate::snapshot::Snapshot;
@@ -58,7 +58,8 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
         .tempdir()?;
     let (shutdown, refresher) = (shutdown_signal()?, Refresher::new(Fetcher::default()));
-    let (hubs, hub) = start_hub(&args, &refresher, &folder.path().join(SECRET_FILE)).await?;
+    let pods = Pods::default();
+    let (hubs, hub) = start_hub(&args, &refresher, &pods, &folder.path().join(SECRET_FILE)).await?;
     let site = Site {
         address: "127.0.0.1",
         upstream,
@@ -71,6 +72,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         snapshot: manifests.snapshot.clone(),
         refresher,
         hub,
+        pods,
         replicas: Vec::new(),
         said: BTreeSet::new(),
         args,
@@ -89,7 +91,12 @@ pub(super) async fn execute(args: Args) -> Result<()> {
 }
 
 /// Serves a hub on loopback, unless there are others to use. Leaves its secret in a file, for `postern limits`.
-async fn start_hub(args: &Args, refresher: &Refresher, secret_file: &Path) -> Result<(Vec<Url>, Address)> {
+async fn start_hub(
+    args: &Args,
+    refresher: &Refresher,
+    pods: &Pods,
+    secret_file: &Path,
+) -> Result<(Vec<Url>, Address)> {
     if let Some(first) = args.envoy.hubs.first() {
         return Ok((args.envoy.hubs.clone(), plain_hub_address(first, args.envoy.secret.credentials()?)));
     }
@@ -103,6 +110,7 @@ async fn start_hub(args: &Args, refresher: &Refresher, secret_file: &Path) -> Re
             Store::open(args.store.store.as_deref())?,
             credentials.clone(),
             refresher.refetcher.clone(),
+            pods.clone(),
         )?
         .serve(listener),
     );
@@ -111,6 +119,7 @@ async fn start_hub(args: &Args, refresher: &Refresher, secret_file: &Path) -> Re
 
 struct Run {
     hub: Address,
+    pods: Pods,
     args: Args,
     site: Site,
     /// As they were last acted on.
@@ -215,9 +224,13 @@ impl Run {
 
     async fn publish(&mut self, folder: &Path) -> Result<()> {
         self.snapshot.signing_keys = self.refresher.states();
+        self.pods
+            .update(Some(Currency::Always), |table| table.replace(crate::pods::in_snapshot(&self.snapshot)));
+        // Another hub has not read these files.
+        let hub_has_pods = self.args.envoy.hubs.is_empty();
         let compilation = compile(
             &self.snapshot,
-            &Options { hub: Some(self.hub.clone()), ..self.args.input.dialects.options() },
+            &Options { hub: Some(self.hub.clone()), hub_has_pods, ..self.args.input.dialects.options() },
         );
         let said_before = std::mem::take(&mut self.said);
         let mut is_news = |line: &str| self.said.insert(line.to_owned()) && !said_before.contains(line);

@@ -41,7 +41,7 @@ impl Bearing {
 /// A Gateway or ListenerSet lists its own policies. A route lists, for each parent, those that it inherits too.
 pub(super) fn of_targets(snapshot: &Snapshot, compilation: &Compilation<'_>) -> Wanted {
     let mut by_owner: HashMap<&ObjectKey, Bearing> = HashMap::new();
-    let mut by_route: HashMap<(&ObjectKey, &ObjectKey), (Bearing, Option<Condition>)> = HashMap::new();
+    let mut by_route: HashMap<(&ObjectKey, &ObjectKey), (Bearing, Vec<Condition>)> = HashMap::new();
     for gateway in compilation.gateways.values() {
         for Attached { object, policy } in
             gateway.listeners.iter().flat_map(|it| &it.policies).map(|merged| merged.attached)
@@ -49,29 +49,32 @@ pub(super) fn of_targets(snapshot: &Snapshot, compilation: &Compilation<'_>) -> 
             policy.target.iter().for_each(|target| by_owner.entry(&target.object).or_default().add(object));
         }
         for (path, (_, resolution)) in gateway.topology.paths.iter().zip(&gateway.paths) {
-            let (bearing, closure) = by_route
+            let (bearing, refusals) = by_route
                 .entry((&path.object.key, &gateway.topology.listeners[path.listener].owner.key))
                 .or_default();
             resolution.policies.iter().for_each(|merged| bearing.add(merged.attached.object));
             let namespace = &path.object.key.namespace;
-            if gateway.cuts.contains_key(namespace) {
-                *closure = Some(Condition::new(
+            let cut = gateway.cuts.contains_key(namespace).then(|| {
+                Condition::new(
                     "postern.dev/OverBudget",
                     true,
                     "OverBudget",
                     over_budget(&gateway.topology.gateway.key, namespace),
-                ));
-            }
+                )
+            });
+            let trespass = gateway.trespasses.get(&path.object.key).map(|message| {
+                Condition::new("postern.dev/HostnameRefused", true, "OwnedByAnotherTenant", message)
+            });
+            *refusals = cut.into_iter().chain(trespass).collect();
         }
     }
-
     let report = |object: &Object| {
         let mut report = Report { subject: Report::subject_of(object), ..Report::default() };
         if let Body::Route(route) = &object.body {
             let entries = route.parents.iter().filter_map(|reference| {
                 let parent = parent_key(reference, &object.key.namespace)?;
-                let (bearing, closure) = by_route.get(&(&object.key, &parent))?;
-                let conditions: Vec<_> = bearing.conditions().into_iter().chain(closure.clone()).collect();
+                let (bearing, refusals) = by_route.get(&(&object.key, &parent))?;
+                let conditions: Vec<_> = bearing.conditions().into_iter().chain(refusals.clone()).collect();
                 (!conditions.is_empty()).then(|| (serde_json::json!(reference), conditions))
             });
             report.by_parent = entries.collect();

@@ -29,14 +29,15 @@ pub(super) enum Write<'a> {
     Merge(&'a Json),
 }
 
+fn as_field_manager() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
+}
+
 impl Write<'_> {
     fn patch(&self) -> (PatchParams, Patch<&Json>) {
         match self {
             Self::Apply(body) => (PatchParams::apply(FIELD_MANAGER).force(), Patch::Apply(body)),
-            Self::Merge(body) => (
-                PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() },
-                Patch::Merge(body),
-            ),
+            Self::Merge(body) => (as_field_manager(), Patch::Merge(body)),
         }
     }
 }
@@ -91,10 +92,9 @@ impl Cluster {
         ]);
         operations[1]["value"] = value;
         let patch = Patch::<()>::Json(serde_json::from_value(operations)?);
-        let parameters =
-            PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+
         let api = self.api_of(key, key.kind.versions[0]);
-        in_time(api.patch(&key.name, &parameters.validation_ignore(), &patch)).await.map(into_json)
+        in_time(api.patch(&key.name, &as_field_manager().validation_ignore(), &patch)).await.map(into_json)
     }
 
     pub(super) async fn write_status(
@@ -123,7 +123,7 @@ impl Cluster {
     }
 }
 
-async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T> {
+pub(super) async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T> {
     match tokio::time::timeout(TIMEOUT, call).await.context("the API server did not answer in time")? {
         Ok(answer) => Ok(answer),
         Err(kube::Error::Api(status)) if [404, 409].contains(&status.code) => {

@@ -1,19 +1,22 @@
-//! Reads the cluster once, for `postern explain`.
+//! Reads the cluster once, for commands that are given no files.
+
+use std::net::IpAddr;
 
 use anyhow::{Context as _, Result};
 use kube::api::ListParams;
 
 use super::client::Cluster;
-use super::source::{Item, PAGE_SIZE, Selection, Source};
+use super::source::{Content, Item, PAGE_SIZE, Selection, Source};
 use super::store::{Health, Store};
-use crate::api::kinds;
+use crate::api::{Body, kinds};
 use crate::snapshot::Snapshot;
 
 /// The signing keys are those that the proxies have, so no tenant's URL is fetched from the user's machine.
-pub(crate) async fn read_snapshot(selection: &Selection) -> Result<Snapshot> {
+/// Of the Pods it has only those at `caller`.
+pub(crate) async fn read_snapshot(selection: &Selection, caller: Option<IpAddr>) -> Result<Snapshot> {
     let cluster = Cluster::connect().await?;
     let store = Store::new(Vec::new());
-    for source in selection.sources() {
+    for source in selection.sources().into_iter().filter(Source::is_essential) {
         match list(&cluster, &source).await {
             Ok(items) => store.replace(&source, Health::Missing, items),
             Err(kube::Error::Api(status)) if status.code == 403 && *source.kind == kinds::SECRET => {
@@ -28,7 +31,21 @@ pub(crate) async fn read_snapshot(selection: &Selection) -> Result<Snapshot> {
         }
     }
     let view = store.view();
-    Ok(Snapshot { published_keys: view.published_keys(), objects: view.objects, ..Snapshot::default() })
+    let mut snapshot =
+        Snapshot { published_keys: view.published_keys(), objects: view.objects, ..Snapshot::default() };
+    if let Some(address) = caller.filter(|_| snapshot.identifies_by_pod()) {
+        for item in list(&cluster, &Source { kind: &kinds::POD, namespace: None })
+            .await
+            .context("cannot list pods in the cluster")?
+        {
+            if let Content::Object(object, _) = item.content
+                && matches!(&object.body, Body::Pod(pod) if pod.addresses.contains(&address.to_canonical()))
+            {
+                snapshot.objects.insert(item.key, object);
+            }
+        }
+    }
+    Ok(snapshot)
 }
 
 /// In the first version that is served; nothing if none is.

@@ -94,7 +94,10 @@ impl Metrics {
 pub(super) async fn serve(listener: TcpListener, store: Arc<Store>, metrics: Arc<Metrics>) {
     let watched = store.clone();
     let readiness = async move || {
-        let waiting = watched.health().into_iter().filter(|(_, health)| *health == Health::Unknown);
+        let waiting = watched
+            .health()
+            .into_iter()
+            .filter(|(source, health)| *health == Health::Unknown && source.is_essential());
         match waiting.map(|(source, _)| format!("waiting for {source}\n")).collect::<String>() {
             nothing if nothing.is_empty() => (StatusCode::OK, "ok\n".to_owned()),
             reasons => (StatusCode::SERVICE_UNAVAILABLE, reasons),

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use postern_shared::config::SigningKeySet;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Settings;
@@ -14,6 +15,7 @@ use super::hub::Fleets;
 use super::leader::Election;
 use super::operations::Metrics;
 use super::plugin::Plugin;
+use super::provisioner::Provisioner;
 use super::report::{self, Wanted};
 use super::rollout::Rollouts;
 use super::store::{Store, View};
@@ -36,8 +38,17 @@ pub(super) struct Reconciler<'a> {
     pub(super) election: &'a Election,
     pub(super) refresher: Refresher,
     pub(super) fleets: watch::Receiver<Fleets>,
+    pub(super) needs_pods: Arc<Notify>,
     /// `None` while this replica must not write.
     pub(super) statuses: watch::Sender<Arc<Option<Wanted>>>,
+}
+
+/// What earlier reconciles have written.
+#[derive(Default)]
+struct Memory {
+    receipts: Receipts,
+    rollouts: Rollouts,
+    provisioner: Provisioner,
 }
 
 type Objects = BTreeMap<ObjectKey, Arc<Object>>;
@@ -73,7 +84,7 @@ impl Settled {
     /// stale, only Secrets move, which keeps revocations flowing.
     fn advance(&mut self, view: &View, leads: bool) -> Objects {
         let is_secret = |key: &ObjectKey| *key.kind == kinds::SECRET;
-        if view.stale_sources().all(|source| *source.kind == kinds::SECRET) {
+        if view.is_current() {
             // Kept while nothing changes, since watches fail and recover one by one.
             let left_configs = self.left_configs.take().filter(|_| self.objects == view.objects);
             *self = Self { objects: view.objects.clone(), is_latest: leads, left_configs };
@@ -95,8 +106,7 @@ impl Settled {
 impl Reconciler<'_> {
     pub(super) async fn run(mut self) {
         let (mut keys, mut is_leader) = (self.refresher.subscribe(), self.election.is_leader.clone());
-        let (mut settled, mut receipts, mut rollouts) =
-            (Settled::default(), Receipts::default(), Rollouts::default());
+        let (mut settled, mut memory) = (Settled::default(), Memory::default());
         let mut retry: Option<Duration> = None;
         let mut published: Option<View> = None;
         loop {
@@ -119,17 +129,23 @@ impl Reconciler<'_> {
             if !view.has_synced() {
                 continue;
             }
-            if may_be_echo && published.as_ref().is_some_and(|before| is_echo(before, &view, &receipts)) {
+            if may_be_echo
+                && published.as_ref().is_some_and(|before| is_echo(before, &view, &memory.receipts))
+            {
                 continue;
             }
             published = None;
             let mut snapshot = Snapshot {
                 objects: settled.advance(&view, leads),
                 published_keys: view.published_keys(),
+                missing_kinds: view.missing_kinds(),
                 ..Snapshot::default()
             };
             self.refresher.follow(&key_requests(&snapshot));
-            self.offer_keys(&view);
+            self.offer_keys(&snapshot.published_keys);
+            if snapshot.identifies_by_pod() {
+                self.needs_pods.notify_one();
+            }
             snapshot.signing_keys = keys.borrow_and_update().clone();
             self.metrics
                 .failing_issuers
@@ -139,45 +155,37 @@ impl Reconciler<'_> {
                 retry = None;
                 continue;
             }
-            let is_done = self.publish(&snapshot, &view, &mut receipts, &mut rollouts).await;
+            let is_done = self.publish(&snapshot, &view, &mut memory).await;
             retry = (!is_done).then(|| retry.map_or(FIRST_RETRY, |delay| (delay * 2).min(LONGEST_RETRY)));
             let left = self.store.view();
-            self.offer_keys(&left);
+            self.offer_keys(&left.published_keys());
             settled.left_configs = configs(&left);
             published = is_done.then_some(view);
         }
     }
 
     /// The hub fetches again only for issuers that a Gateway's published config names.
-    fn offer_keys(&self, view: &View) {
-        self.refresher
-            .refetcher
-            .offer(view.published_keys().iter().map(|(gateway, sets)| (gateway.path(), sets)));
+    fn offer_keys(&self, published: &BTreeMap<ObjectKey, Vec<SigningKeySet>>) {
+        self.refresher.refetcher.offer(published.iter().map(|(gateway, sets)| (gateway.path(), sets)));
     }
 
-    /// Whether every config is where it should be.
-    async fn publish(
-        &self,
-        snapshot: &Snapshot,
-        view: &View,
-        receipts: &mut Receipts,
-        rollouts: &mut Rollouts,
-    ) -> bool {
+    /// Whether everything is where it should be.
+    async fn publish(&self, snapshot: &Snapshot, view: &View, memory: &mut Memory) -> bool {
+        let Memory { receipts, rollouts, provisioner } = memory;
         let started = Instant::now();
         let compilation = compile(snapshot, &self.settings.options);
         let courier = Courier { reconciler: self, view, receipts: std::mem::take(receipts).into() };
         let (deliveries, is_done) = courier.deliver_all(snapshot, &compilation).await;
         *receipts = courier.receipts.into_inner();
         rollouts.update(&compilation, &deliveries, &self.fleets.borrow());
-        self.statuses.send_replace(Arc::new(Some(report::wanted(
-            snapshot,
-            &compilation,
-            &deliveries,
-            rollouts,
-            view,
-        ))));
+        // From objects that a failed watch has frozen, the same writes would be made again and again.
+        let is_provided =
+            !view.is_current() || provisioner.provide(self, view, snapshot, &compilation.provisions).await;
+        let mut reports = report::wanted(snapshot, &compilation, &deliveries, rollouts, view);
+        provisioner.amend(&mut reports, &compilation.provisions);
+        self.statuses.send_replace(Arc::new(Some(reports)));
         self.measure(&compilation, started);
-        is_done
+        is_done && is_provided
     }
 
     fn measure(&self, compilation: &Compilation<'_>, started: Instant) {

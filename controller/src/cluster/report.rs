@@ -8,7 +8,7 @@ use super::rollout::{Reach, Rollouts};
 use super::store::{Health, View};
 use crate::api::{Body, Object, ObjectKey, kinds};
 use crate::compile::Compilation;
-use crate::compile::status::{Condition, Status, warning};
+use crate::compile::status::{Condition, Status, not_installed, warning};
 use crate::snapshot::Snapshot;
 
 /// The conditions that the controller should have on each object. One that is absent should have none.
@@ -30,7 +30,7 @@ pub(super) struct Report {
     pub(super) keeps_enforced: bool,
 }
 
-const RECONCILING: &str = "Reconciling";
+pub(super) const RECONCILING: &str = "Reconciling";
 
 /// Whether a reason for `Enforced` is about how far the config has got, and not about the policy.
 pub(super) fn is_about_proxies(reason: &str) -> bool {
@@ -125,10 +125,6 @@ fn of_policy(
     report.with_warnings(warnings)
 }
 
-fn not_installed(kind: &kinds::Kind) -> String {
-    format!("the CRD {} ({}) is not installed", kind.resource_name(), kind.name)
-}
-
 /// `Enforced`, as far as delivery bears it out.
 fn delivered(condition: &Condition, state: &State, reach: Reach) -> Condition {
     let refuted = |reason, message: &str| Condition::new(Condition::ENFORCED, false, reason, message);
@@ -165,11 +161,7 @@ fn delivered(condition: &Condition, state: &State, reach: Reach) -> Condition {
 
 fn foreign_class_warning(snapshot: &Snapshot, gateway: &ObjectKey) -> Option<String> {
     let Body::Gateway(spec) = &snapshot.get(gateway)?.body else { return None };
-    let Body::GatewayClass(controller) =
-        &snapshot.get(&ObjectKey::new(&kinds::GATEWAY_CLASS, "", &spec.gateway_class_name))?.body
-    else {
-        return None;
-    };
+    let controller = &snapshot.class_of(spec)?.controller;
     let is_istio = ["istio", "openshift.io/"].iter().any(|mark| controller.contains(mark));
     (!is_istio).then(|| {
         format!("{gateway} is run by {controller}; unless that is Istio, nothing reads its WasmPlugin")

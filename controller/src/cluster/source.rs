@@ -73,8 +73,13 @@ impl Source {
         (*self.kind == kinds::SECRET).then_some("type!=helm.sh/release.v1")
     }
 
+    /// Whether a config could be wrong without it.
+    pub(super) fn is_essential(&self) -> bool {
+        *self.kind != kinds::NETWORK_POLICY
+    }
+
     pub(super) fn definition(&self) -> Option<ObjectKey> {
-        (!self.kind.group.is_empty())
+        (!self.kind.group.is_empty() && *self.kind != kinds::NETWORK_POLICY)
             .then(|| ObjectKey::new(&kinds::DEFINITION, "", &self.kind.resource_name()))
     }
 

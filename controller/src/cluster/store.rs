@@ -1,6 +1,6 @@
 //! The cluster as the watches have seen it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use postern_shared::config::SigningKeySet;
@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use super::plugin::Plugin;
 use super::source::{Content, Item, Source};
-use crate::api::kinds::Kind;
+use crate::api::kinds::{self, Kind};
 use crate::api::{Object, ObjectKey};
 
 #[derive(Clone, PartialEq)]
@@ -55,11 +55,14 @@ pub(super) struct Store {
 
 impl View {
     pub(super) fn has_synced(&self) -> bool {
-        self.health.values().all(|health| *health != Health::Unknown)
+        self.health.iter().all(|(source, health)| *health != Health::Unknown || !source.is_essential())
     }
 
-    pub(super) fn stale_sources(&self) -> impl Iterator<Item = &Source> {
-        self.health.iter().filter(|(_, health)| **health == Health::Stale).map(|(source, _)| source)
+    /// Whether no watch has failed, other than of Secrets, which move whatever else is stuck.
+    pub(super) fn is_current(&self) -> bool {
+        self.health.iter().all(|(source, health)| {
+            *health != Health::Stale || !source.is_essential() || *source.kind == kinds::SECRET
+        })
     }
 
     pub(super) fn health_of(&self, kind: &'static Kind) -> Option<&Health> {
@@ -68,6 +71,10 @@ impl View {
 
     pub(super) fn is_missing(&self, kind: &'static Kind) -> bool {
         self.health_of(kind) == Some(&Health::Missing)
+    }
+
+    pub(super) fn missing_kinds(&self) -> BTreeSet<&'static Kind> {
+        self.health.keys().map(|source| source.kind).filter(|kind| self.is_missing(kind)).collect()
     }
 
     /// The signing keys that each Gateway's proxies have now.

@@ -8,6 +8,7 @@ use postern_shared::expr::{Attribute, Read};
 use serde_json::{Value as Json, json};
 
 use super::findings::{Findings, some_of};
+use super::tenants::Tenants;
 use crate::api::core::API_KEY_ENTRY;
 use crate::api::policy::{Content, Keys, SecretQuery, SecretScope};
 use crate::api::{Body, Field, Object, Problem, kinds};
@@ -16,7 +17,22 @@ use crate::snapshot::Snapshot;
 type Key<'s> = (&'s Object, &'s [u8; 32]);
 
 /// The keys that each of the policies' queries finds.
-pub(super) struct Secrets<'s>(HashMap<&'s SecretQuery, Selection<'s>>);
+pub(super) struct Secrets<'s>(HashMap<Search<'s>, Selection<'s>>);
+
+/// A query, as one policy makes it.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Search<'s> {
+    query: &'s SecretQuery,
+    /// What `allNamespaces` means for a policy in a Tenant.
+    tenant_namespaces: Option<Vec<&'s str>>,
+}
+
+impl<'s> Search<'s> {
+    pub(super) fn new(tenants: &Tenants<'s>, policy: &'s Object, query: &'s SecretQuery) -> Self {
+        let is_wide = query.within == SecretScope::Cluster;
+        Self { query, tenant_namespaces: is_wide.then(|| tenants.circle(&policy.key.namespace)).flatten() }
+    }
+}
 
 struct Selection<'s> {
     keys: Vec<Key<'s>>,
@@ -32,14 +48,20 @@ struct SecretIndex<'s> {
 }
 
 impl<'s> Secrets<'s> {
-    pub(super) fn new(snapshot: &'s Snapshot, kuadrant_namespace: &str, findings: &mut Findings<'s>) -> Self {
+    pub(super) fn new(
+        snapshot: &'s Snapshot,
+        tenants: &Tenants<'s>,
+        kuadrant_namespace: &str,
+        findings: &mut Findings<'s>,
+    ) -> Self {
         let index = SecretIndex::new(snapshot);
         let mut selections = HashMap::new();
         for (object, policy) in snapshot.policies() {
             for rule in &policy.rules {
                 let Content::Authentication(_, Some(Keys::Secrets(query))) = &rule.content else { continue };
-                let selection =
-                    selections.entry(query).or_insert_with(|| index.select(query, kuadrant_namespace));
+                let selection = selections
+                    .entry(Search::new(tenants, object, query))
+                    .or_insert_with_key(|search| index.select(search, kuadrant_namespace));
                 for warning in &selection.warnings {
                     findings.add(
                         object,
@@ -51,9 +73,9 @@ impl<'s> Secrets<'s> {
         Self(selections)
     }
 
-    /// The Secrets whose keys `query` accepts.
-    pub(super) fn selected(&self, query: &SecretQuery) -> &[Key<'s>] {
-        self.0.get(query).map_or(&[], |selection| &selection.keys)
+    /// The Secrets whose keys `search` accepts.
+    pub(super) fn selected(&self, search: &Search<'s>) -> &[Key<'s>] {
+        self.0.get(search).map_or(&[], |selection| &selection.keys)
     }
 }
 
@@ -72,7 +94,8 @@ impl<'s> SecretIndex<'s> {
         index
     }
 
-    fn select(&self, query: &SecretQuery, kuadrant_namespace: &str) -> Selection<'s> {
+    fn select(&self, search: &Search<'s>, kuadrant_namespace: &str) -> Selection<'s> {
+        let Search { query, tenant_namespaces } = search;
         let namespace = match &query.within {
             SecretScope::Namespace(name) => Some(name.as_str()),
             SecretScope::Kuadrant => Some(kuadrant_namespace),
@@ -91,12 +114,15 @@ impl<'s> SecretIndex<'s> {
         let mut holders: BTreeMap<&[u8; 32], Vec<Key<'s>>> = BTreeMap::new();
         for key @ (object, digest) in candidates {
             if namespace.is_none_or(|name| name == object.key.namespace)
+                && tenant_namespaces
+                    .as_ref()
+                    .is_none_or(|names| names.binary_search(&object.key.namespace.as_str()).is_ok())
                 && query.selector.matches(&object.meta.labels)
             {
                 holders.entry(digest).or_default().push(*key);
             }
         }
-        let mut warnings = Vec::from_iter(holders.is_empty().then(|| nothing_found(query, namespace)));
+        let mut warnings = Vec::from_iter(holders.is_empty().then(|| nothing_found(search, namespace)));
         // A key that two Secrets hold has no one identity, so it is refused.
         let (unique, shared): (Vec<_>, Vec<_>) = holders.into_values().partition(|keys| keys.len() == 1);
         let clashing: BTreeSet<String> =
@@ -112,8 +138,10 @@ impl<'s> SecretIndex<'s> {
     }
 }
 
-fn nothing_found(query: &SecretQuery, namespace: Option<&str>) -> Problem {
-    let place = namespace.map_or_else(|| "any namespace".to_owned(), |name| format!("the namespace {name}"));
+fn nothing_found(Search { query, tenant_namespaces }: &Search<'_>, namespace: Option<&str>) -> Problem {
+    let anywhere =
+        if tenant_namespaces.is_some() { "any namespace of the policy's Tenant" } else { "any namespace" };
+    let place = namespace.map_or_else(|| anywhere.to_owned(), |name| format!("the namespace {name}"));
     let message = format!(
         "no Secret in {place} has the labels {} and an `{API_KEY_ENTRY}`, so no key is accepted",
         query.selector

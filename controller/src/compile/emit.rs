@@ -14,9 +14,10 @@ use super::interner::Interner;
 use super::merge::{self, Resolution};
 use super::plan::Planner;
 use super::topology::{Path, Table, Topology};
-use super::{CompiledGateway, Context};
+use super::{CompiledGateway, Context, trespass};
 use crate::api::{Field, Object, kinds};
 use crate::hub;
+use crate::pods::PodTable;
 
 type Resolved<'s> = (Option<Index>, Rc<Resolution<'s>>);
 
@@ -55,7 +56,8 @@ pub(super) fn gateway<'s>(
                 warn(&format!("the config has used over {WARNING_PERCENT}% of its size budget")),
             );
         }
-        return CompiledGateway { topology, config, paths, listeners, size, cuts };
+        let trespasses = trespass::find(&context.tenants, &topology, findings);
+        return CompiledGateway { topology, config, paths, listeners, size, cuts, trespasses };
     }
 }
 
@@ -126,6 +128,7 @@ fn draft<'s>(
         ..Config::default()
     };
     let key_owners = planner.finish(&mut config);
+    attach_tenants(&mut config, context, topology);
     if let Some(address) = &context.options.hub {
         attach_hub(&mut config, address, topology.spec.hub_token_in_environment);
     }
@@ -134,6 +137,26 @@ fn draft<'s>(
         paths,
         listeners: listeners.into_iter().map(|(_, resolution)| resolution).collect(),
         key_owners,
+    }
+}
+
+/// Limits need them too, to keep one tenant's counters from pushing out another's.
+fn attach_tenants(config: &mut Config, context: &Context<'_>, topology: &Topology<'_>) {
+    let mut tenants = context
+        .tenants
+        .table(&topology.listeners.iter().map(|listener| listener.spec.hostname.as_str()).collect());
+    let routed: BTreeSet<&str> = config.rules.iter().map(Rule::namespace).collect();
+    for tenant in tenants
+        .iter_mut()
+        .filter(|tenant| !tenant.namespaces.iter().any(|name| routed.contains(name.as_str())))
+    {
+        tenant.rates.clear();
+    }
+    let is_needed = !config.isolation.is_empty() || !config.limits.is_empty();
+    tenants.retain(|tenant| is_needed || !tenant.hostnames.is_empty() || !tenant.rates.is_empty());
+    config.tenants = tenants;
+    if config.identifies_by_pod() && !context.options.hub_has_pods {
+        config.pods = Some(PodTable::of(context.snapshot).whole());
     }
 }
 

@@ -10,13 +10,13 @@ use postern_shared::expr::{Attribute, Condition, Read};
 use postern_shared::suggest;
 
 use super::Context;
-use super::api_keys::Projection;
+use super::api_keys::{Projection, Search};
 use super::attach::Attached;
 use super::budget::Cuts;
 use super::findings::Findings;
 use super::interner::Interner;
 use super::merge::{Merged, Resolution};
-use crate::api::policy::{Content, Dialect, Keys, Rule, SecretQuery};
+use crate::api::policy::{Content, Dialect, Keys, Rule};
 use crate::api::{Field, ObjectKey, Problem};
 
 pub(super) struct Planner<'c, 's> {
@@ -28,7 +28,7 @@ pub(super) struct Planner<'c, 's> {
     auth: Interner<AuthLayer>,
     isolation: Interner<IsolationCheck>,
     limits: Interner<LimitLayer>,
-    queries: Interner<&'s SecretQuery>,
+    queries: Interner<Search<'s>>,
     projections: HashMap<Index, Projection>,
     signing_keys: Interner<SigningKeySet>,
 }
@@ -154,10 +154,12 @@ impl<'c, 's> Planner<'c, 's> {
         })
     }
 
-    fn method(&mut self, stated: &Method, keys: Option<&'s Keys>, owner: Attached<'_>) -> Method {
+    fn method(&mut self, stated: &Method, keys: Option<&'s Keys>, owner: Attached<'s>) -> Method {
         let mut method = stated.clone();
         match (&mut method, keys) {
-            (Method::ApiKey(index), Some(Keys::Secrets(query))) => *index = self.queries.add(query),
+            (Method::ApiKey(index), Some(Keys::Secrets(query))) => {
+                *index = self.queries.add(Search::new(&self.context.tenants, owner.object, query))
+            }
             (Method::Jwt { keys: index, .. }, Some(Keys::Inline(keys))) => {
                 *index =
                     self.signing_keys.add(SigningKeySet { keys: keys.clone(), ..SigningKeySet::default() });
@@ -178,9 +180,12 @@ impl<'c, 's> Planner<'c, 's> {
     /// Any policy on the path may read the identity that any other's keys give.
     fn project_identities(&mut self, resolution: &Resolution<'s>) {
         let in_force = || resolution.policies.iter().filter(|merged| !merged.kept.is_empty());
-        for rule in in_force().flat_map(|merged| &merged.kept) {
+        for (owner, rule) in
+            in_force().flat_map(|merged| merged.kept.iter().map(|rule| (merged.attached.object, rule)))
+        {
             if let Content::Authentication(_, Some(Keys::Secrets(query))) = &rule.content {
-                let projection = self.projections.entry(self.queries.add(query)).or_default();
+                let search = Search::new(&self.context.tenants, owner, query);
+                let projection = self.projections.entry(self.queries.add(search)).or_default();
                 in_force()
                     .flat_map(|merged| &merged.attached.policy.reads)
                     .for_each(|read| projection.add(read));
@@ -192,7 +197,7 @@ impl<'c, 's> Planner<'c, 's> {
     pub(super) fn finish(mut self, config: &mut Config) -> Vec<Vec<&'s str>> {
         let mut key_owners = Vec::new();
         for (query, at) in self.queries.into_table().into_iter().zip(0..) {
-            let mut keys = self.context.secrets.selected(query).to_vec();
+            let mut keys = self.context.secrets.selected(&query).to_vec();
             keys.retain(|(secret, _)| !self.cuts.contains_key(&secret.key.namespace));
             config
                 .api_keys
@@ -205,9 +210,7 @@ impl<'c, 's> Planner<'c, 's> {
         config.isolation = self.isolation.into_table();
         config.limits = self.limits.into_table();
         config.signing_keys = self.signing_keys.into_table();
-        if !config.isolation.is_empty() {
-            config.tenants = self.context.tenants.table();
-        }
+
         key_owners
     }
 }

@@ -9,9 +9,10 @@ use super::attach::Rejection;
 use super::findings::{Findings, some_of};
 use super::merge::Resolution;
 use super::plan::undefined_pattern;
+use super::provision::Provisions;
 use super::{CompiledGateway, Context};
 use crate::api::policy::Policy;
-use crate::api::{Object, ObjectKey, Problem, Severity, kinds};
+use crate::api::{Body, Field, Object, ObjectKey, Problem, Severity, kinds};
 
 pub(crate) const CONTROLLER_NAME: &str = "postern.dev/controller";
 
@@ -31,6 +32,11 @@ impl Condition {
     pub(crate) const ACCEPTED: &str = "Accepted";
     pub(crate) const ENFORCED: &str = "Enforced";
     pub(crate) const WARNING: &str = "Warning";
+    pub(crate) const LISTENERS_READY: &str = "ListenersReady";
+    pub(crate) const NETWORK_POLICIES_READY: &str = "NetworkPoliciesReady";
+    /// All that Postern's own kinds have.
+    pub(crate) const ALL: [&str; 5] =
+        [Self::ACCEPTED, Self::ENFORCED, Self::WARNING, Self::LISTENERS_READY, Self::NETWORK_POLICIES_READY];
     /// The one reason whose status is neither true nor false.
     pub(crate) const NO_PROXY_REPORTING: &str = "NoProxyReporting";
 
@@ -173,6 +179,7 @@ fn coverages<'s>(gateways: &BTreeMap<&'s ObjectKey, CompiledGateway<'s>>) -> Cov
 pub(super) fn of_all<'s>(
     context: &Context<'s>,
     gateways: &BTreeMap<&'s ObjectKey, CompiledGateway<'s>>,
+    provisions: &Provisions<'s>,
     findings: &mut Findings<'s>,
 ) -> BTreeMap<&'s ObjectKey, Status<'s>> {
     let mut coverages = coverages(gateways);
@@ -185,21 +192,26 @@ pub(super) fn of_all<'s>(
                 .iter()
                 .for_each(|(name, field)| findings.add(object, undefined_pattern(name, field)));
         }
+        if policy.identifies_by_pod() && context.options.hub_has_pods && context.options.hub.is_none() {
+            let problem = Field::of("spec")
+                .warning("`podAddress` needs the hub, so the callers that it is tried for get 503");
+            findings.add(object, problem.hint("set the chart's hub.enabled"));
+        }
         statuses.insert(&object.key, of_policy(context, object, policy, by_gateway, findings));
     }
     for object in context.snapshot.of_kind(&kinds::TENANT) {
         let problems: Vec<_> = object.problems.iter().chain(findings.of(&object.key)).collect();
-        let conditions = [
-            Some(accepted(object, &problems, "its namespaces stand alone")),
-            warning(described(&problems, true)),
-        ];
+        let is_dissolved = !matches!(&object.body, Body::Tenant(spec) if !spec.is_dissolved);
+        let consequence =
+            if is_dissolved { "its namespaces stand alone" } else { "the faulty entries do not apply" };
+        let provided = provisions.conditions.get(&object.key).into_iter().flatten().cloned();
+        let conditions = [accepted(object, &problems, consequence)]
+            .into_iter()
+            .chain(provided)
+            .chain(warning(described(&problems, true)));
         statuses.insert(
             &object.key,
-            Status {
-                object,
-                conditions: conditions.into_iter().flatten().collect(),
-                ancestors: BTreeMap::new(),
-            },
+            Status { object, conditions: conditions.collect(), ancestors: BTreeMap::new() },
         );
     }
     statuses
@@ -293,4 +305,8 @@ pub(crate) fn over_budget(gateway: &ObjectKey, namespace: &str) -> String {
     format!(
         "the namespace {namespace} is past its share of the size budget of {gateway}, so its routes there answer 503"
     )
+}
+
+pub(crate) fn not_installed(kind: &kinds::Kind) -> String {
+    format!("the CRD {} ({}) is not installed", kind.resource_name(), kind.name)
 }

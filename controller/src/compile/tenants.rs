@@ -1,18 +1,29 @@
-//! Which namespaces each Tenant has.
+//! Which namespaces and hostnames each Tenant has. What two claim stays with the older.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use postern_shared::config::Tenant;
+use postern_shared::{config, hostname};
 
 use super::findings::{Findings, some_of};
 use super::topology::namespace_labels;
 use crate::api::policy::Content;
+use crate::api::tenant::Tenant;
 use crate::api::{Body, Field, Object, ObjectKey, kinds};
 use crate::snapshot::Snapshot;
 
-pub(super) struct Tenants<'s> {
-    /// By name. An invalid Tenant is left out, so that its namespaces stand alone.
-    valid: BTreeMap<&'s str, Tenant>,
+pub(crate) struct Tenants<'s> {
+    by_name: BTreeMap<&'s str, Tenancy<'s>>,
+    /// With the namespaces of a dissolved Tenant, which no younger one may take meanwhile.
+    by_namespace: HashMap<&'s str, &'s Object>,
+    by_hostname: BTreeMap<&'s str, &'s Object>,
+}
+
+/// A Tenant, with what it has been left of its claims.
+pub(crate) struct Tenancy<'s> {
+    pub(crate) object: &'s Object,
+    pub(crate) spec: &'s Tenant,
+    pub(crate) members: Vec<&'s str>,
+    pub(crate) hostnames: Vec<&'s str>,
 }
 
 impl<'s> Tenants<'s> {
@@ -20,52 +31,23 @@ impl<'s> Tenants<'s> {
         let mut objects: Vec<&Object> =
             snapshot.of_kind(&kinds::TENANT).filter(|object| !object.meta.deleting).collect();
         objects.sort_by_key(|object| object.seniority());
-        let labelled: Vec<_> = match objects.is_empty() {
-            true => Vec::new(),
-            false => namespaces(snapshot)
-                .into_iter()
-                .map(|name| (name, namespace_labels(snapshot, name)))
-                .collect(),
-        };
-
-        let mut owners: BTreeMap<&str, &Object> = BTreeMap::new();
-        let mut valid = BTreeMap::new();
+        let known = if objects.is_empty() { BTreeSet::new() } else { namespaces(snapshot) };
+        let labelled: Vec<_> =
+            known.into_iter().map(|name| (name, namespace_labels(snapshot, name))).collect();
+        let mut tenants =
+            Self { by_name: BTreeMap::new(), by_namespace: HashMap::new(), by_hostname: BTreeMap::new() };
         for object in objects {
             let Body::Tenant(spec) = &object.body else { continue };
-            let selected = spec
-                .namespace_selector
-                .iter()
-                .flat_map(|it| labelled.iter().filter(|(_, labels)| it.matches(labels)));
-            let claimed: BTreeSet<&str> =
-                spec.namespaces.iter().map(String::as_str).chain(selected.map(|(name, _)| *name)).collect();
-            let mut members = Vec::new();
-            let mut lost: BTreeMap<&ObjectKey, (&Object, Vec<&str>)> = BTreeMap::new();
-            for name in claimed {
-                match *owners.entry(name).or_insert(object) {
-                    owner if owner.key == object.key => members.push(name.to_owned()),
-                    owner => lost.entry(&owner.key).or_insert((owner, Vec::new())).1.push(name),
-                }
-            }
-            for (owner, names) in lost.into_values() {
-                let message = format!(
-                    "{} and {} both claim {}; the former is older, and keeps them",
-                    owner.key,
-                    object.key,
-                    some_of(names.iter())
-                );
-                [owner, object]
-                    .into_iter()
-                    .for_each(|tenant| findings.add(tenant, Field::of("spec").warning(&message)));
-            }
+            let selector = spec.selector.iter().filter(|_| !spec.is_dissolved);
+            let selected = selector.flat_map(|it| labelled.iter().filter(|(_, labels)| it.matches(labels)));
+            let claimed = spec.namespaces.iter().map(String::as_str).chain(selected.map(|(name, _)| *name));
+            let members =
+                settle(object, claimed.collect(), |name| tenants.by_namespace.get(name).copied(), findings);
+            let hostnames = tenants.claim_hostnames(object, spec, findings);
+            tenants.by_namespace.extend(members.iter().map(|name| (*name, object)));
+            let members = if spec.is_dissolved { Vec::new() } else { members };
+            tenants.by_name.insert(&object.key.name, Tenancy { object, spec, members, hostnames });
             warn_of_unknown(snapshot, object, &Field::of("spec.allowFrom"), &spec.allow_from, findings);
-            if !object.has_errors() {
-                let tenant = Tenant {
-                    name: object.key.name.clone(),
-                    namespaces: members,
-                    allow_from: spec.allow_from.clone(),
-                };
-                valid.insert(object.key.name.as_str(), tenant);
-            }
         }
         for (object, policy) in snapshot.policies() {
             for rule in &policy.rules {
@@ -74,18 +56,108 @@ impl<'s> Tenants<'s> {
                 }
             }
         }
-        Self { valid }
+        tenants
+    }
+
+    /// A pattern inside an older Tenant's is lost. One around it stands for the names that are left.
+    fn claim_hostnames(
+        &mut self,
+        object: &'s Object,
+        spec: &'s Tenant,
+        findings: &mut Findings<'s>,
+    ) -> Vec<&'s str> {
+        let claimed = spec.hostnames.iter().map(String::as_str).collect();
+        let kept =
+            settle(object, claimed, |pattern| self.owner_of(pattern).map(|(_, owner)| owner), findings);
+        let wildcards: Vec<&str> = kept.iter().copied().filter(|pattern| pattern.starts_with('*')).collect();
+        let enclosed = wildcards.iter().flat_map(|outer| {
+            self.by_hostname.keys().copied().filter(|inner| hostname::covers(outer, inner))
+        });
+        settle(object, enclosed.collect(), |pattern| self.by_hostname.get(pattern).copied(), findings);
+        self.by_hostname.extend(kept.iter().map(|pattern| (*pattern, object)));
+        kept
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Tenancy<'s>> {
+        self.by_name.values()
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Tenancy<'s>> {
+        self.by_name.get(name)
+    }
+
+    pub(crate) fn of_namespace(&self, namespace: &str) -> Option<&Tenancy<'s>> {
+        self.get(&self.by_namespace.get(namespace)?.key.name).filter(|tenancy| !tenancy.spec.is_dissolved)
+    }
+
+    /// The namespaces that `namespace` is one tenant with, itself included; `None` if no Tenant claims it.
+    pub(super) fn circle(&self, namespace: &'s str) -> Option<Vec<&'s str>> {
+        let alone = || self.by_namespace.contains_key(namespace).then(|| vec![namespace]);
+        self.of_namespace(namespace).map(|tenancy| tenancy.members.clone()).or_else(alone)
     }
 
     /// Whether two namespaces are one, or are in one Tenant.
     pub(super) fn are_together(&self, one: &str, other: &str) -> bool {
-        let has = |tenant: &Tenant, name: &str| tenant.namespaces.iter().any(|member| member == name);
-        one == other || self.valid.values().any(|tenant| has(tenant, one) && has(tenant, other))
+        one == other
+            || self.of_namespace(one).is_some_and(|tenancy| tenancy.members.binary_search(&other).is_ok())
     }
 
-    pub(super) fn table(&self) -> Vec<Tenant> {
-        self.valid.values().cloned().collect()
+    /// The narrowest owned pattern that covers all of `pattern`, and its Tenant.
+    pub(super) fn owner_of(&self, pattern: &str) -> Option<(&'s str, &'s Object)> {
+        hostname::covering(pattern)
+            .find_map(|wider| self.by_hostname.get_key_value(wider.as_str()))
+            .map(|(owned, owner)| (*owned, *owner))
     }
+
+    pub(super) fn owned_hostnames(&self) -> &BTreeMap<&'s str, &'s Object> {
+        &self.by_hostname
+    }
+
+    /// With only the hostnames that a Gateway with these listeners could serve.
+    pub(super) fn table(&self, listeners: &BTreeSet<&str>) -> Vec<config::Tenant> {
+        let around_listeners: BTreeSet<String> =
+            listeners.iter().flat_map(|name| hostname::covering(name)).collect();
+        let is_served = |pattern: &&&str| {
+            around_listeners.contains(**pattern)
+                || hostname::covering(pattern).any(|wider| listeners.contains(wider.as_str()))
+        };
+        let row = |tenancy: &Tenancy<'_>| config::Tenant {
+            name: tenancy.object.key.name.clone(),
+            namespaces: tenancy.members.iter().map(|name| (*name).to_owned()).collect(),
+            allow_from: tenancy.spec.allow_from.clone(),
+            hostnames: tenancy.hostnames.iter().filter(is_served).map(|name| (*name).to_owned()).collect(),
+            rates: tenancy.spec.rates.clone(),
+        };
+        self.all().map(row).collect()
+    }
+}
+
+/// Those of `claimed` that no older Tenant holds. Both Tenants are told of the others.
+fn settle<'s>(
+    claimant: &'s Object,
+    claimed: BTreeSet<&'s str>,
+    holder: impl Fn(&str) -> Option<&'s Object>,
+    findings: &mut Findings<'s>,
+) -> Vec<&'s str> {
+    let (mut kept, mut lost) = (Vec::new(), BTreeMap::<&ObjectKey, (&Object, Vec<&str>)>::new());
+    for name in claimed {
+        match holder(name) {
+            None => kept.push(name),
+            Some(owner) => lost.entry(&owner.key).or_insert((owner, Vec::new())).1.push(name),
+        }
+    }
+    for (owner, names) in lost.into_values() {
+        let message = format!(
+            "{} and {} both claim {}; the former is older, and keeps them",
+            owner.key,
+            claimant.key,
+            some_of(names.iter())
+        );
+        [owner, claimant]
+            .into_iter()
+            .for_each(|tenant| findings.add(tenant, Field::of("spec").warning(&message)));
+    }
+    kept
 }
 
 /// Every namespace that is declared, or that has an object.

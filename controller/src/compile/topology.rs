@@ -13,7 +13,7 @@ use crate::api::route::{Route, RouteRule};
 use crate::api::{Body, Field, Labels, Object, ObjectKey};
 use crate::snapshot::Snapshot;
 
-const GATEWAY_NAME_LABEL: &str = "gateway.networking.k8s.io/gateway-name";
+pub(super) const GATEWAY_NAME_LABEL: &str = "gateway.networking.k8s.io/gateway-name";
 
 pub(crate) struct Topology<'s> {
     pub(crate) gateway: &'s Object,
@@ -121,17 +121,25 @@ fn admits(
     allowed: &Namespaces,
     default: FromNamespaces,
     owner: &Object,
-    applicant: &Object,
+    applicant: &str,
 ) -> bool {
     match allowed.from.unwrap_or(default) {
         FromNamespaces::All => true,
         FromNamespaces::None => false,
-        FromNamespaces::Same => owner.key.namespace == applicant.key.namespace,
-        FromNamespaces::Selector => allowed
-            .selector
-            .as_ref()
-            .is_some_and(|it| it.matches(&namespace_labels(snapshot, &applicant.key.namespace))),
+        FromNamespaces::Same => owner.key.namespace == applicant,
+        FromNamespaces::Selector => {
+            allowed.selector.as_ref().is_some_and(|it| it.matches(&namespace_labels(snapshot, applicant)))
+        }
     }
+}
+
+pub(super) fn admits_sets_from(
+    snapshot: &Snapshot,
+    gateway: &Object,
+    spec: &Gateway,
+    namespace: &str,
+) -> bool {
+    admits(snapshot, &spec.allowed_listeners.namespaces, FromNamespaces::None, gateway, namespace)
 }
 
 impl<'s> Topology<'s> {
@@ -145,10 +153,10 @@ impl<'s> Topology<'s> {
         let Body::Gateway(spec) = &gateway.body else { return None };
         let mut topology =
             Self { gateway, spec, listeners: Vec::new(), paths: Vec::new(), tables: Vec::new() };
-        let mut attached: Vec<Vec<(&Object, &Route)>> = Vec::new();
+        let (mut attached, mut accepted) = (Vec::<Vec<(&Object, &Route)>>::new(), Vec::new());
         for (owner, listeners) in topology.owners(snapshot, findings) {
             let first = topology.listeners.len();
-            topology.add_listeners(owner, listeners, findings);
+            topology.add_listeners(owner, listeners, &mut accepted, findings);
             attached.resize(topology.listeners.len(), Vec::new());
             for (object, route, at) in claims.remove(&owner.key).unwrap_or_default() {
                 match accepting(snapshot, &topology.listeners[first..], object, route, &route.parents[at]) {
@@ -186,15 +194,9 @@ impl<'s> Topology<'s> {
             if parent_key(&set.parent_ref, &object.key.namespace).as_ref() != Some(&self.gateway.key) {
                 continue;
             }
-            if admits(
-                snapshot,
-                &self.spec.allowed_listeners.namespaces,
-                FromNamespaces::None,
-                self.gateway,
-                object,
-            ) {
+            if admits_sets_from(snapshot, self.gateway, self.spec, &object.key.namespace) {
                 owners.push((object, set.listeners.as_slice()));
-            } else {
+            } else if object.meta.generated.is_none() {
                 let problem = Field::of("spec.parentRef")
                     .warning(format!("{} does not admit this set", self.gateway.key));
                 findings.add(object, problem.hint("see its `spec.allowedListeners`"));
@@ -205,18 +207,28 @@ impl<'s> Topology<'s> {
         owners
     }
 
-    fn add_listeners(&mut self, owner: &'s Object, listeners: &'s [Listener], findings: &mut Findings<'s>) {
-        for (at, spec) in listeners.iter().enumerate().filter(|(_, spec)| spec.carries_http()) {
+    /// `accepted` also has the listeners that carry no HTTP, which can take a port all the same.
+    fn add_listeners(
+        &mut self,
+        owner: &'s Object,
+        listeners: &'s [Listener],
+        accepted: &mut Vec<Served<'s>>,
+        findings: &mut Findings<'s>,
+    ) {
+        for (at, spec) in listeners.iter().enumerate().filter(|(_, spec)| spec.protocol != "UDP") {
             let clashes = |it: &&Served<'_>| {
                 it.spec.port == spec.port
-                    && (it.spec.protocol != spec.protocol || it.spec.hostname == spec.hostname)
+                    && (it.spec.transport() != spec.transport() || it.spec.hostname == spec.hostname)
             };
-            match self.listeners.iter().find(clashes) {
-                None => self.listeners.push(Served { owner, spec }),
+            match accepted.iter().find(clashes) {
+                None => {
+                    accepted.push(Served { owner, spec });
+                    self.listeners.extend(spec.carries_http().then_some(Served { owner, spec }));
+                }
                 Some(earlier) => {
                     let message = format!(
-                        "the listener is not served: it clashes with `{}` of {}",
-                        earlier.spec.name, earlier.owner.key
+                        "the listener `{}` is not served: it clashes with `{}` of {}",
+                        spec.name, earlier.spec.name, earlier.owner.key
                     );
                     findings.add(owner, Field::of("spec.listeners").index(at).warning(message));
                 }
@@ -229,9 +241,9 @@ impl<'s> Topology<'s> {
             match self.tables.iter_mut().find(|table| table.port == spec.port) {
                 Some(table) if !spec.is_tls() => table.listeners.push(at),
                 sibling => {
-                    let proxy_port = sibling
-                        .map(|table| table.proxy_port)
-                        .unwrap_or_else(|| self.proxy_port(snapshot, spec.port, findings));
+                    let proxy_port = sibling.map(|table| table.proxy_port).unwrap_or_else(|| {
+                        proxy_port(snapshot, self.gateway, self.spec, spec.port, findings)
+                    });
                     self.tables.push(Table {
                         port: spec.port,
                         proxy_port,
@@ -241,42 +253,6 @@ impl<'s> Topology<'s> {
                 }
             }
         }
-    }
-
-    /// The Gateway's Service is the one that its addresses name, or else the one that Istio made for it.
-    fn proxy_port(&self, snapshot: &'s Snapshot, port: u16, findings: &mut Findings<'s>) -> u16 {
-        let ObjectKey { namespace, name, .. } = &self.gateway.key;
-        let addressed = self.spec.addresses.iter().filter_map(|address| {
-            let mut labels = address.value.split('.');
-            let (name, namespace) = (labels.next()?, labels.next().unwrap_or(namespace));
-            snapshot.get(&ObjectKey::new(&kinds::SERVICE, namespace, name))
-        });
-        let labelled = snapshot
-            .in_namespace(&kinds::SERVICE, namespace)
-            .filter(|it| it.meta.labels.get(GATEWAY_NAME_LABEL) == Some(name));
-        let conventional =
-            snapshot.get(&ObjectKey::new(&kinds::SERVICE, namespace, &format!("{name}-istio")));
-        let target = addressed.chain(labelled).chain(conventional).find_map(|object| {
-            let Body::Service(service) = &object.body else { return None };
-            let entry = service
-                .ports
-                .iter()
-                .find(|it| it.port == port && it.protocol.as_deref().is_none_or(|name| name == "TCP"))?;
-            Some((object, entry.target_port.as_deref()?))
-        });
-        target.map_or(port, |(service, target)| {
-            target.parse().unwrap_or_else(|_| {
-                let message = format!(
-                    "{} sends port {port} to the named port `{target}`, which is taken to be {port}",
-                    service.key
-                );
-                findings.add(
-                    self.gateway,
-                    Field::of("spec.listeners").warning(message).hint("give `targetPort` as a number"),
-                );
-                port
-            })
-        })
     }
 
     pub(crate) fn matched(&self, entry: Entry) -> &'s Match {
@@ -310,7 +286,15 @@ fn accepting(
         "it has no HTTP or HTTPS listener with that name and port",
     )?;
     keep(
-        &|it| admits(snapshot, &it.spec.allowed_routes.namespaces, FromNamespaces::Same, it.owner, object),
+        &|it| {
+            admits(
+                snapshot,
+                &it.spec.allowed_routes.namespaces,
+                FromNamespaces::Same,
+                it.owner,
+                &object.key.namespace,
+            )
+        },
         "its `allowedRoutes` do not admit the route's namespace",
     )?;
     keep(
@@ -325,4 +309,45 @@ fn accepting(
         "no hostname of the route fits a listener's",
     )?;
     Ok(left)
+}
+
+/// The Gateway's Service is the one that its addresses name, or else the one that Istio made for it.
+pub(super) fn proxy_port<'s>(
+    snapshot: &Snapshot,
+    gateway: &'s Object,
+    spec: &Gateway,
+    port: u16,
+    findings: &mut Findings<'s>,
+) -> u16 {
+    let ObjectKey { namespace, name, .. } = &gateway.key;
+    let addressed = spec.addresses.iter().filter_map(|address| {
+        let mut labels = address.value.split('.');
+        let (name, namespace) = (labels.next()?, labels.next().unwrap_or(namespace));
+        snapshot.get(&ObjectKey::new(&kinds::SERVICE, namespace, name))
+    });
+    let labelled = snapshot
+        .in_namespace(&kinds::SERVICE, namespace)
+        .filter(|it| it.meta.labels.get(GATEWAY_NAME_LABEL) == Some(name));
+    let conventional = snapshot.get(&ObjectKey::new(&kinds::SERVICE, namespace, &format!("{name}-istio")));
+    let target = addressed.chain(labelled).chain(conventional).find_map(|object| {
+        let Body::Service(service) = &object.body else { return None };
+        let entry = service
+            .ports
+            .iter()
+            .find(|it| it.port == port && it.protocol.as_deref().is_none_or(|name| name == "TCP"))?;
+        Some((object, entry.target_port.as_deref()?))
+    });
+    target.map_or(port, |(service, target)| {
+        target.parse().unwrap_or_else(|_| {
+            let message = format!(
+                "{} sends port {port} to the named port `{target}`, which is taken to be {port}",
+                service.key
+            );
+            findings.add(
+                gateway,
+                Field::of("spec.listeners").warning(message).hint("give `targetPort` as a number"),
+            );
+            port
+        })
+    })
 }

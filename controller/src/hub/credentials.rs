@@ -62,7 +62,7 @@ impl Credentials {
         URL_SAFE_NO_PAD.encode(self.signer.public_key())
     }
 
-    pub(super) fn sign(&self, text: &str) -> String {
-        URL_SAFE_NO_PAD.encode(self.signer.sign(text.as_bytes()))
+    pub(super) fn sign(&self, text: impl AsRef<[u8]>) -> String {
+        URL_SAFE_NO_PAD.encode(self.signer.sign(text.as_ref()))
     }
 }

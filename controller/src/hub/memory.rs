@@ -1,5 +1,6 @@
 //! Accounts in the hub's own memory.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
@@ -30,6 +31,7 @@ struct Books {
 struct Entry {
     account: Account,
     limit: u64,
+    owner: u64,
     label: Box<str>,
 }
 
@@ -49,23 +51,30 @@ impl Default for Memory {
 }
 
 impl Books {
-    /// Drops what has expired, and if that is not enough, the emptiest tenth.
+    /// Drops what has expired, and if that is not enough, a tenth: the emptiest of whoever has the most.
     fn make_room(&mut self, now_ms: u64, capacity: usize) {
-        if self.accounts.len() >= capacity || now_ms >= self.swept_ms + SWEEP_PERIOD_MS {
-            self.swept_ms = now_ms;
-            self.accounts.retain(|_, entry| entry.account.ends_ms > now_ms);
-            if self.accounts.len() > capacity / 10 * 9 {
-                let mut fullness: Vec<u64> = self.accounts.values().map(Entry::fullness).collect();
-                let excess = self.accounts.len() - capacity / 10 * 9;
-                let threshold = *fullness.select_nth_unstable(excess - 1).1;
-                self.accounts.retain(|_, entry| entry.fullness() >= threshold);
-                let excess = self.accounts.len() - capacity / 10 * 9;
-                self.accounts
-                    .extract_if(|_, entry| entry.fullness() == threshold)
-                    .take(excess)
-                    .for_each(drop);
-            }
+        if self.accounts.len() < capacity && now_ms < self.swept_ms + SWEEP_PERIOD_MS {
+            return;
         }
+        self.swept_ms = now_ms;
+        self.accounts.retain(|_, entry| entry.account.ends_ms > now_ms);
+        let excess = self.accounts.len().saturating_sub(capacity / 10 * 9);
+        if excess == 0 {
+            return;
+        }
+        let mut by_owner: HashMap<u64, Vec<(u64, &str)>> = HashMap::new();
+        self.accounts
+            .iter()
+            .for_each(|(id, entry)| by_owner.entry(entry.owner).or_default().push((entry.fullness(), id)));
+        // An account's rank is how many of its owner's are fuller.
+        let ranked = by_owner.into_values().flat_map(|mut accounts| {
+            accounts.sort_unstable_by_key(|(fullness, _)| Reverse(*fullness));
+            accounts.into_iter().enumerate().map(|(rank, (_, id))| (Reverse(rank), id))
+        });
+        let mut ranked: Vec<_> = ranked.collect();
+        let doomed: Vec<Box<str>> =
+            ranked.select_nth_unstable(excess).0.iter().map(|(_, id)| (*id).into()).collect();
+        doomed.iter().for_each(|id| drop(self.accounts.remove(id)));
     }
 }
 
@@ -83,7 +92,7 @@ impl Memory {
             books.make_room(now_ms, MAX_ACCOUNTS);
             let settle = |ask| {
                 let entry = books.accounts.entry(account_name(ask).into()).or_default();
-                entry.limit = ask.limit;
+                (entry.limit, entry.owner) = (ask.limit, ask.owner);
                 if !ask.label.is_empty() {
                     entry.label = ask.label.as_str().into();
                 }
@@ -106,7 +115,7 @@ impl Memory {
     pub(super) fn most_used(&self, gateway: &str, count: usize) -> Vec<Counter> {
         let mut counters = self.with(gateway, |books, now_ms| {
             let live = books.accounts.iter().filter(|(_, entry)| entry.account.ends_ms > now_ms);
-            let counters = live.map(|(id, Entry { account, limit, label })| Counter {
+            let counters = live.map(|(id, Entry { account, limit, label, .. })| Counter {
                 id: id.to_string(),
                 label: label.to_string(),
                 limit: *limit,
@@ -145,5 +154,20 @@ mod tests {
         books.make_room(0, 100);
         let count = |leased| books.accounts.values().filter(|entry| entry.account.leased == leased).count();
         assert_eq!([count(1), count(2), count(10)], [0, 40, 50]);
+    }
+
+    #[test]
+    fn a_tenants_flood_of_full_accounts_costs_another_none_of_its_empty_ones() {
+        let accounts = (0..100).map(|number| {
+            let (owner, leased) = if number < 30 { (1, 1) } else { (2, 10) };
+            let account = Account { ends_ms: 100, leased, ..Account::default() };
+            (number.to_string().into(), Entry { account, limit: 10, owner, ..Entry::default() })
+        });
+        let mut books = Books { accounts: accounts.collect(), ..Books::default() };
+        books.make_room(0, 100);
+        assert_eq!(
+            [1, 2].map(|owner| books.accounts.values().filter(|entry| entry.owner == owner).count()),
+            [30, 60]
+        );
     }
 }

@@ -9,7 +9,8 @@ use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use postern_shared::hub::{
-    Ask, KEYS_PATH, KeysReply, KeysRequest, MAX_ASKS, MAX_LABEL_BYTES, SYNC_PATH, Sync, SyncReply,
+    Ask, KEYS_PATH, KeysReply, KeysRequest, MAX_ASKS, MAX_LABEL_BYTES, PODS_PATH, PodsRequest, SYNC_PATH,
+    Sync, SyncReply, signed,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -18,7 +19,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use super::store::Counter;
-use super::{Credentials, Store};
+use super::{Credentials, Pods, Store};
 use crate::api::spec::MAX_LIMIT;
 use crate::jwks::Refetcher;
 
@@ -57,6 +58,7 @@ pub(crate) struct Reset {
 pub(crate) struct Hub {
     pub(crate) store: Store,
     pub(crate) destination: watch::Sender<Destination>,
+    pub(crate) pods: Pods,
     credentials: Arc<Credentials>,
     keys: Refetcher,
     client: reqwest::Client,
@@ -67,6 +69,7 @@ type Failure = (StatusCode, &'static str);
 type Answer = Result<(StatusCode, Bytes), Failure>;
 
 const FORBIDDEN: Failure = (StatusCode::FORBIDDEN, "the token is not for this\n");
+const OUT_OF_RANGE: Failure = (StatusCode::BAD_REQUEST, "a name or a number in the call is out of range\n");
 const NO_LEADER: Failure = (StatusCode::SERVICE_UNAVAILABLE, "the leader cannot be reached\n");
 
 impl Hub {
@@ -74,10 +77,12 @@ impl Hub {
         store: Store,
         credentials: Arc<Credentials>,
         keys: Refetcher,
+        pods: Pods,
     ) -> anyhow::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             store,
             destination: watch::Sender::new(Destination::Here),
+            pods,
             credentials,
             keys,
             client: reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build()?,
@@ -97,7 +102,7 @@ impl Hub {
             })
         });
         let router = Router::new().route("/healthz", get("ok\n"));
-        let router = [SYNC_PATH, KEYS_PATH, LIMITS_PATH, RESET_PATH]
+        let router = [SYNC_PATH, KEYS_PATH, PODS_PATH, LIMITS_PATH, RESET_PATH]
             .into_iter()
             .fold(router, |router, path| router.route(path, handler.clone()));
         let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
@@ -121,6 +126,10 @@ impl Hub {
 
         let destination = self.destination.borrow().clone();
         let reply = match (destination, request.uri.path(), caller) {
+            // Every replica has the table, so it does not wait for a leader.
+            (_, PODS_PATH, Some(gateway)) => {
+                return self.signed(PODS_PATH, &body, &self.pods(gateway, parse(&body)?).await?);
+            }
             (Destination::Leader(address), path, _) if !request.headers.contains_key(FORWARDED_HEADER) => {
                 let call = self
                     .client
@@ -141,6 +150,27 @@ impl Hub {
         Ok((StatusCode::OK, reply.to_string().into()))
     }
 
+    fn signed(&self, path: &str, call: &[u8], reply: &impl Serialize) -> Answer {
+        let reply = serde_json::to_vec(reply).unwrap_or_default();
+        Ok((
+            StatusCode::OK,
+            signed::join(&self.credentials.sign(signed::text(path, call, &reply)), &reply).into(),
+        ))
+    }
+
+    async fn pods(&self, gateway: &str, request: PodsRequest) -> Result<impl Serialize, Failure> {
+        if request.gateway != gateway {
+            return Err(FORBIDDEN);
+        }
+        if request.ask.len() > MAX_ASKS {
+            return Err(OUT_OF_RANGE);
+        }
+        self.pods
+            .answer(&request)
+            .await
+            .ok_or((StatusCode::SERVICE_UNAVAILABLE, "this hub has no current table of pods\n"))
+    }
+
     async fn sync(&self, gateway: &str, sync: Sync) -> Result<SyncReply, Failure> {
         if sync.gateway != gateway {
             return Err(FORBIDDEN);
@@ -152,7 +182,7 @@ impl Hub {
             && sync.asks.len() <= MAX_ASKS
             && sync.asks.iter().all(is_valid);
         if !is_in_range || !is_name(&sync.replica) || !sync.revision.as_deref().is_none_or(is_name) {
-            return Err((StatusCode::BAD_REQUEST, "a name or a number in the call is out of range\n"));
+            return Err(OUT_OF_RANGE);
         }
         let mut replicas = None;
         if let Some(revision) = &sync.revision {
@@ -168,7 +198,7 @@ impl Hub {
             return Err(FORBIDDEN);
         }
         let keys = json!(self.keys.refetch(gateway, &request.origin).await).to_string();
-        Ok(KeysReply { signature: self.credentials.sign(&request.signed_text(&keys)), keys })
+        Ok(KeysReply { signature: self.credentials.sign(request.signed_text(&keys)), keys })
     }
 
     async fn list(&self, listing: Listing) -> Result<Vec<Counter>, Failure> {

@@ -2418,7 +2418,7 @@ spec:
                           type: string
                       type: object
                     conditions:
-                      description: Accepted, Enforced and Warning.
+                      description: Whether the object is accepted and in force, and what needs attention.
                       items:
                         properties:
                           lastTransitionTime:
@@ -2456,7 +2456,7 @@ spec:
                 maxItems: 16
                 type: array
               conditions:
-                description: Accepted, Enforced and Warning.
+                description: Whether the object is accepted and in force, and what needs attention.
                 items:
                   properties:
                     lastTransitionTime:
@@ -2594,21 +2594,21 @@ spec:
                       Ways to learn the caller's namespace, in order. A caller that none of them
                       identifies gets 403.
                     items:
-                      description: One of `mtls` or `expression`.
+                      description: One of `mtls`, `podAddress` or `expression`.
                       properties:
                         expression:
                           description: A CEL expression that gives the namespace, usually from a verified token.
                           type: string
                         mtls:
-                          description: From the SPIFFE ID in the client's certificate.
+                          description: From the SPIFFE ID in the client's certificate, or a waypoint's peer principal.
                           properties:
                             trustDomain:
                               description: The trust domain that the ID must be in. The default is cluster.local.
                               type: string
                           type: object
                         podAddress:
-                          description: Not supported yet.
-                          x-kubernetes-preserve-unknown-fields: true
+                          description: From the pod that has the address that the connection comes from.
+                          type: object
                       type: object
                     type: array
                   strategy:
@@ -2665,21 +2665,21 @@ spec:
                   Ways to learn the caller's namespace, in order. A caller that none of them
                   identifies gets 403.
                 items:
-                  description: One of `mtls` or `expression`.
+                  description: One of `mtls`, `podAddress` or `expression`.
                   properties:
                     expression:
                       description: A CEL expression that gives the namespace, usually from a verified token.
                       type: string
                     mtls:
-                      description: From the SPIFFE ID in the client's certificate.
+                      description: From the SPIFFE ID in the client's certificate, or a waypoint's peer principal.
                       properties:
                         trustDomain:
                           description: The trust domain that the ID must be in. The default is cluster.local.
                           type: string
                       type: object
                     podAddress:
-                      description: Not supported yet.
-                      x-kubernetes-preserve-unknown-fields: true
+                      description: From the pod that has the address that the connection comes from.
+                      type: object
                   type: object
                 type: array
               mode:
@@ -2715,21 +2715,21 @@ spec:
                       Ways to learn the caller's namespace, in order. A caller that none of them
                       identifies gets 403.
                     items:
-                      description: One of `mtls` or `expression`.
+                      description: One of `mtls`, `podAddress` or `expression`.
                       properties:
                         expression:
                           description: A CEL expression that gives the namespace, usually from a verified token.
                           type: string
                         mtls:
-                          description: From the SPIFFE ID in the client's certificate.
+                          description: From the SPIFFE ID in the client's certificate, or a waypoint's peer principal.
                           properties:
                             trustDomain:
                               description: The trust domain that the ID must be in. The default is cluster.local.
                               type: string
                           type: object
                         podAddress:
-                          description: Not supported yet.
-                          x-kubernetes-preserve-unknown-fields: true
+                          description: From the pod that has the address that the connection comes from.
+                          type: object
                       type: object
                     type: array
                   strategy:
@@ -2880,7 +2880,7 @@ spec:
                           type: string
                       type: object
                     conditions:
-                      description: Accepted, Enforced and Warning.
+                      description: Whether the object is accepted and in force, and what needs attention.
                       items:
                         properties:
                           lastTransitionTime:
@@ -2918,7 +2918,7 @@ spec:
                 maxItems: 16
                 type: array
               conditions:
-                description: Accepted, Enforced and Warning.
+                description: Whether the object is accepted and in force, and what needs attention.
                 items:
                   properties:
                     lastTransitionTime:
@@ -3546,7 +3546,7 @@ spec:
                           type: string
                       type: object
                     conditions:
-                      description: Accepted, Enforced and Warning.
+                      description: Whether the object is accepted and in force, and what needs attention.
                       items:
                         properties:
                           lastTransitionTime:
@@ -3584,7 +3584,7 @@ spec:
                 maxItems: 16
                 type: array
               conditions:
-                description: Accepted, Enforced and Warning.
+                description: Whether the object is accepted and in force, and what needs attention.
                 items:
                   properties:
                     lastTransitionTime:
@@ -3648,6 +3648,12 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Accepted")].status
       name: Accepted
       type: string
+    - jsonPath: .status.conditions[?(@.type=="ListenersReady")].status
+      name: ListenersReady
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="NetworkPoliciesReady")].status
+      name: NetworkPoliciesReady
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -3667,11 +3673,71 @@ spec:
                   type: string
                 type: array
               hostnames:
-                description: Not supported yet.
-                x-kubernetes-preserve-unknown-fields: true
+                description: >-
+                  Names, and patterns such as *.red.example.com, that only this Tenant's routes
+                  may serve.
+                items:
+                  type: string
+                type: array
               listeners:
-                description: Not supported yet.
-                x-kubernetes-preserve-unknown-fields: true
+                description: >-
+                  Listeners for its routes alone. Those on one Gateway become the ListenerSet
+                  <gateway>-<tenant> beside it.
+                items:
+                  properties:
+                    gateway:
+                      description: The Gateway to listen on.
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace.
+                          type: string
+                      required:
+                      - namespace
+                      - name
+                      type: object
+                    hostname:
+                      description: A name or a wildcard. Without one, every name on the port.
+                      type: string
+                    name:
+                      description: >-
+                        For `sectionName`. The default is made of the protocol, the port and the
+                        hostname.
+                      type: string
+                    port:
+                      description: The Gateway's port.
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    tls:
+                      description: Makes it an HTTPS listener.
+                      properties:
+                        certificateRefs:
+                          description: The Secrets that hold its certificates.
+                          items:
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                type: string
+                              namespace:
+                                description: The default is the Gateway's. Another needs a ReferenceGrant to ListenerSets.
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                      required:
+                      - certificateRefs
+                      type: object
+                  required:
+                  - gateway
+                  - port
+                  type: object
+                type: array
               namespaceSelector:
                 description: Members, by label.
                 properties:
@@ -3711,15 +3777,41 @@ spec:
                 items:
                   type: string
                 type: array
+              networkPolicy:
+                description: >-
+                  Keep NetworkPolicies that close its namespaces, and ports that only it listens
+                  on, to other tenants' pods.
+                properties:
+                  sharedNamespaces:
+                    description: Namespaces whose pods may also connect, such as the Gateway's and Knative's.
+                    items:
+                      type: string
+                    type: array
+                type: object
               rates:
-                description: Not supported yet.
-                x-kubernetes-preserve-unknown-fields: true
+                description: The most that all its routes together may be sent, on each Gateway.
+                items:
+                  properties:
+                    limit:
+                      description: The requests allowed in a window. 0 refuses all.
+                      maximum: 9007199254740991
+                      minimum: 0
+                      type: integer
+                    window:
+                      description: The window's length, such as 10s, 1m or 1h30m. The first request opens it.
+                      pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,4}$
+                      type: string
+                  required:
+                  - limit
+                  - window
+                  type: object
+                type: array
             type: object
           status:
             description: What the controller has made of the object.
             properties:
               conditions:
-                description: Accepted, Enforced and Warning.
+                description: Whether the object is accepted and in force, and what needs attention.
                 items:
                   properties:
                     lastTransitionTime:

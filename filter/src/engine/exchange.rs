@@ -61,6 +61,10 @@ impl<'a> Exchange<'a> {
         result
     }
 
+    pub(super) fn is_dry_run(&self) -> bool {
+        self.dry_run.get()
+    }
+
     /// Records a step. `text` runs only when the request is being explained.
     pub(super) fn note(&self, stage: &'static str, text: impl FnOnce() -> String) {
         if let Some(steps) = &self.steps {
@@ -102,6 +106,12 @@ impl<'a> Exchange<'a> {
         // The last entry is the one that Envoy has just appended.
         let entry = hops.rsplit(|byte| *byte == b',').nth(self.trusted_hops as usize)?;
         str::from_utf8(entry).ok()?.trim().parse().ok()
+    }
+
+    /// The other end of the connection; `None` if Envoy has put an address from a header in its place.
+    pub(super) fn peer_ip(&self) -> Option<IpAddr> {
+        let peer: SocketAddr = self.text(Property::PeerAddress)?.parse().ok()?;
+        (peer.port() != 0).then(|| peer.ip().to_canonical())
     }
 
     pub(super) fn source_ip(&self) -> Option<IpAddr> {

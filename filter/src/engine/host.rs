@@ -48,6 +48,10 @@ pub enum Property {
     PeerSubject,
     PeerUriSan,
     PeerDnsSan,
+    /// As `SourceAddress`, but it counts only with a port, which an address from a header lacks.
+    PeerAddress,
+    /// The SPIFFE ID that a waypoint took from its tunnel's certificate.
+    PeerPrincipal,
 }
 
 /// A value in shared memory. A key that was never written has no version.

@@ -8,6 +8,7 @@
 mod calls;
 mod lease;
 mod lobby;
+mod pods;
 mod presence;
 
 pub use calls::Call;
@@ -15,6 +16,7 @@ pub use lobby::Lobby;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::net::IpAddr;
 
 use postern_shared::config::{self, Config, Index};
 use siphasher::sip::SipHasher13;
@@ -37,6 +39,8 @@ enum Awaited {
     Leases(Vec<Want>),
     /// A key set that lacks a token's key.
     Keys(Index),
+    /// An address that the table of pods lacks.
+    Pod(IpAddr),
 }
 
 #[derive(Clone, Debug)]
@@ -52,6 +56,10 @@ impl Wait {
 
     pub(super) fn keys(set: Index) -> Self {
         Self(Awaited::Keys(set))
+    }
+
+    pub(super) fn pod(address: IpAddr) -> Self {
+        Self(Awaited::Pod(address))
     }
 
     pub(super) fn is_for_keys(&self) -> bool {
@@ -85,6 +93,7 @@ struct Worker {
     loaded_ms: Option<u64>,
     is_syncing: bool,
     refetching: HashSet<Index>,
+    pods: pods::Following,
     renewals: BTreeMap<Id, Bucket>,
     /// The leases that this worker was granted, each with when it was last looked at, oldest first.
     held: VecDeque<(u64, Bucket)>,
@@ -127,7 +136,7 @@ impl Link {
     }
 
     fn read(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64) -> (Slot<{ lease::WORDS }>, Lease) {
-        let slot = self.leases.read(host, &bucket.id, now_ms);
+        let slot = self.leases.read(host, &bucket.id, bucket.owner, now_ms);
         let lease = Lease::read(slot.record);
         (slot, lease)
     }
@@ -142,7 +151,8 @@ impl Link {
         change: impl Fn(Lease) -> Option<(Lease, T)>,
     ) -> Option<T> {
         for _ in 0..MAX_ATTEMPTS {
-            let slot = slot.take().unwrap_or_else(|| self.leases.read(host, &bucket.id, now_ms));
+            let slot =
+                slot.take().unwrap_or_else(|| self.leases.read(host, &bucket.id, bucket.owner, now_ms));
             let (lease, result) = change(Lease::read(slot.record))?;
             if slot.write(host, Some(lease.record(bucket, now_ms)), now_ms).is_some() {
                 return Some(result);

@@ -1,21 +1,18 @@
 //! Keeps callers to the routes of their own tenant, and of those that allow them.
 
-use std::collections::HashMap;
+mod identify;
 
 use ipnet::IpNet;
-use postern_shared::config::{self, Checks, Config, Rule, Tenant};
-use postern_shared::expr::{Expression, Predicate, Scope, Source};
+use postern_shared::config::{self, Checks, Config};
+use postern_shared::expr::{Predicate, Scope};
 
 use super::exchange::View;
 use super::load::{Gate, Parser, resolve};
-use super::{Engine, LoadError, Outcome, Property, Refusal};
+use super::tenants::Target;
+use super::{Engine, LoadError, Outcome, Refusal};
+use identify::Identify;
 
-pub(super) struct Isolation {
-    checks: Vec<Check>,
-    tenants: Vec<Tenant>,
-    /// A namespace's position in `tenants`. Any other namespace is a tenant of its own, with no name.
-    members: HashMap<String, usize>,
-}
+pub(super) struct Isolation(Vec<Check>);
 
 struct Check {
     gate: Gate,
@@ -26,26 +23,17 @@ struct Check {
     reads_path: bool,
 }
 
-enum Identify {
-    /// What a SPIFFE ID of the trust domain starts with.
-    Mtls(String),
-    Expression(Expression),
+fn isolated(reason: &'static str) -> Refusal<'static> {
+    Refusal::new(Outcome::Isolated, reason)
 }
 
 impl Isolation {
     pub(super) fn load(config: &Config) -> Result<Self, LoadError> {
-        let tenants = config.tenants.iter().enumerate();
-        let members =
-            tenants.flat_map(|(at, tenant)| tenant.namespaces.iter().map(move |name| (name.clone(), at)));
-        Ok(Self {
-            checks: config.isolation.iter().map(Check::load).collect::<Result<_, _>>()?,
-            members: members.collect(),
-            tenants: config.tenants.clone(),
-        })
+        config.isolation.iter().map(Check::load).collect::<Result<_, _>>().map(Self)
     }
 
     pub(super) fn reads_path(&self, checks: &Checks) -> bool {
-        resolve(&self.checks, &checks.isolation).any(|(_, check)| check.reads_path)
+        resolve(&self.0, &checks.isolation).any(|(_, check)| check.reads_path)
     }
 
     pub(super) fn check<'e>(
@@ -53,89 +41,37 @@ impl Isolation {
         engine: &'e Engine,
         checks: &Checks,
         view: &View<'_>,
-        rule: Option<&Rule>,
+        target: Target<'_>,
         unverified_clients: bool,
     ) -> Result<(), Refusal<'e>> {
-        for (policy, check) in resolve(&self.checks, &checks.isolation) {
+        for (policy, check) in resolve(&self.0, &checks.isolation) {
             let policy = engine.policy(policy);
             if check.gate.applies(view) == Ok(false) {
                 view.exchange.note("isolate", || format!("{policy} does not apply to this request"));
                 continue;
             }
-            let verdict = match rule {
-                Some(rule) => self.judge(check, view, rule.namespace(), unverified_clients),
-                None => Err("the route belongs to no known tenant"),
-            };
-            view.exchange.note("isolate", || match verdict {
+            let verdict = check.judge(engine, view, target, unverified_clients);
+            view.exchange.note("isolate", || match &verdict {
                 Ok(reason) => format!("{policy}: passed, because {reason}"),
-                Err(reason) => format!("{policy}: refused, because {reason}"),
+                Err(refusal) => format!("{policy}: refused, because {}", refusal.reason),
             });
-            verdict.map_err(|reason| Refusal::new(Outcome::Isolated, reason).by(policy, None))?;
+            verdict.map_err(|refusal| refusal.by(policy, None))?;
         }
         Ok(())
-    }
-
-    fn tenant(&self, namespace: &str) -> Option<&Tenant> {
-        self.tenants.get(*self.members.get(namespace)?)
-    }
-
-    /// Why the caller may reach a route in `target`, or why not.
-    fn judge(
-        &self,
-        check: &Check,
-        view: &View<'_>,
-        target: &str,
-        unverified_clients: bool,
-    ) -> Result<&'static str, &'static str> {
-        let allows = check.allow_when.evaluate(view) == Ok(true);
-        if allows
-            && !check.networks.is_empty()
-            && let Some(address) = view.exchange.source_ip()
-            && check.networks.iter().any(|network| network.contains(&address))
-        {
-            return Ok("the caller's address is allowed");
-        }
-        let namespace = check.identify.iter().find_map(|source| source.namespace(view, unverified_clients));
-        let namespace = namespace.ok_or("the caller could not be identified")?;
-        view.exchange.note("isolate", || {
-            format!("the caller is in the namespace {namespace}, and the route in {target}")
-        });
-        if namespace == target {
-            return Ok("the caller is in the route's namespace");
-        }
-        if allows && check.allow.namespaces.contains(&namespace) {
-            return Ok("the policy allows the caller's namespace");
-        }
-        match (self.tenant(&namespace), self.tenant(target)) {
-            (Some(caller), Some(owner)) if caller.name == owner.name => {
-                Ok("the caller is in the route's tenant")
-            }
-            (Some(caller), Some(owner)) if owner.allow_from.contains(&caller.name) => {
-                Ok("the route's tenant allows the caller's")
-            }
-            (Some(caller), _) if allows && check.allow.tenants.contains(&caller.name) => {
-                Ok("the policy allows the caller's tenant")
-            }
-            _ => Err("the caller belongs to another tenant"),
-        }
     }
 }
 
 impl Check {
     fn load(check: &config::IsolationCheck) -> Result<Self, LoadError> {
         let mut parser = Parser::new(Scope::Auth);
-        let identify = check.identify.iter().map(|source| match source {
-            config::Identify::Mtls(trust_domain) => {
-                Ok(Identify::Mtls(format!("spiffe://{trust_domain}/ns/")))
-            }
-            config::Identify::Expression(text) => {
-                parser.expression(&Source::Cel(text.clone())).map(Identify::Expression)
-            }
-        });
         let networks =
             check.allow.cidrs.iter().map(|cidr| cidr.parse().map_err(|_| LoadError::Invalid("CIDR")));
         Ok(Self {
-            identify: identify.collect::<Result<_, _>>()?,
+            identify: check
+                .identify
+                .iter()
+                .map(|source| Identify::load(source, &mut parser))
+                .collect::<Result<_, _>>()?,
             gate: parser.gate(&check.gate)?,
             allow: check.allow.clone(),
             allow_when: parser.predicate(&check.allow.when)?,
@@ -143,19 +79,54 @@ impl Check {
             reads_path: parser.read_the_path(),
         })
     }
-}
 
-impl Identify {
-    fn namespace(&self, view: &View<'_>, unverified_clients: bool) -> Option<String> {
-        let namespace = match self {
-            Self::Mtls(_) if unverified_clients => return None,
-            Self::Mtls(prefix) => {
-                let id = view.exchange.text(Property::PeerUriSan)?;
-                let (namespace, account) = id.strip_prefix(prefix)?.split_once("/sa/")?;
-                (!namespace.contains('/') && !account.is_empty()).then(|| namespace.to_owned())?
+    /// Why the caller may reach the target.
+    fn judge(
+        &self,
+        engine: &Engine,
+        view: &View<'_>,
+        target: Target<'_>,
+        unverified_clients: bool,
+    ) -> Result<&'static str, Refusal<'static>> {
+        let home = target.rule.ok_or_else(|| isolated("the route belongs to no known tenant"))?.namespace();
+        let allows = self.allow_when.evaluate(view) == Ok(true);
+        if allows
+            && !self.networks.is_empty()
+            && let Some(address) = view.exchange.source_ip()
+            && self.networks.iter().any(|network| network.contains(&address))
+        {
+            return Ok("the caller's address is allowed");
+        }
+        let mut sources = self.identify.iter();
+        let namespace =
+            sources.find_map(|source| source.namespace(engine, view, unverified_clients).transpose());
+        let namespace = &*namespace.ok_or_else(|| isolated(identify::UNIDENTIFIED))??;
+        let tenants = (engine.tenants.of_namespace(namespace), engine.tenants.get(target.owner.tenant));
+        view.exchange.note("isolate", || {
+            let of = |tenant: Option<&config::Tenant>| {
+                tenant.map(|it| format!(" (Tenant {})", it.name)).unwrap_or_default()
+            };
+            format!(
+                "the caller is in the namespace {namespace}{}, and the route in {home}{}",
+                of(tenants.0),
+                of(tenants.1)
+            )
+        });
+        match tenants {
+            _ if namespace == home => Ok("the caller is in the route's namespace"),
+            _ if allows && self.allow.namespaces.iter().any(|allowed| allowed == namespace) => {
+                Ok("the policy allows the caller's namespace")
             }
-            Self::Expression(expression) => expression.evaluate(view).ok()?.as_str()?.to_owned(),
-        };
-        (!namespace.is_empty()).then_some(namespace)
+            (Some(caller), Some(owner)) if caller.name == owner.name => {
+                Ok("the caller is in the route's tenant")
+            }
+            (Some(caller), Some(owner)) if owner.allow_from.contains(&caller.name) => {
+                Ok("the route's tenant allows the caller's")
+            }
+            (Some(caller), _) if allows && self.allow.tenants.contains(&caller.name) => {
+                Ok("the policy allows the caller's tenant")
+            }
+            _ => Err(isolated("the caller belongs to another tenant")),
+        }
     }
 }

@@ -9,13 +9,14 @@ pub(super) use tab::Tab;
 
 use std::hash::Hasher;
 
-use postern_shared::config::{self, Checks, Config, Rate, Rule};
+use postern_shared::config::{self, Checks, Config, Rate};
 use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Read, Scope, Value};
 use postern_shared::hub::MAX_LABEL_BYTES;
 use siphasher::sip128::{Hasher128, SipHasher13};
 
 use super::exchange::View;
 use super::load::{Gate, Parser, resolve};
+use super::tenants::Target;
 use super::{Engine, LoadError, Outcome, Refusal};
 use counters::Counters;
 
@@ -27,6 +28,8 @@ pub(super) enum Phase {
 
 pub(super) struct Limits {
     layers: Vec<Layer>,
+    /// For each declared tenant.
+    shares: Vec<Option<Limit>>,
     counters: Counters,
 }
 
@@ -89,7 +92,43 @@ impl Limits {
                 reads_path: parser.read_the_path(),
             })
         });
-        Ok(Self { layers: layers.collect::<Result<_, ParseError>>()?, counters: Counters::new() })
+        let shares = config.tenants.iter().map(|tenant| {
+            let share = config::Limit {
+                name: "tenant share".to_owned(),
+                rates: tenant.rates.clone(),
+                ..config::Limit::default()
+            };
+            (!share.rates.is_empty())
+                .then(|| Limit::load(&share, config, &mut Parser::new(Scope::Limit)))
+                .transpose()
+        });
+        Ok(Self {
+            layers: layers.collect::<Result<_, ParseError>>()?,
+            shares: shares.collect::<Result<_, _>>()?,
+            counters: Counters::new(),
+        })
+    }
+
+    fn share(&self, target: Target<'_>) -> Option<(usize, &Limit)> {
+        let tenant = target.owner.tenant?;
+        Some((tenant, self.shares.get(tenant)?.as_ref()?))
+    }
+
+    pub(super) fn has_share(&self, target: Target<'_>) -> bool {
+        self.share(target).is_some()
+    }
+
+    /// Adds the request's demands on its route's tenant's share of the Gateway.
+    pub(super) fn demand_share<'e>(
+        &'e self,
+        engine: &'e Engine,
+        target: Target<'_>,
+        view: &View<'_>,
+        demands: &mut Vec<Demand<'e>>,
+    ) {
+        if let Some((tenant, share)) = self.share(target) {
+            share.demand(engine.tenants.title(tenant), Target { rule: None, ..target }, view, demands);
+        }
     }
 
     /// A limit applies unless its conditions are plainly false under every reading of the path.
@@ -100,10 +139,11 @@ impl Limits {
         phase: Phase,
         view: View<'_>,
         readings: &[String],
-        rule: Option<&'e Rule>,
+        target: Target<'e>,
     ) -> Vec<Demand<'e>> {
         let mut demands = Vec::new();
         for (policy, layer) in resolve(&self.layers, &checks.limits) {
+            let whole_policy = Target { rule: None, owner: engine.tenants.of_policy(policy) };
             let policy = engine.policy(policy);
             let others = readings.iter().rev().filter(|_| layer.reads_path).map(String::as_str);
             // The plainest reading first, so that respelling a path opens no new bucket.
@@ -114,7 +154,10 @@ impl Limits {
                     layer.gate.applies(view) != Ok(false) && limit.when.evaluate(view) != Ok(false)
                 };
                 match views.clone().find(applies) {
-                    Some(view) => limit.demand(policy, rule, &view, &mut demands),
+                    Some(view) if limit.shared_by_policy => {
+                        limit.demand(policy, whole_policy, &view, &mut demands)
+                    }
+                    Some(view) => limit.demand(policy, target, &view, &mut demands),
                     None => view
                         .exchange
                         .note("limit", || format!("\"{}\" of {policy}: skipped by its `when`", limit.name)),
@@ -173,11 +216,10 @@ impl Limit {
     fn demand<'e>(
         &'e self,
         policy: &'e str,
-        rule: Option<&'e Rule>,
+        Target { rule, owner }: Target<'e>,
         view: &View<'_>,
         demands: &mut Vec<Demand<'e>>,
     ) {
-        let rule = rule.filter(|_| !self.shared_by_policy);
         let route = rule.map_or("", |rule| &rule.route);
         let mut identity = self.identity;
         feed(&mut identity, policy);
@@ -206,7 +248,7 @@ impl Limit {
                 limit: self,
                 route,
                 values: values.clone(),
-                bucket: Bucket { id: identity.finish128().as_bytes(), rate: *rate, cost },
+                bucket: Bucket { id: identity.finish128().as_bytes(), owner: owner.tag, rate: *rate, cost },
             }
         }));
     }

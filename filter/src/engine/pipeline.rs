@@ -1,12 +1,15 @@
 //! The order in which a request is checked. Any step can refuse it, and only the last lets it through.
 
-use postern_shared::config::{Checks, Plan, Rule};
+use postern_shared::config::{Checks, Plan};
+use postern_shared::hostname;
 
 use super::auth::Caller;
 use super::exchange::{Exchange, View};
+use super::host_map::lower_case;
 use super::limit::{Phase, Tab};
 use super::request::split_target;
 use super::router::Binding;
+use super::tenants::Target;
 use super::{Decision, Engine, Outcome, Refusal, Wait, path};
 
 pub(super) fn decide<'e>(engine: &'e Engine, exchange: &Exchange<'_>) -> Decision<'e> {
@@ -32,12 +35,18 @@ fn route_and_check<'e>(
         return Err(Refusal::new(Outcome::Malformed, "the host or path is not UTF-8"));
     };
     let (path, _) = split_target(target);
-    let Some(binding) = engine.router.bind(exchange, authority, path)? else {
+    let name = lower_case(hostname::without_port(authority));
+    let Some(binding) = engine.router.bind(exchange, &name, path)? else {
         decision.unrouted = true;
         return Ok(());
     };
     decision.rule = binding.rule;
-    if binding.plan.is_none() && !binding.is_near_enforced_rules() {
+    let target = binding.rule.map_or_else(Target::default, |rule| Target {
+        rule: engine.rule(rule),
+        owner: engine.tenants.of_rule(rule),
+    });
+    engine.tenants.check_hostname(exchange, &name, target)?;
+    if binding.plan.is_none() && !binding.is_near_enforced_rules() && !engine.limits.has_share(target) {
         return Ok(());
     }
 
@@ -55,9 +64,8 @@ fn route_and_check<'e>(
     if engine.router.escapes_a_rule(&binding, request, path, &readings) {
         return Err(ambiguous());
     }
-    let rule = binding.rule.and_then(|rule| engine.rule(rule));
     let passage =
-        Passage { engine, view: View::new(exchange, path), readings: &readings, binding: &binding, rule };
+        Passage { engine, view: View::new(exchange, path), readings: &readings, binding: &binding, target };
     let (mut enforced, mut dry_run) = (Tab::new(engine, false), Tab::new(engine, true));
     let mut result = passage.check(plan.unwrap_or(&engine.no_plan), &mut enforced, &mut dry_run, decision);
     let can_be_answered =
@@ -83,7 +91,7 @@ struct Passage<'e, 'r> {
     /// The other ways in which a backend may read the path.
     readings: &'r [String],
     binding: &'r Binding<'e>,
-    rule: Option<&'e Rule>,
+    target: Target<'e>,
 }
 
 impl<'e> Passage<'e, '_> {
@@ -181,7 +189,7 @@ impl<'e> Passage<'e, '_> {
         let layers = engine.auth.layers(engine, checks, &view);
         let mut caller = layers.authenticate(&view, known)?;
         let identified = View { caller: Some(&caller), ..view };
-        engine.isolation.check(engine, checks, &identified, self.rule, self.binding.unverified_clients)?;
+        engine.isolation.check(engine, checks, &identified, self.target, self.binding.unverified_clients)?;
         layers.authorize(&identified)?;
         layers.export(&view, &mut caller);
         Ok(caller)
@@ -195,7 +203,12 @@ impl<'e> Passage<'e, '_> {
         tab: &mut Tab<'e>,
     ) -> Result<(), Refusal<'e>> {
         let view = View { caller, ..self.view };
-        let demands = self.engine.limits.demands(self.engine, checks, phase, view, self.readings, self.rule);
+        let limits = &self.engine.limits;
+        let mut demands = limits.demands(self.engine, checks, phase, view, self.readings, self.target);
+        // With the last limits, so that a request that anything refuses uses none of it.
+        if phase == Phase::AfterAuth && !view.exchange.is_dry_run() {
+            limits.demand_share(self.engine, self.target, &view, &mut demands);
+        }
         view.exchange.check_text()?;
         tab.charge(view.exchange, &demands)
     }

@@ -3,17 +3,14 @@
 //! A name alone can be forged, and a match alone misses a route that Envoy has and the config lacks.
 //! So the rule is the first, in Envoy's order, that has the name and whose match fits.
 
-mod hosts;
 mod matcher;
-
-use std::borrow::Cow;
 
 use postern_shared::config::{self, Index, Plan, RouteTable, Rule, UnknownRoutes};
 use postern_shared::hostname;
 
 use super::exchange::Exchange;
+use super::host_map::{HostMap, lower_case};
 use super::{EnvoyRoute, LoadError, Outcome, Property, Refusal, Request};
-use hosts::HostMap;
 use matcher::Matcher;
 
 pub(super) struct Router {
@@ -186,11 +183,11 @@ impl Router {
         entries.into_iter().filter(fits).map(|(rule, _)| *rule)
     }
 
-    /// `None` if Envoy has no route for the request.
+    /// `name` is the host in lower case, without its port. `None` if Envoy has no route for the request.
     pub(super) fn bind(
         &self,
         exchange: &Exchange<'_>,
-        authority: &str,
+        name: &str,
         path: &str,
     ) -> Result<Option<Binding<'_>>, Refusal<'_>> {
         let route = match exchange.host.route() {
@@ -198,11 +195,10 @@ impl Router {
             EnvoyRoute::Named(_) if self.ignore_names => EnvoyRoute::Unnamed,
             route => route,
         };
-        let name = lower_case(hostname::without_port(authority));
-        let Some(table) = self.table(exchange) else { return self.on_unknown_listener(&name).map(Some) };
+        let Some(table) = self.table(exchange) else { return self.on_unknown_listener(name).map(Some) };
         let mut binding = Binding {
             unverified_clients: table.unverified_clients,
-            host: table.hosts.find(&name),
+            host: table.hosts.find(name),
             undotted_host: name.strip_suffix('.').and_then(|name| table.hosts.find(name)),
             ..Binding::default()
         };
@@ -327,14 +323,6 @@ impl Router {
         let Some(host) = binding.host else { return false };
         edits.iter().any(|(name, _)| host.matched_headers.contains(name))
             && self.fitting(&host.order, &request.edited(edits), path).next() != binding.rule
-    }
-}
-
-fn lower_case(name: &str) -> Cow<'_, str> {
-    if name.bytes().any(|byte| byte.is_ascii_uppercase()) {
-        name.to_ascii_lowercase().into()
-    } else {
-        name.into()
     }
 }
 

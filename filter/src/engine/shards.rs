@@ -1,8 +1,8 @@
 //! A bounded table of records in the memory that all workers share.
 //!
 //! Shared keys can never be deleted, so there is a fixed number of them. Each is a shard of a few records,
-//! and is replaced whole by compare-and-swap. A record is little-endian words: two of id, one of expiry
-//! and worth, and then its own.
+//! and is replaced whole by compare-and-swap. A record is 12 bytes of id, 4 of owner, and little-endian
+//! words: one of expiry and worth, and then its own.
 
 use std::cell::OnceCell;
 
@@ -13,6 +13,11 @@ use super::{Host, Shared};
 const SEED_KEY: &str = "postern/1/seed";
 const SHARDS: u64 = 8192;
 const HEAD_WORDS: usize = 3;
+const ID_BYTES: usize = 12;
+/// Each owner may have this fraction of a shard's capacity even when others have filled it,
+const RESERVE: usize = 4;
+/// until the shard is this many times its capacity.
+const OVERFLOW: usize = 4;
 
 /// A swap fails only because another succeeded, so this many failures in a row mean a hostile writer.
 pub(super) const MAX_ATTEMPTS: usize = 1000;
@@ -38,10 +43,17 @@ pub(super) struct Shards<const WORDS: usize> {
 /// A shard as it was read, and one record in it.
 pub(super) struct Slot<const WORDS: usize> {
     key: [u8; 14],
-    id: Id,
     stored: Shared,
     capacity: usize,
+    place: Place,
     pub(super) record: Option<Record<WORDS>>,
+}
+
+enum Place {
+    /// The offset of the record, which may have expired.
+    At(usize),
+    /// The id and owner that a new record would start with.
+    New(Id),
 }
 
 fn word(record: &[u8], at: usize) -> u64 {
@@ -53,26 +65,31 @@ impl<const WORDS: usize> Shards<WORDS> {
         Self { prefix, records_per_shard, placement: OnceCell::new() }
     }
 
-    pub(super) fn read(&self, host: &dyn Host, id: &Id, now_ms: u64) -> Slot<WORDS> {
-        let number =
-            self.placement.get_or_init(|| SipHasher13::new_with_key(&shared_seed(host))).hash(id) % SHARDS;
+    pub(super) fn read(&self, host: &dyn Host, id: &Id, owner: u64, now_ms: u64) -> Slot<WORDS> {
+        let placement = self.placement.get_or_init(|| SipHasher13::new_with_key(&shared_seed(host)));
+        let number = placement.hash(id) % SHARDS;
         let mut key = [0; 14];
         key[..11].copy_from_slice(self.prefix);
         key[11..].copy_from_slice(&[10, 5, 0].map(|shift| b'A' + (number >> shift & 31) as u8));
         let stored = host.load(str::from_utf8(&key).unwrap_or_default());
-        let found =
-            stored.value.chunks_exact(Slot::<WORDS>::BYTES).find(|record| record.starts_with(id)).map(
-                |record| Record {
-                    expires_ms: word(record, 2) >> 8,
-                    worth: word(record, 2) as u8,
-                    words: std::array::from_fn(|at| word(record, HEAD_WORDS + at)),
-                },
-            );
+        let mut records = stored.value.chunks_exact(Slot::<WORDS>::BYTES).enumerate();
+        let found = records.find(|(_, record)| record.first_chunk::<ID_BYTES>() == id.first_chunk());
+        let record = found.map(|(_, record)| Record {
+            expires_ms: word(record, 2) >> 8,
+            worth: word(record, 2) as u8,
+            words: std::array::from_fn(|at| word(record, HEAD_WORDS + at)),
+        });
+        let place = found.map(|(at, _)| Place::At(at * Slot::<WORDS>::BYTES)).unwrap_or_else(|| {
+            // Keyed, so that nobody can choose a namespace that passes for another tenant.
+            let mut head = *id;
+            head[ID_BYTES..].copy_from_slice(&(placement.hash(&owner.to_le_bytes()) as u32).to_le_bytes());
+            Place::New(head)
+        });
         Slot {
             key,
-            id: *id,
             capacity: self.records_per_shard,
-            record: found.filter(|record| now_ms < record.expires_ms),
+            place,
+            record: record.filter(|record| now_ms < record.expires_ms),
             stored,
         }
     }
@@ -84,33 +101,50 @@ impl<const WORDS: usize> Slot<WORDS> {
     /// Puts `record` in the slot, or empties it. Says whether a live record was forgotten to make room;
     /// `None` if another worker wrote first.
     pub(super) fn write(self, host: &dyn Host, record: Option<Record<WORDS>>, now_ms: u64) -> Option<bool> {
-        let all = self.stored.value.chunks_exact(Self::BYTES);
-        let others =
-            all.filter(|other| !other.starts_with(&self.id) && word(other, 2) >> 8 > now_ms).enumerate();
-        let is_full = record.is_some()
-            && self.stored.value.len() >= self.capacity * Self::BYTES
-            && others.clone().count() >= self.capacity;
-        // By worth, and then by expiry.
-        let evicted = is_full
-            .then(|| others.clone().min_by_key(|(_, other)| word(other, 2).rotate_right(8)))
-            .flatten()
-            .map(|(at, _)| at);
-
-        let mut value = Vec::with_capacity(self.stored.value.len() + Self::BYTES);
-        others
-            .filter(|(at, _)| Some(*at) != evicted)
-            .take(self.capacity)
-            .for_each(|(_, other)| value.extend_from_slice(other));
-        if let Some(Record { expires_ms, worth, words }) = record {
-            value.extend_from_slice(&self.id);
-            [expires_ms << 8 | u64::from(worth)]
-                .iter()
-                .chain(&words)
-                .for_each(|word| value.extend_from_slice(&word.to_le_bytes()));
+        let (mut value, at, evicted) = match self.place {
+            Place::At(at) => (self.stored.value, at, false),
+            Place::New(_) if record.is_none() => return Some(false),
+            Place::New(head) => {
+                let all = self.stored.value.chunks_exact(Self::BYTES).take(self.capacity * OVERFLOW);
+                let mut live: Vec<&[u8]> = all.filter(|other| word(other, 2) >> 8 > now_ms).collect();
+                let evicted = victim(&live, &head, self.capacity).map(|at| live.swap_remove(at)).is_some();
+                let at = live.len() * Self::BYTES;
+                live.push(&head);
+                let mut value = live.concat();
+                value.resize(at + Self::BYTES, 0);
+                (value, at, evicted)
+            }
+        };
+        // An emptied record is one that has expired.
+        let Record { expires_ms, worth, words } =
+            record.unwrap_or(Record { expires_ms: 0, worth: 0, words: [0; WORDS] });
+        let places = value.get_mut(at + size_of::<Id>()..at + Self::BYTES)?.as_chunks_mut().0;
+        for (place, word) in
+            places.iter_mut().zip([expires_ms << 8 | u64::from(worth)].into_iter().chain(words))
+        {
+            *place = word.to_le_bytes();
         }
         host.store(str::from_utf8(&self.key).unwrap_or_default(), &value, self.stored.version)
-            .then_some(is_full)
+            .then_some(evicted)
     }
+}
+
+fn owner_of(record: &[u8]) -> Option<&[u8]> {
+    record.get(ID_BYTES..size_of::<Id>())
+}
+
+/// The record that must go for `newcomer`. It is one of the same owner's, unless many have flooded at once.
+fn victim(live: &[&[u8]], newcomer: &[u8], capacity: usize) -> Option<usize> {
+    let held_with = |record: &[u8]| live.iter().filter(|other| owner_of(other) == owner_of(record)).count();
+    let loser = match live.len() {
+        length if length < capacity => return None,
+        _ if held_with(newcomer) >= capacity / RESERVE => newcomer,
+        length if length < capacity * OVERFLOW => return None,
+        _ => live.iter().max_by_key(|record| held_with(record))?,
+    };
+    let candidates = live.iter().enumerate().filter(|(_, record)| owner_of(record) == owner_of(loser));
+    // By worth, and then by expiry.
+    candidates.min_by_key(|(_, record)| word(record, 2).rotate_right(8)).map(|(at, _)| at)
 }
 
 /// The same for all workers of one proxy process. The first to get here chooses it.

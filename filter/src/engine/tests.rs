@@ -1,5 +1,7 @@
 //! What needs a clock that can be set, or a host that misbehaves. The same tests run as wasm.
 
+mod tenancy;
+
 use std::cell::Cell;
 
 use postern_shared::config::STALE_KEYS_LAST_SECONDS;

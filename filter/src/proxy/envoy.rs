@@ -40,7 +40,7 @@ impl Host for Envoy {
         abi::property(match property {
             Property::Cluster => "xds\0cluster_name",
             Property::Protocol => "request\0protocol",
-            Property::SourceAddress => "source\0address",
+            Property::SourceAddress | Property::PeerAddress => "source\0address",
             Property::DestinationAddress => "destination\0address",
             Property::DestinationPort => "destination\0port",
             Property::Mtls => "connection\0mtls",
@@ -49,6 +49,7 @@ impl Host for Envoy {
             Property::PeerSubject => "connection\0subject_peer_certificate",
             Property::PeerUriSan => "connection\0uri_san_peer_certificate",
             Property::PeerDnsSan => "connection\0dns_san_peer_certificate",
+            Property::PeerPrincipal => "filter_state\0io.istio.peer_principal",
         })
     }
 

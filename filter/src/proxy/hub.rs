@@ -17,7 +17,6 @@ use crate::engine::{Call, Engine, Lobby};
 
 const BUSY_TICK: Duration = Duration::from_millis(1);
 const IDLE_TICK: Duration = Duration::from_millis(100);
-const MAX_REPLY_BYTES: usize = 512 * 1024;
 
 /// One config on one thread.
 pub(super) struct Worker {
@@ -89,7 +88,7 @@ impl Worker {
         let status = (header_count > 0)
             .then(|| hostcalls::get_map_value_bytes(MapType::HttpCallResponseHeaders, ":status"));
         let status = status.and_then(Result::ok).flatten().unwrap_or_default();
-        let has_body = status == b"200" && (1..=MAX_REPLY_BYTES).contains(&body_size);
+        let has_body = status == b"200" && (1..=call.max_reply_bytes()).contains(&body_size);
         let body = has_body
             .then(|| hostcalls::get_buffer(BufferType::HttpCallResponseBody, 0, body_size).ok().flatten())
             .flatten();

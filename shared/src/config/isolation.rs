@@ -1,8 +1,10 @@
 //! Who a caller is, and whose routes it may call.
 
+use std::net::IpAddr;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Gate, is_default};
+use super::{Gate, Rate, is_default};
 use crate::expr::Condition;
 
 /// What is left of a rule's IsolationPolicies after merging.
@@ -23,8 +25,13 @@ pub struct IsolationCheck {
 pub enum Identify {
     /// From the SPIFFE ID of the client's certificate, in this trust domain.
     Mtls(String),
+    /// From the pod that has the address of the connection's peer.
+    PodAddress,
     Expression(String),
 }
+
+/// Each namespace, with the addresses of its pods.
+pub type PodAddresses = Vec<(String, Vec<IpAddr>)>;
 
 /// Callers that pass whatever their tenant.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -49,4 +56,10 @@ pub struct Tenant {
     pub namespaces: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub allow_from: Vec<String>,
+    /// Only its routes may serve these. Where two tenants' patterns overlap, the narrower counts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hostnames: Vec<String>,
+    /// What all its routes may be sent together.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rates: Vec<Rate>,
 }

@@ -1,5 +1,7 @@
 //! Rate limits.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Gate, is_default};
@@ -49,4 +51,13 @@ pub struct Limit {
 pub struct Rate {
     pub limit: u64,
     pub window_ms: u64,
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let units = [(3_600_000, "h"), (60_000, "m"), (1000, "s")];
+        let (size, unit) =
+            units.into_iter().find(|(size, _)| self.window_ms.is_multiple_of(*size)).unwrap_or((1, "ms"));
+        write!(formatter, "{} per {}{unit}", self.limit, self.window_ms / size)
+    }
 }

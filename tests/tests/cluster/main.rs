@@ -10,6 +10,7 @@ mod packaging;
 mod resilience;
 mod signing_keys;
 mod status;
+mod tenancy;
 
 use postern_tests::manifest::{GATEWAY, NEEDS_KEY, api_key, route, route_policy};
 use postern_tests::{Chart, Controller, Kubernetes};

@@ -1,7 +1,7 @@
 //! Isolation by client certificate, through a real TLS listener.
 
-use postern_tests::manifest::{object, policy, route};
-use postern_tests::{Authority, Folder, Identity, Run, get, postern};
+use postern_tests::manifest::{object, policy, route, tenant};
+use postern_tests::{Authority, Folder, Identity, Run, Server, get, postern};
 use serde_json::{Value as Json, json};
 
 const HOST: &str = "shop.example.com";
@@ -32,8 +32,9 @@ fn tenants(authority: &Authority, options: Json, tls: Json) -> Folder {
             "postern.dev/v1alpha1",
             "Tenant",
             "red",
-            json!({"spec": {"namespaces": ["red-web", "red-jobs"]}}),
+            json!({"spec": {"namespaces": ["red-web", "red-jobs"], "allowFrom": ["ops"]}}),
         ),
+        tenant("ops", "namespaces: [platform]"),
         policy(
             "IsolationPolicy",
             "infra/tenants",
@@ -67,9 +68,11 @@ const BLUE: &str = "spiffe://cluster.local/ns/blue/sa/web";
 fn a_certificate_from_another_tenants_namespace_gets_403() {
     let authority = Authority::new("mesh");
     let folder = tenants(&authority, json!({}), validation("AllowValidOnly"));
-    let run = Run::on(&folder);
+    let backend = Server::backend();
+    let run = Run::start(&["-f", folder.path(), "--upstream", &backend.url]);
     for (id, status) in [
         (RED, 200),
+        ("spiffe://cluster.local/ns/platform/sa/tool", 200),
         (BLUE, 403),
         ("spiffe://other.domain/ns/red-web/sa/web", 403),
         ("spiffe://cluster.local.example.com/ns/red-web/sa/web", 403),
@@ -94,6 +97,7 @@ fn a_certificate_from_another_tenants_namespace_gets_403() {
     }
     assert_eq!(call(&run, &authority, None), None);
     assert_eq!(call(&run, &authority, Some(Authority::new("forged").issue(RED))), None);
+    assert_eq!(backend.received().len(), 2);
 }
 
 #[test]

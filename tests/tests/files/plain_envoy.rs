@@ -1,7 +1,7 @@
 //! `compile -o envoy` in an Envoy of the user's own, and what happens when its routes are not the config's.
 
 use postern_tests::manifest::{
-    GATEWAY, NEEDS_KEY, api_key, per_hour, policy, route, route_policy, route_with, rule,
+    GATEWAY, NEEDS_KEY, api_key, per_hour, policy, route, route_policy, route_with, rule, tenant,
 };
 use postern_tests::{Answer, Folder, Issuer, PlainEnvoy, free_port, get, postern};
 use serde_json::{Value as Json, json};
@@ -215,4 +215,31 @@ fn the_module_imports_only_what_a_proxy_wasm_host_provides() {
         ["environ_get", "environ_sizes_get", "random_get"]
             .map(|name| format!("wasi_snapshot_preview1.{name}"))
     );
+}
+
+#[test]
+fn mtls_reads_a_waypoints_peer_principal() {
+    let isolation = policy("IsolationPolicy", "infra/tenants", "Gateway/gw", "identify: [{mtls: {}}]");
+    for (id, status) in [
+        ("cluster.local/ns/a/sa/web", BACKEND),
+        ("cluster.local/ns/b/sa/web", 403),
+        ("other/ns/a/sa/web", 403),
+    ] {
+        let mut deployment = Deployment::of(&[GATEWAY, &route("a/orders"), &isolation]);
+        let value = json!({"object_key": "io.istio.peer_principal", "factory_key": "envoy.string", "format_string": {"text_format_source": {"inline_string": format!("spiffe://{id}")}}});
+        let setter = json!({"@type": "type.googleapis.com/envoy.extensions.filters.network.set_filter_state.v3.Config", "on_new_connection": [value]});
+        let filters = deployment
+            .bootstrap
+            .pointer_mut("/static_resources/listeners/0/filter_chains/0/filters")
+            .unwrap();
+        filters.as_array_mut().unwrap().insert(0, json!({"name": "tunnel", "typed_config": setter}));
+        assert_eq!(deployment.statuses(["/orders"]), [[status; 2]], "{id}");
+    }
+}
+
+#[test]
+fn an_unknown_route_never_serves_a_tenants_hostname() {
+    let owner = tenant("red", "{namespaces: [a], hostnames: [shop.example.com]}");
+    let deployment = Deployment::of(&[GATEWAY, &route("a/orders"), &owner]).with_stranger("c.new.0", "/new");
+    assert_eq!(deployment.statuses(["/new", "/orders"]), [[403; 2], [BACKEND; 2]]);
 }

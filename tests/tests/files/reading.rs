@@ -66,16 +66,11 @@ fn a_mistake_gets_its_file_line_field_and_a_hint() {
 #[test]
 fn what_is_not_supported_yet_is_refused_by_name() {
     let auth = |rules: &str| route_policy("AuthPolicy", "a/orders", &format!("rules: {{{rules}}}"));
-    let tenant = |spec| {
-        postern_tests::manifest::object("postern.dev/v1alpha1", "Tenant", "red", json!({"spec": spec}))
-    };
     for (name, manifest) in [
         ("spicedb", auth("authorization: {a: {spicedb: {}}}")),
         ("wristband", auth("response: {success: {headers: {a: {wristband: {}}}}}")),
         ("x509", auth("authentication: {a: {x509: {}}}")),
         ("callbacks", auth("callbacks: {a: {http: {}}}")),
-        ("podAddress", route_policy("IsolationPolicy", "a/orders", "identify: [{podAddress: {}}]")),
-        ("hostnames", tenant(json!({"hostnames": ["a.example.com"]}))),
         ("TokenRateLimitPolicy", route_policy("TokenRateLimitPolicy", "a/orders", &per_hour(1))),
     ] {
         let output = postern_with_input(&["check", "-f", "-"], manifest);

@@ -47,9 +47,8 @@ impl PolicyBody for IsolationBody {
 }
 
 fn identify(spec: &IdentifySpec, field: &Field, lowering: &mut Lowering<'_>) -> Result<Identify, Problem> {
-    field.refuse_unsupported(&[("podAddress", spec.pod_address.is_some())])?;
-    match (&spec.mtls, filled(&spec.expression)) {
-        (Some(mtls), None) => match filled(&mtls.trust_domain).unwrap_or(DEFAULT_TRUST_DOMAIN) {
+    match (&spec.mtls, &spec.pod_address, filled(&spec.expression)) {
+        (Some(mtls), None, None) => match filled(&mtls.trust_domain).unwrap_or(DEFAULT_TRUST_DOMAIN) {
             domain if domain.contains(['/', ':']) => Err(field
                 .key("mtls")
                 .key("trustDomain")
@@ -57,11 +56,12 @@ fn identify(spec: &IdentifySpec, field: &Field, lowering: &mut Lowering<'_>) -> 
                 .hint("write the name alone, such as cluster.local")),
             domain => Ok(Identify::Mtls(domain.to_owned())),
         },
-        (None, Some(expression)) => {
+        (None, Some(_), None) => Ok(Identify::PodAddress),
+        (None, None, Some(expression)) => {
             lowering.source(Source::Cel(expression.to_owned()), &field.key("expression"), Scope::Auth)?;
             Ok(Identify::Expression(expression.to_owned()))
         }
-        _ => Err(exactly_one(field, "mtls, expression")),
+        _ => Err(exactly_one(field, "mtls, podAddress, expression")),
     }
 }
 

@@ -99,19 +99,19 @@ fn cost(json: &Json, field: &Field, lowering: &mut Lowering<'_>) -> Result<Sourc
     lowering.source(Source::Cel(text), field, Scope::Limit)
 }
 
-/// Shortest window first. Two rates with one window would share a bucket, so only the tighter stays.
 fn rates(specs: &[RateSpec], field: &Field, is_v1beta2: bool) -> Result<Vec<Rate>, Problem> {
-    let mut rates = specs
-        .iter()
-        .enumerate()
-        .map(|(at, spec)| rate(spec, &field.index(at), is_v1beta2))
-        .collect::<Result<Vec<_>, _>>()?;
-    rates.sort_by_key(|rate| (rate.window_ms, rate.limit));
-    rates.dedup_by_key(|rate| rate.window_ms);
-    Ok(rates)
+    let rates = specs.iter().enumerate().map(|(at, spec)| rate(spec, &field.index(at), is_v1beta2));
+    rates.collect::<Result<_, _>>().map(tightest)
 }
 
-fn rate(spec: &RateSpec, field: &Field, is_v1beta2: bool) -> Result<Rate, Problem> {
+/// Shortest window first. Two rates with one window would share a bucket, so only the tighter stays.
+pub(in crate::api) fn tightest(mut rates: Vec<Rate>) -> Vec<Rate> {
+    rates.sort_by_key(|rate| (rate.window_ms, rate.limit));
+    rates.dedup_by_key(|rate| rate.window_ms);
+    rates
+}
+
+pub(in crate::api) fn rate(spec: &RateSpec, field: &Field, is_v1beta2: bool) -> Result<Rate, Problem> {
     if !(0..=MAX_LIMIT).contains(&spec.limit) {
         return Err(field
             .key("limit")

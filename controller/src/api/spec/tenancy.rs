@@ -3,12 +3,11 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Pattern, Unsupported};
-use crate::api::decode::{Input, Unknown, decode};
-use crate::api::{Body, Field, LabelSelector, Problem};
+use super::{AnyValue, Empty, Pattern, RateSpec};
+use crate::api::LabelSelector;
 
 /// A group of namespaces that may call each other's routes. A namespace in no Tenant stands alone.
-#[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct TenantSpec {
     /// Members, by name.
@@ -17,27 +16,64 @@ pub(crate) struct TenantSpec {
     pub(crate) namespace_selector: Option<LabelSelector>,
     /// The Tenants that may call this one's routes.
     pub(crate) allow_from: Vec<String>,
-    /// Not supported yet.
-    hostnames: Unsupported,
-    /// Not supported yet.
-    rates: Unsupported,
-    /// Not supported yet.
-    listeners: Unsupported,
+    /// Names, and patterns such as *.red.example.com, that only this Tenant's routes may serve.
+    // These three are decoded apart, so that a mistake in one leaves the membership in force.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub(crate) hostnames: Option<AnyValue>,
+    /// The most that all its routes together may be sent, on each Gateway.
+    #[schemars(with = "Option<Vec<RateSpec>>")]
+    pub(crate) rates: Option<AnyValue>,
+    /// Listeners for its routes alone. Those on one Gateway become the ListenerSet <gateway>-<tenant> beside it.
+    #[schemars(with = "Option<Vec<TenantListenerSpec>>")]
+    pub(crate) listeners: Option<AnyValue>,
+    /// Keep NetworkPolicies that close its namespaces, and ports that only it listens on, to other tenants' pods.
+    pub(crate) network_policy: Option<NetworkPolicySpec>,
 }
 
-pub(in crate::api) fn read_tenant(input: &Input<'_>, problems: &mut Vec<Problem>) -> Result<Body, Problem> {
-    let field = Field::of("spec");
-    let tenant: TenantSpec = decode(&input.json["spec"], &field, Unknown::Refuse, &[])?;
-    if let Some(selector) = &tenant.namespace_selector {
-        selector.check(&field.key("namespaceSelector"))?;
-    }
-    let later = [
-        ("hostnames", tenant.hostnames.is_some()),
-        ("rates", tenant.rates.is_some()),
-        ("listeners", tenant.listeners.is_some()),
-    ];
-    problems.extend(later.into_iter().filter_map(|entry| field.refuse_unsupported(&[entry]).err()));
-    Ok(Body::Tenant(tenant))
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct TenantListenerSpec {
+    /// The Gateway to listen on.
+    pub(crate) gateway: GatewayRef,
+    /// For `sectionName`. The default is made of the protocol, the port and the hostname.
+    pub(crate) name: Option<String>,
+    /// A name or a wildcard. Without one, every name on the port.
+    pub(crate) hostname: Option<String>,
+    /// The Gateway's port.
+    #[schemars(range(min = 1, max = 65535))]
+    pub(crate) port: u16,
+    /// Makes it an HTTPS listener.
+    pub(crate) tls: Option<TenantTlsSpec>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct GatewayRef {
+    /// Its namespace.
+    pub(crate) namespace: String,
+    /// Its name.
+    pub(crate) name: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct TenantTlsSpec {
+    /// The Secrets that hold its certificates.
+    #[schemars(length(min = 1, max = 64))]
+    pub(crate) certificate_refs: Vec<CertificateRef>,
+}
+
+#[derive(Debug, PartialEq, Deserialize, JsonSchema)]
+pub(crate) struct CertificateRef {
+    /// The Secret's name.
+    pub(crate) name: String,
+    /// The default is the Gateway's. Another needs a ReferenceGrant to ListenerSets.
+    pub(crate) namespace: Option<String>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct NetworkPolicySpec {
+    /// Namespaces whose pods may also connect, such as the Gateway's and Knative's.
+    pub(crate) shared_namespaces: Vec<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -51,16 +87,16 @@ pub(crate) struct IsolationBody {
     pub(crate) allow: Option<AllowSpec>,
 }
 
-/// One of `mtls` or `expression`.
+/// One of `mtls`, `podAddress` or `expression`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct IdentifySpec {
-    /// From the SPIFFE ID in the client's certificate.
+    /// From the SPIFFE ID in the client's certificate, or a waypoint's peer principal.
     pub(crate) mtls: Option<MtlsSpec>,
     /// A CEL expression that gives the namespace, usually from a verified token.
     pub(crate) expression: Option<String>,
-    /// Not supported yet.
-    pub(crate) pod_address: Unsupported,
+    /// From the pod that has the address that the connection comes from.
+    pub(crate) pod_address: Option<Empty>,
 }
 
 #[derive(Deserialize, JsonSchema)]

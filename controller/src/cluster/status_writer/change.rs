@@ -85,9 +85,7 @@ fn of_our_own(object: &Object, live: &Json, report: &Report) -> Option<Change> {
     };
     ancestors.truncate(MAX_ANCESTORS);
 
-    let ours = items(&live["conditions"]).filter(|it| {
-        [Condition::ACCEPTED, Condition::ENFORCED, Condition::WARNING].iter().any(|name| it["type"] == *name)
-    });
+    let ours = items(&live["conditions"]).filter(|it| Condition::ALL.iter().any(|name| it["type"] == *name));
     if are_same(&wanted, ours.clone())
         && ancestors == live_ancestors
         && live["observedGeneration"] == json!(generation)

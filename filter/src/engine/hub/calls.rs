@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use postern_shared::config::{Index, Jwk};
-use postern_shared::hub::{Grant, KEYS_PATH, KeysReply, KeysRequest, MAX_ASKS, SYNC_PATH, Sync, SyncReply};
+use postern_shared::hub::{
+    Grant, KEYS_PATH, KeysReply, KeysRequest, MAX_ASKS, PodsRequest, SYNC_PATH, Sync, SyncReply, signed,
+};
+use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use super::lease::IDLE_MS;
@@ -32,17 +35,35 @@ pub struct Call {
     pub body: Vec<u8>,
     pub timeout_ms: u64,
     purpose: Purpose,
-    sent_ms: u64,
+    pub(super) sent_ms: u64,
     tries: u32,
 }
 
-#[derive(Debug)]
-enum Purpose {
-    Sync(Vec<Bucket>),
-    Keys(Index, KeysRequest),
+impl Call {
+    pub(super) fn new(
+        path: &'static str,
+        body: serde_json::Result<Vec<u8>>,
+        timeout_ms: u64,
+        purpose: Purpose,
+        now_ms: u64,
+    ) -> Self {
+        Self { path, body: body.unwrap_or_default(), timeout_ms, purpose, sent_ms: now_ms, tries: 1 }
+    }
+
+    /// A larger reply counts as a failure. The largest clusters' pods take under half of theirs.
+    pub fn max_reply_bytes(&self) -> usize {
+        if matches!(self.purpose, Purpose::Pods(_)) { 16 << 20 } else { 512 << 10 }
+    }
 }
 
-fn hex(bytes: &[u8]) -> String {
+#[derive(Debug)]
+pub(super) enum Purpose {
+    Sync(Vec<Bucket>),
+    Keys(Index, KeysRequest),
+    Pods(PodsRequest),
+}
+
+pub(super) fn hex(bytes: &[u8]) -> String {
     bytes
         .iter()
         .flat_map(|byte| [byte >> 4, byte & 15])
@@ -59,15 +80,7 @@ impl Link {
         waits: impl Iterator<Item = &'a Wait> + Clone,
         now_ms: u64,
     ) -> Vec<Call> {
-        let call = |path, body: Vec<u8>, timeout_ms, purpose| Call {
-            path,
-            body,
-            timeout_ms,
-            purpose,
-            sent_ms: now_ms,
-            tries: 1,
-        };
-        let mut calls = Vec::new();
+        let mut calls = self.pod_calls(engine, host, waits.clone(), now_ms);
         for set in
             waits.clone().filter_map(|wait| if let Awaited::Keys(set) = wait.0 { Some(set) } else { None })
         {
@@ -81,11 +94,12 @@ impl Link {
                     origin: origin.to_owned(),
                     nonce: hex(&host.random()),
                 };
-                calls.push(call(
+                calls.push(Call::new(
                     KEYS_PATH,
-                    serde_json::to_vec(&request).unwrap_or_default(),
+                    serde_json::to_vec(&request),
                     KEYS_TIMEOUT_MS,
                     Purpose::Keys(set, request),
+                    now_ms,
                 ));
             }
         }
@@ -93,11 +107,12 @@ impl Link {
             && let Some((sync, buckets)) = self.sync(host, waits, now_ms)
         {
             self.worker.borrow_mut().is_syncing = true;
-            calls.push(call(
+            calls.push(Call::new(
                 SYNC_PATH,
-                serde_json::to_vec(&sync).unwrap_or_default(),
+                serde_json::to_vec(&sync),
                 SYNC_TIMEOUT_MS,
                 Purpose::Sync(buckets),
+                now_ms,
             ));
         }
         calls
@@ -124,6 +139,7 @@ impl Link {
                 asks.push(postern_shared::hub::Ask {
                     bucket: hex(&bucket.id),
                     label: label.to_owned(),
+                    owner: bucket.owner,
                     ..ask
                 });
                 buckets.push(bucket);
@@ -208,6 +224,7 @@ impl Link {
                     now_ms,
                 );
             }
+            Purpose::Pods(request) => self.pods_replied(engine, &call, request, body, now_ms),
             Purpose::Sync(buckets) => {
                 let reply = body
                     .and_then(|body| serde_json::from_slice::<SyncReply>(body).ok())
@@ -245,14 +262,22 @@ impl Link {
 
     fn verified_keys(&self, request: &KeysRequest, body: &[u8]) -> Option<Vec<Jwk>> {
         let reply: KeysReply = serde_json::from_slice(body).ok()?;
-        let key = ed25519_dalek::VerifyingKey::try_from(
-            URL_SAFE_NO_PAD.decode(&self.settings.public_key).ok()?.as_slice(),
-        )
-        .ok()?;
-        let signature =
-            ed25519_dalek::Signature::from_slice(&URL_SAFE_NO_PAD.decode(&reply.signature).ok()?).ok()?;
-        key.verify_strict(request.signed_text(&reply.keys).as_bytes(), &signature).ok()?;
+        self.check_signature(request.signed_text(&reply.keys).as_bytes(), reply.signature.as_bytes())?;
         serde_json::from_str(&reply.keys).ok()
+    }
+
+    /// The reply in a signed body, if the hub gave it to this very call.
+    pub(super) fn verified<T: DeserializeOwned>(&self, call: &Call, body: &[u8]) -> Option<T> {
+        let (signature, reply) = signed::split(body)?;
+        self.check_signature(&signed::text(call.path, &call.body, reply), signature)?;
+        serde_json::from_slice(reply).ok()
+    }
+
+    fn check_signature(&self, text: &[u8], signature: &[u8]) -> Option<()> {
+        let key = URL_SAFE_NO_PAD.decode(&self.settings.public_key).ok()?;
+        let signature =
+            ed25519_dalek::Signature::from_slice(&URL_SAFE_NO_PAD.decode(signature).ok()?).ok()?;
+        ed25519_dalek::VerifyingKey::try_from(key.as_slice()).ok()?.verify_strict(text, &signature).ok()
     }
 }
 

@@ -59,6 +59,7 @@ impl<T> Lobby<T> {
             let may_wait = now_ms.abs_diff(*since_ms) < PATIENCE_MS;
             let goes_on = match &wait.0 {
                 Awaited::Keys(set) => engine.auth.may_refetch(*set, now_ms).is_some(),
+                Awaited::Pod(address) => engine.pods.is_worth_asking_about(*address, now_ms),
                 Awaited::Leases(wants) => wants.iter().any(|want| {
                     let key = (want.bucket.id, want.bucket.cost);
                     unleased.contains(&key)

@@ -12,6 +12,8 @@ const CLOCK_STEP_MS: u64 = 60_000;
 #[derive(Clone, Copy, Debug)]
 pub(in crate::engine) struct Bucket {
     pub(in crate::engine) id: Id,
+    /// The tag of its tenant.
+    pub(in crate::engine) owner: u64,
     pub(in crate::engine) rate: Rate,
     pub(in crate::engine) cost: u64,
 }

@@ -23,7 +23,7 @@ impl Counters {
     }
 
     pub(super) fn read(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64) -> Reading {
-        let slot = self.0.read(host, &bucket.id, now_ms);
+        let slot = self.0.read(host, &bucket.id, bucket.owner, now_ms);
         let stored =
             slot.record.map(|Record { expires_ms, words: [used], .. }| Level { used, ends_ms: expires_ms });
         let level = stored

@@ -1,7 +1,5 @@
 //! Charges all of a request's buckets, or none: from this replica's counters, or from its leases.
 
-use postern_shared::config::Rate;
-
 use super::counters::{Counters, Reading, TakeError};
 use super::{Bucket, Demand, Level};
 use crate::engine::exchange::Exchange;
@@ -146,7 +144,7 @@ impl<'e> Tab<'e> {
     ) -> Refusal<'e> {
         exchange.note("limit", || format!("{}; no room for this request", describe(demand, bucket, level)));
         let quota = *self.refused.insert(bucket.quota(level, self.now_ms));
-        let reason = format!("over the limit \"{}\" of {}", demand.limit.name, describe_rate(bucket.rate));
+        let reason = format!("over the limit \"{}\" of {}", demand.limit.name, bucket.rate);
         Refusal {
             headers: vec![("retry-after".to_owned(), quota.reset_seconds.to_string())],
             body: Some("Too Many Requests\n".to_owned()),
@@ -164,18 +162,6 @@ fn wait_for<'a, 'e: 'a>(demands: impl Iterator<Item = &'a Demand<'e>> + Clone) -
     Some(Refusal { wait: Some(Box::new(Wait::leases(wants.collect()))), ..refusal })
 }
 
-fn describe_rate(Rate { limit, window_ms }: Rate) -> String {
-    let units = [(3_600_000, "h"), (60_000, "m"), (1000, "s")];
-    let (size, unit) = units.into_iter().find(|(size, _)| window_ms % size == 0).unwrap_or((1, "ms"));
-    format!("{limit} per {}{unit}", window_ms / size)
-}
-
 fn describe(demand: &Demand<'_>, bucket: &Bucket, level: &Level) -> String {
-    format!(
-        "\"{}\" of {}: {} used of {}",
-        demand.limit.name,
-        demand.policy,
-        level.used,
-        describe_rate(bucket.rate)
-    )
+    format!("\"{}\" of {}: {} used of {}", demand.limit.name, demand.policy, level.used, bucket.rate)
 }

@@ -1,5 +1,6 @@
 //! Finds the most specific hostname pattern for a name, as Envoy does.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 /// No hostname is longer, so a huge `Host` costs no more look-ups than an ordinary one.
@@ -38,7 +39,19 @@ impl<T> HostMap<T> {
         self.exact.get(name).or_else(by_suffix).or(self.any.as_ref())
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.exact.is_empty() && self.wildcard.is_empty() && self.any.is_none()
+    }
+
     pub(super) fn values(&self) -> impl Iterator<Item = &T> {
         self.exact.values().chain(self.wildcard.values()).chain(&self.any)
+    }
+}
+
+pub(super) fn lower_case(name: &str) -> Cow<'_, str> {
+    if name.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        name.to_ascii_lowercase().into()
+    } else {
+        name.into()
     }
 }

@@ -1,0 +1,180 @@
+//! NetworkPolicies that keep other tenants' pods from going round the gateway, or to a Tenant's own port on it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value as Json, json};
+
+use super::{Obstacle, Provision, Provisions, namespace_selector};
+use crate::api::{Body, Field, Labels, Object, ObjectKey, kinds};
+use crate::compile::findings::{Findings, some_of};
+use crate::compile::status::Condition;
+use crate::compile::tenants::{Tenancy, Tenants};
+use crate::compile::topology::{GATEWAY_NAME_LABEL, Topology, proxy_port};
+use crate::snapshot::Snapshot;
+
+const NAME: &str = "postern-tenant";
+
+/// The Tenants that listen on each port of one Gateway.
+type Ports<'t, 's> = BTreeMap<u16, BTreeMap<&'s str, &'t Tenancy<'s>>>;
+
+pub(super) fn provide<'s>(
+    snapshot: &'s Snapshot,
+    tenants: &Tenants<'s>,
+    provisions: &mut Provisions<'s>,
+    findings: &mut Findings<'s>,
+) {
+    let mut gateways: BTreeMap<&ObjectKey, Ports<'_, 's>> = BTreeMap::new();
+    for tenancy in tenants.all() {
+        for listener in &tenancy.spec.listeners {
+            gateways
+                .entry(&listener.gateway)
+                .or_default()
+                .entry(listener.port)
+                .or_default()
+                .insert(&tenancy.object.key.name, tenancy);
+        }
+    }
+    let mut kept_ports = BTreeMap::<&ObjectKey, Vec<Result<String, Obstacle>>>::new();
+    for (gateway, ports) in gateways.iter().filter_map(|(key, ports)| Some((snapshot.get(key)?, ports))) {
+        for (tenant, outcome) in keep_ports(snapshot, tenants, gateway, ports, provisions, findings) {
+            kept_ports.entry(&tenant.key).or_default().push(outcome);
+        }
+    }
+    for tenancy in tenants.all().filter(|tenancy| tenancy.spec.network_policy.is_some()) {
+        // A Tenant that has a UID is in a cluster, where every namespace is known.
+        let exists = |name: &&&str| {
+            snapshot
+                .get(&ObjectKey::new(&kinds::NAMESPACE, "", name))
+                .map_or(tenancy.object.meta.uid.is_none(), |namespace| !namespace.meta.deleting)
+        };
+        let spec = json!({"podSelector": {}, "policyTypes": ["Ingress"], "ingress": [{"from": callers(tenants, tenancy)}]});
+        let closed = tenancy.members.iter().filter(exists).map(|namespace| {
+            let key = ObjectKey::new(&kinds::NETWORK_POLICY, namespace, NAME);
+            let provision = Provision::new(
+                &key,
+                Condition::NETWORK_POLICIES_READY,
+                vec![tenancy.object],
+                &Labels::new(),
+                spec.clone(),
+            );
+            provisions.add(snapshot, key, provision).map(|()| (*namespace).to_owned())
+        });
+        let outcomes: Vec<_> =
+            kept_ports.remove(&tenancy.object.key).into_iter().flatten().chain(closed).collect();
+        let obstacles: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.clone().err()).collect();
+        let success = format!(
+            "closed to other tenants' pods: [{}]",
+            some_of(outcomes.iter().flatten().collect::<Vec<_>>().iter())
+        );
+        provisions.conclude(tenancy.object, Condition::NETWORK_POLICIES_READY, &obstacles, success);
+    }
+}
+
+/// The policies would cut such a Tenant's routes off from their own gateway.
+pub(in crate::compile) fn warn_of_shut_out<'s>(
+    tenants: &Tenants<'s>,
+    topology: &Topology<'s>,
+    findings: &mut Findings<'s>,
+) {
+    let gateway = &topology.gateway.key;
+    let routed: BTreeSet<&str> =
+        topology.paths.iter().map(|path| path.object.key.namespace.as_str()).collect();
+    for tenancy in routed.into_iter().filter_map(|namespace| tenants.of_namespace(namespace)) {
+        if tenancy.spec.network_policy.is_some()
+            && !admitted(tenants, tenancy).contains(gateway.namespace.as_str())
+        {
+            let problem = Field::of("spec.networkPolicy.sharedNamespaces")
+                .warning(format!("{gateway} serves its routes, and may not connect to its pods"));
+            findings.add(tenancy.object, problem.hint(format!("add {}", gateway.namespace)));
+        }
+    }
+}
+
+fn callers(tenants: &Tenants<'_>, tenancy: &Tenancy<'_>) -> Json {
+    json!([{"namespaceSelector": namespace_selector(admitted(tenants, tenancy))}])
+}
+
+/// Its own pods, those of the Tenants that it allows, and those of its shared namespaces.
+fn admitted<'s>(tenants: &Tenants<'s>, tenancy: &Tenancy<'s>) -> BTreeSet<&'s str> {
+    let allowed = tenancy.spec.allow_from.iter().filter_map(|name| tenants.get(name));
+    let shared =
+        tenancy.spec.network_policy.iter().flat_map(|policy| &policy.shared_namespaces).map(String::as_str);
+    allowed.chain([tenancy]).flat_map(|it| it.members.iter().copied()).chain(shared).collect()
+}
+
+/// Provides the policy on a Gateway's pods, and says for each port that it keeps whose that is.
+fn keep_ports<'s>(
+    snapshot: &'s Snapshot,
+    tenants: &Tenants<'s>,
+    gateway: &'s Object,
+    ports: &Ports<'_, 's>,
+    provisions: &mut Provisions<'s>,
+    findings: &mut Findings<'s>,
+) -> Vec<(&'s Object, Result<String, Obstacle>)> {
+    let Body::Gateway(spec) = &gateway.body else { return Vec::new() };
+    // Not others' ListenerSets: whoever can make one could otherwise open a port.
+    let is_own = |port: u16, listening: usize| {
+        listening == 1 && spec.listeners.iter().all(|listener| listener.port != port)
+    };
+    let own = ports.iter().filter(|(port, listening)| is_own(**port, listening.len()));
+    let own = own.flat_map(|(port, listening)| listening.values().map(|tenancy| (*port, *tenancy)));
+    let kept: Vec<_> = own.filter(|(_, tenancy)| tenancy.spec.network_policy.is_some()).collect();
+    if kept.is_empty() {
+        return Vec::new();
+    }
+    let proxy_ports: Vec<u16> =
+        kept.iter().map(|(port, _)| proxy_port(snapshot, gateway, spec, *port, findings)).collect();
+    let rule = |((_, tenancy), port): (&(u16, &Tenancy<'_>), &u16)| json!({"ports": [{"protocol": "TCP", "port": port}], "from": callers(tenants, tenancy)});
+    let mut ingress: Vec<_> = kept.iter().zip(&proxy_ports).map(rule).collect();
+    let pods = Labels::from([(GATEWAY_NAME_LABEL.to_owned(), gateway.key.name.clone())]);
+    let owners: BTreeMap<_, _> =
+        kept.iter().map(|(_, tenancy)| (&tenancy.object.key, tenancy.object)).collect();
+    // Policies add up, so opening the other ports would undo what the operator has closed.
+    match users_policy_on(snapshot, &gateway.key.namespace, &pods) {
+        None => ingress.push(json!({"ports": all_ports_but(proxy_ports)})),
+        Some(theirs) => {
+            let message = format!(
+                "{} also selects the pods of {}; if it opens this Tenant's port, others can connect",
+                theirs.key, gateway.key
+            );
+            owners
+                .values()
+                .for_each(|tenant| findings.add(tenant, Field::of("spec.networkPolicy").warning(&message)));
+        }
+    }
+    let key = ObjectKey::fitted(
+        &kinds::NETWORK_POLICY,
+        &gateway.key.namespace,
+        format!("postern-ports-{}", gateway.key.name),
+    );
+    let policy =
+        json!({"podSelector": {"matchLabels": pods}, "policyTypes": ["Ingress"], "ingress": ingress});
+    let provision = Provision::new(
+        &key,
+        Condition::NETWORK_POLICIES_READY,
+        owners.into_values().collect(),
+        &Labels::new(),
+        policy,
+    );
+    let outcome = provisions.add(snapshot, key, provision);
+    kept.iter()
+        .map(|(port, tenancy)| {
+            (tenancy.object, outcome.clone().map(|()| format!("port {port} of {}", gateway.key)))
+        })
+        .collect()
+}
+
+fn users_policy_on<'s>(snapshot: &'s Snapshot, namespace: &'s str, pods: &Labels) -> Option<&'s Object> {
+    snapshot.in_namespace(&kinds::NETWORK_POLICY, namespace).find(|object| {
+        object.meta.generated.is_none()
+            && matches!(&object.body, Body::NetworkPolicy(Some(selector)) if selector.matches(pods))
+    })
+}
+
+fn all_ports_but(mut closed: Vec<u16>) -> Vec<Json> {
+    closed.sort_unstable();
+    let bounds: Vec<u32> = [0].into_iter().chain(closed.into_iter().map(u32::from)).chain([65_536]).collect();
+    let gaps = bounds.windows(2).filter(|pair| pair[1] - pair[0] > 1);
+    let ranges = gaps.map(|pair| json!({"protocol": "TCP", "port": pair[0] + 1, "endPort": pair[1] - 1}));
+    ranges.chain(["UDP", "SCTP"].map(|protocol| json!({"protocol": protocol}))).collect()
+}

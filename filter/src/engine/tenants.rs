@@ -1,0 +1,102 @@
+//! Which tenant a namespace, a rule or a hostname belongs to.
+
+use std::collections::HashMap;
+
+use postern_shared::config::{Config, Index, Rule, Tenant};
+use siphasher::sip::SipHasher13;
+
+use super::exchange::Exchange;
+use super::host_map::HostMap;
+use super::{Outcome, Refusal};
+
+pub(super) struct Tenants {
+    /// Each with what refusals call it, which no policy can be called.
+    declared: Vec<(Tenant, String)>,
+    /// A namespace's position in `declared`. Any other namespace is a tenant of its own, with no name.
+    members: HashMap<String, usize>,
+    hostnames: HostMap<usize>,
+    of_rules: Vec<Owner>,
+    of_policies: Vec<Owner>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Owner {
+    /// Its position among the declared tenants.
+    pub(super) tenant: Option<usize>,
+    /// Stands for the tenant, declared or not, in every config.
+    pub(super) tag: u64,
+}
+
+/// Where a request is going. A route that the config lacks has no rule, and is nobody's.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Target<'e> {
+    pub(super) rule: Option<&'e Rule>,
+    pub(super) owner: Owner,
+}
+
+impl Tenants {
+    pub(super) fn load(config: &Config) -> Self {
+        let (mut members, mut hostnames) = (HashMap::new(), HostMap::default());
+        for (at, tenant) in config.tenants.iter().enumerate() {
+            members.extend(tenant.namespaces.iter().map(|name| (name.clone(), at)));
+            tenant.hostnames.iter().for_each(|pattern| hostnames.insert(pattern.clone(), at));
+        }
+        let declared: Vec<_> =
+            config.tenants.iter().map(|tenant| (tenant.clone(), format!("Tenant {}", tenant.name))).collect();
+        let owner = |path: &String| {
+            let namespace = path.split_once('/').map_or("", |(namespace, _)| namespace);
+            let tenant = members.get(namespace).copied();
+            let name = tenant.and_then(|at| declared.get(at)).map_or(namespace, |(_, title)| title);
+            Owner { tenant, tag: SipHasher13::new().hash(name.as_bytes()) }
+        };
+        Self {
+            of_rules: config.rules.iter().map(|rule| owner(&rule.route)).collect(),
+            of_policies: config.policies.iter().map(owner).collect(),
+            declared,
+            members,
+            hostnames,
+        }
+    }
+
+    pub(super) fn of_rule(&self, rule: Index) -> Owner {
+        self.of_rules.get(rule as usize).copied().unwrap_or_default()
+    }
+
+    pub(super) fn of_policy(&self, policy: Index) -> Owner {
+        self.of_policies.get(policy as usize).copied().unwrap_or_default()
+    }
+
+    pub(super) fn of_namespace(&self, namespace: &str) -> Option<&Tenant> {
+        self.get(self.members.get(namespace).copied())
+    }
+
+    pub(super) fn get(&self, position: Option<usize>) -> Option<&Tenant> {
+        self.declared.get(position?).map(|(tenant, _)| tenant)
+    }
+
+    pub(super) fn title(&self, position: usize) -> &str {
+        self.declared.get(position).map_or("", |(_, title)| title)
+    }
+
+    /// Refuses a request for one tenant's hostname that is on another's route, or on an unknown one.
+    pub(super) fn check_hostname(
+        &self,
+        exchange: &Exchange<'_>,
+        name: &str,
+        target: Target<'_>,
+    ) -> Result<(), Refusal<'_>> {
+        if self.hostnames.is_empty() {
+            return Ok(());
+        }
+        // Envoy gives a name that ends in a dot to a wider route, and DNS gives it to the same gateway.
+        match self.hostnames.find(name.trim_end_matches('.')) {
+            Some(owner) if target.owner.tenant != Some(*owner) => {
+                let title = self.title(*owner);
+                exchange.note("route", || format!("{name} belongs to {title}, and the route does not"));
+                Err(Refusal::new(Outcome::Isolated, "the hostname belongs to another tenant than the route")
+                    .by(title, None))
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,5 @@
+- {send: GET /web, get: [401, 401, 401, 401, 401]}
+- {send: GET /web, with: {authorization: Bearer key-of-bob}, get: [401]}
+- {send: GET /web, with: {authorization: Bearer key-of-alice}, get: [200, 429, 429, 429, 429], because: '"all"'}
+- {send: GET /jobs, get: [200, 200, 200, 429], because: '"tenant share" of 4 per 1h'}
+- {send: GET /shop, with: {authorization: Bearer key-of-alice}, get: [200, 200, 200, 200, 200]}

@@ -1,0 +1,10 @@
+- {send: GET /, host: shop.red.example.com, get: [200], backend: red-web/shop}
+- {send: GET /admin, host: shop.red.example.com, get: [403], because: the hostname belongs to another tenant}
+- {send: GET /admin, host: "SHOP.Red.example.com:8080", get: [403]}
+- {send: GET /, host: a.b.red.example.com, get: [403]}
+- {send: GET /, host: shop.red.example.com., get: [403]}
+- {send: GET /, host: red.example.org, get: [403]}
+- {send: GET /, host: blue.example.org, get: [200], backend: blue/wildcard}
+- {send: GET /, host: blue.example.org., get: [403]}
+- {send: GET /, host: red.example.com, get: [200], backend: blue/wildcard}
+- {send: GET /, host: nobody.test, get: [200], backend: green/everything}

@@ -1,0 +1,6 @@
+- {send: GET /, host: one.example.com, get: [200], backend: a/older, forwards: {x-gateway: "1", x-set: "1", x-listener: null}}
+- {send: GET /, host: two.example.com, get: [200], forwards: {x-gateway: "1", x-set: "1", x-listener: "1"}}
+- {send: GET /, host: three.example.com, get: [200], backend: b/newer, forwards: {x-gateway: "1", x-set: null}}
+- {send: GET /, host: five.example.com, get: [404]}
+- {send: GET /web, host: shop.red.example.com, get: [200], backend: red-web/web, forwards: {x-gateway: "1"}}
+- {send: GET /intruder, host: shop.red.example.com, get: [404]}
