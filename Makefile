@@ -5,7 +5,7 @@ WASM := --target wasm32-unknown-unknown
 POSTERN := $(or $(CARGO_TARGET_DIR),target)/debug/postern
 RELEASE := $(abspath $(subst /debug/,/release/,$(POSTERN)))
 
-.PHONY: demo run build debug test lint manifests bench-controller bench-hub
+.PHONY: demo run build debug test lint manifests bench bench-engine bench-controller bench-hub
 
 demo: debug
 	@scripts/install-tools envoy
@@ -43,6 +43,18 @@ manifests: debug
 	@scripts/install-tools helm
 	$(POSTERN) crds > deploy/chart/crds/postern.yaml
 	helm template postern deploy/chart --namespace postern-system > deploy/postern.yaml
+
+# ONLY chooses among the benchmark's groups.
+bench:
+	@scripts/install-tools rust envoy h2load
+	cargo build --locked --release --workspace
+	cargo build --locked $(WASM) --profile module --package postern-filter --example empty
+	POSTERN_BIN=$(RELEASE) EMPTY_MODULE=$(dir $(RELEASE))../wasm32-unknown-unknown/module/examples/empty.wasm \
+		cargo bench --locked --workspace --bench proxy -- $(ONLY)
+
+bench-engine:
+	@scripts/install-tools rust
+	cargo bench --locked --package postern-filter --bench engine
 
 bench-controller: build
 	@scripts/install-tools kubernetes helm

@@ -1,17 +1,14 @@
 //! What a call and a bucket cost a real hub and its store. `make bench-hub`.
 
-use postern_tests::{Hub, Process, Valkey, http_client};
+use postern_tests::{Hub, Process, Valkey, cpu_time, http_client, resident_bytes};
 use serde_json::json;
 
 const CALLS: u64 = 20_000;
 const CALLERS: u64 = 8;
-const MICROSECONDS_PER_TICK: u64 = 10_000;
 
 /// Microseconds of CPU, and resident bytes.
 fn usage(process: &Process) -> (u64, u64) {
-    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
-    let field = |number: usize| stat.split(' ').nth(number - 1).unwrap().parse::<u64>().unwrap();
-    ((field(14) + field(15)) * MICROSECONDS_PER_TICK, field(24) * 4096)
+    (cpu_time(process.id()).as_micros() as u64, resident_bytes(process.id()))
 }
 
 /// Each call opens a bucket of its own.

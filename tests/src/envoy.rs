@@ -43,12 +43,16 @@ pub struct PlainEnvoy {
 impl PlainEnvoy {
     pub fn command() -> Command {
         let mut command = Command::new(std::env::var_os("POSTERN_ENVOY").unwrap_or_else(|| "envoy".into()));
-        command.args(["--disable-hot-restart", "--concurrency", "1", "--log-level", "warn"]);
+        command.args(["--disable-hot-restart", "--log-level", "warn"]);
         command
     }
 
     /// Moves the listeners of `bootstrap` to loopback, and returns once they serve.
-    pub fn start(mut bootstrap: Json) -> Self {
+    pub fn start(bootstrap: Json) -> Self {
+        Self::with_workers(bootstrap, 1)
+    }
+
+    pub fn with_workers(mut bootstrap: Json, workers: u16) -> Self {
         let admin = Admin(free_port());
         bootstrap["admin"] =
             json!({"address": {"socket_address": {"address": "127.0.0.1", "port_value": admin.0}}});
@@ -57,7 +61,12 @@ impl PlainEnvoy {
             listener["address"]["socket_address"]["address"] = json!("127.0.0.1");
         }
         let folder = Folder::with(&[("envoy.yaml", &format!("{bootstrap:#}"))]);
-        let mut process = Process::spawn(Self::command().args(["-c", &folder.file("envoy.yaml")]));
+        let mut process = Process::spawn(Self::command().args([
+            "--concurrency",
+            &workers.to_string(),
+            "-c",
+            &folder.file("envoy.yaml"),
+        ]));
         process.wait_until("Envoy's workers", |_| {
             admin.try_get("/stats?filter=workers_started")?.ends_with(": 1\n").then_some(())
         });

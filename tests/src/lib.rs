@@ -29,7 +29,7 @@ pub use issuer::{Answer, Issuer, SigningKey, fixture_jwks, fixture_token};
 pub use istio::Istio;
 pub use kubernetes::{Crds, Kubernetes, Write};
 pub use pki::{Authority, Identity};
-pub use process::{Process, free_port};
+pub use process::{Process, cpu_time, free_port, resident_bytes};
 pub use registry::Registry;
 pub use run::Run;
 pub use server::{Received, Server};

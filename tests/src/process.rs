@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::net::TcpListener;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -98,4 +99,17 @@ pub fn free_port() -> u16 {
     let port = (start..32_000).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap();
     *next = Some(port + 1);
     port
+}
+
+/// Of all a process's living threads.
+pub fn cpu_time(id: u32) -> Duration {
+    let threads = crate::entries(format!("/proc/{id}/task").as_ref());
+    let stats = threads.iter().filter_map(|thread| std::fs::read_to_string(thread.join("schedstat")).ok());
+    Duration::from_nanos(stats.map(|stat| stat.split(' ').next().unwrap().parse::<u64>().unwrap()).sum())
+}
+
+pub fn resident_bytes(id: u32) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+    line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() * 1024
 }
