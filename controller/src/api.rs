@@ -13,7 +13,7 @@ pub(crate) mod spec;
 pub(crate) mod tenant;
 
 pub(crate) use decode::Origin;
-pub(crate) use meta::{Generated, LabelSelector, Labels, Meta, ObjectKey};
+pub(crate) use meta::{Generated, LabelSelector, Labels, Meta, ObjectKey, read as read_metadata};
 pub(crate) use problem::{Field, Problem, Segment, Severity};
 
 use serde_json::Value as Json;
@@ -45,7 +45,7 @@ pub(crate) enum Body {
     /// With the pods whose incoming connections it restricts.
     NetworkPolicy(Option<LabelSelector>),
     Secret(core::Secret),
-    ConfigMap(core::TlsFiles),
+    ConfigMap(core::Entries),
     Service(core::Service),
     /// A Namespace, or an object that could not be read.
     None,

@@ -8,6 +8,7 @@ mod hub;
 mod image;
 mod input;
 mod limits;
+mod migrate;
 mod run;
 mod tenants;
 
@@ -47,6 +48,10 @@ enum Command {
     Limits(limits::Args),
     /// Show each Tenant's namespaces, and who may call whom. Without -f, it reads the cluster
     Tenants(tenants::Args),
+    /// Rewrite Kuadrant's policies as Postern's, and list where Postern behaves differently
+    Migrate(migrate::Args),
+    #[command(name = crate::rego::COMMAND, hide = true)]
+    RegoChild,
     /// Print the CustomResourceDefinitions
     Crds,
     /// Build or push the module's OCI image
@@ -94,7 +99,9 @@ pub fn main() -> ExitCode {
 
 async fn execute(command: Command) -> Result<()> {
     match command {
-        Command::Check(args) => check::execute(&args),
+        Command::Check(args) => check::execute(&args).await,
+        Command::Migrate(args) => migrate::execute(&args).await,
+        Command::RegoChild => crate::rego::serve(),
         Command::Compile(args) => compile::execute(args).await,
         Command::Explain(args) => explain::execute(args).await,
         Command::Controller(args) => controller::execute(args).await,

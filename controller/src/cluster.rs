@@ -27,6 +27,7 @@ mod status_writer;
 mod store;
 mod watch;
 
+pub(crate) use client::Cluster;
 pub(crate) use hub::HubSettings;
 pub(crate) use live::read_snapshot;
 pub(crate) use source::Selection;
@@ -38,10 +39,10 @@ use anyhow::{Context as _, Result};
 use tokio::task::JoinSet;
 
 use crate::compile::Options;
-use crate::hub::{Destination, Hub, Pods};
+use crate::hub::{Destination, Hub, Pods, Sources};
 use crate::jwks::{Allowed, Fetcher, Refresher};
+use crate::outside::Checker;
 use crate::wasm_plugin::ModuleSource;
-use client::Cluster;
 use leader::Election;
 use operations::Metrics;
 use reconcile::Reconciler;
@@ -94,21 +95,22 @@ pub(crate) async fn run(mut settings: Settings, shutdown: impl Future<Output = (
         metrics.clone(),
     ));
 
-    let refresher = Refresher::new(Fetcher::guarded(settings.allowed_fetches.clone()));
+    let fetcher = Fetcher::guarded(settings.allowed_fetches.clone());
+    let (refresher, checker, pods) =
+        (Refresher::new(fetcher.clone()), Arc::new(Checker::new(fetcher)), Pods::default());
     let needs_pods = Arc::new(tokio::sync::Notify::new());
     let (heard, fleets) = tokio::sync::watch::channel(hub::Fleets::new());
     if let Some((stated, address)) = settings.hub.as_ref().zip(settings.options.hub.as_ref()) {
         let hub = Hub::new(
             crate::hub::Store::open(stated.store.as_deref())?,
             address.credentials.clone(),
-            refresher.refetcher.clone(),
-            Pods::default(),
+            Sources { keys: refresher.refetcher.clone(), pods: pods.clone(), checker: checker.clone() },
         )?;
         if !hub.store.is_shared() {
             hub.destination.send_replace(Destination::Nobody);
             tasks.spawn(hub::follow_leader(cluster.clone(), election.seat.clone(), hub.clone()));
         }
-        tasks.spawn(pods::follow(cluster.clone(), hub.pods.clone(), needs_pods.clone()));
+        tasks.spawn(pods::follow(cluster.clone(), pods, needs_pods.clone()));
         tasks.spawn(hub::follow_fleets(hub.clone(), store.clone(), heard));
         tasks.spawn(hub.serve(listen(stated.listen).await?));
     }
@@ -121,6 +123,7 @@ pub(crate) async fn run(mut settings: Settings, shutdown: impl Future<Output = (
         refresher,
         statuses,
         fleets,
+        checker,
         needs_pods,
     };
     let result = tokio::select! {

@@ -16,7 +16,9 @@ mod interner;
 pub(crate) mod merge;
 mod order;
 mod plan;
+mod precompute;
 pub(crate) mod provision;
+mod services;
 mod signing_keys;
 pub(crate) mod status;
 pub(crate) mod tenants;
@@ -24,17 +26,20 @@ pub(crate) mod topology;
 mod trespass;
 
 pub(crate) use findings::some_of;
+pub(crate) use plan::kuadrant_limits_come_first;
 pub(crate) use provision::listener_sets;
 pub(crate) use signing_keys::key_requests;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use postern_shared::config::{Config, Index, UnknownRoutes};
 
 use crate::api::{ObjectKey, kinds};
-use crate::hub;
+use crate::rego::Consulted;
 use crate::snapshot::Snapshot;
+use crate::{hub, outside};
 use api_keys::Secrets;
 use attach::Attachments;
 use findings::Findings;
@@ -66,6 +71,7 @@ pub(crate) struct Compilation<'s> {
     pub(crate) awaiting_keys: Vec<&'s ObjectKey>,
     pub(crate) tenants: Tenants<'s>,
     pub(crate) provisions: Provisions<'s>,
+    pub(crate) consulted: Consulted,
 }
 
 pub(crate) struct CompiledGateway<'s> {
@@ -80,6 +86,8 @@ pub(crate) struct CompiledGateway<'s> {
     pub(crate) size: usize,
     /// The namespaces that are past their share of the budget.
     pub(crate) cuts: budget::Cuts,
+    /// What the hub needs for the config's outside checks, by their ids.
+    pub(crate) services: Vec<(String, outside::Entry)>,
     pub(crate) trespasses: trespass::Trespasses<'s>,
 }
 
@@ -90,6 +98,7 @@ struct Context<'s> {
     secrets: Secrets<'s>,
     tenants: Tenants<'s>,
     options: Options,
+    consulted: RefCell<Consulted>,
 }
 
 pub(crate) fn compile<'s>(snapshot: &'s Snapshot, options: &Options) -> Compilation<'s> {
@@ -101,9 +110,11 @@ pub(crate) fn compile<'s>(snapshot: &'s Snapshot, options: &Options) -> Compilat
         secrets: Secrets::new(snapshot, &tenants, &options.kuadrant_namespace, &mut findings),
         tenants,
         options: options.clone(),
+        consulted: RefCell::default(),
     };
     let awaiting_keys = context.check_signing_keys(&mut findings);
 
+    context.check_programs(&mut findings);
     let mut routes = topology::routes_by_parent(snapshot, &mut findings);
     let topologies = snapshot
         .of_kind(&kinds::GATEWAY)
@@ -119,7 +130,15 @@ pub(crate) fn compile<'s>(snapshot: &'s Snapshot, options: &Options) -> Compilat
 
     let provisions = Provisions::new(snapshot, &context.tenants, &mut findings);
     let statuses = status::of_all(&context, &gateways, &provisions, &mut findings);
-    Compilation { gateways, statuses, findings, awaiting_keys, tenants: context.tenants, provisions }
+    Compilation {
+        gateways,
+        statuses,
+        findings,
+        awaiting_keys,
+        tenants: context.tenants,
+        provisions,
+        consulted: context.consulted.into_inner(),
+    }
 }
 
 impl CompiledGateway<'_> {

@@ -3,16 +3,20 @@
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
-use anyhow::{Result, bail};
-use postern_filter::engine::{Engine, EnvoyRoute, MemoryHost, Outcome, Property, Refusal, Request};
+use anyhow::{Context as _, Result, bail};
+use postern_filter::engine::{Engine, EnvoyRoute, MemoryHost, Oracle, Outcome, Property, Refusal, Request};
 use postern_shared::config::{Config, UnknownRoutes};
 use postern_shared::hostname;
+use postern_shared::hub::Answer;
 use serde::Serialize;
+use serde_json::json;
+use sha2::{Digest, Sha256};
 use url::Url;
 
 use crate::compile::CompiledGateway;
 use crate::compile::merge::Merged;
 use crate::compile::topology::{Path, Table};
+use crate::outside::Checker;
 
 pub(crate) struct Question {
     pub(crate) method: String,
@@ -22,6 +26,8 @@ pub(crate) struct Question {
     pub(crate) from: IpAddr,
     /// The URI in the client's certificate.
     pub(crate) peer: Option<String>,
+    /// That certificate, in PEM.
+    pub(crate) certificate: Option<String>,
 }
 
 /// As JSON, this is a public format.
@@ -85,6 +91,7 @@ struct DryRun {
 pub(crate) fn explain(
     gateway: &CompiledGateway<'_>,
     question: &Question,
+    checker: Checker,
     now_ms: u64,
 ) -> Result<Explanation> {
     let url = &question.url;
@@ -97,6 +104,13 @@ pub(crate) fn explain(
     let authority = stated_host.unwrap_or(&url[url::Position::BeforeHost..url::Position::AfterPort]);
     let target = &url[url::Position::BeforePath..url::Position::AfterQuery];
     let scheme = if is_tls { "https" } else { "http" };
+    // As Envoy would add it.
+    let forwarded = question.certificate.as_ref().map(|pem| {
+        (
+            "x-forwarded-client-cert".to_owned(),
+            format!("Cert=\"{}\"", pem.replace('\r', "").replace('\n', "%0A")),
+        )
+    });
     let pseudo = [
         (":method", question.method.as_str()),
         (":scheme", scheme),
@@ -107,6 +121,7 @@ pub(crate) fn explain(
         .headers
         .iter()
         .filter(|(name, _)| name != "host")
+        .chain(&forwarded)
         .map(|(name, value)| (name.as_str(), value.as_str()));
     let request = Request::new(
         pseudo.into_iter().chain(stated).map(|(name, value)| (name.as_bytes(), value.as_bytes())).collect(),
@@ -114,7 +129,8 @@ pub(crate) fn explain(
 
     // With no Envoy to pick a route, a first pass with no policies finds out whether it would have one.
     let config = gateway.config_on(|port| port);
-    let mut host = connection(question, port, is_tls, now_ms);
+    let mut host = connection(question, port, is_tls, now_ms)?;
+    host.oracle = Some(oracle(checker, config.gateway.clone()));
     if Engine::new(routing_only(&config))?.decide(&request, &host).rule.is_none() {
         host.route = EnvoyRoute::Missing;
     }
@@ -193,7 +209,7 @@ fn find_table<'a>(gateway: &'a CompiledGateway<'_>, port: u16, server_name: &str
     )
 }
 
-fn connection(question: &Question, port: u16, is_tls: bool, now_ms: u64) -> MemoryHost {
+fn connection(question: &Question, port: u16, is_tls: bool, now_ms: u64) -> Result<MemoryHost> {
     let mut host = MemoryHost::new(port, now_ms);
     host.set(Property::Protocol, "HTTP/1.1");
     host.set(Property::SourceAddress, SocketAddr::new(question.from, 0).to_string());
@@ -205,7 +221,23 @@ fn connection(question: &Question, port: u16, is_tls: bool, now_ms: u64) -> Memo
         host.set(Property::Mtls, [1]);
         host.set(Property::PeerUriSan, peer);
     }
-    host
+    if let Some(pem) = &question.certificate {
+        let (_, pem) =
+            x509_parser::pem::parse_x509_pem(pem.as_bytes()).context("the certificate is not PEM")?;
+        host.set(Property::Mtls, [1]);
+        host.set(Property::PeerDigest, crate::hex(&Sha256::digest(pem.contents)));
+    }
+    Ok(host)
+}
+
+/// Makes each outside check here and now, as the hub would.
+fn oracle(checker: Checker, gateway: String) -> Oracle {
+    Oracle(Box::new(move |id, arguments| {
+        let check = checker.check(&gateway, id, serde_json::from_value(json!(arguments)).unwrap_or_default());
+        let reply = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(check));
+        let answer = reply.and_then(|reply| serde_json::from_value(json!(reply.answer)).ok());
+        answer.unwrap_or_else(|| Answer::Failed("there is no such check".to_owned()))
+    }))
 }
 
 fn routing_only(config: &Config) -> Config {

@@ -5,7 +5,7 @@ mod guard;
 mod refetch;
 mod refresh;
 
-pub(crate) use fetch::Fetcher;
+pub(crate) use fetch::{Fetcher, describe, discovery_url, next_url, read_body};
 pub(crate) use guard::Allowed;
 pub(crate) use refetch::Refetcher;
 pub(crate) use refresh::Refresher;

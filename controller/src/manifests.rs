@@ -26,13 +26,23 @@ pub(crate) struct Manifests {
     places: BTreeMap<ObjectKey, (Arc<str>, Lines)>,
     /// What is wrong with text that did not become an object.
     diagnostics: Vec<Diagnostic>,
+    /// Every document, of whatever kind, if they were asked for.
+    pub(crate) documents: Option<Vec<Json>>,
     /// Files that are not YAML, or could not be read, so that what they hold is unknown.
     unparsed: Vec<Arc<str>>,
 }
 
 impl Manifests {
     pub(crate) fn parse(files: &[File]) -> Self {
-        let mut manifests = Self::default();
+        Self::default().with(files)
+    }
+
+    pub(crate) fn parse_keeping_documents(files: &[File]) -> Self {
+        Self { documents: Some(Vec::new()), ..Self::default() }.with(files)
+    }
+
+    fn with(self, files: &[File]) -> Self {
+        let mut manifests = self;
         for file in files {
             let name: Arc<str> = file.name.as_str().into();
             let content =
@@ -52,6 +62,7 @@ impl Manifests {
                 }
             }
         }
+        manifests.snapshot.is_from_files = true;
         manifests.add_listener_sets();
         manifests
     }
@@ -84,6 +95,10 @@ impl Manifests {
             }
             return;
         } else {
+            self.documents
+                .iter_mut()
+                .filter(|_| !kind.is_empty())
+                .for_each(|documents| documents.push(json.clone()));
             read_object(&json, in_folder)
                 .and_then(|object| object.map_or(Ok(()), |object| self.insert(file, object, &lines)))
         };

@@ -10,6 +10,7 @@ use crate::api::kinds::{self, Kind};
 use crate::api::policy::Policy;
 use crate::api::{Body, Object, ObjectKey};
 use crate::jwks::{KeyRequest, KeyState};
+use crate::rego::Verdicts;
 
 /// Ordered, so that the order in which objects arrived cannot show in the output.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,6 +20,10 @@ pub(crate) struct Snapshot {
     pub(crate) signing_keys: BTreeMap<KeyRequest, KeyState>,
     /// What each Gateway's config has now, so that a restart during an issuer's outage loses no keys.
     pub(crate) published_keys: BTreeMap<ObjectKey, Vec<SigningKeySet>>,
+    /// Rego's verdicts, as far as they have been worked out.
+    pub(crate) rego: Arc<Verdicts>,
+    /// It has every Secret, whole. A cluster's has only digests of those that are credentials.
+    pub(crate) is_from_files: bool,
     /// Those whose CRD is not installed.
     pub(crate) missing_kinds: BTreeSet<&'static Kind>,
 }
@@ -60,6 +65,17 @@ impl Snapshot {
 
     pub(crate) fn identifies_by_pod(&self) -> bool {
         self.policies().any(|(_, policy)| policy.identifies_by_pod())
+    }
+
+    pub(crate) fn has_outside_checks(&self) -> bool {
+        self.policies().any(|(_, policy)| !policy.services.is_empty())
+    }
+
+    pub(crate) fn secret_entry(&self, namespace: &str, name: &str, key: &str) -> Option<&String> {
+        let Body::Secret(secret) = &self.get(&ObjectKey::new(&kinds::SECRET, namespace, name))?.body else {
+            return None;
+        };
+        secret.entries.0.get(key)
     }
 
     pub(crate) fn policies(&self) -> impl Iterator<Item = (&Object, &Policy)> {

@@ -20,19 +20,21 @@ replicas: 2
 kuadrant:
   # Also enforce kuadrant.io policies, and write their status. Never beside a running Kuadrant.
   enabled: false
-  # Where kuadrant.io/v1 policies look for Secrets.
+  # Where kuadrant.io/v1 policies, and ours with `kuadrantNamespace`, look for Secrets.
   namespace: kuadrant-system
 
 # The only namespaces in which the controller may read Secrets. Empty: all.
 secretNamespaces: []
 
-# Internal CIDRs, hostnames and *.suffixes from which policies may have signing keys fetched.
+# Internal CIDRs, hostnames and *.suffixes that policies may have the controller call.
 allowFetch: []
 
 hub:
   # Without it, limits are per replica, and status cannot tell what the proxies serve.
   enabled: true
   clusterDomain: cluster.local
+  # Put the controller in the mesh, and have gateways reach it by mTLS only. Checks that carry a credential need this.
+  meshTls: false
   # Valkey or Redis. Without one, the counts are in the leader's memory, and go when it does.
   store:
     url: ""

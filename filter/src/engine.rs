@@ -1,6 +1,7 @@
 //! The decisions, with no I/O: whatever is outside comes in through [`Host`].
 
 mod auth;
+mod cache;
 mod cors;
 mod exchange;
 mod host;
@@ -10,6 +11,7 @@ mod isolation;
 mod limit;
 mod load;
 mod memory;
+mod outside;
 mod path;
 mod pipeline;
 mod pods;
@@ -24,8 +26,9 @@ mod verdict;
 pub use auth::{api_key_digest, check_signing_key};
 pub use host::{EnvoyRoute, Host, Property, Shared};
 pub use hub::{Call, Lobby, Wait};
+pub use limit::Meter;
 pub use load::LoadError;
-pub use memory::MemoryHost;
+pub use memory::{MemoryHost, Oracle};
 pub use request::Request;
 pub use verdict::{Decision, Outcome, Quota, Refusal, Step};
 
@@ -118,6 +121,13 @@ impl Engine {
         pipeline::decide(self, &Exchange::new(request, host, self.trusted_hops, false))
     }
 
+    /// As [`Self::decide`], for a request whose wait is over.
+    pub fn decide_again(&self, request: &Request<'_>, host: &dyn Host, wait: &Wait) -> Decision<'_> {
+        let exchange = Exchange::new(request, host, self.trusted_hops, false);
+        exchange.errands.borrow_mut().recollection.clone_from(&wait.recollection);
+        pipeline::decide(self, &exchange)
+    }
+
     /// As [`Self::decide`], with an account of each step.
     pub fn explain(&self, request: &Request<'_>, host: &dyn Host) -> (Decision<'_>, Vec<Step>) {
         let exchange = Exchange::new(request, host, self.trusted_hops, true);
@@ -155,4 +165,12 @@ impl Engine {
     fn policy(&self, index: Index) -> &str {
         self.policies.get(index as usize).map_or("", String::as_str)
     }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
 }

@@ -13,9 +13,12 @@ use proxy_wasm::hostcalls;
 use proxy_wasm::traits::{Context, HttpContext, RootContext};
 use proxy_wasm::types::{Action, ContextType, LogLevel};
 
-use crate::engine::{Decision, Engine, Host, Outcome, Quota, Refusal, Request, Wait};
+use crate::engine::{Decision, Engine, Host, Meter, Outcome, Quota, Refusal, Request, Wait};
 use envoy::Envoy;
 use hub::Worker;
+
+/// The most of a reply that is in the module's memory at a time.
+const PIECE_BYTES: usize = 64 * 1024;
 
 proxy_wasm::main! {{
     proxy_wasm::set_log_level(LogLevel::Info);
@@ -104,7 +107,8 @@ impl RootContext for Root {
     }
 
     fn create_http_context(&self, id: u32) -> Option<Box<dyn HttpContext>> {
-        let exchange = Exchange { id, quota: Cell::new(None), is_waiting: Cell::new(false) };
+        let exchange =
+            Exchange { id, quota: Cell::new(None), meter: RefCell::new(None), is_waiting: Cell::new(false) };
         Some(Box::new(Stream { mode: self.mode.clone(), exchange: Rc::new(exchange) }))
     }
 }
@@ -118,6 +122,7 @@ struct Stream {
 struct Exchange {
     id: u32,
     quota: Cell<Option<Quota>>,
+    meter: RefCell<Option<Box<Meter>>>,
     is_waiting: Cell<bool>,
 }
 
@@ -129,6 +134,7 @@ enum Progress {
 
 impl Context for Stream {
     fn on_done(&mut self) -> bool {
+        self.finish_meter(false);
         if let (Mode::Enforcing(worker), true) = (&self.mode, self.exchange.is_waiting.get())
             && let Ok(mut lobby) = worker.lobby.try_borrow_mut()
         {
@@ -149,7 +155,7 @@ impl HttpContext for Stream {
             Mode::Enforcing(worker) => worker,
         };
         let may_wait = worker.lobby.borrow().has_room();
-        let action = match self.exchange.decide(&worker.engine, may_wait) {
+        let action = match self.exchange.decide(&worker.engine, None, may_wait) {
             Progress::Passes => Action::Continue,
             Progress::Refused => Action::Pause,
             Progress::Waits(wait) => {
@@ -163,11 +169,40 @@ impl HttpContext for Stream {
     }
 
     /// Also runs for the filter's own refusals.
-    fn on_http_response_headers(&mut self, _count: usize, _end_of_stream: bool) -> Action {
+    fn on_http_response_headers(&mut self, _count: usize, end_of_stream: bool) -> Action {
+        if let Some(meter) = &mut *self.exchange.meter.borrow_mut() {
+            meter.read_head(abi::response_header);
+        }
+        if end_of_stream {
+            self.finish_meter(true);
+        }
         for (name, value) in self.exchange.quota.get().iter().flat_map(Quota::headers) {
             abi::set_response_header(name, &value.to_string());
         }
         Action::Continue
+    }
+
+    /// Never holds a chunk back, so Envoy's buffer has only the new one.
+    fn on_http_response_body(&mut self, size: usize, end_of_stream: bool) -> Action {
+        if let (Mode::Enforcing(worker), Some(meter)) = (&self.mode, &mut *self.exchange.meter.borrow_mut()) {
+            for start in (0..size).step_by(PIECE_BYTES) {
+                meter.read_chunk(&worker.engine, &Envoy, &abi::response_body(start, PIECE_BYTES));
+            }
+            worker.pace();
+        }
+        if end_of_stream {
+            self.finish_meter(true);
+        }
+        Action::Continue
+    }
+}
+
+impl Stream {
+    fn finish_meter(&self, is_complete: bool) {
+        if let (Mode::Enforcing(worker), Some(meter)) = (&self.mode, self.exchange.meter.take()) {
+            meter.finish(&worker.engine, &Envoy, is_complete);
+            worker.pace();
+        }
     }
 }
 
@@ -177,9 +212,9 @@ fn closed(reason: &'static str) -> Decision<'static> {
 
 impl Exchange {
     /// Decides a waiting request again, from the root. Returns its next wait, if it has one.
-    fn resume(&self, engine: &Engine, may_wait: bool) -> Option<Wait> {
+    fn resume(&self, engine: &Engine, wait: &Wait, may_wait: bool) -> Option<Wait> {
         hostcalls::set_effective_context(self.id).ok()?;
-        match self.decide(engine, may_wait) {
+        match self.decide(engine, Some(wait), may_wait) {
             Progress::Waits(wait) => return Some(wait),
             Progress::Passes => abi::resume_request(),
             Progress::Refused => {}
@@ -188,12 +223,15 @@ impl Exchange {
         None
     }
 
-    fn decide(&self, engine: &Engine, may_wait: bool) -> Progress {
+    fn decide(&self, engine: &Engine, earlier: Option<&Wait>, may_wait: bool) -> Progress {
         let serialized = abi::request_headers();
         let Some(request) = abi::parse_headers(&serialized).map(Request::new) else {
             return self.carry_out(closed("the request's headers could not be read"), false);
         };
-        let mut decision = engine.decide(&request, &Envoy);
+        let mut decision = match earlier {
+            None => engine.decide(&request, &Envoy),
+            Some(wait) => engine.decide_again(&request, &Envoy, wait),
+        };
         match decision.wait.take().filter(|_| may_wait) {
             Some(wait) => Progress::Waits(wait),
             None => {
@@ -212,6 +250,7 @@ impl Exchange {
                 .iter()
                 .all(|(name, value)| abi::edit_request_header(name, value.as_deref())) =>
             {
+                self.meter.replace(decision.meter);
                 return Progress::Passes;
             }
             None => Refusal::new(Outcome::Closed, "the policy's headers could not be set"),

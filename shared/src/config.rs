@@ -42,6 +42,9 @@ pub struct Config {
     /// How many proxies stand before Envoy. Needed only where they forward an address with its port.
     #[serde(skip_serializing_if = "is_default")]
     pub trusted_hops: u32,
+    /// Headers with a client's certificate that a proxy in front always overwrites.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trusted_certificate_headers: Vec<String>,
     /// The Gateway's own policies, for a request that reaches no known listener.
     #[serde(skip_serializing_if = "is_default")]
     pub plan: Option<Index>,
@@ -77,6 +80,16 @@ pub struct Config {
 }
 
 impl Config {
+    pub fn outside_checks(&self) -> impl Iterator<Item = &OutsideCheck> {
+        self.auth.iter().flat_map(|layer| {
+            let ways_in = layer.authentication.iter().filter_map(|rule| {
+                if let Method::Outside(check) = &rule.method { Some(check) } else { None }
+            });
+            let errands = layer.metadata.iter().chain(&layer.callbacks).map(|errand| &errand.check);
+            ways_in.chain(errands).chain(layer.authorization.iter().flat_map(|rule| &rule.outside))
+        })
+    }
+
     pub fn identifies_by_pod(&self) -> bool {
         self.isolation.iter().any(|check| check.identify.contains(&Identify::PodAddress))
     }
@@ -96,6 +109,9 @@ pub struct Hub {
     pub public_key: String,
     /// A digest of the rest of the config, which replicas report.
     pub revision: String,
+    /// Nobody on the way can read a call, so it may carry a credential.
+    #[serde(skip_serializing_if = "is_default")]
+    pub confidential: bool,
 }
 
 /// What happens to a request whose Envoy route is none of the config's rules.

@@ -3,10 +3,12 @@
 //! Unknown fields are ignored both ways, so that neighbouring releases can talk. The paths carry the version.
 
 mod account;
+mod checks;
 mod pods;
 pub mod signed;
 
 pub use account::{Account, Holder};
+pub use checks::*;
 pub use pods::*;
 
 use serde::{Deserialize, Serialize};

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use postern_shared::config::Authority;
 use serde::Deserialize;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
@@ -17,15 +18,23 @@ pub(crate) const API_KEY_ENTRY: &str = "api_key";
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Secret {
     pub(crate) api_key_sha256: Option<[u8; 32]>,
-    /// Kept only for files, from which Postern configures Envoy itself.
-    pub(crate) tls: TlsFiles,
+    pub(crate) authority: Option<Authority>,
+    /// Kept only for files, from which Postern configures Envoy itself, and where the hub has nobody to ask.
+    pub(crate) entries: Entries,
 }
 
-/// PEM texts by their entry's name. It does not print them.
-#[derive(Default, PartialEq)]
-pub(crate) struct TlsFiles(pub(crate) BTreeMap<&'static str, String>);
+impl Secret {
+    /// Whether it can let a caller in.
+    pub(crate) fn is_credential(&self) -> bool {
+        self.api_key_sha256.is_some() || self.authority.is_some()
+    }
+}
 
-impl fmt::Debug for TlsFiles {
+/// Texts by their entry's name. It does not print them.
+#[derive(Default, PartialEq)]
+pub(crate) struct Entries(pub(crate) BTreeMap<String, String>);
+
+impl fmt::Debug for Entries {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_set().entries(self.0.keys()).finish()
     }
@@ -75,15 +84,34 @@ pub(super) fn read_secret(input: &Input<'_>, problems: &mut Vec<Problem>) -> Res
         }
         secret.api_key_sha256 = (!key.is_empty()).then(|| Sha256::digest(key).into());
     }
+    let readable = |name: &str| entry(input.json, name).ok().flatten().map(|(bytes, _)| bytes);
+    secret.authority = readable("tls.crt").or_else(|| readable("ca.crt")).and_then(|pem| authority(&pem));
     if input.origin == Origin::File {
-        for name in ["tls.crt", "tls.key", "ca.crt", "cacert"] {
-            secret.tls.0.extend(
-                entry(input.json, name)?
-                    .map(|(bytes, _)| (name, String::from_utf8_lossy(&bytes).into_owned())),
-            );
-        }
+        ["tls.crt", "tls.key", "ca.crt", "cacert"]
+            .into_iter()
+            .try_for_each(|name| entry(input.json, name).map(drop))?;
+        let names = ["data", "stringData"]
+            .into_iter()
+            .filter_map(|section| input.json[section].as_object())
+            .flat_map(|section| section.keys());
+        secret.entries.0.extend(
+            names.filter_map(|name| {
+                Some((name.clone(), String::from_utf8_lossy(&readable(name)?).into_owned()))
+            }),
+        );
     }
     Ok(Body::Secret(secret))
+}
+
+/// The first certificate, if it may sign others. Version 1 has no way to say so.
+fn authority(pem: &[u8]) -> Option<Authority> {
+    let (_, pem) = x509_parser::pem::parse_x509_pem(pem).ok()?;
+    let certificate = pem.parse_x509().ok()?;
+    let may_sign = certificate.key_usage().ok()?.is_none_or(|usage| usage.value.key_cert_sign());
+    let seconds = |time: x509_parser::time::ASN1Time| time.timestamp().max(0).unsigned_abs();
+    let valid = (seconds(certificate.validity().not_before), seconds(certificate.validity().not_after));
+    (may_sign && (certificate.is_ca() || certificate.version().0 == 0))
+        .then(|| Authority { der: STANDARD.encode(&pem.contents), valid })
 }
 
 /// `kubectl apply` and tools like it keep a copy of the whole object, data included, in an annotation.
@@ -101,8 +129,8 @@ pub(super) fn is_copy_of_secret(name: &str, value: &str, secret: &Json) -> bool 
 }
 
 pub(super) fn read_config_map(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {
-    let certificate = input.json["data"]["ca.crt"].as_str().map(|pem| ("ca.crt", pem.to_owned()));
-    Ok(Body::ConfigMap(TlsFiles(certificate.into_iter().collect())))
+    let certificate = input.json["data"]["ca.crt"].as_str().map(|pem| ("ca.crt".to_owned(), pem.to_owned()));
+    Ok(Body::ConfigMap(Entries(certificate.into_iter().collect())))
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]

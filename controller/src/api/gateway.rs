@@ -12,6 +12,7 @@ const UNKNOWN_ROUTES: &str = "postern.dev/unknown-routes";
 const TRUSTED_HOPS: &str = "postern.dev/trusted-hops";
 const WASM_PLUGIN: &str = "postern.dev/wasm-plugin";
 const HUB_TOKEN: &str = "postern.dev/hub-token";
+pub(crate) const CERTIFICATE_HEADERS: &str = "postern.dev/trusted-certificate-headers";
 const ROUTE_NAMES: &str = "postern.dev/route-names";
 
 /// A field that Postern has no use for, named so that it is not taken for a typo.
@@ -48,6 +49,8 @@ pub(crate) struct Gateway {
     pub(crate) hub_token_in_environment: bool,
     #[serde(skip)]
     pub(crate) is_programmed: bool,
+    #[serde(skip)]
+    pub(crate) trusted_certificate_headers: Vec<String>,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -235,6 +238,9 @@ pub(super) fn read_gateway(input: &Input<'_>, problems: &mut Vec<Problem>) -> Re
         &[],
     );
     gateway.trusted_hops = hops.map_err(|problem| problems.push(problem)).ok().flatten().unwrap_or(0);
+    let headers = annotations[CERTIFICATE_HEADERS].as_str().unwrap_or_default().split([',', ' ']);
+    gateway.trusted_certificate_headers =
+        headers.filter(|name| !name.is_empty()).map(str::to_ascii_lowercase).collect();
     Ok(Body::Gateway(gateway))
 }
 

@@ -63,6 +63,8 @@ pub(crate) static TENANT: Kind =
 pub(crate) static AUTH_POLICY: Kind = kind(GROUP, "AuthPolicy", &[VERSION], policy::read::<AuthBody>);
 pub(crate) static RATE_LIMIT_POLICY: Kind =
     kind(GROUP, "RateLimitPolicy", &[VERSION], policy::read::<LimitBody>);
+pub(crate) static TOKEN_POLICY: Kind =
+    kind(GROUP, "TokenRateLimitPolicy", &[VERSION], policy::read::<LimitBody>);
 pub(crate) static ISOLATION_POLICY: Kind =
     kind(GROUP, "IsolationPolicy", &[VERSION], policy::read::<IsolationBody>);
 pub(crate) static KUADRANT_AUTH_POLICY: Kind =
@@ -71,7 +73,7 @@ pub(crate) static KUADRANT_RATE_LIMIT_POLICY: Kind =
     kind(KUADRANT, "RateLimitPolicy", &["v1", "v1beta2"], policy::read::<LimitBody>);
 
 pub(crate) static KUADRANT_TOKEN_POLICY: Kind =
-    kind(KUADRANT, "TokenRateLimitPolicy", &["v1alpha1"], policy::refuse_kind);
+    kind(KUADRANT, "TokenRateLimitPolicy", &["v1alpha1"], policy::read::<LimitBody>);
 pub(crate) static GATEWAY_CLASS: Kind =
     Kind { namespaced: false, ..kind(GATEWAY_API, "GatewayClass", &["v1", "v1beta1"], gateway::read_class) };
 
@@ -87,6 +89,10 @@ pub(crate) static DEFINITION: Kind = Kind {
     ..kind("apiextensions.k8s.io", "CustomResourceDefinition", &["v1"], read_nothing)
 };
 pub(crate) static LEASE: Kind = kind("coordination.k8s.io", "Lease", &["v1"], read_nothing);
+pub(crate) static TOKEN_REVIEW: Kind =
+    Kind { namespaced: false, ..kind("authentication.k8s.io", "TokenReview", &["v1"], read_nothing) };
+pub(crate) static ACCESS_REVIEW: Kind =
+    Kind { namespaced: false, ..kind("authorization.k8s.io", "SubjectAccessReview", &["v1"], read_nothing) };
 pub(crate) static EVENT: Kind = kind("", "Event", &["v1"], read_nothing);
 
 fn read_nothing(_: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {
@@ -101,7 +107,8 @@ pub(crate) fn watched() -> impl Iterator<Item = &'static Kind> {
 }
 
 /// What is read from files.
-static ALL: [&Kind; 18] = [
+static ALL: [&Kind; 19] = [
+    &TOKEN_POLICY,
     &POD,
     &KUADRANT_TOKEN_POLICY,
     &GATEWAY,
@@ -133,9 +140,7 @@ impl Kind {
         {
             return Ok(Some(kind));
         }
-        if name == "TokenRateLimitPolicy" && group == GROUP {
-            return Err(policy::unsupported_kind(name));
-        }
+
         let is_near = |kind: &&&Kind| {
             let meant_for_us =
                 !kind.group.is_empty() && (!group.contains('.') || [GROUP, KUADRANT].contains(&group));
@@ -160,6 +165,14 @@ impl Kind {
                 .hint(suggest::hint(name, &siblings)));
         }
         Ok(None)
+    }
+
+    pub(crate) fn is_limit(&self) -> bool {
+        self.name == RATE_LIMIT_POLICY.name || self.counts_tokens()
+    }
+
+    pub(crate) fn counts_tokens(&self) -> bool {
+        self.name == TOKEN_POLICY.name
     }
 
     pub(crate) fn plural(&self) -> String {

@@ -128,7 +128,7 @@ const UNREAD: &[&str] = &[
     "deletionGracePeriodSeconds",
 ];
 
-pub(super) fn read(kind: &'static Kind, json: &Json, origin: Origin) -> Result<(ObjectKey, Meta), Problem> {
+pub(crate) fn read(kind: &'static Kind, json: &Json, origin: Origin) -> Result<(ObjectKey, Meta), Problem> {
     let field = Field::of("metadata");
     let unknown = if origin == Origin::File { Unknown::Refuse } else { Unknown::Ignore };
     let stated: Stated = decode(&json["metadata"], &field, unknown, UNREAD)?;

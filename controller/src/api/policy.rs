@@ -4,8 +4,15 @@ mod auth;
 mod isolation;
 mod limit;
 mod lowering;
+mod outside;
+mod rego;
+mod route_selectors;
 
 pub(super) use limit::{rate, tightest};
+pub(crate) use rego::Rego;
+pub(crate) use route_selectors::RouteSelection;
+
+use std::sync::Arc;
 
 use postern_shared::config::{self, Gate};
 use postern_shared::expr::{Condition, Read, Scope};
@@ -17,6 +24,7 @@ use super::kinds::{self, Kind};
 use super::spec::{Mode, Pattern, Strategy, TargetKind, TargetRef};
 use super::{Body, Field, LabelSelector, ObjectKey, Problem, Severity};
 use crate::jwks::KeyOrigin;
+use crate::outside::Definition;
 use lowering::Lowering;
 
 #[derive(Debug, Default, PartialEq)]
@@ -33,6 +41,17 @@ pub(crate) struct Policy {
     pub(crate) reads: Vec<Read>,
     /// The patterns that it uses but leaves to the policies that it merges with to define.
     pub(crate) inherited_patterns: Vec<(String, Field)>,
+    /// What each `Condition::Selected` stands for.
+    pub(crate) selections: Vec<RouteSelection>,
+    /// The hub's side of each outside check.
+    pub(crate) services: Vec<Service>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Service {
+    pub(crate) id: String,
+    pub(crate) field: Field,
+    pub(crate) definition: Arc<Definition>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -65,7 +84,10 @@ pub(crate) enum Content {
     Pattern(Vec<Condition>),
     /// The method is a placeholder where the `Keys` say which keys to put in it.
     Authentication(Box<config::Authentication>, Option<Keys>),
-    Authorization(config::Authorization),
+    /// With its program, if that is inline.
+    Authorization(Box<config::Authorization>, Option<Rego>),
+    Metadata(Box<config::Errand>),
+    Callback(Box<config::Errand>),
     Header(config::Export),
     Filter(config::Export),
     Unauthenticated(config::Reply),
@@ -78,8 +100,9 @@ pub(crate) enum Content {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Keys {
     Secrets(SecretQuery),
+    Authorities(SecretQuery),
     Inline(Vec<config::Jwk>),
-    Fetched { origin: KeyOrigin, refresh_seconds: u32 },
+    Fetched { origin: KeyOrigin, refresh_seconds: u32, checks_issuer: bool },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -126,6 +149,10 @@ impl Rule {
         }
     }
 
+    pub(crate) fn rego(&self) -> Option<&Rego> {
+        if let Content::Authorization(_, rego) = &self.content { rego.as_ref() } else { None }
+    }
+
     /// Whether it does anything by itself.
     pub(crate) fn acts(&self) -> bool {
         !matches!(self.content, Content::Pattern(_))
@@ -170,7 +197,7 @@ pub(super) fn read<B: PolicyBody>(input: &Input<'_>, problems: &mut Vec<Problem>
         overrides: true,
         ..Policy::default()
     };
-    let mut lowering = Lowering::new(policy, &input.key.namespace, problems);
+    let mut lowering = Lowering::new(policy, input.key, problems);
     let whole = lower::<B>(spec, &mut lowering).map_err(|problem| lowering.problems.push(problem));
     let mut policy = lowering.policy;
     if B::FAILS_CLOSED && problems.iter().any(|problem| problem.severity != Severity::Warning) {
@@ -185,22 +212,14 @@ pub(super) fn read<B: PolicyBody>(input: &Input<'_>, problems: &mut Vec<Problem>
             rules: vec![broken],
             reads: Vec::new(),
             inherited_patterns: Vec::new(),
+            selections: Vec::new(),
+            services: Vec::new(),
             ..policy
         };
     } else if whole.is_err() {
         policy.rules.clear();
     }
     Ok(Body::Policy(policy))
-}
-
-/// For a kind of policy that Postern knows of, and cannot enforce.
-pub(super) fn refuse_kind(input: &Input<'_>, problems: &mut Vec<Problem>) -> Result<Body, Problem> {
-    problems.push(unsupported_kind(input.key.kind.name));
-    Ok(Body::Policy(Policy::default()))
-}
-
-pub(super) fn unsupported_kind(name: &str) -> Problem {
-    Field::of("kind").invalid(format!("`{name}` is not supported yet"))
 }
 
 fn lower<B: PolicyBody>(spec: &Json, lowering: &mut Lowering<'_>) -> Result<(), Problem> {
@@ -225,7 +244,7 @@ fn lower<B: PolicyBody>(spec: &Json, lowering: &mut Lowering<'_>) -> Result<(), 
             (decode(&spec[form], &field, Unknown::Refuse, &["strategy"])?, field)
         }
     };
-    check_target(spec, lowering.namespace)?;
+    check_target(spec, &lowering.key.namespace)?;
     optional::<Mode>(spec, &root, "mode")?;
     lowering.policy.gate = Gate {
         allow_preflight: optional(spec, &root, "allowPreflight")?,

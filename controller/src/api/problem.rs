@@ -11,6 +11,8 @@ pub(crate) enum Severity {
     /// It has the right shape, but cannot be carried out.
     Invalid,
     Warning,
+    /// Nothing is wrong, but Postern does it differently from Kuadrant.
+    Note,
 }
 
 /// Its text never quotes a Secret's data.
@@ -81,6 +83,10 @@ impl Field {
 
     pub(crate) fn warning(&self, message: impl Into<String>) -> Problem {
         self.problem(Severity::Warning, message)
+    }
+
+    pub(crate) fn note(&self, message: impl Into<String>) -> Problem {
+        self.problem(Severity::Note, message)
     }
 
     pub(crate) fn unparsable(&self, error: ParseError) -> Problem {

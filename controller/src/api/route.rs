@@ -8,8 +8,9 @@ use postern_shared::config::{Match, Text};
 use postern_shared::expr::whole_regex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value as Json;
 
-use super::decode::Input;
+use super::decode::{Input, Unknown, decode};
 use super::gateway::{Reference, Unread, checked_hostname};
 use super::{Body, Field, Problem};
 
@@ -123,20 +124,28 @@ struct MethodMatch {
 }
 
 pub(super) fn read_http(input: &Input<'_>, problems: &mut Vec<Problem>) -> Result<Body, Problem> {
-    read(input, problems, |stated: HttpMatch| {
-        let value = stated.path.value.unwrap_or_else(|| "/".to_owned());
-        let path = match stated.path.r#type {
-            PathType::Exact => Text::Exact(value),
-            PathType::PathPrefix => Text::Prefix(value.strip_suffix('/').unwrap_or(&value).to_owned()),
-            PathType::RegularExpression => Text::Regex(value),
-        };
-        Match {
-            path: Some(path),
-            method: stated.method,
-            headers: headers(stated.headers),
-            query: named(stated.query_params),
-        }
-    })
+    read(input, problems, http_match)
+}
+
+/// A match in `routeSelectors`, which has a path only if it states one.
+pub(super) fn read_selector_match(json: &Json, field: &Field) -> Result<Match, Problem> {
+    let lowered = http_match(decode(json, field, Unknown::Refuse, &[])?);
+    Ok(Match { path: lowered.path.filter(|_| !json["path"].is_null()), ..lowered })
+}
+
+fn http_match(stated: HttpMatch) -> Match {
+    let value = stated.path.value.unwrap_or_else(|| "/".to_owned());
+    let path = match stated.path.r#type {
+        PathType::Exact => Text::Exact(value),
+        PathType::PathPrefix => Text::Prefix(value.strip_suffix('/').unwrap_or(&value).to_owned()),
+        PathType::RegularExpression => Text::Regex(value),
+    };
+    Match {
+        path: Some(path),
+        method: stated.method,
+        headers: headers(stated.headers),
+        query: named(stated.query_params),
+    }
 }
 
 pub(super) fn read_grpc(input: &Input<'_>, problems: &mut Vec<Problem>) -> Result<Body, Problem> {

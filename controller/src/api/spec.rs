@@ -6,9 +6,11 @@
 mod auth;
 mod common;
 mod limit;
+mod outside;
 mod tenancy;
 
 pub(crate) use auth::*;
 pub(crate) use common::*;
 pub(crate) use limit::*;
+pub(crate) use outside::*;
 pub(crate) use tenancy::*;

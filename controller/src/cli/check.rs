@@ -5,7 +5,6 @@ use postern_filter::engine::Engine;
 
 use super::input::{Input, report};
 use super::{Reported, print};
-use crate::manifests::{self, Manifests};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -17,8 +16,8 @@ pub(super) struct Args {
 }
 
 /// Makes no network call, so it says nothing of whether an issuer's keys can be fetched.
-pub(super) fn execute(args: &Args) -> Result<()> {
-    let manifests = Manifests::parse(&manifests::load(&args.input.paths));
+pub(super) async fn execute(args: &Args) -> Result<()> {
+    let manifests = args.input.read().await;
     let compilation = args.input.compile(&manifests);
     let diagnostics = report(&manifests, &compilation);
     if args.input.gateway.is_some() {

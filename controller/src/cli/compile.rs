@@ -54,10 +54,9 @@ enum Format {
 pub(super) async fn execute(args: Args) -> Result<()> {
     let input = &args.input;
     let manifests = input.read_with_keys().await?;
-    let hub =
-        args.envoy.hubs.first().map(|url| {
-            args.envoy.secret.credentials().map(|credentials| plain_hub_address(url, credentials))
-        });
+    let hub = args.envoy.hubs.first().map(|_| {
+        args.envoy.secret.credentials().map(|credentials| plain_hub_address(&args.envoy.hubs, credentials))
+    });
     if hub.is_some() && matches!(args.output, Format::Wasmplugin) {
         bail!(Usage("--hub is for a plain Envoy; under Istio the controller has the hub".to_owned()));
     }
@@ -72,6 +71,13 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     {
         eprintln!(
             "warning: the config holds pods' addresses as they are now; compile it again when they change"
+        );
+    }
+    let needs_hub =
+        |gateway: &CompiledGateway<'_>| gateway.config.hub.is_none() && !gateway.services.is_empty();
+    if compilation.gateways.values().any(needs_hub) {
+        eprintln!(
+            "warning: some checks are made by the hub, and fail without --hub; give `postern hub` the same files"
         );
     }
     match args.output {

@@ -19,7 +19,7 @@ pub(super) struct Args {
     dialects: Dialects,
     #[command(flatten)]
     module: ModuleFlags,
-    /// An internal CIDR, hostname or *.suffix from which policies may have keys fetched. Repeat it for more
+    /// An internal CIDR, hostname or *.suffix that policies may have the controller call. Repeat it for more
     #[arg(long, value_name = "DESTINATION")]
     allow_fetch: Vec<Allowed>,
     /// Where to keep the lease [default: the pod's namespace, or the kubeconfig's]
@@ -34,6 +34,9 @@ pub(super) struct Args {
     /// The Service through which proxies reach the hub. Without it there is none, and limits are per replica
     #[arg(long, value_name = "HOST:PORT")]
     hub_service: Option<String>,
+    /// Proxies reach the hub by the mesh's mTLS, so they may send it clients' credentials
+    #[arg(long)]
+    hub_mesh_tls: bool,
     /// Where this replica's hub listens
     #[arg(long, value_name = "ADDRESS:PORT", default_value = "0.0.0.0:8082")]
     hub_listen: SocketAddr,
@@ -85,6 +88,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
             service,
             advertise: args.hub_advertise,
             store: args.store.store,
+            mesh_tls: args.hub_mesh_tls,
         }),
     };
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");

@@ -1,8 +1,9 @@
 //! `postern explain`.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use url::Url;
 
 use super::controller::ClusterFlags;
@@ -10,6 +11,8 @@ use super::input::{Input, report};
 use super::{TextOrJson, print, print_json};
 use crate::compile::compile;
 use crate::explain::{Question, explain};
+use crate::jwks::Fetcher;
+use crate::outside::Checker;
 use crate::{cluster, jwks};
 
 #[derive(clap::Args)]
@@ -29,6 +32,9 @@ pub(super) struct Args {
     /// The SPIFFE ID in the client's certificate
     #[arg(long, value_name = "URI")]
     peer: Option<String>,
+    /// The client's certificate, in PEM, as if the connection had been made with it
+    #[arg(long, value_name = "FILE")]
+    certificate: Option<PathBuf>,
     /// How to write the explanation
     #[arg(short, long, value_enum, default_value_t = TextOrJson::Text)]
     output: TextOrJson,
@@ -55,9 +61,10 @@ fn request_url(text: &str) -> Result<Url, String> {
 }
 
 pub(super) async fn execute(args: Args) -> Result<()> {
-    let (manifests, snapshot);
+    let (manifests, mut snapshot);
     let compilation = if args.input.paths.is_empty() {
         snapshot = cluster::read_snapshot(&args.cluster.selection(), Some(args.from)).await?;
+        args.input.dialects.run_programs(&mut snapshot).await;
         compile(&snapshot, &args.cluster.options(&args.input.dialects))
     } else {
         manifests = args.input.read_with_keys().await?;
@@ -65,7 +72,14 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         report(&manifests, &compilation);
         compilation
     };
+    let checker =
+        Checker::new(if args.input.paths.is_empty() { Fetcher::offline() } else { Fetcher::default() });
+    checker.offer(Some(&compilation));
+    let read = |path: &PathBuf| {
+        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+    };
     let question = Question {
+        certificate: args.certificate.as_ref().map(read).transpose()?,
         method: args.method.to_uppercase(),
         url: args.url,
         headers: args.headers,
@@ -73,7 +87,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         peer: args.peer,
     };
     let now_ms = jiff::Timestamp::now().as_millisecond().unsigned_abs();
-    let explanation = explain(args.input.gateway(&compilation)?, &question, now_ms)?;
+    let explanation = explain(args.input.gateway(&compilation)?, &question, checker, now_ms)?;
     match args.output {
         TextOrJson::Text => print(format!("{explanation}\n")),
         TextOrJson::Json => print_json(&explanation),

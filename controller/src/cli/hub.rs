@@ -7,12 +7,17 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 use tokio::net::TcpListener;
 
+use super::input::Input;
 use super::{Usage, log_as_json, print, shutdown_signal};
-use crate::hub::{Credentials, Hub, Pods, SECRET_VARIABLE, Store};
-use crate::jwks::Refetcher;
+use crate::compile::key_requests;
+use crate::hub::{Credentials, Hub, SECRET_VARIABLE, Sources, Store};
+use crate::jwks::{Fetcher, Refresher};
 
 #[derive(clap::Args)]
+#[command(mut_arg("paths", |paths| paths.required(false)))]
 pub(super) struct Args {
+    #[command(flatten)]
+    input: Input,
     /// Where to serve; port 0 for any that is free
     #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:8082")]
     listen: SocketAddr,
@@ -61,15 +66,19 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         return print(credentials.token(Some(gateway)) + "\n");
     }
     log_as_json();
-    let (hub, shutdown) = (
-        Hub::new(
-            Store::open(args.store.store.as_deref())?,
-            credentials,
-            Refetcher::default(),
-            Pods::default(),
-        )?,
-        shutdown_signal()?,
-    );
+    let mut refresher = Refresher::new(Fetcher::default());
+    let sources = Sources { keys: refresher.refetcher.clone(), ..Sources::default() };
+    if !args.input.paths.is_empty() {
+        let manifests = args.input.read_with_keys().await?;
+        let compilation = args.input.compile(&manifests);
+        refresher.follow(&key_requests(&manifests.snapshot));
+        sources.keys.offer(
+            compilation.gateways.values().map(|it| (it.config.gateway.clone(), &it.config.signing_keys)),
+        );
+        sources.checker.offer(Some(&compilation));
+    }
+    let (hub, shutdown) =
+        (Hub::new(Store::open(args.store.store.as_deref())?, credentials, sources)?, shutdown_signal()?);
     let listener =
         TcpListener::bind(args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
     print(format!("ready http://{}\n", listener.local_addr()?))?;

@@ -10,9 +10,11 @@ use super::hub::SecretFlag;
 use super::{Reported, Usage};
 use crate::compile::{Compilation, CompiledGateway, Options, compile, key_requests};
 use crate::envoy::HUB_CLUSTER;
-use crate::hub::{Address, Credentials};
+use crate::hub::{Address, Credentials, is_loopback};
 use crate::jwks::{self, Fetcher, Refresher};
 use crate::manifests::{self, Diagnostic, Manifests};
+use crate::rego::Sandbox;
+use crate::snapshot::Snapshot;
 use crate::wasm_plugin::{ModuleSource, PLACEHOLDER_IMAGE};
 
 #[derive(clap::Args)]
@@ -43,6 +45,14 @@ impl Dialects {
             hub_has_pods: false,
         }
     }
+
+    /// Runs the Rego whose result can be known before any request.
+    pub(super) async fn run_programs(&self, snapshot: &mut Snapshot) {
+        if snapshot.has_outside_checks() {
+            let consulted = compile(snapshot, &self.options()).consulted;
+            Sandbox::default().catch_up(Arc::make_mut(&mut snapshot.rego), consulted, None).await;
+        }
+    }
 }
 
 impl Input {
@@ -55,9 +65,15 @@ impl Input {
         Ok(manifests)
     }
 
+    pub(super) async fn read(&self) -> Manifests {
+        let mut manifests = Manifests::parse(&manifests::load(&self.paths));
+        self.dialects.run_programs(&mut manifests.snapshot).await;
+        manifests
+    }
+
     /// Reads the manifests, and tries once to fetch each issuer's keys.
     pub(super) async fn read_with_keys(&self) -> Result<Manifests> {
-        let mut manifests = self.well_formed(Manifests::parse(&manifests::load(&self.paths)))?;
+        let mut manifests = self.well_formed(self.read().await)?;
         let mut refresher = Refresher::new(Fetcher::default());
         refresher.follow(&key_requests(&manifests.snapshot));
         manifests.snapshot.signing_keys = refresher.first_results().await;
@@ -131,12 +147,15 @@ pub(super) struct EnvoyFlags {
 }
 
 /// Where Postern configures Envoy itself, the token can always come from Envoy's environment.
-pub(super) fn plain_hub_address(hub: &Url, credentials: Arc<Credentials>) -> Address {
+pub(super) fn plain_hub_address(hubs: &[Url], credentials: Arc<Credentials>) -> Address {
     Address {
         cluster: HUB_CLUSTER.to_owned(),
-        authority: hub.authority().to_owned(),
+        authority: hubs.first().map(Url::authority).unwrap_or_default().to_owned(),
         credentials,
         token_in_environment: true,
+        confidential: hubs
+            .iter()
+            .all(|hub| hub.scheme() == "https" || hub.host_str().is_some_and(is_loopback)),
     }
 }
 

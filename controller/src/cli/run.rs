@@ -16,7 +16,7 @@ use super::{print, shutdown_signal};
 use crate::api::{Body, kinds};
 use crate::compile::{CompiledGateway, Options, compile, key_requests};
 use crate::envoy::{Blueprint, Fallback, Replica, Site, Upstream, serve_echo};
-use crate::hub::{Address, Credentials, Currency, Hub, Pods, Store};
+use crate::hub::{Address, Credentials, Currency, Hub, Sources, Store};
 use crate::jwks::{Fetcher, Refresher};
 use crate::manifests::{self, File, Manifests};
 use crate::snapshot::Snapshot;
@@ -58,8 +58,8 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
         .tempdir()?;
     let (shutdown, refresher) = (shutdown_signal()?, Refresher::new(Fetcher::default()));
-    let pods = Pods::default();
-    let (hubs, hub) = start_hub(&args, &refresher, &pods, &folder.path().join(SECRET_FILE)).await?;
+    let sources = Sources { keys: refresher.refetcher.clone(), ..Sources::default() };
+    let (hubs, hub) = start_hub(&args, &sources, &folder.path().join(SECRET_FILE)).await?;
     let site = Site {
         address: "127.0.0.1",
         upstream,
@@ -72,7 +72,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         snapshot: manifests.snapshot.clone(),
         refresher,
         hub,
-        pods,
+        sources,
         replicas: Vec::new(),
         said: BTreeSet::new(),
         args,
@@ -91,14 +91,12 @@ pub(super) async fn execute(args: Args) -> Result<()> {
 }
 
 /// Serves a hub on loopback, unless there are others to use. Leaves its secret in a file, for `postern limits`.
-async fn start_hub(
-    args: &Args,
-    refresher: &Refresher,
-    pods: &Pods,
-    secret_file: &Path,
-) -> Result<(Vec<Url>, Address)> {
-    if let Some(first) = args.envoy.hubs.first() {
-        return Ok((args.envoy.hubs.clone(), plain_hub_address(first, args.envoy.secret.credentials()?)));
+async fn start_hub(args: &Args, sources: &Sources, secret_file: &Path) -> Result<(Vec<Url>, Address)> {
+    if !args.envoy.hubs.is_empty() {
+        return Ok((
+            args.envoy.hubs.clone(),
+            plain_hub_address(&args.envoy.hubs, args.envoy.secret.credentials()?),
+        ));
     }
     let secret = args.envoy.secret.secret()?.map_or_else(Credentials::random_secret, Ok)?;
     std::fs::write(secret_file, &secret)?;
@@ -106,20 +104,15 @@ async fn start_hub(
         (Arc::new(Credentials::new(&secret)?), TcpListener::bind("127.0.0.1:0").await?);
     let url: Url = format!("http://{}", listener.local_addr()?).parse()?;
     tokio::spawn(
-        Hub::new(
-            Store::open(args.store.store.as_deref())?,
-            credentials.clone(),
-            refresher.refetcher.clone(),
-            pods.clone(),
-        )?
-        .serve(listener),
+        Hub::new(Store::open(args.store.store.as_deref())?, credentials.clone(), sources.clone())?
+            .serve(listener),
     );
-    Ok((vec![url.clone()], plain_hub_address(&url, credentials)))
+    Ok((vec![url.clone()], plain_hub_address(&[url], credentials)))
 }
 
 struct Run {
     hub: Address,
-    pods: Pods,
+    sources: Sources,
     args: Args,
     site: Site,
     /// As they were last acted on.
@@ -201,37 +194,39 @@ impl Run {
             eprintln!("the last good config is still served, less any API keys that have been revoked");
             self.revoke_keys(&manifests);
         } else {
-            self.snapshot = manifests.snapshot.clone();
+            self.snapshot = Snapshot { rego: self.snapshot.rego.clone(), ..manifests.snapshot.clone() };
             self.manifests = manifests;
             self.refresher.follow(&key_requests(&self.snapshot));
         }
     }
 
-    /// Follows the API keys in `latest`, except those whose file can no longer be parsed.
+    /// Follows the API keys and CAs in `latest`, except those whose file can no longer be parsed.
     fn revoke_keys(&mut self, latest: &Manifests) {
-        let is_api_key =
-            |body: &Body| matches!(body, Body::Secret(secret) if secret.api_key_sha256.is_some());
+        let is_credential = |body: &Body| matches!(body, Body::Secret(secret) if secret.is_credential());
         self.snapshot
             .objects
-            .retain(|key, object| !is_api_key(&object.body) || self.manifests.is_lost_in(key, latest));
+            .retain(|key, object| !is_credential(&object.body) || self.manifests.is_lost_in(key, latest));
         let secrets = latest
             .snapshot
             .objects
             .iter()
-            .filter(|(key, object)| *key.kind == kinds::SECRET && is_api_key(&object.body));
+            .filter(|(key, object)| *key.kind == kinds::SECRET && is_credential(&object.body));
         self.snapshot.objects.extend(secrets.map(|(key, object)| (key.clone(), object.clone())));
     }
 
     async fn publish(&mut self, folder: &Path) -> Result<()> {
         self.snapshot.signing_keys = self.refresher.states();
-        self.pods
+        self.sources
+            .pods
             .update(Some(Currency::Always), |table| table.replace(crate::pods::in_snapshot(&self.snapshot)));
-        // Another hub has not read these files.
+        self.args.input.dialects.run_programs(&mut self.snapshot).await;
+        // Another hub does not follow these files.
         let hub_has_pods = self.args.envoy.hubs.is_empty();
         let compilation = compile(
             &self.snapshot,
             &Options { hub: Some(self.hub.clone()), hub_has_pods, ..self.args.input.dialects.options() },
         );
+        self.sources.checker.offer(Some(&compilation));
         let said_before = std::mem::take(&mut self.said);
         let mut is_news = |line: &str| self.said.insert(line.to_owned()) && !said_before.contains(line);
         let diagnostics = self.manifests.diagnostics(compilation.findings.all());

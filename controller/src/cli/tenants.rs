@@ -7,7 +7,6 @@ use super::input::{Input, report};
 use super::{TextOrJson, print, print_json};
 use crate::cluster;
 use crate::compile::compile;
-use crate::manifests::{self, Manifests};
 use crate::roster::Roster;
 
 #[derive(clap::Args)]
@@ -28,7 +27,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         snapshot = cluster::read_snapshot(&args.cluster.selection(), None).await?;
         compile(&snapshot, &args.cluster.options(&args.input.dialects))
     } else {
-        manifests = args.input.well_formed(Manifests::parse(&manifests::load(&args.input.paths)))?;
+        manifests = args.input.well_formed(args.input.read().await)?;
         let compilation = args.input.compile(&manifests);
         report(&manifests, &compilation);
         compilation

@@ -22,6 +22,7 @@ impl Bearing {
         let name = match policy.key.kind.name {
             "AuthPolicy" => "postern.dev/AuthPolicyAffected",
             "IsolationPolicy" => "postern.dev/IsolationPolicyAffected",
+            "TokenRateLimitPolicy" => "postern.dev/TokenRateLimitPolicyAffected",
             _ => "postern.dev/RateLimitPolicyAffected",
         };
         self.0.entry(name).or_insert((policy.key.kind.name, BTreeSet::new())).1.insert(policy.key.path());

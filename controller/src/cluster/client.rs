@@ -15,7 +15,7 @@ pub(super) const FIELD_MANAGER: &str = "postern";
 const TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
-pub(super) struct Cluster(pub(super) kube::Client);
+pub(crate) struct Cluster(pub(super) kube::Client);
 
 /// The object changed or went while it was being written, so its watch is about to say so.
 #[derive(Debug, thiserror::Error)]
@@ -44,7 +44,7 @@ impl Write<'_> {
 
 impl Cluster {
     /// As kubectl would, or else as the pod's service account.
-    pub(super) async fn connect() -> Result<Self> {
+    pub(crate) async fn connect() -> Result<Self> {
         kube::Client::try_default().await.map(Self).context("cannot find a cluster; set KUBECONFIG")
     }
 
@@ -66,7 +66,7 @@ impl Cluster {
         self.api(key.kind, version, Some(&key.namespace))
     }
 
-    pub(super) async fn get(&self, key: &ObjectKey, version: &str) -> Result<Option<Json>> {
+    pub(crate) async fn get(&self, key: &ObjectKey, version: &str) -> Result<Option<Json>> {
         Ok(in_time(self.api_of(key, version).get_opt(&key.name)).await?.map(into_json))
     }
 
@@ -107,13 +107,13 @@ impl Cluster {
         in_time(self.api_of(key, version).patch_status(&key.name, &parameters, &patch)).await.map(into_json)
     }
 
-    pub(super) async fn create(&self, kind: &Kind, namespace: &str, object: Json) -> Result<()> {
+    pub(crate) async fn create(&self, kind: &Kind, namespace: &str, object: Json) -> Result<Json> {
         in_time(
             self.api(kind, kind.versions[0], Some(namespace))
                 .create(&PostParams::default(), &serde_json::from_value(object)?),
         )
         .await
-        .map(drop)
+        .map(into_json)
     }
 
     pub(super) async fn delete(&self, key: &ObjectKey, uid: &str) -> Result<()> {

@@ -29,6 +29,8 @@ pub(crate) struct HubSettings {
     /// This replica's own address, for the others.
     pub(crate) advertise: Option<IpAddr>,
     pub(crate) store: Option<String>,
+    /// The mesh encrypts the way from the proxies.
+    pub(crate) mesh_tls: bool,
 }
 
 /// The revisions that each Gateway's live proxies serve. A Gateway is absent while that is not known.
@@ -58,6 +60,7 @@ impl HubSettings {
             authority: self.service.clone(),
             credentials,
             token_in_environment: false,
+            confidential: self.mesh_tls || crate::hub::is_loopback(host),
         })
     }
 }
@@ -69,7 +72,7 @@ async fn stored_secret(cluster: &Cluster, key: &ObjectKey) -> Result<String> {
     }
     let (secret, mut manifest) = (Credentials::random_secret()?, key.skeleton());
     manifest["stringData"] = json!({"secret": secret});
-    cluster.create(key.kind, &key.namespace, manifest).await.map(|()| secret)
+    cluster.create(key.kind, &key.namespace, manifest).await.map(|_| secret)
 }
 
 /// Without a shared store, only the leader's hub may count. If the API server is down, nothing changes.

@@ -22,11 +22,15 @@ use super::store::{Store, View};
 use crate::api::{Object, ObjectKey, kinds};
 use crate::compile::{Compilation, compile, key_requests};
 use crate::jwks::Refresher;
+use crate::outside::Checker;
+use crate::rego::Verdicts;
 use crate::snapshot::Snapshot;
 
 /// A reconcile starts after this much quiet, or after the longer time if changes keep coming.
 const QUIET: Duration = Duration::from_millis(30);
 const LONGEST_WAIT: Duration = Duration::from_millis(300);
+/// The programs that are not run by then are left to the hub until the next reconcile.
+const REGO_TIME: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 
@@ -39,6 +43,7 @@ pub(super) struct Reconciler<'a> {
     pub(super) refresher: Refresher,
     pub(super) fleets: watch::Receiver<Fleets>,
     pub(super) needs_pods: Arc<Notify>,
+    pub(super) checker: Arc<Checker>,
     /// `None` while this replica must not write.
     pub(super) statuses: watch::Sender<Arc<Option<Wanted>>>,
 }
@@ -49,6 +54,7 @@ struct Memory {
     receipts: Receipts,
     rollouts: Rollouts,
     provisioner: Provisioner,
+    verdicts: Arc<Verdicts>,
 }
 
 type Objects = BTreeMap<ObjectKey, Arc<Object>>;
@@ -150,18 +156,36 @@ impl Reconciler<'_> {
             self.metrics
                 .failing_issuers
                 .set(snapshot.signing_keys.values().filter(|state| state.failure.is_some()).count() as i64);
+            let has_verdicts = self.run_programs(&mut snapshot, &mut memory.verdicts).await;
             if !settled.is_latest {
                 self.statuses.send_replace(Arc::default());
-                retry = None;
+                retry = (!has_verdicts).then_some(FIRST_RETRY);
                 continue;
             }
-            let is_done = self.publish(&snapshot, &view, &mut memory).await;
+            let is_done = self.publish(&snapshot, &view, &mut memory).await && has_verdicts;
             retry = (!is_done).then(|| retry.map_or(FIRST_RETRY, |delay| (delay * 2).min(LONGEST_RETRY)));
             let left = self.store.view();
             self.offer_keys(&left.published_keys());
             settled.left_configs = configs(&left);
             published = is_done.then_some(view);
         }
+    }
+
+    /// Gives the snapshot Rego's verdicts, and this replica's hub its checks, whether or not it leads.
+    /// False if some verdicts are still missing.
+    async fn run_programs(&self, snapshot: &mut Snapshot, verdicts: &mut Arc<Verdicts>) -> bool {
+        if !snapshot.has_outside_checks() {
+            self.checker.offer(None);
+            return true;
+        }
+        snapshot.rego = std::mem::take(verdicts);
+        let compilation = compile(snapshot, &self.settings.options);
+        self.checker.offer(Some(&compilation));
+        let (consulted, deadline) = (compilation.consulted, std::time::Instant::now() + REGO_TIME);
+        let is_done =
+            self.checker.sandbox.catch_up(Arc::make_mut(&mut snapshot.rego), consulted, Some(deadline)).await;
+        verdicts.clone_from(&snapshot.rego);
+        is_done
     }
 
     /// The hub fetches again only for issuers that a Gateway's published config names.
@@ -171,9 +195,10 @@ impl Reconciler<'_> {
 
     /// Whether everything is where it should be.
     async fn publish(&self, snapshot: &Snapshot, view: &View, memory: &mut Memory) -> bool {
-        let Memory { receipts, rollouts, provisioner } = memory;
+        let Memory { receipts, rollouts, provisioner, .. } = memory;
         let started = Instant::now();
         let compilation = compile(snapshot, &self.settings.options);
+        self.checker.offer(Some(&compilation));
         let courier = Courier { reconciler: self, view, receipts: std::mem::take(receipts).into() };
         let (deliveries, is_done) = courier.deliver_all(snapshot, &compilation).await;
         *receipts = courier.receipts.into_inner();

@@ -120,9 +120,7 @@ impl Item {
                 .map_or(Content::Nothing, |plugin| Content::Plugin(Arc::new(plugin)))
         } else {
             match Object::read(kind, &json, Origin::Cluster) {
-                Ok(Object { body: Body::Secret(secret), .. }) if secret.api_key_sha256.is_none() => {
-                    Content::Nothing
-                }
+                Ok(Object { body: Body::Secret(secret), .. }) if !secret.is_credential() => Content::Nothing,
                 Ok(object) => {
                     let status = object.has_status().then(|| json["status"].to_string().into());
                     Content::Object(Arc::new(object), status)

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use postern_filter::engine::api_key_digest;
-use postern_shared::config::ApiKeySet;
+use postern_shared::config::{ApiKeySet, Authority};
 use postern_shared::expr::{Attribute, Read};
 use serde_json::{Value as Json, json};
 
@@ -16,11 +16,14 @@ use crate::snapshot::Snapshot;
 
 type Key<'s> = (&'s Object, &'s [u8; 32]);
 
-/// The keys that each of the policies' queries finds.
-pub(super) struct Secrets<'s>(HashMap<Search<'s>, Selection<'s>>);
+/// The keys and the CAs that each of the policies' queries finds.
+pub(super) struct Secrets<'s> {
+    keys: HashMap<Search<'s>, Selection<'s>>,
+    authorities: HashMap<Search<'s>, Vec<Authority>>,
+}
 
 /// A query, as one policy makes it.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Search<'s> {
     query: &'s SecretQuery,
     /// What `allNamespaces` means for a policy in a Tenant.
@@ -31,6 +34,22 @@ impl<'s> Search<'s> {
     pub(super) fn new(tenants: &Tenants<'s>, policy: &'s Object, query: &'s SecretQuery) -> Self {
         let is_wide = query.within == SecretScope::Cluster;
         Self { query, tenant_namespaces: is_wide.then(|| tenants.circle(&policy.key.namespace)).flatten() }
+    }
+
+    /// `None` if it is not kept to one.
+    fn namespace<'a>(&'a self, kuadrant_namespace: &'a str) -> Option<&'a str> {
+        match &self.query.within {
+            SecretScope::Namespace(name) => Some(name),
+            SecretScope::Kuadrant => Some(kuadrant_namespace),
+            SecretScope::Cluster => None,
+        }
+    }
+
+    fn finds(&self, secret: &Object, kuadrant_namespace: &str) -> bool {
+        let home = secret.key.namespace.as_str();
+        self.namespace(kuadrant_namespace).is_none_or(|name| name == home)
+            && self.tenant_namespaces.as_ref().is_none_or(|names| names.binary_search(&home).is_ok())
+            && self.query.selector.matches(&secret.meta.labels)
     }
 }
 
@@ -43,6 +62,7 @@ struct Selection<'s> {
 #[derive(Default)]
 struct SecretIndex<'s> {
     all: Vec<Key<'s>>,
+    authorities: Vec<(&'s Object, &'s Authority)>,
     by_namespace: HashMap<&'s str, Vec<Key<'s>>>,
     by_label: HashMap<(&'s str, &'s str), Vec<Key<'s>>>,
 }
@@ -55,9 +75,29 @@ impl<'s> Secrets<'s> {
         findings: &mut Findings<'s>,
     ) -> Self {
         let index = SecretIndex::new(snapshot);
-        let mut selections = HashMap::new();
+        let (mut selections, mut authorities) = (HashMap::new(), HashMap::new());
         for (object, policy) in snapshot.policies() {
             for rule in &policy.rules {
+                if let Content::Authentication(_, Some(Keys::Authorities(query))) = &rule.content {
+                    let search = Search::new(tenants, object, query);
+                    let found = index
+                        .authorities
+                        .iter()
+                        .filter(|(secret, _)| search.finds(secret, kuadrant_namespace));
+                    let found: Vec<_> = found.map(|(_, authority)| (*authority).clone()).collect();
+                    if found.is_empty() {
+                        let warning = nothing_found(
+                            &search,
+                            kuadrant_namespace,
+                            "a CA's certificate, so no client is accepted",
+                        );
+                        findings.add(
+                            object,
+                            Problem { field: rule.field.key("x509").key("selector"), ..warning },
+                        );
+                    }
+                    authorities.insert(search, found);
+                }
                 let Content::Authentication(_, Some(Keys::Secrets(query))) = &rule.content else { continue };
                 let selection = selections
                     .entry(Search::new(tenants, object, query))
@@ -70,12 +110,16 @@ impl<'s> Secrets<'s> {
                 }
             }
         }
-        Self(selections)
+        Self { keys: selections, authorities }
+    }
+
+    pub(super) fn authorities(&self, search: &Search<'s>) -> Vec<Authority> {
+        self.authorities.get(search).cloned().unwrap_or_default()
     }
 
     /// The Secrets whose keys `search` accepts.
     pub(super) fn selected(&self, search: &Search<'s>) -> &[Key<'s>] {
-        self.0.get(search).map_or(&[], |selection| &selection.keys)
+        self.keys.get(search).map_or(&[], |selection| &selection.keys)
     }
 }
 
@@ -84,6 +128,7 @@ impl<'s> SecretIndex<'s> {
         let mut index = Self::default();
         for object in snapshot.of_kind(&kinds::SECRET).filter(|object| !object.meta.deleting) {
             let Body::Secret(secret) = &object.body else { continue };
+            index.authorities.extend(secret.authority.iter().map(|authority| (object, authority)));
             let Some(key) = secret.api_key_sha256.as_ref().map(|digest| (object, digest)) else { continue };
             index.all.push(key);
             index.by_namespace.entry(&object.key.namespace).or_default().push(key);
@@ -95,12 +140,7 @@ impl<'s> SecretIndex<'s> {
     }
 
     fn select(&self, search: &Search<'s>, kuadrant_namespace: &str) -> Selection<'s> {
-        let Search { query, tenant_namespaces } = search;
-        let namespace = match &query.within {
-            SecretScope::Namespace(name) => Some(name.as_str()),
-            SecretScope::Kuadrant => Some(kuadrant_namespace),
-            SecretScope::Cluster => None,
-        };
+        let (query, namespace) = (search.query, search.namespace(kuadrant_namespace));
         let labelled = query
             .selector
             .match_labels
@@ -113,16 +153,13 @@ impl<'s> SecretIndex<'s> {
 
         let mut holders: BTreeMap<&[u8; 32], Vec<Key<'s>>> = BTreeMap::new();
         for key @ (object, digest) in candidates {
-            if namespace.is_none_or(|name| name == object.key.namespace)
-                && tenant_namespaces
-                    .as_ref()
-                    .is_none_or(|names| names.binary_search(&object.key.namespace.as_str()).is_ok())
-                && query.selector.matches(&object.meta.labels)
-            {
+            if search.finds(object, kuadrant_namespace) {
                 holders.entry(digest).or_default().push(*key);
             }
         }
-        let mut warnings = Vec::from_iter(holders.is_empty().then(|| nothing_found(search, namespace)));
+        let mut warnings = Vec::from_iter(holders.is_empty().then(|| {
+            nothing_found(search, kuadrant_namespace, &format!("an `{API_KEY_ENTRY}`, so no key is accepted"))
+        }));
         // A key that two Secrets hold has no one identity, so it is refused.
         let (unique, shared): (Vec<_>, Vec<_>) = holders.into_values().partition(|keys| keys.len() == 1);
         let clashing: BTreeSet<String> =
@@ -138,14 +175,12 @@ impl<'s> SecretIndex<'s> {
     }
 }
 
-fn nothing_found(Search { query, tenant_namespaces }: &Search<'_>, namespace: Option<&str>) -> Problem {
+fn nothing_found(search: &Search<'_>, kuadrant_namespace: &str, content: &str) -> Problem {
+    let (Search { query, tenant_namespaces }, namespace) = (search, search.namespace(kuadrant_namespace));
     let anywhere =
         if tenant_namespaces.is_some() { "any namespace of the policy's Tenant" } else { "any namespace" };
     let place = namespace.map_or_else(|| anywhere.to_owned(), |name| format!("the namespace {name}"));
-    let message = format!(
-        "no Secret in {place} has the labels {} and an `{API_KEY_ENTRY}`, so no key is accepted",
-        query.selector
-    );
+    let message = format!("no Secret in {place} has the labels {} and {content}", query.selector);
     Field::default().warning(message).hint(match query.within {
         SecretScope::Kuadrant => {
             "kuadrant.io/v1 looks in Kuadrant's namespace, which --kuadrant-namespace sets"
@@ -187,6 +222,7 @@ impl Projection {
         ApiKeySet {
             digests: keys.iter().map(|(_, sha256)| api_key_digest(salt, sha256)).collect(),
             fields: fields.collect(),
+            verdicts: Vec::new(),
         }
     }
 }

@@ -41,7 +41,10 @@ impl<'s> Attachments<'s> {
             let siblings = by_target.entry((&target.object, target.section.as_deref())).or_default();
             let rejection = find(snapshot, target).err().map(Rejection::TargetNotFound);
             match rejection.or_else(|| conflict(policies[at], siblings.iter().map(|at| policies[*at]))) {
-                None => siblings.push(at),
+                None => {
+                    siblings.push(at);
+                    warn_of_idle_selectors(snapshot, policies[at], findings);
+                }
                 Some(rejection) => {
                     let (Rejection::TargetNotFound(problem) | Rejection::Conflicted(problem)) = &rejection;
                     findings.add(object, problem.clone());
@@ -93,6 +96,26 @@ fn find(snapshot: &Snapshot, target: &Target) -> Result<(), Problem> {
     }
     let hint = suggest::hint(section, &sections.iter().map(String::as_str).collect::<Vec<_>>());
     Err(field.key("sectionName").warning(format!("{} has no section `{section}`", target.object)).hint(hint))
+}
+
+fn warn_of_idle_selectors<'s>(
+    snapshot: &Snapshot,
+    Attached { object, policy }: Attached<'s>,
+    findings: &mut Findings<'s>,
+) {
+    let Some(Body::Route(route)) =
+        policy.target.as_ref().and_then(|target| snapshot.get(&target.object)).map(|it| &it.body)
+    else {
+        return;
+    };
+    for idle in policy
+        .selections
+        .iter()
+        .filter(|it| (0..route.rules.len()).all(|rule| it.condition(route, rule).is_none()))
+    {
+        let problem = idle.field.warning("these select no rule of the route, so they protect nothing");
+        findings.add(object, problem.hint("a selector must repeat part of one of a rule's matches exactly"));
+    }
 }
 
 /// v1beta2 allows one policy of a kind on a target.

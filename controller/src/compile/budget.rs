@@ -104,7 +104,21 @@ fn weights<'c>(config: &'c Config, key_owners: &[Vec<&'c str>]) -> BTreeMap<&'c 
     for ((table, index), users) in users(config) {
         let at = index as usize;
         let size = match table {
-            Table::Auth => stored_size(&config.auth[at]),
+            Table::Auth => {
+                let programs: Vec<_> = config.auth[at]
+                    .authorization
+                    .iter()
+                    .flat_map(|rule| &rule.precomputed)
+                    .map(|it| &it.program)
+                    .collect();
+                let verdicts = config
+                    .api_keys
+                    .iter()
+                    .filter(|_| !programs.is_empty())
+                    .flat_map(|set| &set.verdicts)
+                    .filter(|(name, _)| programs.contains(&name));
+                stored_size(&config.auth[at]) + verdicts.map(stored_size).sum::<usize>()
+            }
             Table::Isolation => stored_size(&config.isolation[at]),
             Table::Limits => stored_size(&config.limits[at]),
             Table::SigningKeys => stored_size(&config.signing_keys[at]),

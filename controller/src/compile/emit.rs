@@ -6,6 +6,7 @@ use std::rc::Rc;
 use postern_shared::config::{
     self, Config, Cors, Index, RouteTable, Rule, UnknownRoutes, VERSION, VirtualHost,
 };
+use postern_shared::expr::Condition;
 use sha2::{Digest, Sha256};
 
 use super::budget::{self, Cut, Cuts};
@@ -14,7 +15,7 @@ use super::interner::Interner;
 use super::merge::{self, Resolution};
 use super::plan::Planner;
 use super::topology::{Path, Table, Topology};
-use super::{CompiledGateway, Context, trespass};
+use super::{CompiledGateway, Context, services, trespass};
 use crate::api::{Field, Object, kinds};
 use crate::hub;
 use crate::pods::PodTable;
@@ -34,7 +35,7 @@ pub(super) fn gateway<'s>(
 ) -> CompiledGateway<'s> {
     let mut cuts = Cuts::new();
     loop {
-        let Draft { config, paths, listeners, key_owners } = draft(context, &topology, &cuts, findings);
+        let Draft { config, paths, listeners, bare, key_owners } = draft(context, &topology, &cuts, findings);
         let (size, budget) =
             (budget::stored_size(&config), context.options.size_budget.unwrap_or(usize::MAX));
         if size > budget && budget::cut_more(&config, &key_owners, budget, size - budget, &mut cuts) {
@@ -56,8 +57,14 @@ pub(super) fn gateway<'s>(
                 warn(&format!("the config has used over {WARNING_PERCENT}% of its size budget")),
             );
         }
+        let resolutions = listeners
+            .iter()
+            .chain(paths.iter().map(|(_, resolution)| resolution))
+            .chain([&bare])
+            .map(Rc::as_ref);
+        let services = services::of_gateway(context, &config, resolutions, findings);
         let trespasses = trespass::find(&context.tenants, &topology, findings);
-        return CompiledGateway { topology, config, paths, listeners, size, cuts, trespasses };
+        return CompiledGateway { topology, config, paths, listeners, size, cuts, services, trespasses };
     }
 }
 
@@ -65,6 +72,8 @@ struct Draft<'s> {
     config: Config,
     paths: Vec<(Index, Rc<Resolution<'s>>)>,
     listeners: Vec<Rc<Resolution<'s>>>,
+    /// The Gateway's own policies, for a request that reaches no listener.
+    bare: Rc<Resolution<'s>>,
     key_owners: Vec<Vec<&'s str>>,
 }
 
@@ -77,22 +86,34 @@ fn draft<'s>(
     let (gateway, attachments) = (topology.gateway, &context.attachments);
     let mut planner = Planner::new(context, &gateway.key, cuts);
     // Most paths have the same policies as many others.
-    let mut known: HashMap<Vec<usize>, Resolved<'s>> = HashMap::new();
-    let mut resolve = |policies: Vec<usize>| {
-        let entry = known.entry(policies).or_insert_with_key(|policies| {
-            let resolution = merge::resolve(policies.iter().map(|at| attachments.policies[*at]));
-            (planner.plan(&resolution, findings), Rc::new(resolution))
-        });
+    let mut known: HashMap<Vec<(usize, Vec<Option<Condition>>)>, Resolved<'s>> = HashMap::new();
+    let mut resolve = |policies: Vec<usize>, path: Option<&Path<'_>>| {
+        let selected = |at: usize| {
+            attachments.policies[at]
+                .policy
+                .selections
+                .iter()
+                .map(|it| path.and_then(|path| it.condition(path.route, path.index)))
+                .collect()
+        };
+        let entry = known
+            .entry(policies.into_iter().map(|at| (at, selected(at))).collect())
+            .or_insert_with_key(|policies| {
+                let resolution = merge::resolve(
+                    policies.iter().map(|(at, selected)| (attachments.policies[*at], selected.clone())),
+                );
+                (planner.plan(&resolution, findings), Rc::new(resolution))
+            });
         entry.clone()
     };
-    let (plan, _) = resolve(attachments.of_gateway(gateway));
+    let (plan, bare) = resolve(attachments.of_gateway(gateway), None);
     let inherited: Vec<_> =
         topology.listeners.iter().map(|listener| attachments.of_listener(gateway, *listener)).collect();
-    let listeners: Vec<_> = inherited.iter().map(|policies| resolve(policies.clone())).collect();
+    let listeners: Vec<_> = inherited.iter().map(|policies| resolve(policies.clone(), None)).collect();
     let paths: Vec<_> = topology
         .paths
         .iter()
-        .map(|path| resolve([&inherited[path.listener][..], &attachments.of_path(path)].concat()))
+        .map(|path| resolve([&inherited[path.listener][..], &attachments.of_path(path)].concat(), Some(path)))
         .collect();
 
     let cut_of = |path: &Path<'_>| cuts.get(&path.object.key.namespace).copied();
@@ -117,6 +138,7 @@ fn draft<'s>(
         unknown_routes: if is_complete { topology.spec.unknown_routes } else { UnknownRoutes::Deny },
         ignore_route_names: topology.spec.ignore_route_names,
         trusted_hops: topology.spec.trusted_hops,
+        trusted_certificate_headers: topology.spec.trusted_certificate_headers.clone(),
         plan,
         tables: topology
             .tables
@@ -136,6 +158,7 @@ fn draft<'s>(
         config,
         paths,
         listeners: listeners.into_iter().map(|(_, resolution)| resolution).collect(),
+        bare,
         key_owners,
     }
 }
@@ -168,6 +191,7 @@ fn attach_hub(config: &mut Config, address: &hub::Address, token_in_environment:
         token: needs_token.then(|| address.credentials.token(Some(&config.gateway))),
         public_key: address.credentials.public_key(),
         revision: String::new(),
+        confidential: address.confidential && config.outside_checks().next().is_some(),
     };
     let revision = crate::hex(&Sha256::digest(serde_json::to_vec(&(&config, &hub)).unwrap_or_default())[..8]);
     config.hub = Some(config::Hub { revision, ..hub });

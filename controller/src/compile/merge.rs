@@ -1,5 +1,7 @@
 //! Works out which rules of the policies on a path are in force. It is the same for every kind.
 
+use postern_shared::expr::Condition;
+
 use super::attach::Attached;
 use crate::api::Object;
 use crate::api::policy::Rule;
@@ -12,6 +14,8 @@ pub(crate) struct Resolution<'s> {
 
 pub(crate) struct Merged<'s> {
     pub(crate) attached: Attached<'s>,
+    /// What each of its lists of `routeSelectors` comes to on this path; `None` if it does not pick it.
+    pub(super) selected: Vec<Option<Condition>>,
     pub(crate) kept: Vec<&'s Rule>,
     /// Each with the policy that it lost to.
     pub(crate) lost: Vec<(&'s Rule, &'s Object)>,
@@ -34,9 +38,16 @@ fn are_rivals(one: &Rule, other: &Rule) -> bool {
 
 /// Walks from the most specific policy to the least, and lets each decide how it meets those below it.
 /// Only policies of the same kind and mode meet, so a dry run never displaces what is enforced.
-pub(super) fn resolve<'s>(policies: impl Iterator<Item = Attached<'s>>) -> Resolution<'s> {
+pub(super) fn resolve<'s>(
+    policies: impl Iterator<Item = (Attached<'s>, Vec<Option<Condition>>)>,
+) -> Resolution<'s> {
     let mut policies: Vec<_> = policies
-        .map(|attached| Merged { attached, kept: attached.policy.rules.iter().collect(), lost: Vec::new() })
+        .map(|(attached, selected)| Merged {
+            attached,
+            selected,
+            kept: attached.policy.rules.iter().collect(),
+            lost: Vec::new(),
+        })
         .collect();
     for at in (0..policies.len()).rev() {
         let Some((upper, below)) = policies[at..].split_first_mut() else { continue };

@@ -1,12 +1,15 @@
 //! Turns the rules that survived merging into a plan, and fills the config's tables as it goes.
 
-use std::collections::HashMap;
+mod conditions;
+mod programs;
+
+use std::collections::{BTreeMap, HashMap};
 
 use postern_shared::config::{
     self, AuthLayer, Checks, Config, Gate, Index, IsolationCheck, LimitLayer, Method, Plan, SigningKeySet,
     Sourced,
 };
-use postern_shared::expr::{Attribute, Condition, Read};
+use postern_shared::expr::{Attribute, Read};
 use postern_shared::suggest;
 
 use super::Context;
@@ -16,8 +19,9 @@ use super::budget::Cuts;
 use super::findings::Findings;
 use super::interner::Interner;
 use super::merge::{Merged, Resolution};
-use crate::api::policy::{Content, Dialect, Keys, Rule};
+use crate::api::policy::{Content, Keys, Rego, Rule};
 use crate::api::{Field, ObjectKey, Problem};
+use conditions::Patterns;
 
 pub(super) struct Planner<'c, 's> {
     context: &'c Context<'s>,
@@ -30,6 +34,10 @@ pub(super) struct Planner<'c, 's> {
     limits: Interner<LimitLayer>,
     queries: Interner<Search<'s>>,
     projections: HashMap<Index, Projection>,
+    /// For each set of keys, the programs whose verdicts it has, by name.
+    programs: HashMap<Index, BTreeMap<String, &'s Rego>>,
+    /// Whether all those of a program on a set are known.
+    are_known: HashMap<(Index, String), bool>,
     signing_keys: Interner<SigningKeySet>,
 }
 
@@ -46,6 +54,8 @@ impl<'c, 's> Planner<'c, 's> {
             limits: Interner::default(),
             queries: Interner::default(),
             projections: HashMap::new(),
+            programs: HashMap::new(),
+            are_known: HashMap::new(),
             signing_keys: Interner::default(),
         }
     }
@@ -62,7 +72,7 @@ impl<'c, 's> Planner<'c, 's> {
         let [enforce, dry_run] = [false, true].map(|dry_run| {
             let policies: Vec<_> =
                 resolution.policies.iter().filter(|it| it.attached.policy.dry_run == dry_run).collect();
-            self.checks(&policies, findings)
+            self.checks(&policies, resolution, findings)
         });
         self.project_identities(resolution);
         check_exported_names(resolution, findings);
@@ -75,7 +85,12 @@ impl<'c, 's> Planner<'c, 's> {
         self.plans.add(Plan { enforce: Checks { closed_by, ..Checks::default() }, ..Plan::default() })
     }
 
-    fn checks(&mut self, policies: &[&Merged<'s>], findings: &mut Findings<'s>) -> Checks {
+    fn checks(
+        &mut self,
+        policies: &[&Merged<'s>],
+        resolution: &Resolution<'s>,
+        findings: &mut Findings<'s>,
+    ) -> Checks {
         let rules = || policies.iter().flat_map(|merged| &merged.kept);
         let patterns = rules().filter_map(|rule| {
             if let Content::Pattern(all) = &rule.content { Some((rule.name.as_str(), all)) } else { None }
@@ -92,7 +107,9 @@ impl<'c, 's> Planner<'c, 's> {
             undefined.inspect(|(name, field)| {
                 findings.add(merged.attached.object, undefined_pattern(name, field))
             });
-            undefined.is_some() || merged.kept.iter().any(|rule| rule.content == Content::Broken)
+            undefined.is_some()
+                || (merged.is_in_force() && self.context.broken_program(merged.attached.policy).is_some())
+                || merged.kept.iter().any(|rule| rule.content == Content::Broken)
         });
         if let Some(broken) = broken {
             return Checks {
@@ -104,10 +121,10 @@ impl<'c, 's> Planner<'c, 's> {
         let limits_come_first = kuadrant_limits_come_first(rules().copied());
         let mut checks = Checks::default();
         for merged in policies {
-            if let Some(layer) = self.auth_layer(merged, &patterns) {
+            if let Some(layer) = self.auth_layer(merged, &patterns, resolution, findings) {
                 checks.auth.push(Sourced(self.name(merged.attached), self.auth.add(layer)));
             }
-            if let Some(layer) = limit_layer(merged, limits_come_first) {
+            if let Some(layer) = limit_layer(merged, &patterns, limits_come_first) {
                 checks.limits.push(Sourced(self.name(merged.attached), self.limits.add(layer)));
             }
         }
@@ -121,25 +138,40 @@ impl<'c, 's> Planner<'c, 's> {
         self.policies.add(attached.object.key.path())
     }
 
-    fn auth_layer(&mut self, merged: &Merged<'s>, patterns: &Patterns<'_>) -> Option<AuthLayer> {
+    fn auth_layer(
+        &mut self,
+        merged: &Merged<'s>,
+        patterns: &Patterns<'_>,
+        resolution: &Resolution<'s>,
+        findings: &mut Findings<'s>,
+    ) -> Option<AuthLayer> {
+        let expand = |conditions| patterns.expand(conditions, merged);
+        let errand =
+            |stated: &'s config::Errand| config::Errand { when: expand(&stated.when), ..stated.clone() };
         let policy = merged.attached.policy;
         let mut layer = AuthLayer::default();
-        let export = |export: &config::Export| config::Export {
-            when: patterns.expand(&export.when),
-            ..export.clone()
-        };
+        let export =
+            |export: &'s config::Export| config::Export { when: expand(&export.when), ..export.clone() };
         for rule in &merged.kept {
             match &rule.content {
                 Content::Authentication(stated, keys) => layer.authentication.push(config::Authentication {
                     method: self.method(&stated.method, keys.as_ref(), merged.attached),
-                    when: patterns.expand(&stated.when),
+                    when: expand(&stated.when),
                     ..(**stated).clone()
                 }),
-                Content::Authorization(stated) => layer.authorization.push(config::Authorization {
-                    name: stated.name.clone(),
-                    when: patterns.expand(&stated.when),
-                    require: patterns.expand(&stated.require),
-                }),
+                Content::Authorization(stated, rego) => {
+                    let mut rule = config::Authorization {
+                        when: expand(&stated.when),
+                        require: expand(&stated.require),
+                        ..(**stated).clone()
+                    };
+                    rego.iter().for_each(|rego| {
+                        self.precompute(&mut rule, rego, merged.attached.object, resolution, findings)
+                    });
+                    layer.authorization.push(rule);
+                }
+                Content::Metadata(stated) => layer.metadata.push(errand(stated)),
+                Content::Callback(stated) => layer.callbacks.push(errand(stated)),
                 Content::Header(stated) => layer.headers.push(export(stated)),
                 Content::Filter(stated) => layer.filters.push(export(stated)),
                 Content::Unauthenticated(reply) => layer.unauthenticated = Some(reply.clone()),
@@ -148,7 +180,7 @@ impl<'c, 's> Planner<'c, 's> {
             }
         }
         (layer != AuthLayer::default()).then(|| AuthLayer {
-            gate: Gate { when: patterns.expand(&policy.gate.when), ..policy.gate },
+            gate: Gate { when: expand(&policy.gate.when), ..policy.gate },
             overrides: policy.overrides,
             ..layer
         })
@@ -160,14 +192,20 @@ impl<'c, 's> Planner<'c, 's> {
             (Method::ApiKey(index), Some(Keys::Secrets(query))) => {
                 *index = self.queries.add(Search::new(&self.context.tenants, owner.object, query))
             }
+            (Method::X509 { authorities, .. }, Some(Keys::Authorities(query))) => {
+                *authorities = self.context.secrets.authorities(&Search::new(
+                    &self.context.tenants,
+                    owner.object,
+                    query,
+                ));
+            }
             (Method::Jwt { keys: index, .. }, Some(Keys::Inline(keys))) => {
                 *index =
                     self.signing_keys.add(SigningKeySet { keys: keys.clone(), ..SigningKeySet::default() });
             }
-            (Method::Jwt { keys: index, issuer, .. }, Some(Keys::Fetched { origin, .. })) => {
+            (Method::Jwt { keys: index, issuer, .. }, Some(Keys::Fetched { origin, checks_issuer, .. })) => {
                 let set = self.context.signing_keys(self.gateway, owner.object, origin);
-                // Kuadrant does not check `iss`, and its users often name an issuer by its address inside the cluster.
-                if issuer.is_none() && owner.policy.dialect == Dialect::Postern {
+                if issuer.is_none() && *checks_issuer {
                     issuer.clone_from(&set.issuer);
                 }
                 *index = self.signing_keys.add(set);
@@ -199,9 +237,17 @@ impl<'c, 's> Planner<'c, 's> {
         for (query, at) in self.queries.into_table().into_iter().zip(0..) {
             let mut keys = self.context.secrets.selected(&query).to_vec();
             keys.retain(|(secret, _)| !self.cuts.contains_key(&secret.key.namespace));
-            config
-                .api_keys
-                .push(self.projections.remove(&at).unwrap_or_default().key_set(&keys, &config.salt));
+            let mut set = self.projections.remove(&at).unwrap_or_default().key_set(&keys, &config.salt);
+            let programs = self.programs.remove(&at).into_iter().flatten();
+            set.verdicts = programs
+                .map(|(name, rego)| {
+                    (
+                        name.clone(),
+                        programs::marks(self.context, &name, rego, keys.iter().map(|(secret, _)| *secret)),
+                    )
+                })
+                .collect();
+            config.api_keys.push(set);
             key_owners.push(keys.iter().map(|(secret, _)| secret.key.namespace.as_str()).collect());
         }
         config.plans = self.plans.into_table();
@@ -221,26 +267,9 @@ pub(super) fn undefined_pattern(name: &str, field: &Field) -> Problem {
         .hint("define it under `patterns`, here or in a policy that merges with this one")
 }
 
-struct Patterns<'s>(HashMap<&'s str, &'s Vec<Condition>>);
-
-impl Patterns<'_> {
-    fn expand(&self, conditions: &[Condition]) -> Vec<Condition> {
-        let expand = |condition: &Condition| match condition {
-            Condition::Named(name) => self
-                .0
-                .get(name.as_str())
-                .map_or_else(|| condition.clone(), |all| Condition::All((*all).clone())),
-            Condition::All(members) => Condition::All(self.expand(members)),
-            Condition::Any(members) => Condition::Any(self.expand(members)),
-            plain => plain.clone(),
-        };
-        conditions.iter().map(expand).collect()
-    }
-}
-
 /// Kuadrant runs limits before auth unless one of them reads `auth`. A header that auth sets counts as
 /// that too, since before auth it would be the client's own copy.
-fn kuadrant_limits_come_first<'s>(rules: impl Iterator<Item = &'s Rule> + Clone) -> bool {
+pub(crate) fn kuadrant_limits_come_first<'s>(rules: impl Iterator<Item = &'s Rule> + Clone) -> bool {
     let is_injected = |name: &str| {
         rules.clone().any(|rule| matches!(&rule.content, Content::Header(export) if export.key == name))
     };
@@ -250,13 +279,14 @@ fn kuadrant_limits_come_first<'s>(rules: impl Iterator<Item = &'s Rule> + Clone)
     };
     !rules
         .clone()
-        .any(|rule| matches!(&rule.content, Content::Limit(_, timing) if timing.reads.iter().any(needs_auth)))
+        .any(|rule| matches!(&rule.content, Content::Limit(limit, timing) if limit.usage.is_none() && timing.reads.iter().any(needs_auth)))
 }
 
-fn limit_layer(merged: &Merged<'_>, limits_come_first: bool) -> Option<LimitLayer> {
+fn limit_layer(merged: &Merged<'_>, patterns: &Patterns<'_>, limits_come_first: bool) -> Option<LimitLayer> {
     let limits = merged.kept.iter().filter_map(|rule| match &rule.content {
         Content::Limit(limit, timing) if !limit.rates.is_empty() => Some(config::Limit {
             before_auth: limit.before_auth || (timing.as_kuadrant && limits_come_first),
+            when: patterns.expand(&limit.when, merged),
             ..limit.clone()
         }),
         _ => None,
@@ -311,7 +341,7 @@ fn check_exported_names<'s>(resolution: &Resolution<'s>, findings: &mut Findings
     };
     let exported = rules().filter_map(|(_, rule)| match &rule.content {
         Content::Filter(export) => Some(export.key.as_str()),
-        Content::Authentication(..) | Content::Authorization(_) | Content::Broken => Some("identity"),
+        Content::Authentication(..) | Content::Authorization(..) | Content::Broken => Some("identity"),
         _ => None,
     });
     let exported: Vec<&str> = exported.collect();

@@ -1,8 +1,10 @@
 //! Which keys must be fetched, and which a policy gets.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use postern_shared::config::{STALE_KEYS_LAST_SECONDS, SigningKeySet};
+use url::Url;
 
 use super::Context;
 use super::findings::Findings;
@@ -15,7 +17,7 @@ use crate::snapshot::Snapshot;
 fn fetching_rules(snapshot: &Snapshot) -> impl Iterator<Item = (&Object, &Rule, &KeyOrigin, u32)> {
     snapshot.policies().flat_map(|(object, policy)| {
         policy.rules.iter().filter_map(move |rule| match &rule.content {
-            Content::Authentication(_, Some(Keys::Fetched { origin, refresh_seconds })) => {
+            Content::Authentication(_, Some(Keys::Fetched { origin, refresh_seconds, .. })) => {
                 Some((object, rule, origin, *refresh_seconds))
             }
             _ => None,
@@ -25,20 +27,31 @@ fn fetching_rules(snapshot: &Snapshot) -> impl Iterator<Item = (&Object, &Rule, 
 
 /// Two policies share a fetch unless the URL names a Service that is only one of them's own.
 fn request(snapshot: &Snapshot, tenants: &Tenants<'_>, policy: &Object, origin: &KeyOrigin) -> KeyRequest {
-    let mut labels = origin.url().host_str().unwrap_or_default().split('.');
+    KeyRequest {
+        origin: origin.clone(),
+        own_addresses: own_addresses(snapshot, tenants, policy, origin.url()),
+    }
+}
+
+/// The cluster IPs of the Service that `url` names, if that is of the policy's own tenant.
+pub(super) fn own_addresses(
+    snapshot: &Snapshot,
+    tenants: &Tenants<'_>,
+    policy: &Object,
+    url: &Url,
+) -> Vec<IpAddr> {
+    let mut labels = url.host_str().unwrap_or_default().split('.');
     let named = labels
         .next()
         .zip(labels.next())
         .filter(|(_, namespace)| tenants.are_together(namespace, &policy.key.namespace));
-    let own_addresses = match named
-        .and_then(|(name, namespace)| snapshot.get(&ObjectKey::new(&kinds::SERVICE, namespace, name)))
+    match named.and_then(|(name, namespace)| snapshot.get(&ObjectKey::new(&kinds::SERVICE, namespace, name)))
     {
         Some(Object { body: Body::Service(service), .. }) => {
             service.cluster_ips.iter().filter_map(|ip| ip.parse().ok()).collect()
         }
         _ => Vec::new(),
-    };
-    KeyRequest { origin: origin.clone(), own_addresses }
+    }
 }
 
 /// Each with the shortest refresh period, in seconds, that a policy asks for.

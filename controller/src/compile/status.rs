@@ -128,7 +128,7 @@ impl Coverage {
                 (true, "Enforced", format!("{kind} has been partially enforced; it is replaced {}", losses()))
             }
         };
-        let is_per_replica = holds && !has_hub && kind == kinds::RATE_LIMIT_POLICY.name;
+        let is_per_replica = holds && !has_hub && object.key.kind.is_limit();
         let note = if is_per_replica { "; there is no hub, so its limits are per replica" } else { "" };
         Condition::new(Condition::ENFORCED, holds, reason, message + note)
     }
@@ -226,10 +226,7 @@ fn of_policy<'s>(
 ) -> Status<'s> {
     let rejection = context.attachments.rejected.get(&object.key);
     let problems: Vec<_> = object.problems.iter().chain(findings.of(&object.key)).collect();
-    let consequence = match (
-        by_gateway.is_empty() || policy.dry_run,
-        object.key.kind.name == kinds::RATE_LIMIT_POLICY.name,
-    ) {
+    let consequence = match (by_gateway.is_empty() || policy.dry_run, object.key.kind.is_limit()) {
         (true, _) => "it has no effect",
         (false, true) if policy.rules.is_empty() => "its limits do not apply",
         (false, true) => "its other limits still apply",

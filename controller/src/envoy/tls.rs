@@ -92,7 +92,7 @@ impl Certificates<'_> {
 
     fn pem(&self, key: &ObjectKey, entry: &str) -> Option<&str> {
         match &self.snapshot.get(key)?.body {
-            Body::Secret(secret) => secret.tls.0.get(entry).map(String::as_str),
+            Body::Secret(secret) => secret.entries.0.get(entry).map(String::as_str),
             Body::ConfigMap(files) => files.0.get(entry).map(String::as_str),
             _ => None,
         }

@@ -9,12 +9,12 @@ use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use postern_shared::hub::{
-    Ask, KEYS_PATH, KeysReply, KeysRequest, MAX_ASKS, MAX_LABEL_BYTES, PODS_PATH, PodsRequest, SYNC_PATH,
-    Sync, SyncReply, signed,
+    Answer as Verdict, Ask, CHECK_PATH, CheckRequest, KEYS_PATH, KeysReply, KeysRequest, MAX_ASKS,
+    MAX_LABEL_BYTES, PODS_PATH, PodsRequest, SYNC_PATH, Sync, SyncReply, signed,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Map, Value as Json, json};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
@@ -22,6 +22,7 @@ use super::store::Counter;
 use super::{Credentials, Pods, Store};
 use crate::api::spec::MAX_LIMIT;
 use crate::jwks::Refetcher;
+use crate::outside::Checker;
 
 pub(crate) const LIMITS_PATH: &str = "/v1/limits";
 pub(crate) const RESET_PATH: &str = "/v1/limits/reset";
@@ -55,12 +56,19 @@ pub(crate) struct Reset {
     pub(crate) id: String,
 }
 
+/// What a hub knows beside its counts. One that has read no manifests knows nothing.
+#[derive(Clone, Default)]
+pub(crate) struct Sources {
+    pub(crate) keys: Refetcher,
+    pub(crate) pods: Pods,
+    pub(crate) checker: Arc<Checker>,
+}
+
 pub(crate) struct Hub {
     pub(crate) store: Store,
     pub(crate) destination: watch::Sender<Destination>,
-    pub(crate) pods: Pods,
     credentials: Arc<Credentials>,
-    keys: Refetcher,
+    sources: Sources,
     client: reqwest::Client,
     last_logged: Mutex<Option<Instant>>,
 }
@@ -76,15 +84,13 @@ impl Hub {
     pub(crate) fn new(
         store: Store,
         credentials: Arc<Credentials>,
-        keys: Refetcher,
-        pods: Pods,
+        sources: Sources,
     ) -> anyhow::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             store,
             destination: watch::Sender::new(Destination::Here),
-            pods,
             credentials,
-            keys,
+            sources,
             client: reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build()?,
             last_logged: Mutex::default(),
         }))
@@ -102,7 +108,7 @@ impl Hub {
             })
         });
         let router = Router::new().route("/healthz", get("ok\n"));
-        let router = [SYNC_PATH, KEYS_PATH, PODS_PATH, LIMITS_PATH, RESET_PATH]
+        let router = [SYNC_PATH, KEYS_PATH, PODS_PATH, CHECK_PATH, LIMITS_PATH, RESET_PATH]
             .into_iter()
             .fold(router, |router, path| router.route(path, handler.clone()));
         let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
@@ -126,7 +132,10 @@ impl Hub {
 
         let destination = self.destination.borrow().clone();
         let reply = match (destination, request.uri.path(), caller) {
-            // Every replica has the table, so it does not wait for a leader.
+            // Every replica can answer these two, so they need no leader, and no credential takes a second hop.
+            (_, CHECK_PATH, Some(gateway)) => {
+                return self.signed(CHECK_PATH, &body, &self.check(gateway, parse(&body)?).await?);
+            }
             (_, PODS_PATH, Some(gateway)) => {
                 return self.signed(PODS_PATH, &body, &self.pods(gateway, parse(&body)?).await?);
             }
@@ -158,6 +167,24 @@ impl Hub {
         ))
     }
 
+    async fn check(
+        &self,
+        gateway: &str,
+        request: CheckRequest<Map<String, Json>>,
+    ) -> Result<impl Serialize, Failure> {
+        if request.gateway != gateway {
+            return Err(FORBIDDEN);
+        }
+        let reply = self.sources.checker.check(gateway, &request.check, request.arguments).await;
+        let reply = reply.ok_or((StatusCode::NOT_FOUND, "the Gateway has no such check\n"))?;
+        if let Verdict::Failed(reason) = &reply.answer
+            && self.may_log()
+        {
+            tracing::warn!(gateway, check = request.check, reason, "an outside check has failed");
+        }
+        Ok(reply)
+    }
+
     async fn pods(&self, gateway: &str, request: PodsRequest) -> Result<impl Serialize, Failure> {
         if request.gateway != gateway {
             return Err(FORBIDDEN);
@@ -165,7 +192,8 @@ impl Hub {
         if request.ask.len() > MAX_ASKS {
             return Err(OUT_OF_RANGE);
         }
-        self.pods
+        self.sources
+            .pods
             .answer(&request)
             .await
             .ok_or((StatusCode::SERVICE_UNAVAILABLE, "this hub has no current table of pods\n"))
@@ -197,7 +225,7 @@ impl Hub {
         if request.gateway != gateway {
             return Err(FORBIDDEN);
         }
-        let keys = json!(self.keys.refetch(gateway, &request.origin).await).to_string();
+        let keys = json!(self.sources.keys.refetch(gateway, &request.origin).await).to_string();
         Ok(KeysReply { signature: self.credentials.sign(request.signed_text(&keys)), keys })
     }
 
@@ -215,10 +243,14 @@ impl Hub {
         existed.then_some(()).ok_or((StatusCode::NOT_FOUND, "there is no such counter\n"))
     }
 
-    fn unavailable(&self, error: &anyhow::Error) -> Failure {
+    fn may_log(&self) -> bool {
         let mut last_logged = self.last_logged.lock().unwrap_or_else(PoisonError::into_inner);
-        if last_logged.is_none_or(|time| time.elapsed() > LOG_PERIOD) {
-            *last_logged = Some(Instant::now());
+        last_logged.take_if(|time| time.elapsed() > LOG_PERIOD);
+        last_logged.is_none() && last_logged.replace(Instant::now()).is_none()
+    }
+
+    fn unavailable(&self, error: &anyhow::Error) -> Failure {
+        if self.may_log() {
             tracing::warn!("the store cannot be used: {error:#}");
         }
         (StatusCode::SERVICE_UNAVAILABLE, "the store cannot be used\n")

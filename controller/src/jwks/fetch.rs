@@ -20,11 +20,17 @@ const MAX_REDIRECTS: usize = 3;
 pub(crate) struct Fetcher {
     /// Present where URLs are tenants' input: the internal destinations that the operator allows.
     allowed: Option<Arc<[Allowed]>>,
+    is_offline: bool,
 }
 
 impl Fetcher {
     pub(crate) fn guarded(allowed: Vec<Allowed>) -> Self {
-        Self { allowed: Some(allowed.into()) }
+        Self { allowed: Some(allowed.into()), is_offline: false }
+    }
+
+    /// For a user's own machine, when the URLs are a cluster's tenants'.
+    pub(crate) fn offline() -> Self {
+        Self { allowed: None, is_offline: true }
     }
 
     pub(crate) async fn fetch(&self, request: &KeyRequest) -> Result<KeySet, String> {
@@ -32,12 +38,7 @@ impl Fetcher {
         match &request.origin {
             KeyOrigin::KeySet(url) => parse_key_set(&get(url.clone()).await?),
             KeyOrigin::Discovery(issuer) => {
-                let mut url = issuer.clone();
-                url.set_path(&format!(
-                    "{}/.well-known/openid-configuration",
-                    issuer.path().trim_end_matches('/')
-                ));
-                let document: Json = serde_json::from_slice(&get(url).await?)
+                let document: Json = serde_json::from_slice(&get(discovery_url(issuer)).await?)
                     .map_err(|_| "the discovery document is not JSON")?;
                 let keys_url = next_url(
                     issuer,
@@ -51,8 +52,7 @@ impl Fetcher {
 
     async fn get(&self, mut url: Url, own: &[IpAddr]) -> Result<Vec<u8>, String> {
         for _ in 0..=MAX_REDIRECTS {
-            let mut response =
-                self.client(&url, own).await?.get(url.clone()).send().await.map_err(describe)?;
+            let response = self.client(&url, own).await?.get(url.clone()).send().await.map_err(describe)?;
             let location = response.headers().get("location").and_then(|location| location.to_str().ok());
             if let Some(location) = location.filter(|_| response.status().is_redirection()) {
                 url = next_url(&url, location)?;
@@ -61,19 +61,16 @@ impl Fetcher {
             if !response.status().is_success() {
                 return Err(format!("the server answered {}", response.status().as_u16()));
             }
-            let mut body = Vec::new();
-            while let Some(chunk) = response.chunk().await.map_err(describe)? {
-                body.extend_from_slice(&chunk);
-                if body.len() > MAX_BODY_BYTES {
-                    return Err(format!("the answer is larger than {} KiB", MAX_BODY_BYTES / 1024));
-                }
-            }
-            return Ok(body);
+            return read_body(response).await;
         }
         Err("the server redirects too often".to_owned())
     }
 
-    async fn client(&self, url: &Url, own: &[IpAddr]) -> Result<Client, String> {
+    /// For that URL alone, and it follows no redirect.
+    pub(crate) async fn client(&self, url: &Url, own: &[IpAddr]) -> Result<Client, String> {
+        if self.is_offline {
+            return Err("a URL from the cluster is not called from this machine".to_owned());
+        }
         let builder = Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
         let builder = builder.user_agent(concat!("postern/", env!("CARGO_PKG_VERSION")));
         // Plain HTTP needs no roots, and a machine may have none.
@@ -87,6 +84,23 @@ impl Fetcher {
             .build()
             .map_err(describe)
     }
+}
+
+pub(crate) fn discovery_url(issuer: &Url) -> Url {
+    let mut url = issuer.clone();
+    url.set_path(&format!("{}/.well-known/openid-configuration", issuer.path().trim_end_matches('/')));
+    url
+}
+
+pub(crate) async fn read_body(mut response: reqwest::Response) -> Result<Vec<u8>, String> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(describe)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_BODY_BYTES {
+            return Err(format!("the answer is larger than {} KiB", MAX_BODY_BYTES / 1024));
+        }
+    }
+    Ok(body)
 }
 
 async fn permitted_addresses(
@@ -107,7 +121,7 @@ async fn permitted_addresses(
 }
 
 /// Where `from` points. Keys that were asked for over TLS are not taken without it.
-fn next_url(from: &Url, target: &str) -> Result<Url, String> {
+pub(crate) fn next_url(from: &Url, target: &str) -> Result<Url, String> {
     let next = parse_url(from.join(target).map_err(|_| "the server points to an invalid URL")?.as_str())?;
     if from.scheme() == "https" && next.scheme() != "https" {
         return Err("the server points from https to http".to_owned());
@@ -116,9 +130,9 @@ fn next_url(from: &Url, target: &str) -> Result<Url, String> {
 }
 
 /// The root cause, which does not have the URL in it.
-fn describe(error: reqwest::Error) -> String {
+pub(crate) fn describe(error: reqwest::Error) -> String {
     if error.is_timeout() {
-        return format!("no answer within {} s", TIMEOUT.as_secs());
+        return "the server did not answer in time".to_owned();
     }
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());

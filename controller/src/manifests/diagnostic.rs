@@ -15,7 +15,7 @@ pub(crate) struct Diagnostic {
 
 impl Diagnostic {
     pub(crate) fn is_error(&self) -> bool {
-        self.problem.severity != Severity::Warning
+        self.problem.severity < Severity::Warning
     }
 }
 
@@ -28,7 +28,11 @@ impl fmt::Display for Diagnostic {
             formatter,
             "{}{line}: {}: {message}",
             self.file,
-            if self.is_error() { "error" } else { "warning" }
+            match self.problem.severity {
+                Severity::Malformed | Severity::Invalid => "error",
+                Severity::Warning => "warning",
+                Severity::Note => "note",
+            }
         )?;
         let place = [
             self.object.as_ref().map(ObjectKey::to_string),

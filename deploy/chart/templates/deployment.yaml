@@ -10,6 +10,9 @@ spec:
     metadata:
       labels:
         {{- include "postern.selector" . | nindent 8 }}
+        {{- if .Values.hub.meshTls }}
+        sidecar.istio.io/inject: "true"
+        {{- end }}
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       serviceAccountName: {{ .Release.Name }}
@@ -40,6 +43,8 @@ spec:
             {{- end }}
             {{- if .Values.kuadrant.enabled }}
             - --kuadrant
+            {{- end }}
+            {{- if ne .Values.kuadrant.namespace "kuadrant-system" }}
             - --kuadrant-namespace={{ .Values.kuadrant.namespace }}
             {{- end }}
             {{- range .Values.secretNamespaces }}
@@ -51,6 +56,9 @@ spec:
             {{- if .Values.hub.enabled }}
             - --hub-listen=0.0.0.0:8082
             - --hub-service={{ .Release.Name }}-hub.{{ .Release.Namespace }}.svc.{{ .Values.hub.clusterDomain }}:8082
+            {{- if .Values.hub.meshTls }}
+            - --hub-mesh-tls
+            {{- end }}
             {{- with .Values.hub.store.url }}
             - {{ printf "--store=%s" . | quote }}
             {{- end }}

@@ -11,6 +11,17 @@ spec:
     {{- include "postern.selector" . | nindent 4 }}
   ports:
     - {name: http, port: 8082, targetPort: hub}
+{{- if .Values.hub.meshTls }}
+---
+# Without it, a gateway falls back to plain text if a hub's pod has no sidecar.
+apiVersion: networking.istio.io/v1
+kind: DestinationRule
+{{ include "postern.metadata" (list $ .Release.Namespace) }}
+spec:
+  host: {{ .Release.Name }}-hub.{{ .Release.Namespace }}.svc.{{ .Values.hub.clusterDomain }}
+  trafficPolicy:
+    tls: {mode: ISTIO_MUTUAL}
+{{- end }}
 {{- if .Values.hub.networkPolicy.enabled }}
 ---
 apiVersion: networking.k8s.io/v1

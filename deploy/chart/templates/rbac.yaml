@@ -7,10 +7,10 @@ kind: ClusterRole
 {{ include "postern.metadata" (list $ "") }}
 rules:
   - apiGroups: [postern.dev]
-    resources: [authpolicies, isolationpolicies, ratelimitpolicies, tenants]
+    resources: [authpolicies, isolationpolicies, ratelimitpolicies, tenants, tokenratelimitpolicies]
     verbs: [list, watch]
   - apiGroups: [postern.dev]
-    resources: [authpolicies/status, isolationpolicies/status, ratelimitpolicies/status, tenants/status]
+    resources: [authpolicies/status, isolationpolicies/status, ratelimitpolicies/status, tenants/status, tokenratelimitpolicies/status]
     verbs: [patch]
   {{- if .Values.kuadrant.enabled }}
   - apiGroups: [kuadrant.io]
@@ -38,7 +38,10 @@ rules:
     verbs: [list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [namespaces, pods, services{{ if not .Values.secretNamespaces }}, secrets{{ end }}]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
+  - apiGroups: [authentication.k8s.io, authorization.k8s.io]
+    resources: [subjectaccessreviews, tokenreviews]
+    verbs: [create]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
@@ -79,7 +82,7 @@ rules:
   {{- if has $namespace $.Values.secretNamespaces }}
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -2,23 +2,30 @@
 
 mod api_key;
 mod authenticate;
+mod authorize;
+mod certificate;
 mod credential;
+mod errands;
 mod jwt;
 mod reply;
 mod signature;
-mod token_cache;
 
 pub use api_key::api_key_digest;
 pub use signature::check_signing_key;
 
+use std::rc::Rc;
+
 use postern_shared::config::{self, Checks, Config, Index, Jwk};
-use postern_shared::expr::{Expression, ParseError, Predicate, Scope, Value};
+use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Scope, Value};
 
 use super::exchange::View;
 use super::load::{Gate, Parser, resolve};
+use super::outside::Outside;
 use super::request::header_value;
-use super::{Engine, LoadError, Outcome, Refusal};
+use super::{Engine, LoadError};
 use authenticate::{Authenticator, Verifiers};
+use authorize::Requirement;
+use errands::Errand;
 use reply::Reply;
 
 pub(super) struct Auth {
@@ -30,18 +37,15 @@ struct Layer {
     gate: Gate,
     overrides: bool,
     authentication: Vec<Authenticator>,
+    metadata: Vec<Errand>,
     authorization: Vec<Requirement>,
+    callbacks: Vec<Errand>,
     headers: Vec<Export>,
     filters: Vec<Export>,
     unauthenticated: Option<Reply>,
     unauthorized: Option<Reply>,
+    reads_authorization: bool,
     reads_path: bool,
-}
-
-struct Requirement {
-    name: String,
-    when: Predicate,
-    require: Predicate,
 }
 
 struct Export {
@@ -54,11 +58,28 @@ struct Export {
 #[derive(Default)]
 pub(super) struct Caller {
     /// Absent where no policy applied.
-    identity: Option<Value>,
+    identity: Option<Identity>,
+    /// `auth.metadata` and `auth.authorization`: a layer's position, which of the two, a rule's name and its value.
+    findings: Vec<(usize, Attribute, Rc<str>, Value)>,
     /// The position of the override that authenticated the caller. Later layers cannot speak for it.
     vouched_by: Option<usize>,
     filters: Vec<Filter>,
     pub(super) edits: Vec<(String, Option<String>)>,
+}
+
+#[derive(Clone)]
+struct Identity {
+    value: Value,
+    origin: Origin,
+}
+
+/// The identities that the controller knows in advance.
+#[derive(Clone, Copy)]
+enum Origin {
+    Anonymous,
+    /// A set, and a row in it.
+    ApiKey(Index, usize),
+    Other,
 }
 
 struct Filter {
@@ -76,7 +97,17 @@ impl Caller {
     pub(super) fn value(&self, name: &str, overriding: bool) -> Option<&Value> {
         let exported =
             self.filters.iter().rfind(|filter| filter.key == name && !(overriding && filter.below_override));
-        exported.map(|filter| &filter.value).or(self.identity.as_ref().filter(|_| name == "identity"))
+        exported.map(|filter| &filter.value).or(self
+            .identity
+            .as_ref()
+            .filter(|_| name == "identity")
+            .map(|identity| &identity.value))
+    }
+
+    pub(super) fn findings(&self, attribute: &Attribute, last_layer: usize) -> Value {
+        let visible =
+            self.findings.iter().filter(|(layer, kind, ..)| *layer <= last_layer && kind == attribute);
+        Value::map(visible.map(|(.., name, value)| (name.clone(), value.clone())))
     }
 
     /// The value that the backend gets for a header, if the policy sets or removes it.
@@ -87,8 +118,12 @@ impl Caller {
 
 impl Auth {
     pub(super) fn load(config: &Config) -> Result<Self, LoadError> {
-        let layers = config.auth.iter().map(Layer::load).collect::<Result<_, _>>()?;
+        let layers = config.auth.iter().map(|layer| Layer::load(layer, config)).collect::<Result<_, _>>()?;
         Ok(Self { layers, verifiers: Verifiers::load(config)? })
+    }
+
+    pub(super) fn outside(&self) -> &Outside {
+        &self.verifiers.outside
     }
 
     pub(super) fn keys_stale_since(&self) -> Option<u64> {
@@ -129,7 +164,7 @@ impl Auth {
 }
 
 impl Layer {
-    fn load(layer: &config::AuthLayer) -> Result<Self, ParseError> {
+    fn load(layer: &config::AuthLayer, config: &Config) -> Result<Self, ParseError> {
         let parser = &mut Parser::new(Scope::Auth);
         let exports = |parser: &mut Parser, exports: &[config::Export]| -> Result<Vec<_>, ParseError> {
             let load = |export: &config::Export| {
@@ -141,21 +176,23 @@ impl Layer {
             };
             exports.iter().map(load).collect()
         };
-        let authorization = layer.authorization.iter().map(|rule| {
-            Ok(Requirement {
-                name: rule.name.clone(),
-                when: parser.predicate(&rule.when)?,
-                require: parser.predicate(&rule.require)?,
-            })
-        });
+        let errands = |parser: &mut Parser, errands: &[config::Errand]| {
+            errands.iter().map(|errand| Errand::load(errand, parser)).collect::<Result<_, _>>()
+        };
         Ok(Self {
-            authorization: authorization.collect::<Result<_, ParseError>>()?,
+            authorization: layer
+                .authorization
+                .iter()
+                .map(|rule| Requirement::load(rule, parser))
+                .collect::<Result<_, _>>()?,
+            metadata: errands(parser, &layer.metadata)?,
+            callbacks: errands(parser, &layer.callbacks)?,
             gate: parser.gate(&layer.gate)?,
             overrides: layer.overrides,
             authentication: layer
                 .authentication
                 .iter()
-                .map(|rule| Authenticator::load(rule, parser))
+                .map(|rule| Authenticator::load(rule, config, parser))
                 .collect::<Result<_, _>>()?,
             headers: exports(parser, &layer.headers)?,
             filters: exports(parser, &layer.filters)?,
@@ -165,6 +202,7 @@ impl Layer {
                 .map(|reply| Reply::load(reply, parser))
                 .transpose()?,
             unauthorized: layer.unauthorized.as_ref().map(|reply| Reply::load(reply, parser)).transpose()?,
+            reads_authorization: parser.reads().iter().any(|read| read.attribute == Attribute::Authorization),
             reads_path: parser.read_the_path(),
         })
     }
@@ -184,49 +222,23 @@ struct Gated<'e> {
 }
 
 impl<'e> Layers<'e> {
-    fn active(&self) -> impl Iterator<Item = &Gated<'e>> + Clone {
-        self.gated.iter().filter(|gated| gated.applies != Some(false))
+    /// Each with its position.
+    fn active(&self) -> impl Iterator<Item = (usize, &Gated<'e>)> + Clone {
+        self.gated.iter().enumerate().filter(|(_, gated)| gated.applies != Some(false))
     }
 
-    /// Every rule that is not plainly skipped must pass.
-    pub(super) fn authorize(&self, view: &View<'_>) -> Result<(), Refusal<'e>> {
-        for Gated { policy, layer, .. } in self.active() {
-            for Requirement { name, when, require } in &layer.authorization {
-                let note = |outcome: &dyn Fn() -> String| {
-                    view.exchange.note("authorize", || format!("\"{name}\" of {policy}: {}", outcome()));
-                };
-                if when.evaluate(view) == Ok(false) {
-                    note(&|| "skipped by its `when`".into());
-                    continue;
-                }
-                match require.evaluate(view) {
-                    Ok(true) => {
-                        note(&|| "passed".into());
-                        continue;
-                    }
-                    Ok(false) => note(&|| "denied".into()),
-                    Err(error) => note(&|| format!("denied, because {error}")),
-                }
-                view.exchange.check_text()?;
-                let refusal = Refusal::new(Outcome::Unauthorized, format!("denied by the rule \"{name}\""));
-                let reply = self.gated.iter().find_map(|gated| gated.layer.unauthorized.as_ref());
-                return Err(reply::finish(
-                    refusal.by(policy, Some(name)),
-                    "Unauthorized".into(),
-                    reply,
-                    view,
-                ));
-            }
-        }
-        Ok(())
+    /// What the layer at `position` sees. An override takes nothing from the layers below it.
+    fn view_from<'v>(&self, position: usize, view: &View<'v>, caller: &'v Caller) -> View<'v> {
+        let overrides = self.gated.get(position).is_some_and(|gated| gated.layer.overrides);
+        View { caller: Some(caller), last_layer: if overrides { position } else { usize::MAX }, ..*view }
     }
 
     /// Works out the success headers and filters. A header that gets no value is removed, even where its
     /// policy does not apply, so that the backend never takes the client's copy for the gateway's.
     pub(super) fn export(&self, view: &View<'_>, caller: &mut Caller) {
-        let view = View { caller: Some(caller), ..*view };
         let (mut edits, mut filters) = (Vec::<(String, Option<String>)>::new(), Vec::new());
         for (position, gated) in self.gated.iter().enumerate() {
+            let view = self.view_from(position, view, caller);
             let value_of = |export: &Export| {
                 let applies = gated.applies != Some(false) && export.when.evaluate(&view) == Ok(true);
                 applies.then(|| export.value.evaluate(&view).ok()).flatten().filter(|value| !value.is_null())

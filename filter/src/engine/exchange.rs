@@ -1,5 +1,9 @@
 //! One request while it is being decided, and what expressions see of it.
 
+mod errands;
+
+pub(super) use errands::{Errands, Recollection};
+
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
@@ -20,6 +24,7 @@ pub(super) struct Exchange<'a> {
     read_garbage: Cell<bool>,
     dry_run: Cell<bool>,
     steps: Option<RefCell<Vec<Step>>>,
+    pub(super) errands: RefCell<Errands>,
 }
 
 impl<'a> Exchange<'a> {
@@ -37,6 +42,7 @@ impl<'a> Exchange<'a> {
             read_garbage: Cell::new(false),
             dry_run: Cell::new(false),
             steps: explain.then(RefCell::default),
+            errands: RefCell::default(),
         }
     }
 
@@ -128,11 +134,13 @@ pub(super) struct View<'a> {
     pub(super) caller: Option<&'a Caller>,
     /// Hide what a policy below an override exported.
     pub(super) overriding: bool,
+    /// Hide what the auth layers after this one have found out.
+    pub(super) last_layer: usize,
 }
 
 impl<'a> View<'a> {
     pub(super) fn new(exchange: &'a Exchange<'a>, path: &'a str) -> Self {
-        Self { exchange, path, caller: None, overriding: false }
+        Self { exchange, path, caller: None, overriding: false, last_layer: usize::MAX }
     }
 
     pub(super) fn query(&self) -> Option<&'a str> {
@@ -180,6 +188,9 @@ impl Environment for View<'_> {
             Attribute::Auth(name) => {
                 self.caller.and_then(|caller| caller.value(name, self.overriding)).cloned()
             }
+            Attribute::Metadata | Attribute::Authorization => {
+                self.caller.map(|caller| caller.findings(attribute, self.last_layer))
+            }
             Attribute::Method => pseudo(":method"),
             Attribute::Host => pseudo(":authority"),
             Attribute::Scheme => pseudo(":scheme"),
@@ -193,7 +204,7 @@ impl Environment for View<'_> {
             Attribute::Query => Some(self.query().unwrap_or_default().into()),
             Attribute::Headers => Some(self.headers()),
             Attribute::Time => {
-                exchange.now_ms().saturating_mul(1_000_000).try_into().ok().map(Value::Timestamp)
+                exchange.arrived_ms().saturating_mul(1_000_000).try_into().ok().map(Value::Timestamp)
             }
             Attribute::Size => {
                 self.header("content-length")?.and_then(|length| length.text().parse().ok()).map(Value::Int)

@@ -1,5 +1,8 @@
 //! All that the engine knows of the world outside a request's headers.
 
+use postern_shared::expr::Value;
+use postern_shared::hub::Answer;
+
 /// The proxy, or a stand-in for it.
 pub trait Host {
     /// Milliseconds since 1970. The clock may step back.
@@ -22,6 +25,11 @@ pub trait Host {
     /// Checks an RSA PKCS#1 or DER-encoded ECDSA signature against a DER public key.
     /// `None` if the host cannot, and the engine must.
     fn verify(&self, hash: &str, public_key: &[u8], signature: &[u8], text: &[u8]) -> Option<bool>;
+
+    /// Makes an outside check at once, as `postern explain` can. `None`: the request must wait for the hub.
+    fn ask(&self, _check: &str, _arguments: &Value) -> Option<Answer<Value>> {
+        None
+    }
 }
 
 /// The route that Envoy picked before the filter ran.
@@ -52,6 +60,8 @@ pub enum Property {
     PeerAddress,
     /// The SPIFFE ID that a waypoint took from its tunnel's certificate.
     PeerPrincipal,
+    /// SHA-256 of the client's certificate, in hex.
+    PeerDigest,
 }
 
 /// A value in shared memory. A key that was never written has no version.

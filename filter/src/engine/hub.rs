@@ -6,6 +6,7 @@
 //! ```
 
 mod calls;
+mod checks;
 mod lease;
 mod lobby;
 mod pods;
@@ -22,7 +23,9 @@ use postern_shared::config::{self, Config, Index};
 use siphasher::sip::SipHasher13;
 
 use super::Host;
+use super::exchange::Recollection;
 use super::limit::{Bucket, Level};
+use super::outside::Question;
 use super::shards::{Id, MAX_ATTEMPTS, Shards, Slot};
 use lease::Lease;
 use presence::Presence;
@@ -32,7 +35,10 @@ const MAX_HELD: usize = 20_000;
 
 /// What a request is waiting for.
 #[derive(Clone, Debug)]
-pub struct Wait(Awaited);
+pub struct Wait {
+    awaited: Awaited,
+    pub(super) recollection: Recollection,
+}
 
 #[derive(Clone, Debug)]
 enum Awaited {
@@ -41,6 +47,7 @@ enum Awaited {
     Keys(Index),
     /// An address that the table of pods lacks.
     Pod(IpAddr),
+    Answer(Question),
 }
 
 #[derive(Clone, Debug)]
@@ -50,20 +57,28 @@ pub(super) struct Want {
 }
 
 impl Wait {
+    fn new(awaited: Awaited) -> Self {
+        Self { awaited, recollection: Recollection::default() }
+    }
+
+    pub(super) fn answer(question: Question) -> Self {
+        Self::new(Awaited::Answer(question))
+    }
+
     pub(super) fn leases(wants: Vec<Want>) -> Self {
-        Self(Awaited::Leases(wants))
+        Self::new(Awaited::Leases(wants))
     }
 
     pub(super) fn keys(set: Index) -> Self {
-        Self(Awaited::Keys(set))
+        Self::new(Awaited::Keys(set))
     }
 
     pub(super) fn pod(address: IpAddr) -> Self {
-        Self(Awaited::Pod(address))
+        Self::new(Awaited::Pod(address))
     }
 
     pub(super) fn is_for_keys(&self) -> bool {
-        matches!(self.0, Awaited::Keys(_))
+        matches!(self.awaited, Awaited::Keys(_))
     }
 }
 
@@ -94,6 +109,7 @@ struct Worker {
     is_syncing: bool,
     refetching: HashSet<Index>,
     pods: pods::Following,
+    checks: checks::Asking,
     renewals: BTreeMap<Id, Bucket>,
     /// The leases that this worker was granted, each with when it was last looked at, oldest first.
     held: VecDeque<(u64, Bucket)>,
@@ -116,14 +132,15 @@ impl Link {
             revision: settings.revision.clone(),
             revision_tag: SipHasher13::new().hash(settings.revision.as_bytes()),
             presence_key: format!("postern/1/hub/{}", config.salt),
-            leases: Shards::new(b"postern/1/l", 16),
+            leases: Shards::new(b"postern/2/l", 16),
             worker: RefCell::default(),
             settings,
         })
     }
 
     pub(super) fn has_work(&self) -> bool {
-        !self.worker.borrow().renewals.is_empty()
+        let worker = self.worker.borrow();
+        !worker.renewals.is_empty() || worker.checks.has_work()
     }
 
     pub(super) fn is_down(&self, host: &dyn Host) -> bool {
@@ -196,6 +213,19 @@ impl Link {
             worker.renewals.insert(bucket.id, *bucket);
         }
         Some(lease.level(bucket, now_ms))
+    }
+
+    /// Charges what has been used already. What the lease lacks is owed, and the hub is told at once.
+    pub(super) fn owe(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64, amount: u64) {
+        let lease = self.update(host, bucket, now_ms, None, |lease| {
+            Some(lease.owing(bucket, amount, now_ms)).map(|owing| (owing, owing))
+        });
+        let mut worker = self.worker.borrow_mut();
+        if lease.is_some_and(|lease| lease.debt(now_ms) > 0 || lease.wants_renewal(now_ms))
+            && worker.renewals.len() < MAX_HELD
+        {
+            worker.renewals.insert(bucket.id, *bucket);
+        }
     }
 
     pub(super) fn give_back(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64, ends_ms: u64) {

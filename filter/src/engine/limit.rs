@@ -2,14 +2,17 @@
 
 mod bucket;
 mod counters;
+mod meter;
 mod tab;
 
 pub(super) use bucket::{Bucket, Level};
+pub use meter::Meter;
 pub(super) use tab::Tab;
 
 use std::hash::Hasher;
+use std::rc::Rc;
 
-use postern_shared::config::{self, Checks, Config, Rate};
+use postern_shared::config::{self, Checks, Config, Rate, Usage};
 use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Read, Scope, Value};
 use postern_shared::hub::MAX_LABEL_BYTES;
 use siphasher::sip128::{Hasher128, SipHasher13};
@@ -46,6 +49,7 @@ struct Limit {
     when: Predicate,
     counters: Vec<Expression>,
     cost: Option<Expression>,
+    usage: Option<Rc<Usage>>,
     shared_by_policy: bool,
     replica_only: bool,
     refuse_in_outage: bool,
@@ -66,6 +70,10 @@ pub(super) struct Demand<'e> {
 }
 
 impl<'e> Demand<'e> {
+    pub(super) fn counts_tokens(&self) -> bool {
+        self.limit.usage.is_some()
+    }
+
     fn closed(&self, reason: &'static str) -> Refusal<'e> {
         Refusal::new(Outcome::Closed, reason).by(self.policy, Some(&self.limit.name))
     }
@@ -192,6 +200,9 @@ impl Limit {
         for part in [&config.salt, &limit.name, &serde_json::to_string(&limit.counters).unwrap_or_default()] {
             feed(&mut identity, part);
         }
+        if limit.usage.is_some() {
+            identity.write(b"\xfftokens");
+        }
         let first_read = parser.reads().len();
         Ok(Self {
             counters: limit
@@ -204,6 +215,7 @@ impl Limit {
             rates: limit.rates.clone(),
             when: parser.predicate(&limit.when)?,
             cost: parser.optional(limit.cost.as_ref())?,
+            usage: limit.usage.clone().map(Rc::new),
             shared_by_policy: limit.shared_by_policy,
             replica_only: limit.replica_only,
             refuse_in_outage: limit.refuse_in_outage,

@@ -61,7 +61,7 @@ pub(super) fn check_references(config: &Config) -> Result<(), LoadError> {
     config.auth.iter().flat_map(|layer| &layer.authentication).try_for_each(|rule| match rule.method {
         Method::ApiKey(keys) => within("apiKeys", &config.api_keys, [keys]),
         Method::Jwt { keys, .. } => within("signingKeys", &config.signing_keys, [keys]),
-        Method::Anonymous | Method::Plain(_) => Ok(()),
+        Method::Anonymous | Method::Plain(_) | Method::X509 { .. } | Method::Outside(_) => Ok(()),
     })
 }
 

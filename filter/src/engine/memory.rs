@@ -3,7 +3,21 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
+use postern_shared::expr::Value;
+use postern_shared::hub::Answer;
+
 use super::{EnvoyRoute, Host, Property, Shared};
+
+type Respond = dyn Fn(&str, &Value) -> Answer<Value>;
+
+/// Answers outside checks in the hub's place.
+pub struct Oracle(pub Box<Respond>);
+
+impl std::fmt::Debug for Oracle {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Oracle")
+    }
+}
 
 /// Its clock stands still, and it leaves signatures to the engine.
 #[derive(Debug, Default)]
@@ -12,6 +26,7 @@ pub struct MemoryHost {
     pub route: EnvoyRoute,
     /// Stands for randomness. Hosts that play different replicas need different ones.
     pub seed: u64,
+    pub oracle: Option<Oracle>,
     properties: HashMap<Property, Vec<u8>>,
     shared: RefCell<HashMap<String, Shared>>,
 }
@@ -67,5 +82,9 @@ impl Host for MemoryHost {
 
     fn verify(&self, _hash: &str, _public_key: &[u8], _signature: &[u8], _text: &[u8]) -> Option<bool> {
         None
+    }
+
+    fn ask(&self, check: &str, arguments: &Value) -> Option<Answer<Value>> {
+        self.oracle.as_ref().map(|Oracle(respond)| respond(check, arguments))
     }
 }

@@ -4,9 +4,10 @@ use postern_shared::config::{Checks, Plan};
 use postern_shared::hostname;
 
 use super::auth::Caller;
-use super::exchange::{Exchange, View};
+use super::exchange::{Errands, Exchange, View};
 use super::host_map::lower_case;
-use super::limit::{Phase, Tab};
+use super::limit::{Demand, Phase, Tab};
+use super::outside::NoAnswer;
 use super::request::split_target;
 use super::router::Binding;
 use super::tenants::Target;
@@ -68,16 +69,22 @@ fn route_and_check<'e>(
         Passage { engine, view: View::new(exchange, path), readings: &readings, binding: &binding, target };
     let (mut enforced, mut dry_run) = (Tab::new(engine, false), Tab::new(engine, true));
     let mut result = passage.check(plan.unwrap_or(&engine.no_plan), &mut enforced, &mut dry_run, decision);
-    let can_be_answered =
-        |wait: &Wait| engine.hub.is_some() && !(wait.is_for_keys() && engine.is_hub_down(exchange.host));
-    decision.wait = result
-        .as_mut()
-        .err()
-        .and_then(|refusal| refusal.wait.take().map(|wait| *wait))
-        .filter(can_be_answered);
-    if decision.wait.is_some() {
+    let Errands { recollection, awaited, unawaited } = exchange.errands.take();
+    if let Err(refusal) = &mut result {
+        let can_be_answered =
+            |wait: &Wait| engine.hub.is_some() && !(wait.is_for_keys() && engine.is_hub_down(exchange.host));
+        decision.wait =
+            awaited.map(Wait::answer).or(refusal.wait.take().map(|wait| *wait)).filter(can_be_answered);
+    }
+    if let Some(wait) = &mut decision.wait {
+        wait.recollection = recollection;
         enforced.refund(exchange);
         dry_run.refund(exchange);
+    } else if let Some(hub) = engine.hub.as_ref().filter(|_| !unawaited.is_empty()) {
+        hub.send_later(unawaited);
+    }
+    if result.is_ok() {
+        [&enforced, &dry_run].into_iter().for_each(|tab| tab.open_meter(exchange, &mut decision.meter));
     }
     decision.quota = enforced.quota();
     decision.evictions = enforced.evictions + dry_run.evictions;
@@ -112,7 +119,13 @@ impl<'e> Passage<'e, '_> {
             self.charge(&plan.dry_run, Phase::BeforeAuth, None, dry_run)
         });
 
-        let caller = self.admit(&plan.enforce, None)?;
+        let mut caller = self.admit(&plan.enforce, None)?;
+        let demands = self.demands(&plan.enforce, Phase::AfterAuth, Some(&caller))?;
+        if demands.iter().any(Demand::counts_tokens) {
+            // The usage in a compressed reply cannot be read.
+            caller.edits.retain(|(name, _)| name != "accept-encoding");
+            caller.edits.push(("accept-encoding".to_owned(), Some("identity".to_owned())));
+        }
         if self.binding.contested {
             return Err(Refusal::new(
                 Outcome::Closed,
@@ -130,8 +143,7 @@ impl<'e> Passage<'e, '_> {
             self.admit(&plan.dry_run, Some(&caller))
         });
 
-        self.charge(&plan.enforce, Phase::AfterAuth, Some(&caller), enforced)
-            .inspect_err(|_| dry_run.refund(exchange))?;
+        enforced.charge(exchange, &demands).inspect_err(|_| dry_run.refund(exchange))?;
         let known = rehearsed.as_ref().filter(|_| !plan.dry_run.auth.is_empty()).unwrap_or(&caller);
         self.rehearse(decision, &plan.dry_run, || {
             self.charge(&plan.dry_run, Phase::AfterAuth, Some(known), dry_run)
@@ -150,7 +162,13 @@ impl<'e> Passage<'e, '_> {
         if checks.is_empty() {
             return None;
         }
-        self.view.exchange.as_dry_run(step).map_err(|refusal| decision.dry_run.push(refusal)).ok()
+        // What has not been answered yet is no verdict.
+        let is_verdict = |refusal: &Refusal<'_>| refusal.reason != NoAnswer::Pending.reason();
+        self.view
+            .exchange
+            .as_dry_run(step)
+            .map_err(|refusal| decision.dry_run.extend(Some(refusal).filter(is_verdict)))
+            .ok()
     }
 
     fn check_open(&self, checks: &Checks) -> Result<(), Refusal<'e>> {
@@ -187,12 +205,43 @@ impl<'e> Passage<'e, '_> {
     ) -> Result<Caller, Refusal<'e>> {
         let engine = self.engine;
         let layers = engine.auth.layers(engine, checks, &view);
-        let mut caller = layers.authenticate(&view, known)?;
-        let identified = View { caller: Some(&caller), ..view };
-        engine.isolation.check(engine, checks, &identified, self.target, self.binding.unverified_clients)?;
-        layers.authorize(&identified)?;
-        layers.export(&view, &mut caller);
-        Ok(caller)
+        let mut caller = Caller::default();
+        let mut steps = || {
+            caller = layers.authenticate(&view, known)?;
+            let identified = View { caller: Some(&caller), ..view };
+            engine.isolation.check(
+                engine,
+                checks,
+                &identified,
+                self.target,
+                self.binding.unverified_clients,
+            )?;
+            layers.fetch_metadata(&view, &mut caller)?;
+            layers.authorize(&view, &mut caller)?;
+            layers.export(&view, &mut caller);
+            Ok(())
+        };
+        let result = steps();
+        // Once for a request, and not for each reading of its path.
+        if std::ptr::eq(view.path, self.view.path) && !view.exchange.is_dry_run() {
+            layers.call_back(&view, &caller);
+        }
+        result.map(|()| caller)
+    }
+
+    fn demands(
+        &self,
+        checks: &Checks,
+        phase: Phase,
+        caller: Option<&Caller>,
+    ) -> Result<Vec<Demand<'e>>, Refusal<'e>> {
+        let (view, limits) = (View { caller, ..self.view }, &self.engine.limits);
+        let mut demands = limits.demands(self.engine, checks, phase, view, self.readings, self.target);
+        // With the last limits, so that a request that anything refuses uses none of it.
+        if phase == Phase::AfterAuth && !view.exchange.is_dry_run() {
+            limits.demand_share(self.engine, self.target, &view, &mut demands);
+        }
+        view.exchange.check_text().map(|()| demands)
     }
 
     fn charge(
@@ -202,14 +251,6 @@ impl<'e> Passage<'e, '_> {
         caller: Option<&Caller>,
         tab: &mut Tab<'e>,
     ) -> Result<(), Refusal<'e>> {
-        let view = View { caller, ..self.view };
-        let limits = &self.engine.limits;
-        let mut demands = limits.demands(self.engine, checks, phase, view, self.readings, self.target);
-        // With the last limits, so that a request that anything refuses uses none of it.
-        if phase == Phase::AfterAuth && !view.exchange.is_dry_run() {
-            limits.demand_share(self.engine, self.target, &view, &mut demands);
-        }
-        view.exchange.check_text()?;
-        tab.charge(view.exchange, &demands)
+        tab.charge(self.view.exchange, &self.demands(checks, phase, caller)?)
     }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use postern_shared::config::Index;
 
-use super::Wait;
+use super::{Meter, Wait};
 
 /// What to do with one request.
 #[derive(Debug, Default)]
@@ -22,6 +22,8 @@ pub struct Decision<'e> {
     pub edits: Vec<(String, Option<String>)>,
     /// For the response, whatever it is.
     pub quota: Option<Quota>,
+    /// Present if the reply's tokens are to be counted.
+    pub meter: Option<Box<Meter>>,
     /// What policies in `DryRun` would have refused the request with.
     pub dry_run: Vec<Refusal<'e>>,
     /// Counters that a full table forgot to make room for this request's.

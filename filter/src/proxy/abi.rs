@@ -9,6 +9,7 @@ const NOT_FOUND: u32 = 1;
 const REQUEST_HEADERS: u32 = 0;
 const REQUEST_STREAM: u32 = 0;
 const RESPONSE_HEADERS: u32 = 2;
+const RESPONSE_BODY: u32 = 1;
 
 #[link(wasm_import_module = "env")]
 unsafe extern "C" {
@@ -21,6 +22,20 @@ unsafe extern "C" {
         value_size: usize,
     ) -> u32;
     fn proxy_remove_header_map_value(map: u32, name: *const u8, name_size: usize) -> u32;
+    fn proxy_get_header_map_value(
+        map: u32,
+        name: *const u8,
+        name_size: usize,
+        data: *mut *mut u8,
+        size: *mut usize,
+    ) -> u32;
+    fn proxy_get_buffer_bytes(
+        buffer: u32,
+        start: usize,
+        most: usize,
+        data: *mut *mut u8,
+        size: *mut usize,
+    ) -> u32;
     fn proxy_continue_stream(stream: u32) -> u32;
     fn proxy_get_property(path: *const u8, path_size: usize, data: *mut *mut u8, size: *mut usize) -> u32;
     fn proxy_send_local_response(
@@ -72,6 +87,21 @@ pub(super) fn is_absent(path: &str) -> bool {
 pub(super) fn request_headers() -> Vec<u8> {
     // SAFETY: the host writes the two results.
     receive(|data, size| unsafe { proxy_get_header_map_pairs(REQUEST_HEADERS, data, size) })
+        .unwrap_or_default()
+}
+
+/// Empty if it is absent.
+pub(super) fn response_header(name: &str) -> Vec<u8> {
+    // SAFETY: the host reads `name`, and writes the two results.
+    receive(|data, size| unsafe {
+        proxy_get_header_map_value(RESPONSE_HEADERS, name.as_ptr(), name.len(), data, size)
+    })
+    .unwrap_or_default()
+}
+
+pub(super) fn response_body(start: usize, most: usize) -> Vec<u8> {
+    // SAFETY: the host writes the two results.
+    receive(|data, size| unsafe { proxy_get_buffer_bytes(RESPONSE_BODY, start, most, data, size) })
         .unwrap_or_default()
 }
 

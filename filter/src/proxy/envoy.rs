@@ -49,6 +49,7 @@ impl Host for Envoy {
             Property::PeerSubject => "connection\0subject_peer_certificate",
             Property::PeerUriSan => "connection\0uri_san_peer_certificate",
             Property::PeerDnsSan => "connection\0dns_san_peer_certificate",
+            Property::PeerDigest => "connection\0sha256_peer_certificate_digest",
             Property::PeerPrincipal => "filter_state\0io.istio.peer_principal",
         })
     }

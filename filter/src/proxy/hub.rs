@@ -45,17 +45,18 @@ impl Worker {
 
     /// Ticks fast only while there is something to do. Setting the period restarts the timer.
     pub(super) fn pace(&self) {
-        let is_busy = !self.lobby.borrow().is_empty() || self.engine.has_hub_work();
+        // The lobby is borrowed while it refuses a request, whose stream can end there and then.
+        let is_busy =
+            !self.lobby.try_borrow().is_ok_and(|lobby| lobby.is_empty()) || self.engine.has_hub_work();
         if self.is_busy.replace(Some(is_busy)) != Some(is_busy) {
             hostcalls::set_tick_period(if is_busy { BUSY_TICK } else { IDLE_TICK }).ok();
         }
     }
 
     pub(super) fn advance(&self) {
-        let calls = self
-            .lobby
-            .borrow_mut()
-            .advance(&self.engine, &Envoy, |exchange, may_wait| exchange.resume(&self.engine, may_wait));
+        let calls = self.lobby.borrow_mut().advance(&self.engine, &Envoy, |exchange, wait, may_wait| {
+            exchange.resume(&self.engine, wait, may_wait)
+        });
         hostcalls::set_effective_context(self.root_id).ok();
         calls.into_iter().for_each(|call| self.send(call));
         self.pace();

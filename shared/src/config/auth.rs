@@ -16,8 +16,14 @@ pub struct AuthLayer {
     pub overrides: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub authentication: Vec<Authentication>,
+    /// What authorization and responses read as `auth.metadata.<name>`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub metadata: Vec<Errand>,
     #[serde(skip_serializing_if = "is_default")]
     pub authorization: Vec<Authorization>,
+    /// Made whatever the verdict, and not waited for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub callbacks: Vec<Errand>,
     /// Headers for the backend.
     #[serde(skip_serializing_if = "is_default")]
     pub headers: Vec<Export>,
@@ -62,6 +68,63 @@ pub enum Method {
         #[serde(default, skip_serializing_if = "is_default")]
         audiences: Vec<String>,
     },
+    X509 {
+        source: CertificateSource,
+        authorities: Vec<Authority>,
+    },
+    Outside(OutsideCheck),
+}
+
+/// Where a request carries the client's certificate.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum CertificateSource {
+    /// A header in the form of `X-Forwarded-Client-Cert`.
+    Xfcc(String),
+    /// A header in the form of RFC 9440.
+    ClientCert(String),
+    /// CEL that gives URL-encoded PEM.
+    Expression(String),
+}
+
+/// A CA's certificate.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Authority {
+    /// In base64.
+    pub der: String,
+    /// From and until, in seconds since 1970.
+    pub valid: (u64, u64),
+}
+
+/// A question that the hub puts to another service. The hub has the address and the credentials.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct OutsideCheck {
+    pub id: String,
+    /// What depends on the request. One that is null is left out; one that has an error fails the check.
+    #[serde(skip_serializing_if = "is_default")]
+    pub arguments: Vec<(String, Source)>,
+    /// Where to find the client's credential, which is one more argument.
+    #[serde(skip_serializing_if = "is_default")]
+    pub credential: Option<Credential>,
+    /// The arguments or the answer may hold a credential.
+    #[serde(skip_serializing_if = "is_default")]
+    pub confidential: bool,
+    pub timeout_ms: u64,
+    pub cache_ms: u64,
+}
+
+/// A call that does not by itself decide anything.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Errand {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub priority: i32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub when: Vec<Condition>,
+    pub check: OutsideCheck,
 }
 
 /// Where a request carries its key or token.
@@ -81,13 +144,28 @@ impl Default for Credential {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Authorization {
     pub name: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub when: Vec<Condition>,
     pub require: Vec<Condition>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub precomputed: Option<Precomputed>,
+    /// For a caller that has no precomputed verdict.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outside: Option<OutsideCheck>,
+}
+
+/// A program whose verdicts the controller has worked out.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Precomputed {
+    /// Its name in [`ApiKeySet::verdicts`].
+    pub program: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub anonymous: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -123,6 +201,9 @@ pub struct ApiKeySet {
     /// A path into the identity, and its value for each key; null where a key has none.
     #[serde(skip_serializing_if = "is_default")]
     pub fields: Vec<(Vec<String>, Vec<serde_json::Value>)>,
+    /// A program, and a character for each key: `1` allows it, `0` denies it, and any other is not known.
+    #[serde(skip_serializing_if = "is_default")]
+    pub verdicts: Vec<(String, String)>,
 }
 
 /// How long signing keys stay in use once they can no longer be refreshed.

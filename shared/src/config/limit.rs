@@ -44,6 +44,23 @@ pub struct Limit {
     /// While the hub is down, refuse instead of enforcing this replica's share.
     #[serde(skip_serializing_if = "is_default")]
     pub refuse_in_outage: bool,
+    /// Present if the limit counts the tokens that replies report, and not requests.
+    #[serde(skip_serializing_if = "is_default")]
+    pub usage: Option<Usage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Usage {
+    /// The paths of the numbers to add up.
+    pub pointers: Vec<Vec<String>>,
+    /// The least that a reply costs if they cannot be read.
+    pub when_missing: u64,
+}
+
+impl Usage {
+    pub const MAX_DEPTH: usize = 8;
+    pub const MAX_KEY_BYTES: usize = 64;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

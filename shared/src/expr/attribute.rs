@@ -45,6 +45,9 @@ pub enum Attribute {
     PeerDnsSan,
     /// `auth.<name>`.
     Auth(Box<str>),
+    /// `auth.metadata` and `auth.authorization`, in auth rules.
+    Metadata,
+    Authorization,
 }
 
 /// An attribute that an expression reads, and the fields below it that the expression spells out.
@@ -88,8 +91,8 @@ const HEADER_ALIASES: &[(&str, &str)] = &[
     ("request.user_agent", "user-agent"),
 ];
 
-/// What Authorino also keeps under `auth`, from rule kinds that Postern does not have.
-const UNSUPPORTED_AUTH: &[&str] = &["metadata", "authorization", "response", "callbacks"];
+/// What Authorino also keeps under `auth`.
+const UNSUPPORTED_AUTH: &[&str] = &["response", "callbacks"];
 
 impl Attribute {
     /// Finds the attribute that `path` starts with, and how many of its segments that takes.
@@ -118,6 +121,8 @@ impl Attribute {
             (Scope::Limit, Some(name)) | (Scope::Auth, Some(name @ "identity")) => {
                 Ok(Self::Auth(name.into()))
             }
+            (Scope::Auth, Some("metadata")) => Ok(Self::Metadata),
+            (Scope::Auth, Some("authorization")) => Ok(Self::Authorization),
             (_, Some(name)) if UNSUPPORTED_AUTH.contains(&name) => {
                 Err(ParseError::new(format!("`auth.{name}` is not supported yet")))
             }
@@ -140,11 +145,11 @@ impl Attribute {
 
 fn unknown(path: &[&str]) -> ParseError {
     let names = || {
-        PLAIN
-            .iter()
-            .map(|(name, _)| *name)
-            .chain(HEADER_ALIASES.iter().map(|(name, _)| *name))
-            .chain(["auth.identity"])
+        PLAIN.iter().map(|(name, _)| *name).chain(HEADER_ALIASES.iter().map(|(name, _)| *name)).chain([
+            "auth.identity",
+            "auth.metadata",
+            "auth.authorization",
+        ])
     };
     let close =
         (1..=path.len()).rev().find_map(|length| suggest::closest(&path.get(..length)?.join("."), names()));

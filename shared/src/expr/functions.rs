@@ -59,6 +59,7 @@ const TABLE: &[(&str, RangeInclusive<usize>, Function)] = &[
     ("replace", 3..=4, strings::replace),
     ("split", 2..=3, strings::split),
     ("join", 1..=2, strings::join),
+    ("format", 2..=2, strings::format),
     ("optional.of", 1..=1, |a| Ok(Value::optional(a.first().cloned()))),
     ("optional.none", 0..=0, |_| Ok(Value::Optional(None))),
     ("hasValue", 1..=1, |a| Ok(Value::Bool(held(a)?.is_some()))),

@@ -19,6 +19,9 @@ pub enum Condition {
     /// A named pattern. The controller replaces it, so it never stands in a config.
     #[serde(skip)]
     Named(String),
+    /// One of a policy's lists of `routeSelectors`. The controller replaces it too.
+    #[serde(skip)]
+    Selected(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -76,6 +79,7 @@ impl Test {
             }
             Condition::All(members) => Self::All(Predicate::parse(members, scope, reads)?.0),
             Condition::Any(members) => Self::Any(Predicate::parse(members, scope, reads)?.0),
+            Condition::Selected(_) => return Err(ParseError::new("`routeSelectors` have not been resolved")),
             Condition::Named(name) => return Err(ParseError::new(format!("unknown pattern `{name}`"))),
         })
     }

@@ -3,8 +3,11 @@
 mod modifier;
 
 use modifier::Modifier;
+use regex_lite::Regex;
 
-use super::{Attribute, Environment, EvalError, ParseError, Read, Scope, Value, check_length, time};
+use super::{
+    Attribute, Environment, EvalError, ParseError, Read, Scope, Value, check_length, time, whole_regex,
+};
 
 const MAX_SEGMENTS: usize = 32;
 
@@ -27,6 +30,8 @@ pub(super) struct Selector {
 enum Step {
     /// A map's key, or a list's index.
     Key(String),
+    /// A key with `*` or `?`: the first that fits, in sorted order.
+    Wildcard(Regex),
     /// `#` at the end: a list's length.
     Count,
     /// `#` before other steps: those steps, on each item.
@@ -136,21 +141,34 @@ fn step(segment: &str) -> Result<Step, ParseError> {
             _ => Err(ParseError::new(format!("the query `{segment}` is not closed"))),
         };
     }
-    let mut key = String::new();
+    let (mut key, mut pattern, mut is_wildcard) = (String::new(), String::new(), false);
     let mut characters = segment.chars();
     while let Some(c) = characters.next() {
         match c {
-            '\\' => key.extend(characters.next()),
-            '*' | '?' | '[' | '{' | '(' | ' ' => {
+            '*' | '?' => {
+                is_wildcard = true;
+                pattern.push_str(if c == '*' { ".*" } else { "." });
+            }
+            '[' | '{' | '(' | ' ' => {
                 return Err(ParseError::new(format!("`{c}` in a selector's key is not supported"))
                     .with_hint(
                         "put a backslash before it if it is part of the key; for CEL use `expression`",
                     ));
             }
-            c => key.push(c),
+            c => {
+                let literal = String::from_iter(if c == '\\' { characters.next() } else { Some(c) });
+                pattern.push_str(&regex_lite::escape(&literal));
+                key.push_str(&literal);
+            }
         }
     }
-    if key.is_empty() { Err(ParseError::new("the selector has an empty part")) } else { Ok(Step::Key(key)) }
+    if is_wildcard {
+        whole_regex(&pattern).map(Step::Wildcard)
+    } else if key.is_empty() {
+        Err(ParseError::new("the selector has an empty part"))
+    } else {
+        Ok(Step::Key(key))
+    }
 }
 
 impl Query {
@@ -185,6 +203,9 @@ fn follow(start: Value, steps: &[Step]) -> Result<Value, EvalError> {
             }
             (Step::Key(key), Value::Timestamp(nanos)) => time::field(*nanos, key),
             (Step::Key(key), _) => value.get(key).cloned(),
+            (Step::Wildcard(pattern), Value::Map(map)) => {
+                map.iter().find(|(key, _)| pattern.is_match(key)).map(|(_, found)| found.clone())
+            }
             (Step::Count, Value::List(items)) => Some(Value::Int(items.len() as i64)),
             (Step::Each(steps), Value::List(items)) => {
                 let found = items.iter().map(|item| follow(item.clone(), steps));

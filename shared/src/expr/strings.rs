@@ -95,3 +95,43 @@ pub(super) fn join(arguments: &[Value]) -> Outcome {
     let parts: Option<Vec<&str>> = items.iter().map(Value::as_str).collect();
     Ok(parts.ok_or(EvalError::WrongType)?.join(separator).into())
 }
+
+/// `%s`, `%d`, `%f` with an optional precision, `%x`, `%X`, `%o`, `%b` and `%%`.
+pub(super) fn format(arguments: &[Value]) -> Outcome {
+    let [Value::String(template), Value::List(values)] = arguments else { return Err(EvalError::WrongType) };
+    let (mut text, mut rest, mut values) = (String::new(), &**template, values.iter());
+    while let Some((before, clause)) = rest.split_once('%') {
+        let end = clause.find(|c: char| c != '.' && !c.is_ascii_digit()).ok_or(EvalError::OutOfRange)?;
+        let (precision, tail) = clause.split_at(end);
+        let (verb, tail) = tail.split_at_checked(1).ok_or(EvalError::OutOfRange)?;
+        let piece = match verb {
+            "%" => verb.to_owned(),
+            _ => formatted(values.next().ok_or(EvalError::NoSuchKey)?, verb, precision)
+                .ok_or(EvalError::WrongType)?,
+        };
+        text.extend([before, &piece]);
+        rest = tail;
+    }
+    Ok((text + rest).into())
+}
+
+fn formatted(value: &Value, verb: &str, precision: &str) -> Option<String> {
+    let signed = |digits: fn(u128) -> String| {
+        value
+            .as_integer()
+            .map(|number| format!("{}{}", if number < 0 { "-" } else { "" }, digits(number.unsigned_abs())))
+    };
+    match (verb, precision) {
+        ("f", "") => formatted(value, verb, ".6"),
+        ("f", _) => {
+            Some(format!("{:.*}", precision.strip_prefix('.')?.parse::<u8>().ok()?.into(), value.as_f64()?))
+        }
+        ("s", "") => Some(value.text().into_owned()),
+        ("d", "") => signed(|number| number.to_string()),
+        ("x", "") => signed(|number| format!("{number:x}")),
+        ("X", "") => signed(|number| format!("{number:X}")),
+        ("o", "") => signed(|number| format!("{number:o}")),
+        ("b", "") => signed(|number| format!("{number:b}")),
+        _ => None,
+    }
+}

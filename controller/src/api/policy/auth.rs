@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use postern_shared::config::{self, Credential, Method};
+use postern_shared::config::{self, CertificateSource, Credential, Method};
 use postern_shared::expr::{Attribute, Scope, Source};
 use serde_json::Value as Json;
 
 use super::lowering::{Lowering, exactly_one, filled};
+use super::outside::{Call, web_address};
 use super::{Content, Dialect, Keys, PolicyBody, SecretQuery, SecretScope};
 use crate::api::decode::{Unknown, decode};
 use crate::api::spec::{
-    ApiKeySpec, AuthBody, AuthenticationSpec, AuthorizationSpec, CredentialsSpec, ExportSpec, JwtSpec,
-    NamedPattern, Pattern, ReplySpec, ResponseSpec,
+    AuthBody, AuthenticationSpec, AuthorizationSpec, CallbackSpec, CertificateSourceSpec, CredentialsSpec,
+    ExportSpec, JwtSpec, MetadataSpec, NamedPattern, Pattern, ReplySpec, ResponseSpec,
 };
-use crate::api::{Field, Problem};
+use crate::api::{Field, LabelSelector, Problem};
 use crate::jwks::{self, KeyOrigin};
 
 const DEFAULT_REFRESH_SECONDS: u32 = 300;
@@ -24,14 +25,20 @@ const RESERVED_HEADERS: &[&str] =
 
 /// Checks the fields that every kind of auth rule has, and gives the rule's `when`.
 macro_rules! common_fields {
-    ($lowering:expr, $spec:expr, $field:expr) => {{
-        $field.refuse_unsupported(&[("routeSelectors", $spec.route_selectors.is_some())])?;
-        for (name, _) in
-            [("cache", $spec.cache.is_some()), ("metrics", $spec.metrics)].into_iter().filter(|(_, set)| *set)
+    ($lowering:expr, $spec:expr, $field:expr, $calls:expr) => {{
+        for (name, _) in [("cache", $spec.cache.is_some() && !$calls), ("metrics", $spec.metrics)]
+            .into_iter()
+            .filter(|(_, set)| *set)
         {
-            $lowering.problems.push($field.key(name).warning(format!("`{name}` has no effect in Postern")));
+            $lowering
+                .problems
+                .push($field.key(name).warning(format!("`{name}` has no effect here in Postern")));
         }
-        $lowering.conditions(&$spec.when, &$field.key("when"), Scope::Auth)?
+        let selected = $lowering.route_selectors(&$spec.route_selectors, $field)?;
+        selected
+            .into_iter()
+            .chain($lowering.conditions(&$spec.when, &$field.key("when"), Scope::Auth)?)
+            .collect()
     }};
 }
 
@@ -44,7 +51,8 @@ impl PolicyBody for AuthBody {
     }
 
     fn lower(&self, field: &Field, lowering: &mut Lowering<'_>) -> Result<(), Problem> {
-        field.refuse_unsupported(&[("routeSelectors", self.route_selectors.is_some())])?;
+        let selected = lowering.route_selectors(&self.route_selectors, field)?;
+        lowering.policy.gate.when.extend(selected);
         for (name, pattern) in &self.patterns {
             lowering.add("pattern", name, field.key("patterns").key(name), |lowering, field| {
                 named_pattern(&pattern.0, field, lowering)
@@ -66,10 +74,16 @@ impl PolicyBody for AuthBody {
             });
         }
         response(&rules.response, &field.key("response"), lowering)?;
-        field.refuse_unsupported(&[
-            ("metadata", !rules.metadata.is_empty()),
-            ("callbacks", !rules.callbacks.is_empty()),
-        ])?;
+        for (name, spec) in by_priority(&rules.metadata, |spec| spec.priority) {
+            lowering.add("metadata", name, field.key("metadata").key(name), |lowering, field| {
+                metadata(name, spec, &rules.authentication, field, lowering)
+            });
+        }
+        for (name, spec) in by_priority(&rules.callbacks, |spec| spec.priority) {
+            lowering.add("callback", name, field.key("callbacks").key(name), |lowering, field| {
+                callback(name, spec, field, lowering)
+            });
+        }
 
         if lowering.problems.len() == problems_before && !lowering.policy.rules.iter().any(|rule| rule.acts())
         {
@@ -77,7 +91,9 @@ impl PolicyBody for AuthBody {
                 .invalid("the policy has no rules")
                 .hint("to make a route public, authenticate with `anonymous: {}`"));
         }
-        let reads_data = lowering.policy.reads.iter().any(|read| {
+        let of_programs =
+            lowering.policy.rules.iter().filter_map(|rule| rule.rego()).flat_map(|rego| &rego.reads);
+        let reads_data = lowering.policy.reads.iter().chain(of_programs).any(|read| {
             matches!(read.attribute, Attribute::Auth(_))
                 && read.fields.first().is_some_and(|field| field == "data")
         });
@@ -116,58 +132,99 @@ fn authentication(
     field: &Field,
     lowering: &mut Lowering<'_>,
 ) -> Result<Content, Problem> {
-    field.refuse_unsupported(&[
-        ("x509", spec.x509.is_some()),
-        ("oauth2Introspection", spec.oauth2_introspection.is_some()),
-        ("kubernetesTokenReview", spec.kubernetes_token_review.is_some()),
-    ])?;
-    let (method, keys) = match (&spec.api_key, &spec.jwt, &spec.anonymous, &spec.plain) {
-        (Some(api_key), None, None, None) => {
-            (Method::ApiKey(0), Some(secrets(api_key, &field.key("apiKey"), lowering)?))
-        }
-        (None, Some(jwt), None, None) => {
-            let method = Method::Jwt {
-                keys: 0,
-                issuer: filled(&jwt.issuer).map(str::to_owned),
-                audiences: jwt.audiences.clone(),
-            };
-            (method, Some(signing_keys(jwt, &field.key("jwt"), lowering)?))
-        }
-        (None, None, Some(_), None) => (Method::Anonymous, None),
-        (None, None, None, Some(plain)) => (Method::Plain(lowering.value(plain, &field.key("plain"))?), None),
-        _ => return Err(exactly_one(field, "apiKey, jwt, anonymous, plain")),
+    let credential = credential(&spec.credentials, &field.key("credentials"))?;
+    let call = |key| Call::new(field.key(key), spec.cache.as_ref());
+    let mut methods = Vec::new();
+    if let Some(it) = &spec.api_key {
+        let query =
+            secrets(&it.selector, it.all_namespaces, it.kuadrant_namespace, &field.key("apiKey"), lowering)?;
+        methods.push((Method::ApiKey(0), Some(Keys::Secrets(query))));
+    }
+    if let Some(jwt) = &spec.jwt {
+        let method = Method::Jwt {
+            keys: 0,
+            issuer: filled(&jwt.issuer).map(str::to_owned),
+            audiences: jwt.audiences.clone(),
+        };
+        methods.push((method, Some(signing_keys(jwt, &field.key("jwt"), lowering)?)));
+    }
+    if let Some(it) = &spec.x509 {
+        let query =
+            secrets(&it.selector, it.all_namespaces, it.kuadrant_namespace, &field.key("x509"), lowering)?;
+        let source = certificate_source(&it.source, &field.key("x509").key("source"), lowering)?;
+        methods.push((Method::X509 { source, authorities: Vec::new() }, Some(Keys::Authorities(query))));
+    }
+    if let Some(it) = &spec.kubernetes_token_review {
+        methods.push((Method::Outside(call("kubernetesTokenReview").token_review(it, lowering)?), None));
+    }
+    if let Some(it) = &spec.oauth2_introspection {
+        methods.push((Method::Outside(call("oauth2Introspection").introspection(it, lowering)?), None));
+    }
+    if let Some(plain) = &spec.plain {
+        methods.push((Method::Plain(lowering.value(plain, &field.key("plain"))?), None));
+    }
+    methods.extend(spec.anonymous.iter().map(|_| (Method::Anonymous, None)));
+    let Ok([(method, keys)]) = <[_; 1]>::try_from(methods) else {
+        return Err(exactly_one(
+            field,
+            "apiKey, jwt, x509, kubernetesTokenReview, oauth2Introspection, plain, anonymous",
+        ));
     };
     let rule = config::Authentication {
         name: name.to_owned(),
-        method,
         priority: spec.priority,
-        when: common_fields!(lowering, spec, field),
-        credential: credential(&spec.credentials, &field.key("credentials"))?,
+        when: common_fields!(lowering, spec, field, matches!(method, Method::Outside(_))),
+        method,
+        credential,
         defaults: lowering.values(&spec.defaults, &field.key("defaults"))?,
         overrides: lowering.values(&spec.overrides, &field.key("overrides"))?,
     };
     Ok(Content::Authentication(Box::new(rule), keys))
 }
 
-fn secrets(spec: &ApiKeySpec, field: &Field, lowering: &Lowering<'_>) -> Result<Keys, Problem> {
-    spec.selector.check(&field.key("selector"))?;
-    let within = match lowering.policy.dialect {
-        _ if spec.all_namespaces => SecretScope::Cluster,
-        Dialect::KuadrantV1 => SecretScope::Kuadrant,
-        Dialect::Postern | Dialect::KuadrantV1Beta2 => SecretScope::Namespace(lowering.namespace.to_owned()),
+fn secrets(
+    selector: &LabelSelector,
+    all_namespaces: bool,
+    kuadrant_namespace: bool,
+    field: &Field,
+    lowering: &Lowering<'_>,
+) -> Result<SecretQuery, Problem> {
+    selector.check(&field.key("selector"))?;
+    let within = match (all_namespaces, kuadrant_namespace || lowering.policy.dialect == Dialect::KuadrantV1)
+    {
+        (true, _) => SecretScope::Cluster,
+        (false, true) => SecretScope::Kuadrant,
+        (false, false) => SecretScope::Namespace(lowering.key.namespace.clone()),
     };
-    Ok(Keys::Secrets(SecretQuery { selector: spec.selector.clone(), within }))
+    Ok(SecretQuery { selector: selector.clone(), within })
+}
+
+fn certificate_source(
+    spec: &CertificateSourceSpec,
+    field: &Field,
+    lowering: &mut Lowering<'_>,
+) -> Result<CertificateSource, Problem> {
+    match (filled(&spec.xfcc_header), filled(&spec.client_cert_header), filled(&spec.expression)) {
+        (name, None, None) => {
+            header_name(name.unwrap_or("x-forwarded-client-cert"), &field.key("xfccHeader"))
+                .map(CertificateSource::Xfcc)
+        }
+        (None, Some(name), None) => {
+            header_name(name, &field.key("clientCertHeader")).map(CertificateSource::ClientCert)
+        }
+        (None, None, Some(text)) => {
+            lowering.source(Source::Cel(text.to_owned()), &field.key("expression"), Scope::Request)?;
+            Ok(CertificateSource::Expression(text.to_owned()))
+        }
+        _ => Err(exactly_one(field, "xfccHeader, clientCertHeader, expression")),
+    }
 }
 
 fn signing_keys(spec: &JwtSpec, field: &Field, lowering: &mut Lowering<'_>) -> Result<Keys, Problem> {
     if spec.timeout.is_some() {
         lowering.problems.push(field.key("timeout").warning("`timeout` has no effect in Postern"));
     }
-    let url = |text: &str, key: &str| {
-        jwks::parse_url(text).map_err(|reason| {
-            field.key(key).invalid(reason).hint("write a URL such as https://issuer.example.com")
-        })
-    };
+    let url = |text, key| web_address(text, &field.key(key));
     let origin = match (filled(&spec.issuer_url), filled(&spec.jwks_url), &spec.jwks) {
         (Some(issuer), None, None) => KeyOrigin::Discovery(url(issuer, "issuerUrl")?),
         (None, Some(set), None) => KeyOrigin::KeySet(url(set, "jwksUrl")?),
@@ -185,10 +242,12 @@ fn signing_keys(spec: &JwtSpec, field: &Field, lowering: &mut Lowering<'_>) -> R
     Ok(Keys::Fetched {
         origin,
         refresh_seconds: if spec.ttl == 0 { DEFAULT_REFRESH_SECONDS } else { spec.ttl },
+        // Kuadrant does not check `iss`, and its users often name an issuer by its address inside the cluster.
+        checks_issuer: !spec.any_issuer && lowering.policy.dialect == Dialect::Postern,
     })
 }
 
-fn credential(spec: &CredentialsSpec, field: &Field) -> Result<Credential, Problem> {
+pub(super) fn credential(spec: &CredentialsSpec, field: &Field) -> Result<Credential, Problem> {
     let printable = |text: &str, key: &str| match text.is_empty() || text.contains(char::is_control) {
         true => Err(field.key(key).invalid("the name is empty, or has control characters")),
         false => Ok(text.to_owned()),
@@ -209,7 +268,7 @@ fn credential(spec: &CredentialsSpec, field: &Field) -> Result<Credential, Probl
     }
 }
 
-fn header_name(name: &str, field: &Field) -> Result<String, Problem> {
+pub(super) fn header_name(name: &str, field: &Field) -> Result<String, Problem> {
     let lower_case = name.to_ascii_lowercase();
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c)) {
         return Err(field
@@ -230,21 +289,70 @@ fn authorization(
     field: &Field,
     lowering: &mut Lowering<'_>,
 ) -> Result<Content, Problem> {
-    field.refuse_unsupported(&[
-        ("opa", spec.opa.is_some()),
-        ("kubernetesSubjectAccessReview", spec.kubernetes_subject_access_review.is_some()),
-        ("spicedb", spec.spicedb.is_some()),
-    ])?;
-    let matching = spec.pattern_matching.as_ref().ok_or_else(|| exactly_one(field, "patternMatching"))?;
-    Ok(Content::Authorization(config::Authorization {
+    field.refuse_unsupported(&[("spicedb", spec.spicedb.is_some())])?;
+    let when = common_fields!(lowering, spec, field, spec.pattern_matching.is_none());
+    let (mut rule, mut rego) =
+        (config::Authorization { name: name.to_owned(), when, ..config::Authorization::default() }, None);
+    let call = |key| Call::new(field.key(key), spec.cache.as_ref());
+    match (&spec.pattern_matching, &spec.opa, &spec.kubernetes_subject_access_review) {
+        (Some(matching), None, None) => {
+            rule.require = lowering.conditions(
+                &matching.patterns,
+                &field.key("patternMatching").key("patterns"),
+                Scope::Auth,
+            )?;
+        }
+        (None, Some(opa), None) => {
+            (rule.outside, rego) = call("opa").opa(opa, lowering).map(|(check, rego)| (Some(check), rego))?
+        }
+        (None, None, Some(review)) => {
+            rule.outside = Some(call("kubernetesSubjectAccessReview").access_review(review, lowering)?)
+        }
+        _ => return Err(exactly_one(field, "patternMatching, opa, kubernetesSubjectAccessReview")),
+    }
+    Ok(Content::Authorization(Box::new(rule), rego))
+}
+
+fn metadata(
+    name: &str,
+    spec: &MetadataSpec,
+    ways_in: &BTreeMap<String, AuthenticationSpec>,
+    field: &Field,
+    lowering: &mut Lowering<'_>,
+) -> Result<Content, Problem> {
+    field.refuse_unsupported(&[("uma", spec.uma.is_some())])?;
+    let call = |key| Call::new(field.key(key), spec.cache.as_ref());
+    let check = match (&spec.http, &spec.user_info) {
+        (Some(http), None) => call("http").http(http, lowering)?,
+        (None, Some(user_info)) => call("userInfo").user_info(user_info, ways_in, lowering)?,
+        _ => return Err(exactly_one(field, "http, userInfo")),
+    };
+    let when = common_fields!(lowering, spec, field, true);
+    Ok(Content::Metadata(Box::new(config::Errand {
         name: name.to_owned(),
-        when: common_fields!(lowering, spec, field),
-        require: lowering.conditions(
-            &matching.patterns,
-            &field.key("patternMatching").key("patterns"),
-            Scope::Auth,
-        )?,
-    }))
+        priority: spec.priority,
+        when,
+        check,
+    })))
+}
+
+fn callback(
+    name: &str,
+    spec: &CallbackSpec,
+    field: &Field,
+    lowering: &mut Lowering<'_>,
+) -> Result<Content, Problem> {
+    let http = spec.http.as_ref().ok_or_else(|| exactly_one(field, "http"))?;
+    let (check, when) = (
+        Call::new(field.key("http"), None).http(http, lowering)?,
+        common_fields!(lowering, spec, field, false),
+    );
+    Ok(Content::Callback(Box::new(config::Errand {
+        name: name.to_owned(),
+        priority: spec.priority,
+        when,
+        check,
+    })))
 }
 
 fn response(spec: &ResponseSpec, field: &Field, lowering: &mut Lowering<'_>) -> Result<(), Problem> {
@@ -301,7 +409,7 @@ fn export(
     };
     Ok(config::Export {
         key: filled(&spec.key).unwrap_or(name).to_owned(),
-        when: common_fields!(lowering, spec, field),
+        when: common_fields!(lowering, spec, field, false),
         value,
     })
 }

@@ -1,16 +1,21 @@
-//! Lowers a RateLimitPolicy.
+//! Lowers a RateLimitPolicy or a TokenRateLimitPolicy.
 
-use postern_shared::config::{self, Rate};
+use postern_shared::config::{self, Rate, Usage};
 use postern_shared::expr::{Attribute, Scope, Source, parse_duration};
 use serde_json::Value as Json;
 
-use super::lowering::Lowering;
+use super::lowering::{Lowering, exactly_one, filled};
 use super::{Content, Dialect, LimitTiming, PolicyBody};
 use crate::api::decode::{Unknown, decode};
 use crate::api::spec::{
     CounterSpec, LimitBody, LimitScope, LimitSpec, MAX_LIMIT, OnOutage, Pattern, RateSpec, SharedBy, Unit,
+    UsageSpec,
 };
 use crate::api::{Field, Problem};
+
+const DEFAULT_POINTER: &str = "/usage/total_tokens";
+const DEFAULT_WHEN_MISSING: u32 = 100;
+const MAX_POINTERS: usize = 8;
 
 impl PolicyBody for LimitBody {
     const FAILS_CLOSED: bool = false;
@@ -45,7 +50,16 @@ fn limit(
     lowering: &mut Lowering<'_>,
 ) -> Result<Content, Problem> {
     let spec: LimitSpec = decode(json, field, Unknown::Refuse, &[])?;
-    field.refuse_unsupported(&[("routeSelectors", spec.route_selectors.is_some())])?;
+    let counts_tokens = lowering.key.kind.counts_tokens();
+    let foreign = [
+        ("usage", spec.usage.is_some() && !counts_tokens),
+        ("cost", spec.cost.is_some() && counts_tokens),
+        ("beforeAuth", spec.before_auth.is_some() && counts_tokens),
+    ];
+    if let Some((name, _)) = foreign.into_iter().find(|(_, is_present)| *is_present) {
+        return Err(field.key(name).invalid(format!("a {} has no `{name}`", lowering.key.kind.name)));
+    }
+    let selected = lowering.route_selectors(&spec.route_selectors, field)?;
     let default_sharing = if lowering.is_v1beta2() { SharedBy::Policy } else { SharedBy::Route };
     let first_read = lowering.policy.reads.len();
     let counters = spec
@@ -57,7 +71,13 @@ fn limit(
         counters: counters.collect::<Result<_, _>>()?,
         name: name.to_owned(),
         rates: rates(&spec.rates, &field.key("rates"), lowering.is_v1beta2())?,
-        when: lowering.conditions(&spec.when, &field.key("when"), Scope::Limit)?,
+        when: selected
+            .into_iter()
+            .chain(lowering.conditions(&spec.when, &field.key("when"), Scope::Limit)?)
+            .collect(),
+        usage: counts_tokens
+            .then(|| usage(spec.usage.unwrap_or_default(), &field.key("usage")))
+            .transpose()?,
         cost: spec.cost.map(|json| cost(&json.0, &field.key("cost"), lowering)).transpose()?,
         shared_by_policy: spec.shared_by.unwrap_or(default_sharing) == SharedBy::Policy,
         before_auth: spec.before_auth.unwrap_or(false),
@@ -71,12 +91,13 @@ fn limit(
             .invalid("the limit reads `auth`, which is not known before authentication");
         return Err(problem.hint("count by `source.ip`, or remove `beforeAuth`"));
     }
-    let as_kuadrant = spec.before_auth.is_none() && lowering.policy.dialect == Dialect::KuadrantV1;
+    let as_kuadrant =
+        spec.before_auth.is_none() && !counts_tokens && lowering.policy.dialect == Dialect::KuadrantV1;
     Ok(Content::Limit(limit, LimitTiming { as_kuadrant, reads }))
 }
 
 fn counter(json: &Json, field: &Field, lowering: &mut Lowering<'_>) -> Result<Source, Problem> {
-    if lowering.is_v1beta2() {
+    if lowering.is_v1beta2() && !json.is_object() {
         return lowering.source(
             Source::Selector(decode(json, field, Unknown::Refuse, &[])?),
             field,
@@ -87,12 +108,45 @@ fn counter(json: &Json, field: &Field, lowering: &mut Lowering<'_>) -> Result<So
         return Err(field.malformed("expected a mapping, found text").hint("write `- expression: …`"));
     }
     let spec: CounterSpec = decode(json, field, Unknown::Refuse, &[])?;
-    lowering.source(Source::Cel(spec.expression), &field.key("expression"), Scope::Limit)
+    match (filled(&spec.expression), filled(&spec.selector)) {
+        (Some(text), None) => {
+            lowering.source(Source::Cel(text.to_owned()), &field.key("expression"), Scope::Limit)
+        }
+        (None, Some(text)) => {
+            lowering.source(Source::Selector(text.to_owned()), &field.key("selector"), Scope::Limit)
+        }
+        _ => Err(exactly_one(field, "expression, selector")),
+    }
+}
+
+fn usage(spec: UsageSpec, field: &Field) -> Result<Usage, Problem> {
+    let stated = if spec.pointers.is_empty() { vec![DEFAULT_POINTER.to_owned()] } else { spec.pointers };
+    let pointers = stated.iter().enumerate().map(|(at, text)| {
+        let keys = text
+            .strip_prefix('/')
+            .map(|rest| rest.split('/').map(|key| key.replace("~1", "/").replace("~0", "~")).collect());
+        let fits = |keys: &Vec<String>| {
+            at < MAX_POINTERS
+                && keys.len() <= Usage::MAX_DEPTH
+                && keys.iter().all(|key| key.len() <= Usage::MAX_KEY_BYTES)
+        };
+        let hint = format!(
+            "write up to {MAX_POINTERS} like {DEFAULT_POINTER}, each of up to {} keys of {} bytes",
+            Usage::MAX_DEPTH,
+            Usage::MAX_KEY_BYTES
+        );
+        keys.filter(fits)
+            .ok_or_else(|| field.key("pointers").index(at).invalid("this pointer cannot be used").hint(hint))
+    });
+    Ok(Usage {
+        pointers: pointers.collect::<Result<_, _>>()?,
+        when_missing: spec.when_missing.unwrap_or(DEFAULT_WHEN_MISSING).into(),
+    })
 }
 
 fn cost(json: &Json, field: &Field, lowering: &mut Lowering<'_>) -> Result<Source, Problem> {
     let text = match json {
-        Json::Object(_) => decode::<CounterSpec>(json, field, Unknown::Refuse, &[])?.expression,
+        Json::Object(_) => return counter(json, field, lowering),
         Json::Number(_) => decode::<u32>(json, field, Unknown::Refuse, &[])?.to_string(),
         _ => decode(json, field, Unknown::Refuse, &[])?,
     };

@@ -7,20 +7,20 @@ use postern_shared::suggest;
 
 use super::{Content, Dialect, Policy, Rule};
 use crate::api::spec::{Operator, Pattern, ValueSpec};
-use crate::api::{Field, Problem};
+use crate::api::{Field, ObjectKey, Problem};
 
 const MAX_NAME_BYTES: usize = 253;
 const MAX_NESTING: usize = 16;
 
 pub(in crate::api) struct Lowering<'a> {
     pub(super) policy: Policy,
-    pub(super) namespace: &'a str,
+    pub(super) key: &'a ObjectKey,
     pub(super) problems: &'a mut Vec<Problem>,
 }
 
 impl<'a> Lowering<'a> {
-    pub(super) fn new(policy: Policy, namespace: &'a str, problems: &'a mut Vec<Problem>) -> Self {
-        Self { policy, namespace, problems }
+    pub(super) fn new(policy: Policy, key: &'a ObjectKey, problems: &'a mut Vec<Problem>) -> Self {
+        Self { policy, key, problems }
     }
 
     /// Adds the rule that `lower` gives, or else its problem, so that one mistake does not hide the next.

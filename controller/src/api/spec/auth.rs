@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{AnyValue, Pattern, Unsupported, ValueSpec};
+use super::{
+    AccessReviewSpec, AnyValue, HttpSpec, IntrospectionSpec, OpaSpec, Pattern, RouteSelectorSpec,
+    TokenReviewSpec, Unsupported, UserInfoSpec, ValueSpec,
+};
 use crate::api::LabelSelector;
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -18,8 +21,8 @@ pub(crate) struct AuthBody {
     pub(crate) patterns: BTreeMap<String, AnyValue>,
     /// Who may call, and what the backend and the caller are told.
     pub(crate) rules: AuthRules,
-    #[schemars(skip)]
-    pub(crate) route_selectors: Unsupported,
+    /// The policy applies only to these rules of its HTTPRoute.
+    pub(crate) route_selectors: Vec<RouteSelectorSpec>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,10 +41,10 @@ pub(crate) struct AuthRules {
     pub(crate) authorization: BTreeMap<String, AuthorizationSpec>,
     /// What the backend and a refused caller are told.
     pub(crate) response: ResponseSpec,
-    /// Not supported yet.
-    pub(crate) metadata: BTreeMap<String, AnyValue>,
-    /// Not supported yet.
-    pub(crate) callbacks: BTreeMap<String, AnyValue>,
+    /// What to fetch about the caller, as `auth.metadata.<name>`. One that fails is absent.
+    pub(crate) metadata: BTreeMap<String, MetadataSpec>,
+    /// Calls to make after the verdict, whatever it is.
+    pub(crate) callbacks: BTreeMap<String, CallbackSpec>,
 }
 
 /// Declares a struct with the fields that every kind of auth rule has, and then its own.
@@ -58,16 +61,16 @@ macro_rules! auth_rule {
             pub(crate) priority: i32,
             /// Has no effect: verdicts are always counted.
             pub(crate) metrics: bool,
-            /// Has no effect: no rule makes a call whose result could be kept.
-            pub(crate) cache: Option<AnyValue>,
-            #[schemars(skip)]
-            pub(crate) route_selectors: Unsupported,
+            /// For a rule that calls another service.
+            pub(crate) cache: Option<CacheSpec>,
+            /// The rule applies only to these rules of the HTTPRoute.
+            pub(crate) route_selectors: Vec<RouteSelectorSpec>,
         }
     };
 }
 
 auth_rule! {
-    /// One of `apiKey`, `jwt`, `anonymous` or `plain`.
+    /// One way to learn who the caller is.
     AuthenticationSpec {
         /// Keys held in Secrets, under `api_key`.
         pub(crate) api_key: Option<ApiKeySpec>,
@@ -83,12 +86,12 @@ auth_rule! {
         pub(crate) defaults: BTreeMap<String, ValueSpec>,
         /// Identity properties to set always.
         pub(crate) overrides: BTreeMap<String, ValueSpec>,
-        /// Not supported yet.
-        pub(crate) x509: Unsupported,
-        /// Not supported yet.
-        pub(crate) oauth2_introspection: Unsupported,
-        /// Not supported yet.
-        pub(crate) kubernetes_token_review: Unsupported,
+        /// A client certificate from a CA that a Secret holds.
+        pub(crate) x509: Option<X509Spec>,
+        /// A token that an OAuth 2.0 server says is active.
+        pub(crate) oauth2_introspection: Option<IntrospectionSpec>,
+        /// A token that the API server accepts.
+        pub(crate) kubernetes_token_review: Option<TokenReviewSpec>,
     }
 }
 
@@ -100,9 +103,69 @@ pub(crate) struct Empty {}
 pub(crate) struct ApiKeySpec {
     /// The labels of the Secrets that hold the keys.
     pub(crate) selector: LabelSelector,
-    /// Look in every namespace, and not only in the policy's. Anyone who can create a Secret can then mint a key.
+    /// Look in every namespace, or all of the policy's Tenant. Anyone who can create a Secret there can mint a key.
     #[serde(default)]
     pub(crate) all_namespaces: bool,
+    /// Look in the controller's --kuadrant-namespace, as kuadrant.io/v1 does, and not in the policy's.
+    #[serde(default)]
+    pub(crate) kuadrant_namespace: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct X509Spec {
+    /// The labels of the Secrets that hold the CAs, under `tls.crt` or else `ca.crt`.
+    pub(crate) selector: LabelSelector,
+    /// As for API keys.
+    #[serde(default)]
+    pub(crate) all_namespaces: bool,
+    /// As for API keys.
+    #[serde(default)]
+    pub(crate) kuadrant_namespace: bool,
+    /// Where the certificate is. The default is X-Forwarded-Client-Cert.
+    #[serde(default)]
+    pub(crate) source: CertificateSourceSpec,
+}
+
+/// At most one of these.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct CertificateSourceSpec {
+    /// A header in the form of X-Forwarded-Client-Cert.
+    pub(crate) xfcc_header: Option<String>,
+    /// A header in the form of RFC 9440.
+    pub(crate) client_cert_header: Option<String>,
+    /// CEL that gives URL-encoded PEM.
+    pub(crate) expression: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct CacheSpec {
+    /// Has no effect: an answer is reused only for the very same question.
+    #[serde(rename = "key")]
+    _key: Option<ValueSpec>,
+    /// For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+    pub(crate) ttl: Option<u32>,
+}
+
+auth_rule! {
+    /// One of `http` or `userInfo`.
+    MetadataSpec {
+        /// The answer to a request.
+        pub(crate) http: Option<HttpSpec>,
+        /// What an OpenID Connect provider says of the caller's token.
+        pub(crate) user_info: Option<UserInfoSpec>,
+        /// Not supported yet.
+        pub(crate) uma: Unsupported,
+    }
+}
+
+auth_rule! {
+    /// A call that no request waits for.
+    CallbackSpec {
+        /// The request to make.
+        pub(crate) http: Option<HttpSpec>,
+    }
 }
 
 /// The keys come from one of `issuerUrl`, `jwksUrl` or `jwks`.
@@ -117,6 +180,8 @@ pub(crate) struct JwtSpec {
     pub(crate) jwks: Option<AnyValue>,
     /// The `iss` that tokens must have. With `issuerUrl`, the default is the issuer that it names.
     pub(crate) issuer: Option<String>,
+    /// With `issuerUrl`, do not check `iss`, as Kuadrant does not.
+    pub(crate) any_issuer: bool,
     /// Tokens must name one of these in `aud`.
     pub(crate) audiences: Vec<String>,
     /// Seconds between refreshes of the keys. The default is 300.
@@ -157,10 +222,10 @@ auth_rule! {
     AuthorizationSpec {
         /// Conditions on the request and the identity.
         pub(crate) pattern_matching: Option<PatternMatching>,
-        /// Not supported yet.
-        pub(crate) opa: Unsupported,
-        /// Not supported yet.
-        pub(crate) kubernetes_subject_access_review: Unsupported,
+        /// A Rego program whose `allow` must be true.
+        pub(crate) opa: Option<OpaSpec>,
+        /// What Kubernetes' RBAC must allow.
+        pub(crate) kubernetes_subject_access_review: Option<AccessReviewSpec>,
         /// Not supported yet.
         pub(crate) spicedb: Unsupported,
     }

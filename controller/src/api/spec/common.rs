@@ -97,6 +97,17 @@ pub(crate) struct ValueSpec {
     pub(crate) expression: Option<String>,
 }
 
+/// Picks the rules of an HTTPRoute that have a match with all that one of these states.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct RouteSelectorSpec {
+    /// Only on these of the route's hostnames.
+    pub(crate) hostnames: Vec<String>,
+    /// As in an HTTPRoute. With none, every rule.
+    #[schemars(with = "Vec<AnyObject>")]
+    pub(crate) matches: Vec<AnyValue>,
+}
+
 /// A field that Postern refuses. It is in the schema so that the API server does not drop it unseen.
 pub(crate) type Unsupported = Option<AnyValue>;
 

@@ -1,11 +1,11 @@
-//! RateLimitPolicy.
+//! RateLimitPolicy and TokenRateLimitPolicy.
 
 use std::collections::BTreeMap;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
-use super::{AnyValue, Pattern, Unsupported};
+use super::{AnyValue, Pattern, RouteSelectorSpec};
 
 /// The largest whole number that survives Istio's passing the config as doubles.
 pub(crate) const MAX_LIMIT: i64 = (1 << 53) - 1;
@@ -42,28 +42,43 @@ pub(crate) struct LimitSpec {
     pub(crate) on_outage: Option<OnOutage>,
     /// Count the request even if authentication then fails. The limit cannot read `auth`.
     pub(crate) before_auth: Option<bool>,
-    #[schemars(skip)]
-    pub(crate) route_selectors: Unsupported,
+    /// The limit applies only to these rules of the HTTPRoute.
+    pub(crate) route_selectors: Vec<RouteSelectorSpec>,
+    /// Where a reply says how many tokens it used.
+    pub(crate) usage: Option<UsageSpec>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct UsageSpec {
+    /// JSON pointers to the numbers to add up. The default is /usage/total_tokens.
+    pub(crate) pointers: Vec<String>,
+    /// The least that a reply costs if they cannot be read. The default is 100.
+    #[schemars(range(min = 1))]
+    pub(crate) when_missing: Option<u32>,
 }
 
 fn integer_or_text(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"x-kubernetes-int-or-string": true})
 }
 
+/// One of these.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct CounterSpec {
     /// A CEL expression, such as auth.identity.sub or source.ip.
-    pub(crate) expression: String,
+    pub(crate) expression: Option<String>,
+    /// A selector, as in v1beta2.
+    pub(crate) selector: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(extend("required" = ["limit", "window"]))]
 pub(crate) struct RateSpec {
-    /// The requests allowed in a window. 0 refuses all.
+    /// The requests, or tokens, allowed in a window. 0 refuses all.
     #[schemars(range(min = 0, max = MAX_LIMIT))]
     pub(crate) limit: i64,
     /// The window's length, such as 10s, 1m or 1h30m. The first request opens it.
-    #[schemars(regex(pattern = r"^([0-9]{1,5}(ms|s|m|h|d)){1,4}$"))]
+    #[schemars(regex(pattern = r"^([0-9]{1,9}(ms|s|m|h|d)){1,4}$"))]
     pub(crate) window: Option<String>,
     #[schemars(skip)]
     pub(crate) duration: Option<u32>,

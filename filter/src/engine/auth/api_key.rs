@@ -12,6 +12,7 @@ use serde::Deserialize;
 use sha2::{Digest as _, Sha256};
 
 use super::authenticate::Failure;
+use super::{Identity, Origin};
 use crate::engine::LoadError;
 
 type Digest = [u8; 16];
@@ -37,6 +38,7 @@ struct KeySet {
     /// reveal only something of a digest, which is public anyway.
     rows: HashMap<Digest, (usize, OnceCell<Value>)>,
     fields: Vec<(Vec<Rc<str>>, Vec<Value>)>,
+    verdicts: HashMap<String, String>,
 }
 
 impl ApiKeys {
@@ -45,13 +47,21 @@ impl ApiKeys {
         Ok(Self { salt: config.salt.clone(), sets: sets.ok_or(LoadError::Invalid("set of API keys"))? })
     }
 
-    pub(super) fn identify(&self, set: Index, key: &str) -> Result<Value, Failure> {
+    pub(super) fn identify(&self, set: Index, key: &str) -> Result<Identity, Failure> {
         let digest = salted(&self.salt, &Sha256::digest(key).into());
-        let identity = self.sets.get(set as usize).and_then(|set| {
-            let (row, identity) = set.rows.get(&digest)?;
-            Some(identity.get_or_init(|| set.identity(*row)).clone())
+        let identity = self.sets.get(set as usize).and_then(|keys| {
+            let (row, value) = keys.rows.get(&digest)?;
+            Some(Identity {
+                value: value.get_or_init(|| keys.identity(*row)).clone(),
+                origin: Origin::ApiKey(set, *row),
+            })
         });
         identity.ok_or(Failure::Invalid("the API Key provided is invalid"))
+    }
+
+    pub(super) fn verdict(&self, set: Index, row: usize, program: &str) -> Option<bool> {
+        let mark = self.sets.get(set as usize)?.verdicts.get(program)?.as_bytes().get(row)?;
+        b"01".contains(mark).then_some(*mark == b'1')
     }
 }
 
@@ -66,7 +76,11 @@ impl KeySet {
             (values.len() == set.digests.len())
                 .then(|| (path.iter().map(|name| name.as_str().into()).collect(), values))
         });
-        Some(Self { rows: rows.collect::<Option<_>>()?, fields: fields.collect::<Option<_>>()? })
+        Some(Self {
+            rows: rows.collect::<Option<_>>()?,
+            fields: fields.collect::<Option<_>>()?,
+            verdicts: set.verdicts.iter().cloned().collect(),
+        })
     }
 
     fn identity(&self, row: usize) -> Value {

@@ -6,20 +6,29 @@ use postern_shared::config::{self, Config, Credential, Index};
 use postern_shared::expr::{Expression, ParseError, Predicate, Value};
 
 use super::api_key::ApiKeys;
+use super::certificate::{Certificates, Trust};
 use super::jwt::{Expected, Tokens};
-use super::{Caller, Gated, Layers, credential, reply};
+use super::{Caller, Gated, Identity, Layers, Origin, credential, reply};
 use crate::engine::exchange::View;
 use crate::engine::load::Parser;
+use crate::engine::outside::{Check, NoAnswer, Outside};
 use crate::engine::{LoadError, Outcome, Refusal, Wait};
 
 pub(super) struct Verifiers {
-    api_keys: ApiKeys,
+    pub(super) api_keys: ApiKeys,
     pub(super) tokens: Tokens,
+    certificates: Certificates,
+    pub(super) outside: Outside,
 }
 
 impl Verifiers {
     pub(super) fn load(config: &Config) -> Result<Self, LoadError> {
-        Ok(Self { api_keys: ApiKeys::load(config)?, tokens: Tokens::load(config) })
+        Ok(Self {
+            api_keys: ApiKeys::load(config)?,
+            tokens: Tokens::load(config),
+            certificates: Certificates::default(),
+            outside: Outside::load(config),
+        })
     }
 }
 
@@ -33,6 +42,7 @@ pub(super) enum Failure {
     Invalid(&'static str),
     /// The fault is the gateway's, and the credential may be good.
     Unverifiable(&'static str),
+    NoAnswer(NoAnswer),
 }
 
 impl Failure {
@@ -42,6 +52,7 @@ impl Failure {
             Self::Absent => "credential not found",
             Self::UnknownKey(_) => "the token's key is not one of the issuer's",
             Self::Invalid(reason) | Self::Unverifiable(reason) => reason,
+            Self::NoAnswer(cause) => cause.reason(),
         }
     }
 }
@@ -61,16 +72,26 @@ enum Method {
     Plain(Expression),
     ApiKey(Index),
     Jwt(Expected),
+    X509(Trust),
+    Outside(Check),
 }
 
 impl Authenticator {
-    pub(super) fn load(rule: &config::Authentication, parser: &mut Parser) -> Result<Self, ParseError> {
+    pub(super) fn load(
+        rule: &config::Authentication,
+        config: &Config,
+        parser: &mut Parser,
+    ) -> Result<Self, ParseError> {
         Ok(Self {
             name: rule.name.clone(),
             method: match rule.method.clone() {
                 config::Method::Anonymous => Method::Anonymous,
                 config::Method::Plain(source) => Method::Plain(parser.expression(&source)?),
                 config::Method::ApiKey(keys) => Method::ApiKey(keys),
+                config::Method::X509 { source, authorities } => {
+                    Method::X509(Trust::load(source, &authorities, config, parser)?)
+                }
+                config::Method::Outside(check) => Method::Outside(Check::load(&check, parser)?),
                 config::Method::Jwt { keys, issuer, audiences } => {
                     Method::Jwt(Expected { keys, issuer, audiences })
                 }
@@ -83,60 +104,75 @@ impl Authenticator {
         })
     }
 
-    /// At equal priority a real credential is tried before a method that verifies nothing.
+    /// At equal priority what can be verified here comes first, and a method that verifies nothing last.
     fn rank(&self) -> (i32, u8) {
         let trust = match self.method {
-            Method::ApiKey(_) | Method::Jwt(_) => 0,
-            Method::Plain(_) => 1,
-            Method::Anonymous => 2,
+            Method::ApiKey(_) | Method::Jwt(_) | Method::X509(_) => 0,
+            Method::Outside(_) => 1,
+            Method::Plain(_) => 2,
+            Method::Anonymous => 3,
         };
         (self.priority, trust)
     }
 
-    fn identify(&self, view: &View<'_>, verifiers: &Verifiers) -> Result<Value, Failure> {
+    /// What `WWW-Authenticate` asks for; nothing if the method verifies nothing.
+    fn challenge(&self) -> Option<&str> {
+        match self.method {
+            Method::Anonymous | Method::Plain(_) => None,
+            Method::X509(_) => Some("Certificate"),
+            Method::ApiKey(_) | Method::Jwt(_) | Method::Outside(_) => {
+                Some(credential::challenge_name(&self.credential))
+            }
+        }
+    }
+
+    fn identify(&self, view: &View<'_>, verifiers: &Verifiers) -> Result<Identity, Failure> {
         // A rule is a way in, so one whose `when` cannot be evaluated stays shut.
         if self.when.evaluate(view) != Ok(true) {
             return Err(Failure::Skipped);
         }
-        let identity = match &self.method {
-            Method::Anonymous => anonymous(),
+        let credential = || credential::find(&self.credential, view);
+        let value = match &self.method {
+            Method::Anonymous => return self.extend(anonymous(), view),
+            Method::ApiKey(keys) => {
+                return self.extend(verifiers.api_keys.identify(*keys, &credential()?)?, view);
+            }
             Method::Plain(expression) => {
                 expression.evaluate(view).ok().filter(|value| !value.is_null()).ok_or(Failure::Absent)?
             }
-            Method::ApiKey(keys) => {
-                verifiers.api_keys.identify(*keys, &credential::find(&self.credential, view)?)?
+            Method::Jwt(expected) => verifiers.tokens.verify(expected, &credential()?, view.exchange)?,
+            Method::X509(trust) => verifiers.certificates.verify(trust, view)?,
+            Method::Outside(check) => {
+                let answer =
+                    verifiers.outside.ask(check, view, Some(&credential()?)).map_err(Failure::NoAnswer)?;
+                answer.ok_or(Failure::Invalid("the token is not accepted by the service that checks it"))?
             }
-            Method::Jwt(expected) => verifiers.tokens.verify(
-                expected,
-                &credential::find(&self.credential, view)?,
-                view.exchange,
-            )?,
         };
-        self.extend(identity, view)
+        self.extend(Identity { value, origin: Origin::Other }, view)
     }
 
-    fn extend(&self, identity: Value, view: &View<'_>) -> Result<Value, Failure> {
+    fn extend(&self, identity: Identity, view: &View<'_>) -> Result<Identity, Failure> {
         if self.defaults.is_empty() && self.overrides.is_empty() {
             return Ok(identity);
         }
         let failure = Failure::Invalid("the identity lacks something that the policy extends it with");
-        let Value::Map(mut properties) = identity.clone() else { return Err(failure) };
+        let Value::Map(mut properties) = identity.value.clone() else { return Err(failure) };
         let caller = Caller { identity: Some(identity), ..Caller::default() };
         let view = View { caller: Some(&caller), ..*view };
         let missing = self
             .defaults
             .iter()
-            .filter(|(name, _)| caller.identity.as_ref().and_then(|it| it.get(name)).is_none());
+            .filter(|(name, _)| caller.identity.as_ref().and_then(|it| it.value.get(name)).is_none());
         for (name, expression) in missing.chain(&self.overrides) {
             Rc::make_mut(&mut properties)
                 .insert(name.as_str().into(), expression.evaluate(&view).map_err(|_| failure)?);
         }
-        Ok(Value::Map(properties))
+        Ok(Identity { value: Value::Map(properties), origin: Origin::Other })
     }
 }
 
-fn anonymous() -> Value {
-    Value::map([("anonymous".into(), Value::Bool(true))])
+fn anonymous() -> Identity {
+    Identity { value: Value::map([("anonymous".into(), Value::Bool(true))]), origin: Origin::Anonymous }
 }
 
 impl<'e> Layers<'e> {
@@ -172,7 +208,7 @@ impl<'e> Layers<'e> {
         &self,
         layers: impl Iterator<Item = &'a Gated<'e>>,
         view: &View<'_>,
-    ) -> Result<Option<Value>, Refusal<'e>>
+    ) -> Result<Option<Identity>, Refusal<'e>>
     where
         'e: 'a,
     {
@@ -186,11 +222,16 @@ impl<'e> Layers<'e> {
             })
             .collect();
         attempts.sort_by_key(|attempt| attempt.rule.rank());
+        let mut unanswered = None;
         for Attempt { policy, rule, failure } in &mut attempts {
+            // While a credential may be good, the caller is not let in as someone else for want of an answer.
+            if unanswered.is_some_and(|cause| cause == NoAnswer::Pending || rule.challenge().is_none()) {
+                break;
+            }
             let result = rule.identify(view, self.verifiers);
             view.exchange.note("authenticate", || {
                 let outcome = match &result {
-                    Ok(identity) => format!("passed, as {}", identity.text()),
+                    Ok(identity) => format!("passed, as {}", identity.value.text()),
                     Err(Failure::Skipped) => "skipped by its `when`".to_owned(),
                     Err(failure) => failure.reason().to_owned(),
                 };
@@ -199,6 +240,9 @@ impl<'e> Layers<'e> {
             match result {
                 Ok(identity) => return Ok(Some(identity)),
                 Err(reason) => *failure = reason,
+            }
+            if let Failure::NoAnswer(cause) = *failure {
+                unanswered = Some(cause);
             }
         }
         view.exchange.check_text()?;
@@ -211,18 +255,12 @@ impl<'e> Layers<'e> {
     fn refusal(&self, worst: &Attempt<'e>, attempts: &[Attempt<'e>], view: &View<'_>) -> Refusal<'e> {
         let refusal =
             |outcome| Refusal::new(outcome, worst.failure.reason()).by(worst.policy, Some(&worst.rule.name));
-        if matches!(worst.failure, Failure::Unverifiable(_)) {
+        if matches!(worst.failure, Failure::Unverifiable(_) | Failure::NoAnswer(_)) {
             return refusal(Outcome::Closed);
         }
-        let challenges = attempts
-            .iter()
-            .filter(|attempt| matches!(attempt.rule.method, Method::ApiKey(_) | Method::Jwt(_)));
-        let challenges = challenges.map(|Attempt { rule, .. }| {
+        let challenges = attempts.iter().filter_map(|Attempt { rule, .. }| {
             let realm = rule.name.replace('\\', "\\\\").replace('"', "\\\"");
-            (
-                "www-authenticate".to_owned(),
-                format!("{} realm=\"{realm}\"", credential::challenge_name(&rule.credential)),
-            )
+            Some(("www-authenticate".to_owned(), format!("{} realm=\"{realm}\"", rule.challenge()?)))
         });
         let wait = attempts.iter().find_map(|attempt| {
             if let Failure::UnknownKey(set) = attempt.failure {

@@ -10,7 +10,7 @@ use crate::engine::path::percent_decode;
 use crate::engine::request::query_pairs;
 
 /// Several times the largest tokens in use.
-const MAX_BYTES: usize = 32 * 1024;
+pub(super) const MAX_BYTES: usize = 32 * 1024;
 
 pub(super) fn find<'a>(credential: &Credential, view: &View<'a>) -> Result<Cow<'a, str>, Failure> {
     let request = view.exchange.request;
@@ -45,7 +45,7 @@ pub(super) fn find<'a>(credential: &Credential, view: &View<'a>) -> Result<Cow<'
 }
 
 /// With two values, the backend might trust the one that was not checked.
-fn only<T>(mut values: impl Iterator<Item = T>) -> Result<T, Failure> {
+pub(super) fn only<T>(mut values: impl Iterator<Item = T>) -> Result<T, Failure> {
     let first = values.next().ok_or(Failure::Absent)?;
     if values.next().is_some() { Err(Failure::Invalid("the credential is repeated")) } else { Ok(first) }
 }

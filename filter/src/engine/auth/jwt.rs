@@ -10,8 +10,8 @@ use postern_shared::hub::REFETCH_COOLDOWN_MS;
 
 use super::authenticate::Failure;
 use super::signature::Key;
-use super::token_cache::TokenCache;
 use crate::engine::Host;
+use crate::engine::cache::Cache;
 use crate::engine::exchange::Exchange;
 
 const CLOCK_SKEW_SECONDS: f64 = 60.0;
@@ -23,6 +23,9 @@ const MAX_KEYS_TRIED: usize = 8;
 const REFETCHED_KEYS_LAST_MS: u64 = 5 * 60 * 1000;
 
 const MALFORMED: Failure = Failure::Invalid("the token is malformed");
+
+/// From a key set and the end of a signature, to the token that was verified and its claims.
+type TokenCache = Cache<(Index, [u8; 16]), (Box<str>, Value)>;
 
 /// What one rule asks of a token.
 pub(super) struct Expected {
@@ -111,16 +114,18 @@ impl Tokens {
                 .take_if(|(at_ms, _)| now_ms.abs_diff(*at_ms) >= REFETCHED_KEYS_LAST_MS),
         );
         let mut cache = self.cache.borrow_mut();
-        let claims = match cache.claims(expected.keys, token) {
-            Some(claims) => claims,
-            None => set
-                .signed_claims(
-                    token,
-                    exchange.host,
-                    self.may_refetch(expected.keys, now_ms).map(|_| expected.keys),
-                )
-                .inspect(|claims| cache.insert(expected.keys, token, claims.clone()))?,
-        };
+        let key = (expected.keys, *token.as_bytes().last_chunk().ok_or(MALFORMED)?);
+        let claims =
+            match cache.find(key, |(verified, claims)| (**verified == *token).then(|| claims.clone())) {
+                Some(claims) => claims,
+                None => set
+                    .signed_claims(
+                        token,
+                        exchange.host,
+                        self.may_refetch(expected.keys, now_ms).map(|_| expected.keys),
+                    )
+                    .inspect(|claims| cache.insert(key, (token.into(), claims.clone()), token.len()))?,
+            };
         expected.check(&claims, now_ms as f64 / 1000.0)?;
         Ok(claims)
     }

@@ -10,7 +10,7 @@ use sha2::{Sha256, Sha384, Sha512};
 
 use crate::engine::Host;
 
-const RSA_BITS: std::ops::RangeInclusive<u32> = 2048..=8192;
+pub(super) const RSA_BITS: std::ops::RangeInclusive<u32> = 2048..=8192;
 
 /// Says why the filter could not use `jwk`.
 pub fn check_signing_key(jwk: &Jwk) -> Result<(), &'static str> {

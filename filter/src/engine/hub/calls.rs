@@ -15,8 +15,9 @@ use super::lease::IDLE_MS;
 use super::presence::Presence;
 use super::{Awaited, Link, Wait};
 use crate::engine::limit::Bucket;
+use crate::engine::outside::Question;
 use crate::engine::shards::{Id, shared_seed};
-use crate::engine::{Engine, Host};
+use crate::engine::{Engine, Host, hex};
 
 const SYNC_TIMEOUT_MS: u64 = 1_000;
 const KEYS_TIMEOUT_MS: u64 = 2_000;
@@ -61,14 +62,8 @@ pub(super) enum Purpose {
     Sync(Vec<Bucket>),
     Keys(Index, KeysRequest),
     Pods(PodsRequest),
-}
-
-pub(super) fn hex(bytes: &[u8]) -> String {
-    bytes
-        .iter()
-        .flat_map(|byte| [byte >> 4, byte & 15])
-        .filter_map(|digit| char::from_digit(digit.into(), 16))
-        .collect()
+    /// With whether its answer is to be kept.
+    Check(Question, bool),
 }
 
 impl Link {
@@ -81,8 +76,10 @@ impl Link {
         now_ms: u64,
     ) -> Vec<Call> {
         let mut calls = self.pod_calls(engine, host, waits.clone(), now_ms);
-        for set in
-            waits.clone().filter_map(|wait| if let Awaited::Keys(set) = wait.0 { Some(set) } else { None })
+        calls.extend(self.check_calls(host, waits.clone(), now_ms));
+        for set in waits
+            .clone()
+            .filter_map(|wait| if let Awaited::Keys(set) = wait.awaited { Some(set) } else { None })
         {
             if let Some(origin) = engine
                 .auth
@@ -171,8 +168,8 @@ impl Link {
         now_ms: u64,
     ) -> Vec<(Bucket, u64, &'a str)> {
         let mut errands: BTreeMap<Id, (Bucket, u64, &str)> = BTreeMap::new();
-        for want in
-            waits.flat_map(|wait| if let Awaited::Leases(wants) = &wait.0 { wants.as_slice() } else { &[] })
+        for want in waits
+            .flat_map(|wait| if let Awaited::Leases(wants) = &wait.awaited { wants.as_slice() } else { &[] })
         {
             if errands.len() < MAX_ASKS || errands.contains_key(&want.bucket.id) {
                 let (_, cost, _) = errands.entry(want.bucket.id).or_insert((want.bucket, 0, &want.label));
@@ -223,6 +220,9 @@ impl Link {
                     &body.and_then(|body| self.verified_keys(request, body)).unwrap_or_default(),
                     now_ms,
                 );
+            }
+            Purpose::Check(question, keeps_answer) => {
+                self.check_replied(engine, &call, question, *keeps_answer, body, now_ms)
             }
             Purpose::Pods(request) => self.pods_replied(engine, &call, request, body, now_ms),
             Purpose::Sync(buckets) => {

@@ -5,7 +5,7 @@ use postern_shared::hub::{Ask, Grant};
 use crate::engine::limit::{Bucket, Level};
 use crate::engine::shards::Record;
 
-pub(super) const WORDS: usize = 11;
+pub(super) const WORDS: usize = 13;
 
 /// A slice is meant to last this long at the rate that the last one was spent at, but to be at most
 /// `GROWTH` times what was spent, so that two requests close together do not take half the bucket.
@@ -26,91 +26,70 @@ const TURN_MS: u64 = 2_000;
 /// The record outlasts its window by this much, so that the next window starts with a slice that fits.
 const MEMORY_MS: u64 = 5_000;
 
-/// Times are by the replica's clock, except `window`.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Lease {
-    left: u64,
+/// Declares the fields once, for the struct and for its words in shared memory.
+macro_rules! lease {
+    ($($(#[$doc:meta])* $field:ident,)*) => {
+        /// Times are by the replica's clock, except `window`.
+        #[derive(Clone, Copy, Default)]
+        pub(super) struct Lease {
+            $($(#[$doc])* $field: u64,)*
+        }
+
+        impl Lease {
+            pub(super) fn read(record: Option<Record<WORDS>>) -> Self {
+                record.map_or_else(Self::default, |Record { words: [$($field),*], .. }| Self { $($field),* })
+            }
+
+            fn words(self) -> [u64; WORDS] {
+                [$(self.$field),*]
+            }
+        }
+    };
+}
+
+lease! {
+    left,
     /// Counted from when the ask was sent, so it is never later than the store's.
-    ends_ms: u64,
-    window: u64,
-    limit: u64,
-    at_hub: u64,
+    ends_ms,
+    window,
+    limit,
+    at_hub,
     /// Since `granted_ms`.
-    spent: u64,
-    granted_ms: u64,
-    used_ms: u64,
-    quiet_until_ms: u64,
-    quiet_ms: u64,
+    spent,
+    granted_ms,
+    used_ms,
+    quiet_until_ms,
+    quiet_ms,
     /// One worker at a time asks about a bucket.
-    asking_until_ms: u64,
+    asking_until_ms,
+    /// Tokens that replies have used beyond the lease. They are forgiven when their window ends.
+    owed,
+    owed_until_ms,
 }
 
 impl Lease {
-    pub(super) fn read(record: Option<Record<WORDS>>) -> Self {
-        let [
-            left,
-            ends_ms,
-            window,
-            limit,
-            at_hub,
-            spent,
-            granted_ms,
-            used_ms,
-            quiet_until_ms,
-            quiet_ms,
-            asking_until_ms,
-        ] = record.map_or([0; WORDS], |record| record.words);
-        Self {
-            left,
-            ends_ms,
-            window,
-            limit,
-            at_hub,
-            spent,
-            granted_ms,
-            used_ms,
-            quiet_until_ms,
-            quiet_ms,
-            asking_until_ms,
+    /// Forgetting a lease strands its quota, and adds none unless it has a debt.
+    pub(super) fn record(self, bucket: &Bucket, now_ms: u64) -> Record<WORDS> {
+        // One that was granted a moment ago has requests waiting to spend it.
+        let is_needed = self.left > 0 || self.asking_until_ms > now_ms || self.debt(now_ms) > 0;
+        Record {
+            expires_ms: self.ends_ms.max(self.owed_until_ms).max(now_ms).saturating_add(MEMORY_MS),
+            worth: if is_needed { u8::MAX } else { bucket.fullness(&self.level(bucket, now_ms)) },
+            words: self.words(),
         }
     }
 
-    /// Forgetting a lease strands its quota, and never adds any.
-    pub(super) fn record(self, bucket: &Bucket, now_ms: u64) -> Record<WORDS> {
-        let Self {
-            left,
-            ends_ms,
-            window,
-            limit,
-            at_hub,
-            spent,
-            granted_ms,
-            used_ms,
-            quiet_until_ms,
-            quiet_ms,
-            asking_until_ms,
-        } = self;
-        Record {
-            expires_ms: ends_ms.max(now_ms).saturating_add(MEMORY_MS),
-            // One that was granted a moment ago has requests waiting to spend it.
-            worth: if left > 0 || asking_until_ms > now_ms {
-                u8::MAX
-            } else {
-                bucket.fullness(&self.level(bucket, now_ms))
-            },
-            words: [
-                left,
-                ends_ms,
-                window,
-                limit,
-                at_hub,
-                spent,
-                granted_ms,
-                used_ms,
-                quiet_until_ms,
-                quiet_ms,
-                asking_until_ms,
-            ],
+    pub(super) fn debt(&self, now_ms: u64) -> u64 {
+        if now_ms < self.owed_until_ms { self.owed } else { 0 }
+    }
+
+    pub(super) fn owing(self, bucket: &Bucket, amount: u64, now_ms: u64) -> Self {
+        let owed = self.debt(now_ms).saturating_add(amount);
+        let paid = if self.is_valid(bucket, now_ms) { owed.min(self.left) } else { 0 };
+        Self {
+            owed: owed - paid,
+            owed_until_ms: self.level(bucket, now_ms).ends_ms,
+            ..self.spend(paid, now_ms)
         }
     }
 
@@ -188,7 +167,7 @@ impl Lease {
         let is_valid = self.is_valid(bucket, now_ms);
         let keeps = is_valid && (waiting_cost > 0 || !self.is_idle(now_ms));
         let left = if keeps { self.left } else { 0 };
-        let need = waiting_cost.saturating_sub(left).min(bucket.rate.limit);
+        let need = waiting_cost.saturating_add(self.debt(now_ms)).saturating_sub(left).min(bucket.rate.limit);
         let expected = (self.spent.saturating_mul(HORIZON_MS) / now_ms.abs_diff(self.granted_ms).max(1))
             .min(self.spent.saturating_mul(GROWTH));
         let is_in_demand = expected >= WORTH_A_SPARE && (need > 0 || (keeps && self.wants_renewal(now_ms)));
@@ -216,7 +195,7 @@ impl Lease {
             (0, false) => FIRST_QUIET_MS,
             _ => 0,
         };
-        Self {
+        let granted = Self {
             left: grant.granted.saturating_add(if is_same_window { self.left } else { 0 }),
             ends_ms: if is_same_window { self.ends_ms } else { sent_ms.saturating_add(grant.ttl_ms) },
             window: grant.window,
@@ -228,7 +207,8 @@ impl Lease {
             quiet_ms,
             asking_until_ms: 0,
             ..self
-        }
+        };
+        if granted.debt(now_ms) > 0 { granted.owing(bucket, 0, now_ms) } else { granted }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use super::{Awaited, Call, Standing, Wait};
+use super::{Awaited, Call, Standing, Wait, checks};
 use crate::engine::{Engine, Host};
 
 /// Longer than a call may take, and than the call before it.
@@ -49,16 +49,22 @@ impl<T> Lobby<T> {
         &mut self,
         engine: &Engine,
         host: &dyn Host,
-        mut decide_again: impl FnMut(&T, bool) -> Option<Wait>,
+        mut decide_again: impl FnMut(&T, &Wait, bool) -> Option<Wait>,
     ) -> Vec<Call> {
         let Some(hub) = &engine.hub else { return Vec::new() };
         let now_ms = host.now_ms();
         // Many requests wait for one bucket, which need not be read for each.
         let mut unleased = HashSet::new();
         self.waiting.retain_mut(|(request, wait, since_ms)| {
-            let may_wait = now_ms.abs_diff(*since_ms) < PATIENCE_MS;
-            let goes_on = match &wait.0 {
+            let of_check = if let Awaited::Answer(question) = &wait.awaited {
+                question.check.timeout_ms + checks::SLACK_MS
+            } else {
+                0
+            };
+            let may_wait = now_ms.abs_diff(*since_ms) < PATIENCE_MS + of_check;
+            let goes_on = match &wait.awaited {
                 Awaited::Keys(set) => engine.auth.may_refetch(*set, now_ms).is_some(),
+                Awaited::Answer(question) => engine.auth.outside().answer(&question.key, now_ms).is_none(),
                 Awaited::Pod(address) => engine.pods.is_worth_asking_about(*address, now_ms),
                 Awaited::Leases(wants) => wants.iter().any(|want| {
                     let key = (want.bucket.id, want.bucket.cost);
@@ -67,7 +73,16 @@ impl<T> Lobby<T> {
                             && unleased.insert(key))
                 }),
             };
-            (goes_on && may_wait) || decide_again(request, may_wait).map(|next| *wait = next).is_some()
+            if goes_on && may_wait {
+                return true;
+            }
+            let Some(next) = decide_again(request, wait, may_wait) else { return false };
+            // Each answer is a step forward, and a policy has only so many checks.
+            if next.recollection.answers.len() > wait.recollection.answers.len() {
+                *since_ms = now_ms;
+            }
+            *wait = next;
+            true
         });
         hub.calls(engine, host, self.waiting.iter().map(|(_, wait, _)| wait), now_ms)
     }

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use postern_shared::hub::{MAX_ASKS, PODS_HOLD_MS, PODS_PATH, PodsRequest};
 
-use super::calls::{Call, Purpose, hex};
+use super::calls::{Call, Purpose};
 use super::lease::is_soon;
 use super::{Awaited, Link, Wait};
-use crate::engine::{Engine, Host};
+use crate::engine::{Engine, Host, hex};
 
 /// Changes that come closer together than this share a call.
 const PERIOD_MS: u64 = 100;
@@ -48,8 +48,10 @@ impl Link {
             calls.push(call(Vec::new(), PODS_HOLD_MS + TIMEOUT_MS));
         }
         if !following.is_asking {
-            let addresses = waits
-                .filter_map(|wait| if let Awaited::Pod(address) = wait.0 { Some(address) } else { None });
+            let addresses =
+                waits.filter_map(
+                    |wait| if let Awaited::Pod(address) = wait.awaited { Some(address) } else { None },
+                );
             let ask = Vec::from_iter(addresses.collect::<BTreeSet<_>>().into_iter().take(MAX_ASKS));
             following.is_asking = !ask.is_empty();
             calls.extend(following.is_asking.then(|| call(ask, TIMEOUT_MS)));

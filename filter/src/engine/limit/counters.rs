@@ -53,6 +53,23 @@ impl Counters {
         Err(TakeError::Contended)
     }
 
+    /// Charges what has been used already, even past the limit.
+    pub(super) fn add(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64, amount: u64) {
+        for _ in 0..MAX_ATTEMPTS {
+            let Reading { slot, level } = self.read(host, bucket, now_ms);
+            if slot
+                .write(
+                    host,
+                    record(bucket, Level { used: level.used.saturating_add(amount), ..level }),
+                    now_ms,
+                )
+                .is_some()
+            {
+                return;
+            }
+        }
+    }
+
     /// Undoes a charge, unless the window that it was made in has been replaced.
     pub(super) fn give_back(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64, ends_ms: u64) {
         for _ in 0..MAX_ATTEMPTS {

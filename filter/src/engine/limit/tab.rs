@@ -1,7 +1,11 @@
 //! Charges all of a request's buckets, or none: from this replica's counters, or from its leases.
 
+use std::rc::Rc;
+
+use postern_shared::config::Usage;
+
 use super::counters::{Counters, Reading, TakeError};
-use super::{Bucket, Demand, Level};
+use super::{Bucket, Demand, Level, Meter};
 use crate::engine::exchange::Exchange;
 use crate::engine::hub::{Link, Standing, Want};
 use crate::engine::{Engine, Outcome, Quota, Refusal, Wait};
@@ -12,11 +16,17 @@ pub(in crate::engine) struct Tab<'e> {
     hub: Option<&'e Link>,
     /// A dry run must not delay a request, so it counts this replica's share and never asks the hub.
     is_dry_run: bool,
-    /// With whether the charge was to a lease.
-    charged: Vec<(Bucket, Level, bool)>,
+    charged: Vec<Charge<'e>>,
     refused: Option<Quota>,
     now_ms: u64,
     pub(in crate::engine) evictions: u32,
+}
+
+struct Charge<'e> {
+    bucket: Bucket,
+    level: Level,
+    is_leased: bool,
+    usage: Option<&'e Rc<Usage>>,
 }
 
 /// Where a demand would be met from.
@@ -31,10 +41,25 @@ impl<'e> Tab<'e> {
         Self { counters, hub, is_dry_run, charged: Vec::new(), refused: None, now_ms: 0, evictions: 0 }
     }
 
-    /// The bucket that refused, or else the one with least left.
+    /// The bucket that refused, or else the one with least left of those that count requests.
     pub(in crate::engine) fn quota(&self) -> Option<Quota> {
-        let quotas = self.charged.iter().map(|(bucket, level, _)| bucket.quota(level, self.now_ms));
+        let quotas = self
+            .charged
+            .iter()
+            .filter(|it| it.usage.is_none())
+            .map(|it| it.bucket.quota(&it.level, self.now_ms));
         self.refused.or_else(|| quotas.min_by_key(|quota| (quota.remaining, u64::MAX - quota.reset_seconds)))
+    }
+
+    /// Has the reply's tokens charged to the buckets that count them.
+    pub(in crate::engine) fn open_meter(&self, exchange: &Exchange<'_>, meter: &mut Option<Box<Meter>>) {
+        for Charge { bucket, is_leased, usage, .. } in &self.charged {
+            usage.inspect(|usage| {
+                meter
+                    .get_or_insert_with(|| Box::new(Meter::new(exchange.request)))
+                    .bill(usage, *bucket, *is_leased)
+            });
+        }
     }
 
     /// Charges every demand, or else gives back all that is on the tab.
@@ -51,7 +76,7 @@ impl<'e> Tab<'e> {
     }
 
     pub(in crate::engine) fn refund(&mut self, exchange: &Exchange<'_>) {
-        for (bucket, level, is_leased) in self.charged.drain(..) {
+        for Charge { bucket, level, is_leased, .. } in self.charged.drain(..) {
             match self.hub.filter(|_| is_leased) {
                 Some(hub) => hub.give_back(exchange.host, &bucket, self.now_ms, level.ends_ms),
                 None => self.counters.give_back(exchange.host, &bucket, self.now_ms, level.ends_ms),
@@ -101,7 +126,7 @@ impl<'e> Tab<'e> {
         }
 
         for (demand, source) in demands.iter().zip(sources) {
-            let charge = match source {
+            let (bucket, level, is_leased) = match source {
                 Source::Counter(bucket, reading) => {
                     match self.counters.take(exchange.host, &bucket, self.now_ms, reading) {
                         Ok((level, evicted)) => {
@@ -129,8 +154,8 @@ impl<'e> Tab<'e> {
                     }
                 },
             };
-            exchange.note("limit", || describe(demand, &charge.0, &charge.1));
-            self.charged.push(charge);
+            exchange.note("limit", || describe(demand, &bucket, &level));
+            self.charged.push(Charge { bucket, level, is_leased, usage: demand.limit.usage.as_ref() });
         }
         Ok(())
     }

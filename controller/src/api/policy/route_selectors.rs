@@ -1,0 +1,94 @@
+//! `routeSelectors`, which pick rules of a route, and not requests.
+
+use postern_shared::config::Match;
+use postern_shared::expr::{Condition, Operator};
+use postern_shared::hostname;
+
+use super::lowering::Lowering;
+use crate::api::gateway::checked_hostname;
+use crate::api::route::{Route, read_selector_match};
+use crate::api::spec::RouteSelectorSpec;
+use crate::api::{Field, Problem, kinds};
+
+/// One list of selectors, of which any may pick a rule.
+#[derive(Debug, PartialEq)]
+pub(crate) struct RouteSelection {
+    pub(crate) field: Field,
+    selectors: Vec<Selector>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Selector {
+    hostnames: Vec<String>,
+    matches: Vec<Match>,
+}
+
+impl Lowering<'_> {
+    /// A condition that the compiler settles for each rule of the route; none if there are no selectors.
+    pub(super) fn route_selectors(
+        &mut self,
+        specs: &[RouteSelectorSpec],
+        parent: &Field,
+    ) -> Result<Option<Condition>, Problem> {
+        if specs.is_empty() {
+            return Ok(None);
+        }
+        let field = parent.key("routeSelectors");
+        if self.policy.target.as_ref().is_some_and(|target| *target.object.kind != kinds::HTTP_ROUTE) {
+            return Err(field
+                .invalid("`routeSelectors` need an HTTPRoute as the target")
+                .hint("use `when` instead"));
+        }
+        let selectors = specs.iter().enumerate().map(|(at, spec)| {
+            let hostnames =
+                spec.hostnames.iter().map(|name| checked_hostname(name, &field.index(at).key("hostnames")));
+            let matches = spec.matches.iter().enumerate().map(|(position, json)| {
+                read_selector_match(&json.0, &field.index(at).key("matches").index(position))
+            });
+            Ok(Selector {
+                hostnames: hostnames.collect::<Result<_, _>>()?,
+                matches: matches.collect::<Result<_, _>>()?,
+            })
+        });
+        self.policy
+            .selections
+            .push(RouteSelection { selectors: selectors.collect::<Result<_, Problem>>()?, field });
+        Ok(Some(Condition::Selected(self.policy.selections.len() - 1)))
+    }
+}
+
+impl RouteSelection {
+    /// What a request on that rule must meet to be selected; `None` if none is.
+    pub(crate) fn condition(&self, route: &Route, rule: usize) -> Option<Condition> {
+        let picks = |selector: &&Selector| {
+            let matches = &route.rules[rule].matches;
+            selector.matches.is_empty()
+                || selector.matches.iter().any(|part| matches.iter().any(|whole| contains(whole, part)))
+        };
+        let is_served =
+            |name: &&String| route.hostnames.iter().any(|own| own == *name || own == hostname::ANY);
+        let mut patterns = Vec::new();
+        for selector in self.selectors.iter().filter(picks) {
+            if selector.hostnames.is_empty() {
+                return Some(Condition::All(Vec::new()));
+            }
+            patterns.extend(
+                selector
+                    .hostnames
+                    .iter()
+                    .filter(is_served)
+                    .map(|name| regex_lite::escape(name).replace("\\*", ".+")),
+            );
+        }
+        // However the client spells the host.
+        let host = format!("(?i)^({})\\.*(:.*)?$", patterns.join("|"));
+        (!patterns.is_empty()).then(|| Condition::Compare("request.host".to_owned(), Operator::Matches, host))
+    }
+}
+
+fn contains(whole: &Match, part: &Match) -> bool {
+    (part.path.is_none() || part.path == whole.path)
+        && (part.method.is_none() || part.method == whole.method)
+        && part.headers.iter().all(|header| whole.headers.contains(header))
+        && part.query.iter().all(|parameter| whole.query.contains(parameter))
+}

@@ -1,0 +1,113 @@
+//! Puts a Rego program's known verdicts in the config, and leaves to the hub only the callers that have none.
+
+use postern_shared::config::{self, Index, Method, Precomputed};
+use postern_shared::expr::Attribute;
+
+use super::Planner;
+use super::conditions::never;
+use crate::api::Object;
+use crate::api::policy::{Content, Keys, Rego};
+use crate::compile::Context;
+use crate::compile::api_keys::Search;
+use crate::compile::findings::Findings;
+use crate::compile::merge::Resolution;
+use crate::compile::precompute::program_name;
+
+/// A caller for whom the program fails is denied.
+pub(super) fn marks<'a>(
+    context: &Context<'_>,
+    name: &str,
+    rego: &Rego,
+    secrets: impl Iterator<Item = &'a Object>,
+) -> String {
+    let mark = |secret| {
+        context
+            .verdict_on(name, rego, Some(secret))
+            .map_or('?', |verdict| if *verdict == Ok(true) { '1' } else { '0' })
+    };
+    secrets.map(mark).collect()
+}
+
+impl<'s> Planner<'_, 's> {
+    pub(super) fn precompute(
+        &mut self,
+        rule: &mut config::Authorization,
+        rego: &'s Rego,
+        policy: &'s Object,
+        resolution: &Resolution<'s>,
+        findings: &mut Findings<'s>,
+    ) {
+        let in_force = || {
+            resolution
+                .policies
+                .iter()
+                .flat_map(|merged| merged.kept.iter().map(|kept| (merged.attached, *kept)))
+        };
+        let reads = in_force().flat_map(|(attached, kept)| {
+            attached.policy.reads.iter().chain(kept.rego().into_iter().flat_map(|it| &it.reads))
+        });
+        let needs_values = rego.program.all_values
+            && reads.into_iter().any(|read| read.attribute == Attribute::Authorization);
+        if let Some(verdict) = self.context.constant_verdict(rego).filter(|_| !needs_values) {
+            rule.require.extend((*verdict != Ok(true)).then(never));
+            rule.outside = None;
+            return;
+        }
+        let (name, can_be_known) =
+            (program_name(rego), rego.is_repeatable && rego.reads_only_the_identity() && !needs_values);
+        let anonymous = can_be_known
+            .then(|| self.context.verdict_on(&name, rego, None))
+            .flatten()
+            .map(|verdict| *verdict == Ok(true));
+        let (mut sets, mut is_all_known) = (Vec::new(), anonymous.is_some());
+        for (attached, kept) in in_force() {
+            let Content::Authentication(way_in, keys) = &kept.content else { continue };
+            let is_plain = can_be_known && way_in.defaults.is_empty() && way_in.overrides.is_empty();
+            if let Some(Keys::Secrets(query)) = keys {
+                let search = Search::new(&self.context.tenants, attached.object, query);
+                sets.push(self.queries.add(search.clone()));
+                is_all_known &= is_plain && self.add_verdicts(&search, &name, rego, policy, findings);
+            } else {
+                is_all_known &= is_plain && way_in.method == Method::Anonymous;
+            }
+        }
+        rule.precomputed = can_be_known.then_some(Precomputed { program: name, anonymous });
+        if is_all_known {
+            rule.outside = None;
+        } else {
+            sets.into_iter().for_each(|set| {
+                rego.reads.iter().for_each(|read| self.projections.entry(set).or_default().add(read))
+            });
+        }
+    }
+
+    /// Whether there is one for every key.
+    fn add_verdicts(
+        &mut self,
+        search: &Search<'s>,
+        name: &str,
+        rego: &'s Rego,
+        policy: &'s Object,
+        findings: &mut Findings<'s>,
+    ) -> bool {
+        let (set, context): (Index, _) = (self.queries.add(search.clone()), self.context);
+        self.programs.entry(set).or_default().insert(name.to_owned(), rego);
+        *self.are_known.entry((set, name.to_owned())).or_insert_with(|| {
+            let verdicts: Vec<_> = context
+                .secrets
+                .selected(search)
+                .iter()
+                .map(|(secret, _)| context.verdict_on(name, rego, Some(secret)))
+                .collect();
+            // Not the cause, which can quote a Secret's annotations.
+            if verdicts.iter().flatten().any(|verdict| verdict.is_err()) {
+                findings.add(
+                    policy,
+                    rego.field
+                        .warning("the program fails, or takes too long, for some API keys, which are denied"),
+                );
+            }
+            verdicts.iter().all(Option::is_some)
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! The places in a policy where Postern does not do what Kuadrant does. docs/kuadrant.md has them all.
+
+use postern_shared::config::Method;
+
+use crate::api::policy::{Content, Dialect, Keys, Policy, Rule, SecretScope};
+use crate::api::{Field, Object, Problem};
+use crate::snapshot::Snapshot;
+
+pub(super) fn of(object: &Object, policy: &Policy, snapshot: &Snapshot) -> Vec<Problem> {
+    let has_sibling = snapshot.policies().any(|(other, theirs)| {
+        other.key != object.key && other.key.kind == object.key.kind && theirs.target == policy.target
+    });
+    let general = [
+        (
+            !policy.gate.when.is_empty(),
+            "its `when` gates only its own rules, and if that cannot be evaluated they apply",
+        ),
+        (
+            policy.overrides && policy.merges,
+            "a lower policy can no longer add a way in beside this override's, or switch it off",
+        ),
+        (
+            has_sibling && policy.dialect != Dialect::KuadrantV1Beta2,
+            "policies on one target merge by age, so create them in their present order",
+        ),
+    ];
+    let general =
+        general.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| Field::of("spec").note(text));
+    general
+        .chain(
+            policy.rules.iter().flat_map(|rule| of_rule(rule).into_iter().map(|text| rule.field.note(text))),
+        )
+        .collect()
+}
+
+fn of_rule(rule: &Rule) -> Vec<&'static str> {
+    const CACHED: &str =
+        "the hub makes this call, and its answer is reused for the same arguments, for 10 s or `cache.ttl`";
+    let candidates = match &rule.content {
+        Content::Authentication(way_in, keys) => {
+            let scope = if let Some(Keys::Secrets(query) | Keys::Authorities(query)) = keys {
+                Some(&query.within)
+            } else {
+                None
+            };
+            vec![
+                (
+                    scope == Some(&SecretScope::Kuadrant),
+                    "its Secrets stay in Kuadrant's namespace; to keep them beside the policy, drop `kuadrantNamespace`",
+                ),
+                (
+                    scope == Some(&SecretScope::Cluster),
+                    "in a Tenant's namespace, `allNamespaces` reaches only that Tenant's Secrets",
+                ),
+                (
+                    matches!(way_in.method, Method::Jwt { .. }),
+                    "`exp` and `nbf` get 60 s of leeway, and keys are refreshed even without a `ttl`",
+                ),
+                (
+                    matches!(keys, Some(Keys::Fetched { .. })),
+                    "an issuer inside the cluster needs the controller's --allow-fetch, unless it is the tenant's own Service",
+                ),
+                (
+                    matches!(way_in.method, Method::X509 { .. }),
+                    "the header counts only if it has the connection's own certificate, or the Gateway trusts it",
+                ),
+                (matches!(way_in.method, Method::Outside(_)), CACHED),
+                (
+                    way_in.method == Method::Anonymous,
+                    "at equal priority, a good credential now always wins over this",
+                ),
+            ]
+        }
+        Content::Authorization(check, rego) => vec![
+            (
+                !check.when.is_empty(),
+                "if its `when` cannot be evaluated, the rule applies, where Kuadrant skips it",
+            ),
+            (rego.is_some(), "regorus runs the program, within 1 s, in the controller or the hub"),
+            (check.outside.is_some() && rego.is_none(), CACHED),
+        ],
+        Content::Metadata(_) => vec![(true, CACHED)],
+        Content::Callback(_) => vec![(true, "the request does not wait for the callback")],
+        Content::Header(_) => {
+            vec![(true, "the client's own copy of the header is removed, even when there is no value")]
+        }
+        Content::Limit(limit, _) => vec![
+            (
+                !limit.counters.is_empty(),
+                "requests that lack a counter's value share one bucket, where Kuadrant lets them past every limit",
+            ),
+            (
+                !limit.when.is_empty(),
+                "if its `when` cannot be evaluated, the limit applies, where Kuadrant skips every limit",
+            ),
+            (
+                limit.usage.is_some(),
+                "a reply whose usage cannot be read costs an estimate, and the limit is checked after auth",
+            ),
+            (limit.usage.is_none(), "replies get X-RateLimit headers, and a 429 gets Retry-After"),
+        ],
+        _ => Vec::new(),
+    };
+    candidates.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text).collect()
+}

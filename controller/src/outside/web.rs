@@ -1,0 +1,215 @@
+//! The checks that are HTTP requests. None follows a redirect, since each may carry a credential.
+
+use postern_shared::config::Credential;
+use postern_shared::hub::CREDENTIAL_ARGUMENT;
+use reqwest::RequestBuilder;
+use serde_json::Value as Json;
+use url::{Url, form_urlencoded};
+
+use super::definition::CLIENT_KEYS;
+use super::{Arguments, Checker, Entry, HEADER_PREFIX, Http, Outcome, PARAMETER_PREFIX, Proof, text};
+use crate::api::spec::{ContentType, OAuth2Spec};
+use crate::jwks::{self, parse_url};
+
+const FORM: &str = "application/x-www-form-urlencoded";
+const ENDPOINT_SECONDS: f64 = 300.0;
+/// A token is replaced this long before it expires.
+const TOKEN_MARGIN_SECONDS: f64 = 10.0;
+
+pub(super) struct Response {
+    status: u16,
+    is_json: bool,
+    body: String,
+}
+
+impl Response {
+    /// Whatever the status, as a policy may test an error's body.
+    pub(super) fn value(self) -> Json {
+        self.is_json
+            .then(|| serde_json::from_str(&self.body).ok())
+            .flatten()
+            .unwrap_or(Json::String(self.body))
+    }
+
+    fn successful(self) -> Result<Self, String> {
+        if self.status == 200 { Ok(self) } else { Err(format!("the service answered {}", self.status)) }
+    }
+
+    fn object(self) -> Result<Json, String> {
+        serde_json::from_str(&self.successful()?.body)
+            .ok()
+            .filter(Json::is_object)
+            .ok_or_else(|| "the answer is not a JSON object".to_owned())
+    }
+
+    /// Rego as it is, or as OPA's own API returns it.
+    pub(super) fn program(self) -> Result<String, String> {
+        match self.successful()?.value() {
+            Json::String(text) => Ok(text),
+            json => json["result"]["raw"]
+                .as_str()
+                .map(str::to_owned)
+                .ok_or_else(|| "the answer has no program".to_owned()),
+        }
+    }
+}
+
+fn with_form<'a>(
+    request: RequestBuilder,
+    fields: impl IntoIterator<Item = (&'a str, String)>,
+) -> RequestBuilder {
+    request
+        .header("content-type", FORM)
+        .body(form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish())
+}
+
+/// The arguments whose names start with `prefix`, without it.
+fn prefixed<'a>(arguments: &'a Arguments, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Json)> {
+    arguments.iter().filter_map(move |(name, value)| Some((name.strip_prefix(prefix)?, value)))
+}
+
+impl Checker {
+    async fn send(
+        &self,
+        entry: &Entry,
+        method: &str,
+        url: Url,
+        build: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response, String> {
+        let client = self.fetcher.client(&url, &entry.own_addresses).await?;
+        let request = client
+            .request(method.parse().unwrap_or_default(), url)
+            .timeout(std::time::Duration::from_millis(entry.definition.timeout_ms));
+        let response = build(request).send().await.map_err(jwks::describe)?;
+        let is_json = response
+            .headers()
+            .get("content-type")
+            .and_then(|value| value.to_str().ok())
+            .is_some_and(|kind| kind.contains("json"));
+        Ok(Response {
+            status: response.status().as_u16(),
+            is_json,
+            body: String::from_utf8_lossy(&jwks::read_body(response).await?).into_owned(),
+        })
+    }
+
+    pub(super) async fn introspect(
+        &self,
+        entry: &Entry,
+        endpoint: &str,
+        hint: &str,
+        secret: &str,
+        arguments: &Arguments,
+    ) -> Outcome {
+        let (client, password) = (
+            self.secret(entry, secret, CLIENT_KEYS[0]).await?,
+            self.secret(entry, secret, CLIENT_KEYS[1]).await?,
+        );
+        let fields =
+            [("token", text(arguments.get(CREDENTIAL_ARGUMENT))), ("token_type_hint", hint.to_owned())];
+        let build = |request: RequestBuilder| with_form(request.basic_auth(client, Some(password)), fields);
+        let answer = self.send(entry, "POST", parse_url(endpoint)?, build).await?.object()?;
+        let expiry = answer["exp"].as_f64();
+        Ok(((answer["active"] == true).then_some(answer), expiry))
+    }
+
+    pub(super) async fn user_info(
+        &self,
+        entry: &Entry,
+        url: &str,
+        is_issuer: bool,
+        arguments: &Arguments,
+    ) -> Outcome {
+        let mut url = parse_url(url)?;
+        if is_issuer {
+            let discover = async {
+                let document =
+                    self.send(entry, "GET", jwks::discovery_url(&url), |request| request).await?.object()?;
+                Ok((
+                    document["userinfo_endpoint"]
+                        .as_str()
+                        .ok_or("the issuer has no `userinfo_endpoint`")?
+                        .to_owned(),
+                    ENDPOINT_SECONDS,
+                ))
+            };
+            let endpoint =
+                self.remembered(format!("endpoint {} {url}", entry.definition.namespace), discover).await?;
+            url = jwks::next_url(&url, &endpoint)?;
+        }
+        let response = self
+            .send(entry, "GET", url, |request| request.bearer_auth(text(arguments.get(CREDENTIAL_ARGUMENT))))
+            .await?;
+        Ok((if [401, 403].contains(&response.status) { None } else { Some(response.object()?) }, None))
+    }
+
+    pub(super) async fn request(
+        &self,
+        id: &str,
+        entry: &Entry,
+        http: &Http,
+        arguments: &Arguments,
+    ) -> Result<Response, String> {
+        let mut url = parse_url(&text(arguments.get("url")))?;
+        if http.within.as_ref().is_some_and(|start| !url.as_str().starts_with(start)) {
+            return Err("a value in the URL leads outside the URL's constant start".to_owned());
+        }
+        let mut headers: Vec<(&str, String)> = http
+            .headers
+            .iter()
+            .filter_map(|name| {
+                Some((name.as_str(), text(Some(arguments.get(&format!("{HEADER_PREFIX}{name}"))?))))
+            })
+            .collect();
+        if let Some((proof, place)) = &http.proof {
+            let secret = match proof {
+                Proof::Secret(stored) => self.secret(entry, &stored.name, &stored.key).await?,
+                Proof::OAuth2(client) => {
+                    self.remembered(format!("token {id}"), self.client_token(entry, client)).await?
+                }
+            };
+            match place {
+                Credential::Prefix(scheme) => headers.push(("authorization", format!("{scheme} {secret}"))),
+                Credential::Header(name) => headers.push((name, secret)),
+                Credential::Cookie(name) => headers.push(("cookie", format!("{name}={secret}"))),
+                Credential::Query(name) => drop(url.query_pairs_mut().append_pair(name, &secret)),
+            }
+        }
+        let has_type = headers.iter().any(|(name, _)| *name == "content-type");
+        let build = |request: RequestBuilder| {
+            let request =
+                headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
+            let parameters = prefixed(arguments, PARAMETER_PREFIX);
+            let body = match (arguments.get("body"), http.content_type) {
+                _ if ["GET", "HEAD"].contains(&http.method.as_str()) => return request,
+                (Some(body), _) => text(Some(body)),
+                (None, ContentType::Json) => {
+                    parameters.map(|(name, value)| (name, value.clone())).collect::<Json>().to_string()
+                }
+                (None, ContentType::Form) => form_urlencoded::Serializer::new(String::new())
+                    .extend_pairs(parameters.map(|(name, value)| (name, text(Some(value)))))
+                    .finish(),
+            };
+            let kind = if http.content_type == ContentType::Json { "application/json" } else { FORM };
+            if has_type { request } else { request.header("content-type", kind) }.body(body)
+        };
+        self.send(entry, &http.method, url, build).await
+    }
+
+    /// With the seconds for which it may be used.
+    async fn client_token(&self, entry: &Entry, client: &OAuth2Spec) -> Result<(String, f64), String> {
+        let password =
+            self.secret(entry, &client.client_secret_ref.name, &client.client_secret_ref.key).await?;
+        let scope = (!client.scopes.is_empty()).then(|| ("scope", client.scopes.join(" ")));
+        let more = client.extra_params.iter().map(|(name, value)| (name.as_str(), value.clone()));
+        let fields: Vec<_> =
+            [("grant_type", "client_credentials".to_owned())].into_iter().chain(scope).chain(more).collect();
+        let build = |request: RequestBuilder| {
+            with_form(request.basic_auth(&client.client_id, Some(password)), fields)
+        };
+        let answer = self.send(entry, "POST", parse_url(&client.token_url)?, build).await?.object()?;
+        let seconds = answer["expires_in"].as_f64().filter(|_| client.cache != Some(false)).unwrap_or(0.0)
+            - TOKEN_MARGIN_SECONDS;
+        Ok((answer["access_token"].as_str().ok_or("the answer has no `access_token`")?.to_owned(), seconds))
+    }
+}

@@ -1,0 +1,89 @@
+//! Metadata and callbacks: calls to other services that refuse nothing by themselves.
+
+use std::rc::Rc;
+
+use postern_shared::config;
+use postern_shared::expr::{Attribute, ParseError, Predicate};
+
+use super::{Caller, Layers, credential};
+use crate::engine::exchange::View;
+use crate::engine::load::Parser;
+use crate::engine::outside::{Check, NoAnswer};
+use crate::engine::{Outcome, Refusal};
+
+pub(super) struct Errand {
+    name: Rc<str>,
+    priority: i32,
+    when: Predicate,
+    check: Check,
+}
+
+impl Errand {
+    pub(super) fn load(stated: &config::Errand, parser: &mut Parser) -> Result<Self, ParseError> {
+        Ok(Self {
+            name: stated.name.as_str().into(),
+            priority: stated.priority,
+            when: parser.predicate(&stated.when)?,
+            check: Check::load(&stated.check, parser)?,
+        })
+    }
+}
+
+impl<'e> Layers<'e> {
+    /// One after another, so that each can read those before it. One that fails is absent.
+    pub(in crate::engine) fn fetch_metadata(
+        &self,
+        view: &View<'_>,
+        caller: &mut Caller,
+    ) -> Result<(), Refusal<'e>> {
+        if self.gated.iter().all(|gated| gated.layer.metadata.is_empty()) {
+            return Ok(());
+        }
+        let errands = self.active().flat_map(|(position, gated)| {
+            gated.layer.metadata.iter().map(move |errand| (position, gated.policy, errand))
+        });
+        let mut errands: Vec<_> = errands.collect();
+        errands.sort_by_key(|(.., errand)| errand.priority);
+        for (position, policy, Errand { name, when, check, .. }) in errands {
+            let view = &self.view_from(position, view, caller);
+            if when.evaluate(view) == Ok(false) {
+                continue;
+            }
+            let credential = check
+                .credential()
+                .map(|place| credential::find(place, view).map_err(|_| NoAnswer::Unaskable))
+                .transpose();
+            let result = credential
+                .and_then(|credential| self.verifiers.outside.ask(check, view, credential.as_deref()));
+            view.exchange.note("metadata", || {
+                let outcome = result.as_ref().map_or_else(
+                    |cause| cause.reason(),
+                    |value| if value.is_some() { "fetched" } else { "refused" },
+                );
+                format!("\"{name}\" of {policy}: {outcome}")
+            });
+            match result {
+                Ok(Some(value)) => caller.findings.push((position, Attribute::Metadata, name.clone(), value)),
+                Err(cause @ NoAnswer::Pending) => {
+                    return Err(Refusal::new(Outcome::Closed, cause.reason()).by(policy, Some(name)));
+                }
+                Ok(None) | Err(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub(in crate::engine) fn call_back(&self, view: &View<'_>, caller: &Caller) {
+        for (position, gated) in self.active() {
+            for Errand { name, when, check, .. } in &gated.layer.callbacks {
+                let view = &self.view_from(position, view, caller);
+                if when.evaluate(view) == Ok(true) {
+                    self.verifiers.outside.tell(check, view).ok();
+                    view.exchange.note("callback", || {
+                        format!("\"{name}\" of {} applies; it is not made here", gated.policy)
+                    });
+                }
+            }
+        }
+    }
+}
