@@ -5,7 +5,18 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use wasm_encoder::{ExportSection, Module, RawSection};
+use wasmparser::{Parser, Payload};
+
 const TARGET: &str = "wasm32-unknown-unknown";
+/// The SDK exports these, and the filter does nothing in them. Envoy enters the VM only for what is exported.
+const IDLE_CALLBACKS: [&str; 5] = [
+    "proxy_on_request_body",
+    "proxy_on_request_trailers",
+    "proxy_on_response_trailers",
+    "proxy_on_done",
+    "proxy_on_log",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let workspace =
@@ -33,8 +44,33 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
 
     let module = target_dir.join(TARGET).join("module/postern_filter.wasm");
-    std::fs::copy(module, out_dir.join("postern.wasm"))?;
+    std::fs::write(out_dir.join("postern.wasm"), without_idle_callbacks(&std::fs::read(module)?)?)?;
     Ok(())
+}
+
+fn without_idle_callbacks(bytes: &[u8]) -> Result<Vec<u8>, Box<dyn Error>> {
+    let mut module = Module::new();
+    for payload in Parser::new(0).parse_all(bytes) {
+        match payload? {
+            Payload::ExportSection(exports) => {
+                let mut kept = ExportSection::new();
+                for export in exports {
+                    let export = export?;
+                    if !IDLE_CALLBACKS.contains(&export.name) {
+                        kept.export(export.name, export.kind.into(), export.index);
+                    }
+                }
+                module.section(&kept);
+            }
+            other => {
+                if let Some((id, range)) = other.as_section() {
+                    module
+                        .section(&RawSection { id, data: &bytes[range.start as usize..range.end as usize] });
+                }
+            }
+        }
+    }
+    Ok(module.finish())
 }
 
 fn remap_cargo_home() -> String {

@@ -12,7 +12,7 @@ pub(crate) mod route;
 pub(crate) mod spec;
 pub(crate) mod tenant;
 
-pub(crate) use decode::Origin;
+pub(crate) use decode::{Origin, decode_strictly};
 pub(crate) use meta::{Generated, LabelSelector, Labels, Meta, ObjectKey, read as read_metadata};
 pub(crate) use problem::{Field, Problem, Segment, Severity};
 

@@ -3,6 +3,7 @@
 mod check;
 mod compile;
 mod controller;
+mod diff;
 mod explain;
 mod hub;
 mod image;
@@ -11,13 +12,15 @@ mod limits;
 mod migrate;
 mod run;
 mod tenants;
+mod test;
+mod topology;
 
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory as _, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -38,6 +41,12 @@ enum Command {
     Compile(compile::Args),
     /// Say what happens to one request, and why. Without -f, it reads the cluster
     Explain(explain::Args),
+    /// Run requests against manifests, and compare their verdicts with those expected
+    Test(test::Args),
+    /// Show which routes gain, lose or change protection between two sets of manifests
+    Diff(diff::Args),
+    /// Draw Gateways, routes and the policies in force. Without -f, it reads the cluster
+    Topology(topology::Args),
     /// Enforce manifests in a local Envoy, reloading when they change
     Run(run::Args),
     /// Enforce a cluster's policies on its Istio gateways
@@ -52,6 +61,11 @@ enum Command {
     Migrate(migrate::Args),
     #[command(name = crate::rego::COMMAND, hide = true)]
     RegoChild,
+    /// Print the script that completes commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Print the CustomResourceDefinitions
     Crds,
     /// Build or push the module's OCI image
@@ -108,6 +122,14 @@ async fn execute(command: Command) -> Result<()> {
         Command::Hub(args) => hub::execute(args).await,
         Command::Limits(args) => limits::execute(args).await,
         Command::Tenants(args) => tenants::execute(args).await,
+        Command::Test(args) => test::execute(args).await,
+        Command::Diff(args) => diff::execute(args).await,
+        Command::Topology(args) => topology::execute(args).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "postern", &mut script);
+            print(script)
+        }
         Command::Crds => print_yaml(&crate::crds::all()),
         Command::Image(command) => image::execute(command).await,
         Command::Run(args) => run::execute(args).await,

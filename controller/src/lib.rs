@@ -14,6 +14,7 @@ mod compile;
 mod crds;
 mod envoy;
 mod explain;
+mod exposure;
 mod hub;
 mod image;
 mod jwks;
@@ -24,6 +25,7 @@ mod pods;
 mod rego;
 mod roster;
 mod snapshot;
+mod suite;
 mod wasm_plugin;
 
 pub use cli::main;

@@ -11,10 +11,11 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use crate::api::kinds::Kind;
-use crate::api::{Field, Object, ObjectKey, Origin, Problem, Severity, pod};
+use crate::api::{Field, Object, ObjectKey, Origin, Problem, Severity, decode_strictly, pod};
 use crate::compile::listener_sets;
 use crate::snapshot::Snapshot;
 use yaml::Lines;
@@ -45,9 +46,7 @@ impl Manifests {
         let mut manifests = self;
         for file in files {
             let name: Arc<str> = file.name.as_str().into();
-            let content =
-                file.content.as_deref().map_err(|reason| (None, Field::default().malformed(reason)));
-            match content.and_then(yaml::parse) {
+            match yaml::parse_file(file) {
                 Ok(documents) => documents
                     .into_iter()
                     .for_each(|(json, lines)| manifests.add_document(&name, json, lines, file.in_folder)),
@@ -169,6 +168,18 @@ impl Manifests {
         diagnostics.dedup();
         diagnostics
     }
+}
+
+/// The documents of a file that holds no manifests.
+pub(crate) fn read_documents<T: DeserializeOwned>(file: &File) -> Result<Vec<T>, Diagnostic> {
+    let placed =
+        |(line, problem)| Diagnostic { file: file.name.as_str().into(), line, object: None, problem };
+    let documents = yaml::parse_file(file).map_err(placed)?.into_iter().filter(|(json, _)| !json.is_null());
+    documents
+        .map(|(json, lines)| {
+            decode_strictly(&json).map_err(|problem| placed((Some(lines.of(&problem.field)), problem)))
+        })
+        .collect()
 }
 
 /// `None` for a document that is none of Postern's business.

@@ -138,6 +138,21 @@ impl Engine {
         self.router.rule(index)
     }
 
+    /// Each policy that a plan enforces, as `namespace/name`. Policies of different kinds may share a name.
+    pub fn enforced_policies(&self, plan: Index) -> Vec<&str> {
+        let checks = self.plans.get(plan as usize).map(|plan| &plan.enforce);
+        let layers = checks.into_iter().flat_map(|it| [&it.auth, &it.isolation, &it.limits]).flatten();
+        let mut names: Vec<&str> = layers.map(|layer| self.policy(layer.0)).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    /// The name of the declared tenant that a rule belongs to.
+    pub fn tenant(&self, rule: Index) -> Option<&str> {
+        self.tenants.get(self.tenants.of_rule(rule).tenant).map(|tenant| tenant.name.as_str())
+    }
+
     /// Since when, in seconds since 1970, the stalest set of signing keys has failed to refresh.
     pub fn keys_stale_since(&self) -> Option<u64> {
         self.auth.keys_stale_since()

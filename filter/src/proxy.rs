@@ -4,6 +4,8 @@ mod abi;
 mod envoy;
 mod hub;
 mod report;
+mod stats;
+mod tally;
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
@@ -19,6 +21,10 @@ use hub::Worker;
 
 /// The most of a reply that is in the module's memory at a time.
 const PIECE_BYTES: usize = 64 * 1024;
+
+/// Smaller and faster than the standard library's, in Wasm.
+#[global_allocator]
+static ALLOCATOR: talc::wasm::WasmDynamicTalc = talc::wasm::new_wasm_dynamic_allocator();
 
 proxy_wasm::main! {{
     proxy_wasm::set_log_level(LogLevel::Info);
@@ -69,6 +75,7 @@ impl Context for Root {
 
 impl RootContext for Root {
     fn on_configure(&mut self, _size: usize) -> bool {
+        let started = Envoy.now_microseconds();
         let json = self.get_plugin_configuration().unwrap_or_default();
         if matches!(json.trim_ascii(), b"" | b"{}") {
             let is_open = variable("POSTERN_UNCONFIGURED").is_some_and(|value| value == "allow");
@@ -78,6 +85,7 @@ impl RootContext for Root {
         match Engine::from_json(&json) {
             Ok(mut engine) => {
                 LATEST.take().upgrade().inspect(|previous| engine.succeed(&previous.engine));
+                report::loaded(&engine, &json, Envoy.now_microseconds().saturating_sub(started));
                 let worker = Rc::new(Worker::new(engine, self.id, variable(TOKEN_VARIABLE)));
                 LATEST.set(Rc::downgrade(&worker));
                 worker.pace();
@@ -94,11 +102,10 @@ impl RootContext for Root {
     fn on_tick(&mut self) {
         let Mode::Enforcing(worker) = &self.mode else { return };
         worker.advance();
-        let second = Envoy.now_ms() / 1000;
-        if std::mem::replace(&mut self.reported_second, second) != second {
-            report::key_staleness(
-                worker.engine.keys_stale_since().map_or(0, |since| second.saturating_sub(since)),
-            );
+        let now_ms = Envoy.now_ms();
+        worker.tally.borrow_mut().send(&worker.engine, now_ms);
+        if std::mem::replace(&mut self.reported_second, now_ms / 1000) != now_ms / 1000 {
+            report::health(&worker.engine, now_ms / 1000);
         }
     }
 
@@ -132,15 +139,17 @@ enum Progress {
     Waits(Wait),
 }
 
-impl Context for Stream {
-    fn on_done(&mut self) -> bool {
+impl Context for Stream {}
+
+/// Not `on_done`, which the module does not export: see `controller/build.rs`.
+impl Drop for Stream {
+    fn drop(&mut self) {
         self.finish_meter(false);
         if let (Mode::Enforcing(worker), true) = (&self.mode, self.exchange.is_waiting.get())
             && let Ok(mut lobby) = worker.lobby.try_borrow_mut()
         {
             lobby.remove(|waiting| waiting.id == self.exchange.id);
         }
-        true
     }
 }
 
@@ -149,13 +158,13 @@ impl HttpContext for Stream {
         let worker = match &self.mode {
             Mode::Open => return Action::Continue,
             Mode::Unconfigured => {
-                self.exchange.carry_out(closed("the Postern filter has no configuration yet"), false);
+                self.exchange.carry_out(None, closed("the Postern filter has no configuration yet"), false);
                 return Action::Pause;
             }
             Mode::Enforcing(worker) => worker,
         };
         let may_wait = worker.lobby.borrow().has_room();
-        let action = match self.exchange.decide(&worker.engine, None, may_wait) {
+        let action = match self.exchange.decide(worker, None, may_wait) {
             Progress::Passes => Action::Continue,
             Progress::Refused => Action::Pause,
             Progress::Waits(wait) => {
@@ -212,9 +221,9 @@ fn closed(reason: &'static str) -> Decision<'static> {
 
 impl Exchange {
     /// Decides a waiting request again, from the root. Returns its next wait, if it has one.
-    fn resume(&self, engine: &Engine, wait: &Wait, may_wait: bool) -> Option<Wait> {
+    fn resume(&self, worker: &Worker, wait: &Wait, may_wait: bool) -> Option<Wait> {
         hostcalls::set_effective_context(self.id).ok()?;
-        match self.decide(engine, Some(wait), may_wait) {
+        match self.decide(worker, Some(wait), may_wait) {
             Progress::Waits(wait) => return Some(wait),
             Progress::Passes => abi::resume_request(),
             Progress::Refused => {}
@@ -223,26 +232,26 @@ impl Exchange {
         None
     }
 
-    fn decide(&self, engine: &Engine, earlier: Option<&Wait>, may_wait: bool) -> Progress {
+    fn decide(&self, worker: &Worker, earlier: Option<&Wait>, may_wait: bool) -> Progress {
         let serialized = abi::request_headers();
         let Some(request) = abi::parse_headers(&serialized).map(Request::new) else {
-            return self.carry_out(closed("the request's headers could not be read"), false);
+            return self.carry_out(Some(worker), closed("the request's headers could not be read"), false);
         };
         let mut decision = match earlier {
-            None => engine.decide(&request, &Envoy),
-            Some(wait) => engine.decide_again(&request, &Envoy, wait),
+            None => worker.engine.decide(&request, &Envoy),
+            Some(wait) => worker.engine.decide_again(&request, &Envoy, wait),
         };
         match decision.wait.take().filter(|_| may_wait) {
             Some(wait) => Progress::Waits(wait),
             None => {
                 let is_grpc = decision.refusal.is_some() && request.is_grpc();
-                self.carry_out(decision, is_grpc)
+                self.carry_out(Some(worker), decision, is_grpc)
             }
         }
     }
 
-    fn carry_out(&self, decision: Decision<'_>, is_grpc: bool) -> Progress {
-        report::decision(&decision);
+    fn carry_out(&self, worker: Option<&Worker>, decision: Decision<'_>, is_grpc: bool) -> Progress {
+        report::decision(worker, &decision);
         self.quota.set(decision.quota);
         let refusal = match decision.refusal {
             None if decision

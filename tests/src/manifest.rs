@@ -37,11 +37,13 @@ pub fn route(path: &str) -> String {
     route_with(path, &[rule(&format!("/{name}"), name)])
 }
 
-/// `target` is `Kind/name`, and `spec` is the rest of the spec as YAML.
+/// `target` is `Kind/name` or `Kind/name#section`, and `spec` is the rest of the spec as YAML.
 pub fn policy(kind: &str, path: &str, target: &str, spec: &str) -> String {
     let (target_kind, name) = target.split_once('/').unwrap();
+    let (name, section) = name.split_once('#').map_or((name, None), |(name, section)| (name, Some(section)));
     let mut spec: Json = serde_saphyr::from_str(spec).unwrap();
     spec["targetRef"] = json!({"group": "gateway.networking.k8s.io", "kind": target_kind, "name": name});
+    section.inspect(|section| spec["targetRef"]["sectionName"] = json!(section));
     object("postern.dev/v1alpha1", kind, path, json!({"spec": spec}))
 }
 

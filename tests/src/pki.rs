@@ -15,6 +15,13 @@ pub struct Identity {
     pub key: String,
 }
 
+impl Identity {
+    /// The certificate, on one line.
+    pub fn base64(&self) -> String {
+        self.certificate.lines().filter(|line| !line.starts_with('-')).collect()
+    }
+}
+
 impl Authority {
     pub fn new(name: &str) -> Self {
         let mut parameters = CertificateParams::default();
@@ -35,6 +42,17 @@ impl Authority {
             Err(_) if name.contains("://") => SanType::URI(name.try_into().unwrap()),
             Err(_) => SanType::DnsName(name.try_into().unwrap()),
         }];
+        self.sign(&parameters)
+    }
+
+    pub fn issue_to(&self, common_name: &str, organization: &str) -> Identity {
+        let mut parameters = CertificateParams::default();
+        parameters.distinguished_name.push(DnType::CommonName, common_name);
+        parameters.distinguished_name.push(DnType::OrganizationName, organization);
+        self.sign(&parameters)
+    }
+
+    pub fn sign(&self, parameters: &CertificateParams) -> Identity {
         let key = KeyPair::generate().unwrap();
         Identity { certificate: parameters.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem() }
     }

@@ -67,6 +67,11 @@ pub(super) fn decode<T: DeserializeOwned>(
     })
 }
 
+/// A document of Postern's own that is no manifest.
+pub(crate) fn decode_strictly<T: DeserializeOwned>(json: &Json) -> Result<T, Problem> {
+    decode(json, &Field::default(), Unknown::Refuse, &[])
+}
+
 #[derive(Debug)]
 struct Error(Problem);
 

@@ -4,16 +4,15 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
+use postern_filter::engine::Oracle;
 use url::Url;
 
 use super::controller::ClusterFlags;
-use super::input::{Input, report};
+use super::input::Input;
 use super::{TextOrJson, print, print_json};
-use crate::compile::compile;
-use crate::explain::{Question, explain};
+use crate::explain::{Question, Simulator, answer_now, request_url};
 use crate::jwks::Fetcher;
 use crate::outside::Checker;
-use crate::{cluster, jwks};
 
 #[derive(clap::Args)]
 #[command(mut_arg("paths", |paths| paths.required(false)))]
@@ -53,25 +52,9 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.trim().to_ascii_lowercase(), value.trim().to_owned()))
 }
 
-/// As with curl, the scheme may be left out.
-fn request_url(text: &str) -> Result<Url, String> {
-    let has_scheme =
-        text.split_once("://").is_some_and(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphabetic()));
-    jwks::parse_url(&if has_scheme { text.to_owned() } else { format!("http://{text}") })
-}
-
 pub(super) async fn execute(args: Args) -> Result<()> {
-    let (manifests, mut snapshot);
-    let compilation = if args.input.paths.is_empty() {
-        snapshot = cluster::read_snapshot(&args.cluster.selection(), Some(args.from)).await?;
-        args.input.dialects.run_programs(&mut snapshot).await;
-        compile(&snapshot, &args.cluster.options(&args.input.dialects))
-    } else {
-        manifests = args.input.read_with_keys().await?;
-        let compilation = args.input.compile(&manifests);
-        report(&manifests, &compilation);
-        compilation
-    };
+    let source = args.input.files_or_cluster(&args.cluster, Some(args.from)).await?;
+    let compilation = source.compile();
     let checker =
         Checker::new(if args.input.paths.is_empty() { Fetcher::offline() } else { Fetcher::default() });
     checker.offer(Some(&compilation));
@@ -86,8 +69,11 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         from: args.from,
         peer: args.peer,
     };
-    let now_ms = jiff::Timestamp::now().as_millisecond().unsigned_abs();
-    let explanation = explain(args.input.gateway(&compilation)?, &question, checker, now_ms)?;
+    let gateway = args.input.gateway(&compilation)?;
+    let (mut simulator, name) = (Simulator::new(gateway)?, gateway.config.gateway.clone());
+    simulator.host.oracle =
+        Some(Oracle(Box::new(move |id, arguments| answer_now(&checker, &name, id, arguments))));
+    let explanation = simulator.ask(&question)?;
     match args.output {
         TextOrJson::Text => print(format!("{explanation}\n")),
         TextOrJson::Json => print_json(&explanation),

@@ -1,13 +1,16 @@
 //! The flags and steps that every command that reads manifests shares.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use url::Url;
 
+use super::controller::ClusterFlags;
 use super::hub::SecretFlag;
 use super::{Reported, Usage};
+use crate::cluster;
 use crate::compile::{Compilation, CompiledGateway, Options, compile, key_requests};
 use crate::envoy::HUB_CLUSTER;
 use crate::hub::{Address, Credentials, is_loopback};
@@ -29,7 +32,7 @@ pub(super) struct Input {
     pub(super) dialects: Dialects,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(super) struct Dialects {
     /// Where kuadrant.io/v1 policies look for Secrets
     #[arg(long, value_name = "NAMESPACE", default_value = "kuadrant-system")]
@@ -55,7 +58,46 @@ impl Dialects {
     }
 }
 
+/// What a command that can also read a cluster has read.
+pub(super) enum Source {
+    Files(Box<Manifests>, Options),
+    Cluster(Box<Snapshot>, Options),
+}
+
+impl Source {
+    /// Also prints the problems of files. A cluster has its own in statuses.
+    pub(super) fn compile(&self) -> Compilation<'_> {
+        match self {
+            Self::Cluster(snapshot, options) => compile(snapshot, options),
+            Self::Files(manifests, options) => {
+                let compilation = compile(&manifests.snapshot, options);
+                report(manifests, &compilation);
+                compilation
+            }
+        }
+    }
+}
+
 impl Input {
+    /// The cluster, unless there is a `-f`. For a request, from `client`, its pod and the issuers' keys are read too.
+    pub(super) async fn files_or_cluster(
+        &self,
+        flags: &ClusterFlags,
+        client: Option<IpAddr>,
+    ) -> Result<Source> {
+        if self.paths.is_empty() {
+            let mut snapshot = cluster::read_snapshot(&flags.selection(), client).await?;
+            self.dialects.run_programs(&mut snapshot).await;
+            return Ok(Source::Cluster(snapshot.into(), flags.options(&self.dialects)));
+        }
+        let manifests = if client.is_some() {
+            self.read_with_keys().await?
+        } else {
+            self.well_formed(self.read().await)?
+        };
+        Ok(Source::Files(manifests.into(), self.dialects.options()))
+    }
+
     /// Fails, having said why, unless all of the input could be read.
     pub(super) fn well_formed(&self, manifests: Manifests) -> Result<Manifests> {
         if manifests.is_malformed() {

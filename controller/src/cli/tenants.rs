@@ -3,10 +3,8 @@
 use anyhow::Result;
 
 use super::controller::ClusterFlags;
-use super::input::{Input, report};
+use super::input::Input;
 use super::{TextOrJson, print, print_json};
-use crate::cluster;
-use crate::compile::compile;
 use crate::roster::Roster;
 
 #[derive(clap::Args)]
@@ -22,16 +20,8 @@ pub(super) struct Args {
 }
 
 pub(super) async fn execute(args: Args) -> Result<()> {
-    let (manifests, snapshot);
-    let compilation = if args.input.paths.is_empty() {
-        snapshot = cluster::read_snapshot(&args.cluster.selection(), None).await?;
-        compile(&snapshot, &args.cluster.options(&args.input.dialects))
-    } else {
-        manifests = args.input.well_formed(args.input.read().await)?;
-        let compilation = args.input.compile(&manifests);
-        report(&manifests, &compilation);
-        compilation
-    };
+    let source = args.input.files_or_cluster(&args.cluster, None).await?;
+    let compilation = source.compile();
     let gateways =
         if compilation.gateways.is_empty() { Vec::new() } else { args.input.gateways(&compilation)? };
     let roster = Roster::new(&compilation.tenants, &gateways);

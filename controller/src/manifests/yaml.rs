@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 use serde_saphyr::Spanned;
 
+use super::File;
 use crate::api::{Field, Problem, Segment};
 
 /// Far more than a cluster's worth of objects; these stop only a document that unfolds through its aliases.
@@ -54,7 +55,8 @@ impl Lines {
 type Fault = (Option<u32>, Problem);
 
 /// Each document, or else the first fault.
-pub(super) fn parse(bytes: &[u8]) -> Result<Vec<(Json, Lines)>, Fault> {
+pub(super) fn parse_file(file: &File) -> Result<Vec<(Json, Lines)>, Fault> {
+    let bytes = file.content.as_deref().map_err(|reason| (None, Field::default().malformed(reason)))?;
     let text = decode_text(bytes).map_err(|problem| (None, problem))?;
     // `jq '.items[]'` and `kubectl` on several files print JSON values one after another, which is not YAML.
     let text = separate_json_values(&text).unwrap_or(text);

@@ -99,12 +99,32 @@ spec:
                       type: object
                     description: Named lists of conditions, for `patternRef`.
                     type: object
+                  routeSelectors:
+                    description: The policy applies only to these rules of its HTTPRoute.
+                    items:
+                      description: >-
+                        Picks the rules of an HTTPRoute that have a match with all that one of these
+                        states.
+                      properties:
+                        hostnames:
+                          description: Only on these of the route's hostnames.
+                          items:
+                            type: string
+                          type: array
+                        matches:
+                          description: As in an HTTPRoute. With none, every rule.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                      type: object
+                    type: array
                   rules:
                     description: Who may call, and what the backend and the caller are told.
                     properties:
                       authentication:
                         additionalProperties:
-                          description: One of `apiKey`, `jwt`, `anonymous` or `plain`.
+                          description: One way to learn who the caller is.
                           properties:
                             anonymous:
                               description: Admits everyone.
@@ -114,8 +134,13 @@ spec:
                               properties:
                                 allNamespaces:
                                   description: >-
-                                    Look in every namespace, and not only in the policy's. Anyone who can create a
-                                    Secret can then mint a key.
+                                    Look in every namespace, or all of the policy's Tenant. Anyone who can create a
+                                    Secret there can mint a key.
+                                  type: boolean
+                                kuadrantNamespace:
+                                  description: >-
+                                    Look in the controller's --kuadrant-namespace, as kuadrant.io/v1 does, and not
+                                    in the policy's.
                                   type: boolean
                                 selector:
                                   description: The labels of the Secrets that hold the keys.
@@ -155,8 +180,26 @@ spec:
                               - selector
                               type: object
                             cache:
-                              description: "Has no effect: no rule makes a call whose result could be kept."
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: For a rule that calls another service.
+                              properties:
+                                key:
+                                  description: "Has no effect: an answer is reused only for the very same question."
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                ttl:
+                                  description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                                  minimum: 0
+                                  type: integer
+                              type: object
                             credentials:
                               description: "Where the key or token is. The default is `Authorization: Bearer`."
                               properties:
@@ -217,6 +260,9 @@ spec:
                             jwt:
                               description: A signed JSON Web Token.
                               properties:
+                                anyIssuer:
+                                  description: With `issuerUrl`, do not check `iss`, as Kuadrant does not.
+                                  type: boolean
                                 audiences:
                                   description: Tokens must name one of these in `aud`.
                                   items:
@@ -246,14 +292,47 @@ spec:
                                   type: integer
                               type: object
                             kubernetesTokenReview:
-                              description: Not supported yet.
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: A token that the API server accepts.
+                              properties:
+                                audiences:
+                                  description: The token must be for one of these. The default is the request's host.
+                                  items:
+                                    type: string
+                                  type: array
+                                timeout:
+                                  description: In milliseconds, up to 10000. The default is 5000.
+                                  minimum: 0
+                                  type: integer
+                              type: object
                             metrics:
                               description: "Has no effect: verdicts are always counted."
                               type: boolean
                             oauth2Introspection:
-                              description: Not supported yet.
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: A token that an OAuth 2.0 server says is active.
+                              properties:
+                                credentialsRef:
+                                  description: A Secret in the policy's namespace, with `clientID` and `clientSecret`.
+                                  properties:
+                                    name:
+                                      description: The Secret's name.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                endpoint:
+                                  description: The URL of the introspection endpoint.
+                                  type: string
+                                timeout:
+                                  description: In milliseconds, up to 10000. The default is 5000.
+                                  minimum: 0
+                                  type: integer
+                                tokenTypeHint:
+                                  description: The default is access_token.
+                                  type: string
+                              required:
+                              - endpoint
+                              - credentialsRef
+                              type: object
                             overrides:
                               additionalProperties:
                                 description: "A value: `expression`, else `selector`, else `value`."
@@ -286,6 +365,26 @@ spec:
                             priority:
                               description: Lower runs first.
                               type: integer
+                            routeSelectors:
+                              description: The rule applies only to these rules of the HTTPRoute.
+                              items:
+                                description: >-
+                                  Picks the rules of an HTTPRoute that have a match with all that one of these
+                                  states.
+                                properties:
+                                  hostnames:
+                                    description: Only on these of the route's hostnames.
+                                    items:
+                                      type: string
+                                    type: array
+                                  matches:
+                                    description: As in an HTTPRoute. With none, every rule.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                type: object
+                              type: array
                             when:
                               description: The rule applies only to requests that meet all of these.
                               items:
@@ -329,8 +428,64 @@ spec:
                                 type: object
                               type: array
                             x509:
-                              description: Not supported yet.
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: A client certificate from a CA that a Secret holds.
+                              properties:
+                                allNamespaces:
+                                  description: As for API keys.
+                                  type: boolean
+                                kuadrantNamespace:
+                                  description: As for API keys.
+                                  type: boolean
+                                selector:
+                                  description: The labels of the Secrets that hold the CAs, under `tls.crt` or else `ca.crt`.
+                                  properties:
+                                    matchExpressions:
+                                      description: Requirements that must all hold.
+                                      items:
+                                        properties:
+                                          key:
+                                            description: The label's name.
+                                            type: string
+                                          operator:
+                                            description: How the label relates to the values.
+                                            enum:
+                                            - In
+                                            - NotIn
+                                            - Exists
+                                            - DoesNotExist
+                                            type: string
+                                          values:
+                                            description: For `In` and `NotIn`.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels that must all be present, with these values.
+                                      type: object
+                                  type: object
+                                source:
+                                  description: Where the certificate is. The default is X-Forwarded-Client-Cert.
+                                  properties:
+                                    clientCertHeader:
+                                      description: A header in the form of RFC 9440.
+                                      type: string
+                                    expression:
+                                      description: CEL that gives URL-encoded PEM.
+                                      type: string
+                                    xfccHeader:
+                                      description: A header in the form of X-Forwarded-Client-Cert.
+                                      type: string
+                                  type: object
+                              required:
+                              - selector
+                              type: object
                           type: object
                         description: >-
                           Ways to learn who the caller is, by name. The first that succeeds wins; if none
@@ -341,17 +496,332 @@ spec:
                           description: A check on the caller.
                           properties:
                             cache:
-                              description: "Has no effect: no rule makes a call whose result could be kept."
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: For a rule that calls another service.
+                              properties:
+                                key:
+                                  description: "Has no effect: an answer is reused only for the very same question."
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                ttl:
+                                  description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                                  minimum: 0
+                                  type: integer
+                              type: object
                             kubernetesSubjectAccessReview:
-                              description: Not supported yet.
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: What Kubernetes' RBAC must allow.
+                              properties:
+                                authorizationGroups:
+                                  description: The user's groups, as a value. It takes the place of `groups`.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                groups:
+                                  description: The user's groups, as constants.
+                                  items:
+                                    type: string
+                                  type: array
+                                resourceAttributes:
+                                  description: What the user must be allowed. Without it, the request's method on its path.
+                                  properties:
+                                    group:
+                                      description: The API group.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    name:
+                                      description: The object's name.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    namespace:
+                                      description: The object's namespace.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    resource:
+                                      description: The resource, in the plural.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    subresource:
+                                      description: The subresource.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    verb:
+                                      description: The verb.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                  type: object
+                                timeout:
+                                  description: In milliseconds, up to 10000. The default is 5000.
+                                  minimum: 0
+                                  type: integer
+                                user:
+                                  description: The user to ask about.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                              type: object
                             metrics:
                               description: "Has no effect: verdicts are always counted."
                               type: boolean
                             opa:
-                              description: Not supported yet.
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: A Rego program whose `allow` must be true.
+                              properties:
+                                allValues:
+                                  description: Give later rules all the program's values, as `auth.authorization.<name>`.
+                                  type: boolean
+                                externalPolicy:
+                                  description: Where to fetch the program.
+                                  properties:
+                                    body:
+                                      description: The whole body.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    bodyParameters:
+                                      additionalProperties:
+                                        description: "A value: `expression`, else `selector`, else `value`."
+                                        properties:
+                                          expression:
+                                            description: A CEL expression.
+                                            type: string
+                                          selector:
+                                            description: A path such as auth.identity.sub, or text with such paths in braces.
+                                            type: string
+                                          value:
+                                            description: A constant.
+                                            x-kubernetes-preserve-unknown-fields: true
+                                        type: object
+                                      description: The body's fields, if there is no `body`.
+                                      type: object
+                                    contentType:
+                                      description: How the fields are encoded. The default is a form.
+                                      enum:
+                                      - application/x-www-form-urlencoded
+                                      - application/json
+                                      type: string
+                                    credentials:
+                                      description: "Where to put the secret or the token. The default is `Authorization: Bearer`."
+                                      properties:
+                                        authorizationHeader:
+                                          description: In the Authorization header, after a prefix.
+                                          properties:
+                                            prefix:
+                                              description: Compared without regard to case. The default is Bearer.
+                                              type: string
+                                          type: object
+                                        cookie:
+                                          description: A cookie.
+                                          properties:
+                                            name:
+                                              description: Its name.
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - name
+                                          type: object
+                                        customHeader:
+                                          description: The whole value of a header.
+                                          properties:
+                                            name:
+                                              description: Its name.
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - name
+                                          type: object
+                                        queryString:
+                                          description: A query parameter.
+                                          properties:
+                                            name:
+                                              description: Its name.
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - name
+                                          type: object
+                                      type: object
+                                    headers:
+                                      additionalProperties:
+                                        description: "A value: `expression`, else `selector`, else `value`."
+                                        properties:
+                                          expression:
+                                            description: A CEL expression.
+                                            type: string
+                                          selector:
+                                            description: A path such as auth.identity.sub, or text with such paths in braces.
+                                            type: string
+                                          value:
+                                            description: A constant.
+                                            x-kubernetes-preserve-unknown-fields: true
+                                        type: object
+                                      description: Headers, by name.
+                                      type: object
+                                    method:
+                                      description: The default is GET.
+                                      type: string
+                                    oauth2:
+                                      description: Get a token with OAuth 2.0 client credentials, and send that.
+                                      properties:
+                                        cache:
+                                          description: Reuse the token until it expires. The default is true.
+                                          type: boolean
+                                        clientId:
+                                          description: The client's name.
+                                          type: string
+                                        clientSecretRef:
+                                          description: The client's secret.
+                                          properties:
+                                            key:
+                                              description: The entry in it.
+                                              type: string
+                                            name:
+                                              description: A Secret in the policy's namespace.
+                                              type: string
+                                          required:
+                                          - name
+                                          - key
+                                          type: object
+                                        extraParams:
+                                          additionalProperties:
+                                            type: string
+                                          description: More fields for the request.
+                                          type: object
+                                        scopes:
+                                          description: The scopes to ask for.
+                                          items:
+                                            type: string
+                                          type: array
+                                        tokenUrl:
+                                          description: Where to get the token.
+                                          type: string
+                                      required:
+                                      - tokenUrl
+                                      - clientId
+                                      - clientSecretRef
+                                      type: object
+                                    sharedSecretRef:
+                                      description: A secret to send.
+                                      properties:
+                                        key:
+                                          description: The entry in it.
+                                          type: string
+                                        name:
+                                          description: A Secret in the policy's namespace.
+                                          type: string
+                                      required:
+                                      - name
+                                      - key
+                                      type: object
+                                    timeout:
+                                      description: In milliseconds, up to 10000. The default is 5000.
+                                      minimum: 0
+                                      type: integer
+                                    ttl:
+                                      description: "For `externalPolicy`: seconds between fetches of the program. The default is 300."
+                                      minimum: 0
+                                      type: integer
+                                    url:
+                                      description: A URL, which may have selectors in braces.
+                                      type: string
+                                    urlExpression:
+                                      description: CEL that gives the URL.
+                                      type: string
+                                  type: object
+                                rego:
+                                  description: The program, without a `package` line.
+                                  type: string
+                                version:
+                                  description: Rego's syntax. The default is v0.
+                                  enum:
+                                  - v0
+                                  - v1
+                                  type: string
+                              type: object
                             patternMatching:
                               description: Conditions on the request and the identity.
                               properties:
@@ -403,6 +873,26 @@ spec:
                             priority:
                               description: Lower runs first.
                               type: integer
+                            routeSelectors:
+                              description: The rule applies only to these rules of the HTTPRoute.
+                              items:
+                                description: >-
+                                  Picks the rules of an HTTPRoute that have a match with all that one of these
+                                  states.
+                                properties:
+                                  hostnames:
+                                    description: Only on these of the route's hostnames.
+                                    items:
+                                      type: string
+                                    type: array
+                                  matches:
+                                    description: As in an HTTPRoute. With none, every rule.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                type: object
+                              type: array
                             spicedb:
                               description: Not supported yet.
                               x-kubernetes-preserve-unknown-fields: true
@@ -453,13 +943,546 @@ spec:
                         type: object
                       callbacks:
                         additionalProperties:
-                          x-kubernetes-preserve-unknown-fields: true
-                        description: Not supported yet.
+                          description: A call that no request waits for.
+                          properties:
+                            cache:
+                              description: For a rule that calls another service.
+                              properties:
+                                key:
+                                  description: "Has no effect: an answer is reused only for the very same question."
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                ttl:
+                                  description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                                  minimum: 0
+                                  type: integer
+                              type: object
+                            http:
+                              description: The request to make.
+                              properties:
+                                body:
+                                  description: The whole body.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                bodyParameters:
+                                  additionalProperties:
+                                    description: "A value: `expression`, else `selector`, else `value`."
+                                    properties:
+                                      expression:
+                                        description: A CEL expression.
+                                        type: string
+                                      selector:
+                                        description: A path such as auth.identity.sub, or text with such paths in braces.
+                                        type: string
+                                      value:
+                                        description: A constant.
+                                        x-kubernetes-preserve-unknown-fields: true
+                                    type: object
+                                  description: The body's fields, if there is no `body`.
+                                  type: object
+                                contentType:
+                                  description: How the fields are encoded. The default is a form.
+                                  enum:
+                                  - application/x-www-form-urlencoded
+                                  - application/json
+                                  type: string
+                                credentials:
+                                  description: "Where to put the secret or the token. The default is `Authorization: Bearer`."
+                                  properties:
+                                    authorizationHeader:
+                                      description: In the Authorization header, after a prefix.
+                                      properties:
+                                        prefix:
+                                          description: Compared without regard to case. The default is Bearer.
+                                          type: string
+                                      type: object
+                                    cookie:
+                                      description: A cookie.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    customHeader:
+                                      description: The whole value of a header.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    queryString:
+                                      description: A query parameter.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                  type: object
+                                headers:
+                                  additionalProperties:
+                                    description: "A value: `expression`, else `selector`, else `value`."
+                                    properties:
+                                      expression:
+                                        description: A CEL expression.
+                                        type: string
+                                      selector:
+                                        description: A path such as auth.identity.sub, or text with such paths in braces.
+                                        type: string
+                                      value:
+                                        description: A constant.
+                                        x-kubernetes-preserve-unknown-fields: true
+                                    type: object
+                                  description: Headers, by name.
+                                  type: object
+                                method:
+                                  description: The default is GET.
+                                  type: string
+                                oauth2:
+                                  description: Get a token with OAuth 2.0 client credentials, and send that.
+                                  properties:
+                                    cache:
+                                      description: Reuse the token until it expires. The default is true.
+                                      type: boolean
+                                    clientId:
+                                      description: The client's name.
+                                      type: string
+                                    clientSecretRef:
+                                      description: The client's secret.
+                                      properties:
+                                        key:
+                                          description: The entry in it.
+                                          type: string
+                                        name:
+                                          description: A Secret in the policy's namespace.
+                                          type: string
+                                      required:
+                                      - name
+                                      - key
+                                      type: object
+                                    extraParams:
+                                      additionalProperties:
+                                        type: string
+                                      description: More fields for the request.
+                                      type: object
+                                    scopes:
+                                      description: The scopes to ask for.
+                                      items:
+                                        type: string
+                                      type: array
+                                    tokenUrl:
+                                      description: Where to get the token.
+                                      type: string
+                                  required:
+                                  - tokenUrl
+                                  - clientId
+                                  - clientSecretRef
+                                  type: object
+                                sharedSecretRef:
+                                  description: A secret to send.
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                timeout:
+                                  description: In milliseconds, up to 10000. The default is 5000.
+                                  minimum: 0
+                                  type: integer
+                                ttl:
+                                  description: "For `externalPolicy`: seconds between fetches of the program. The default is 300."
+                                  minimum: 0
+                                  type: integer
+                                url:
+                                  description: A URL, which may have selectors in braces.
+                                  type: string
+                                urlExpression:
+                                  description: CEL that gives the URL.
+                                  type: string
+                              type: object
+                            metrics:
+                              description: "Has no effect: verdicts are always counted."
+                              type: boolean
+                            priority:
+                              description: Lower runs first.
+                              type: integer
+                            routeSelectors:
+                              description: The rule applies only to these rules of the HTTPRoute.
+                              items:
+                                description: >-
+                                  Picks the rules of an HTTPRoute that have a match with all that one of these
+                                  states.
+                                properties:
+                                  hostnames:
+                                    description: Only on these of the route's hostnames.
+                                    items:
+                                      type: string
+                                    type: array
+                                  matches:
+                                    description: As in an HTTPRoute. With none, every rule.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                type: object
+                              type: array
+                            when:
+                              description: The rule applies only to requests that meet all of these.
+                              items:
+                                description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                                properties:
+                                  all:
+                                    description: Conditions that must all hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  any:
+                                    description: Conditions of which one must hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  operator:
+                                    description: How to compare the selector's value.
+                                    enum:
+                                    - eq
+                                    - neq
+                                    - incl
+                                    - excl
+                                    - matches
+                                    - startswith
+                                    - endswith
+                                    type: string
+                                  patternRef:
+                                    description: The name of an entry of `patterns`.
+                                    type: string
+                                  predicate:
+                                    description: A CEL expression that must be true.
+                                    type: string
+                                  selector:
+                                    description: A path to the value to compare, such as auth.identity.group.
+                                    type: string
+                                  value:
+                                    description: The text to compare with.
+                                    type: string
+                                type: object
+                              type: array
+                          type: object
+                        description: Calls to make after the verdict, whatever it is.
                         type: object
                       metadata:
                         additionalProperties:
-                          x-kubernetes-preserve-unknown-fields: true
-                        description: Not supported yet.
+                          description: One of `http` or `userInfo`.
+                          properties:
+                            cache:
+                              description: For a rule that calls another service.
+                              properties:
+                                key:
+                                  description: "Has no effect: an answer is reused only for the very same question."
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                ttl:
+                                  description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                                  minimum: 0
+                                  type: integer
+                              type: object
+                            http:
+                              description: The answer to a request.
+                              properties:
+                                body:
+                                  description: The whole body.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                bodyParameters:
+                                  additionalProperties:
+                                    description: "A value: `expression`, else `selector`, else `value`."
+                                    properties:
+                                      expression:
+                                        description: A CEL expression.
+                                        type: string
+                                      selector:
+                                        description: A path such as auth.identity.sub, or text with such paths in braces.
+                                        type: string
+                                      value:
+                                        description: A constant.
+                                        x-kubernetes-preserve-unknown-fields: true
+                                    type: object
+                                  description: The body's fields, if there is no `body`.
+                                  type: object
+                                contentType:
+                                  description: How the fields are encoded. The default is a form.
+                                  enum:
+                                  - application/x-www-form-urlencoded
+                                  - application/json
+                                  type: string
+                                credentials:
+                                  description: "Where to put the secret or the token. The default is `Authorization: Bearer`."
+                                  properties:
+                                    authorizationHeader:
+                                      description: In the Authorization header, after a prefix.
+                                      properties:
+                                        prefix:
+                                          description: Compared without regard to case. The default is Bearer.
+                                          type: string
+                                      type: object
+                                    cookie:
+                                      description: A cookie.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    customHeader:
+                                      description: The whole value of a header.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    queryString:
+                                      description: A query parameter.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                  type: object
+                                headers:
+                                  additionalProperties:
+                                    description: "A value: `expression`, else `selector`, else `value`."
+                                    properties:
+                                      expression:
+                                        description: A CEL expression.
+                                        type: string
+                                      selector:
+                                        description: A path such as auth.identity.sub, or text with such paths in braces.
+                                        type: string
+                                      value:
+                                        description: A constant.
+                                        x-kubernetes-preserve-unknown-fields: true
+                                    type: object
+                                  description: Headers, by name.
+                                  type: object
+                                method:
+                                  description: The default is GET.
+                                  type: string
+                                oauth2:
+                                  description: Get a token with OAuth 2.0 client credentials, and send that.
+                                  properties:
+                                    cache:
+                                      description: Reuse the token until it expires. The default is true.
+                                      type: boolean
+                                    clientId:
+                                      description: The client's name.
+                                      type: string
+                                    clientSecretRef:
+                                      description: The client's secret.
+                                      properties:
+                                        key:
+                                          description: The entry in it.
+                                          type: string
+                                        name:
+                                          description: A Secret in the policy's namespace.
+                                          type: string
+                                      required:
+                                      - name
+                                      - key
+                                      type: object
+                                    extraParams:
+                                      additionalProperties:
+                                        type: string
+                                      description: More fields for the request.
+                                      type: object
+                                    scopes:
+                                      description: The scopes to ask for.
+                                      items:
+                                        type: string
+                                      type: array
+                                    tokenUrl:
+                                      description: Where to get the token.
+                                      type: string
+                                  required:
+                                  - tokenUrl
+                                  - clientId
+                                  - clientSecretRef
+                                  type: object
+                                sharedSecretRef:
+                                  description: A secret to send.
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                timeout:
+                                  description: In milliseconds, up to 10000. The default is 5000.
+                                  minimum: 0
+                                  type: integer
+                                ttl:
+                                  description: "For `externalPolicy`: seconds between fetches of the program. The default is 300."
+                                  minimum: 0
+                                  type: integer
+                                url:
+                                  description: A URL, which may have selectors in braces.
+                                  type: string
+                                urlExpression:
+                                  description: CEL that gives the URL.
+                                  type: string
+                              type: object
+                            metrics:
+                              description: "Has no effect: verdicts are always counted."
+                              type: boolean
+                            priority:
+                              description: Lower runs first.
+                              type: integer
+                            routeSelectors:
+                              description: The rule applies only to these rules of the HTTPRoute.
+                              items:
+                                description: >-
+                                  Picks the rules of an HTTPRoute that have a match with all that one of these
+                                  states.
+                                properties:
+                                  hostnames:
+                                    description: Only on these of the route's hostnames.
+                                    items:
+                                      type: string
+                                    type: array
+                                  matches:
+                                    description: As in an HTTPRoute. With none, every rule.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                type: object
+                              type: array
+                            uma:
+                              description: Not supported yet.
+                              x-kubernetes-preserve-unknown-fields: true
+                            userInfo:
+                              description: What an OpenID Connect provider says of the caller's token.
+                              properties:
+                                identitySource:
+                                  description: An authentication rule of this policy that has an `issuerUrl`.
+                                  type: string
+                                timeout:
+                                  description: In milliseconds, up to 10000. The default is 5000.
+                                  minimum: 0
+                                  type: integer
+                                userInfoUrl:
+                                  description: The endpoint itself, which gets the request's bearer token.
+                                  type: string
+                              type: object
+                            when:
+                              description: The rule applies only to requests that meet all of these.
+                              items:
+                                description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                                properties:
+                                  all:
+                                    description: Conditions that must all hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  any:
+                                    description: Conditions of which one must hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  operator:
+                                    description: How to compare the selector's value.
+                                    enum:
+                                    - eq
+                                    - neq
+                                    - incl
+                                    - excl
+                                    - matches
+                                    - startswith
+                                    - endswith
+                                    type: string
+                                  patternRef:
+                                    description: The name of an entry of `patterns`.
+                                    type: string
+                                  predicate:
+                                    description: A CEL expression that must be true.
+                                    type: string
+                                  selector:
+                                    description: A path to the value to compare, such as auth.identity.group.
+                                    type: string
+                                  value:
+                                    description: The text to compare with.
+                                    type: string
+                                type: object
+                              type: array
+                          type: object
+                        description: >-
+                          What to fetch about the caller, as `auth.metadata.<name>`. One that fails is
+                          absent.
                         type: object
                       response:
                         description: What the backend and a refused caller are told.
@@ -472,8 +1495,26 @@ spec:
                                   description: One of `plain` or `json`.
                                   properties:
                                     cache:
-                                      description: "Has no effect: no rule makes a call whose result could be kept."
-                                      x-kubernetes-preserve-unknown-fields: true
+                                      description: For a rule that calls another service.
+                                      properties:
+                                        key:
+                                          description: "Has no effect: an answer is reused only for the very same question."
+                                          properties:
+                                            expression:
+                                              description: A CEL expression.
+                                              type: string
+                                            selector:
+                                              description: A path such as auth.identity.sub, or text with such paths in braces.
+                                              type: string
+                                            value:
+                                              description: A constant.
+                                              x-kubernetes-preserve-unknown-fields: true
+                                          type: object
+                                        ttl:
+                                          description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                                          minimum: 0
+                                          type: integer
+                                      type: object
                                     json:
                                       description: An object.
                                       properties:
@@ -518,6 +1559,26 @@ spec:
                                     priority:
                                       description: Lower runs first.
                                       type: integer
+                                    routeSelectors:
+                                      description: The rule applies only to these rules of the HTTPRoute.
+                                      items:
+                                        description: >-
+                                          Picks the rules of an HTTPRoute that have a match with all that one of these
+                                          states.
+                                        properties:
+                                          hostnames:
+                                            description: Only on these of the route's hostnames.
+                                            items:
+                                              type: string
+                                            type: array
+                                          matches:
+                                            description: As in an HTTPRoute. With none, every rule.
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                        type: object
+                                      type: array
                                     when:
                                       description: The rule applies only to requests that meet all of these.
                                       items:
@@ -571,8 +1632,26 @@ spec:
                                   description: One of `plain` or `json`.
                                   properties:
                                     cache:
-                                      description: "Has no effect: no rule makes a call whose result could be kept."
-                                      x-kubernetes-preserve-unknown-fields: true
+                                      description: For a rule that calls another service.
+                                      properties:
+                                        key:
+                                          description: "Has no effect: an answer is reused only for the very same question."
+                                          properties:
+                                            expression:
+                                              description: A CEL expression.
+                                              type: string
+                                            selector:
+                                              description: A path such as auth.identity.sub, or text with such paths in braces.
+                                              type: string
+                                            value:
+                                              description: A constant.
+                                              x-kubernetes-preserve-unknown-fields: true
+                                          type: object
+                                        ttl:
+                                          description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                                          minimum: 0
+                                          type: integer
+                                      type: object
                                     json:
                                       description: An object.
                                       properties:
@@ -617,6 +1696,26 @@ spec:
                                     priority:
                                       description: Lower runs first.
                                       type: integer
+                                    routeSelectors:
+                                      description: The rule applies only to these rules of the HTTPRoute.
+                                      items:
+                                        description: >-
+                                          Picks the rules of an HTTPRoute that have a match with all that one of these
+                                          states.
+                                        properties:
+                                          hostnames:
+                                            description: Only on these of the route's hostnames.
+                                            items:
+                                              type: string
+                                            type: array
+                                          matches:
+                                            description: As in an HTTPRoute. With none, every rule.
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                        type: object
+                                      type: array
                                     when:
                                       description: The rule applies only to requests that meet all of these.
                                       items:
@@ -878,12 +1977,32 @@ spec:
                       type: object
                     description: Named lists of conditions, for `patternRef`.
                     type: object
+                  routeSelectors:
+                    description: The policy applies only to these rules of its HTTPRoute.
+                    items:
+                      description: >-
+                        Picks the rules of an HTTPRoute that have a match with all that one of these
+                        states.
+                      properties:
+                        hostnames:
+                          description: Only on these of the route's hostnames.
+                          items:
+                            type: string
+                          type: array
+                        matches:
+                          description: As in an HTTPRoute. With none, every rule.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                      type: object
+                    type: array
                   rules:
                     description: Who may call, and what the backend and the caller are told.
                     properties:
                       authentication:
                         additionalProperties:
-                          description: One of `apiKey`, `jwt`, `anonymous` or `plain`.
+                          description: One way to learn who the caller is.
                           properties:
                             anonymous:
                               description: Admits everyone.
@@ -893,8 +2012,13 @@ spec:
                               properties:
                                 allNamespaces:
                                   description: >-
-                                    Look in every namespace, and not only in the policy's. Anyone who can create a
-                                    Secret can then mint a key.
+                                    Look in every namespace, or all of the policy's Tenant. Anyone who can create a
+                                    Secret there can mint a key.
+                                  type: boolean
+                                kuadrantNamespace:
+                                  description: >-
+                                    Look in the controller's --kuadrant-namespace, as kuadrant.io/v1 does, and not
+                                    in the policy's.
                                   type: boolean
                                 selector:
                                   description: The labels of the Secrets that hold the keys.
@@ -934,8 +2058,26 @@ spec:
                               - selector
                               type: object
                             cache:
-                              description: "Has no effect: no rule makes a call whose result could be kept."
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: For a rule that calls another service.
+                              properties:
+                                key:
+                                  description: "Has no effect: an answer is reused only for the very same question."
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                ttl:
+                                  description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                                  minimum: 0
+                                  type: integer
+                              type: object
                             credentials:
                               description: "Where the key or token is. The default is `Authorization: Bearer`."
                               properties:
@@ -996,6 +2138,9 @@ spec:
                             jwt:
                               description: A signed JSON Web Token.
                               properties:
+                                anyIssuer:
+                                  description: With `issuerUrl`, do not check `iss`, as Kuadrant does not.
+                                  type: boolean
                                 audiences:
                                   description: Tokens must name one of these in `aud`.
                                   items:
@@ -1025,14 +2170,47 @@ spec:
                                   type: integer
                               type: object
                             kubernetesTokenReview:
-                              description: Not supported yet.
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: A token that the API server accepts.
+                              properties:
+                                audiences:
+                                  description: The token must be for one of these. The default is the request's host.
+                                  items:
+                                    type: string
+                                  type: array
+                                timeout:
+                                  description: In milliseconds, up to 10000. The default is 5000.
+                                  minimum: 0
+                                  type: integer
+                              type: object
                             metrics:
                               description: "Has no effect: verdicts are always counted."
                               type: boolean
                             oauth2Introspection:
-                              description: Not supported yet.
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: A token that an OAuth 2.0 server says is active.
+                              properties:
+                                credentialsRef:
+                                  description: A Secret in the policy's namespace, with `clientID` and `clientSecret`.
+                                  properties:
+                                    name:
+                                      description: The Secret's name.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                endpoint:
+                                  description: The URL of the introspection endpoint.
+                                  type: string
+                                timeout:
+                                  description: In milliseconds, up to 10000. The default is 5000.
+                                  minimum: 0
+                                  type: integer
+                                tokenTypeHint:
+                                  description: The default is access_token.
+                                  type: string
+                              required:
+                              - endpoint
+                              - credentialsRef
+                              type: object
                             overrides:
                               additionalProperties:
                                 description: "A value: `expression`, else `selector`, else `value`."
@@ -1065,6 +2243,26 @@ spec:
                             priority:
                               description: Lower runs first.
                               type: integer
+                            routeSelectors:
+                              description: The rule applies only to these rules of the HTTPRoute.
+                              items:
+                                description: >-
+                                  Picks the rules of an HTTPRoute that have a match with all that one of these
+                                  states.
+                                properties:
+                                  hostnames:
+                                    description: Only on these of the route's hostnames.
+                                    items:
+                                      type: string
+                                    type: array
+                                  matches:
+                                    description: As in an HTTPRoute. With none, every rule.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                type: object
+                              type: array
                             when:
                               description: The rule applies only to requests that meet all of these.
                               items:
@@ -1108,8 +2306,64 @@ spec:
                                 type: object
                               type: array
                             x509:
-                              description: Not supported yet.
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: A client certificate from a CA that a Secret holds.
+                              properties:
+                                allNamespaces:
+                                  description: As for API keys.
+                                  type: boolean
+                                kuadrantNamespace:
+                                  description: As for API keys.
+                                  type: boolean
+                                selector:
+                                  description: The labels of the Secrets that hold the CAs, under `tls.crt` or else `ca.crt`.
+                                  properties:
+                                    matchExpressions:
+                                      description: Requirements that must all hold.
+                                      items:
+                                        properties:
+                                          key:
+                                            description: The label's name.
+                                            type: string
+                                          operator:
+                                            description: How the label relates to the values.
+                                            enum:
+                                            - In
+                                            - NotIn
+                                            - Exists
+                                            - DoesNotExist
+                                            type: string
+                                          values:
+                                            description: For `In` and `NotIn`.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels that must all be present, with these values.
+                                      type: object
+                                  type: object
+                                source:
+                                  description: Where the certificate is. The default is X-Forwarded-Client-Cert.
+                                  properties:
+                                    clientCertHeader:
+                                      description: A header in the form of RFC 9440.
+                                      type: string
+                                    expression:
+                                      description: CEL that gives URL-encoded PEM.
+                                      type: string
+                                    xfccHeader:
+                                      description: A header in the form of X-Forwarded-Client-Cert.
+                                      type: string
+                                  type: object
+                              required:
+                              - selector
+                              type: object
                           type: object
                         description: >-
                           Ways to learn who the caller is, by name. The first that succeeds wins; if none
@@ -1120,17 +2374,332 @@ spec:
                           description: A check on the caller.
                           properties:
                             cache:
-                              description: "Has no effect: no rule makes a call whose result could be kept."
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: For a rule that calls another service.
+                              properties:
+                                key:
+                                  description: "Has no effect: an answer is reused only for the very same question."
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                ttl:
+                                  description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                                  minimum: 0
+                                  type: integer
+                              type: object
                             kubernetesSubjectAccessReview:
-                              description: Not supported yet.
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: What Kubernetes' RBAC must allow.
+                              properties:
+                                authorizationGroups:
+                                  description: The user's groups, as a value. It takes the place of `groups`.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                groups:
+                                  description: The user's groups, as constants.
+                                  items:
+                                    type: string
+                                  type: array
+                                resourceAttributes:
+                                  description: What the user must be allowed. Without it, the request's method on its path.
+                                  properties:
+                                    group:
+                                      description: The API group.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    name:
+                                      description: The object's name.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    namespace:
+                                      description: The object's namespace.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    resource:
+                                      description: The resource, in the plural.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    subresource:
+                                      description: The subresource.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    verb:
+                                      description: The verb.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                  type: object
+                                timeout:
+                                  description: In milliseconds, up to 10000. The default is 5000.
+                                  minimum: 0
+                                  type: integer
+                                user:
+                                  description: The user to ask about.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                              type: object
                             metrics:
                               description: "Has no effect: verdicts are always counted."
                               type: boolean
                             opa:
-                              description: Not supported yet.
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: A Rego program whose `allow` must be true.
+                              properties:
+                                allValues:
+                                  description: Give later rules all the program's values, as `auth.authorization.<name>`.
+                                  type: boolean
+                                externalPolicy:
+                                  description: Where to fetch the program.
+                                  properties:
+                                    body:
+                                      description: The whole body.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    bodyParameters:
+                                      additionalProperties:
+                                        description: "A value: `expression`, else `selector`, else `value`."
+                                        properties:
+                                          expression:
+                                            description: A CEL expression.
+                                            type: string
+                                          selector:
+                                            description: A path such as auth.identity.sub, or text with such paths in braces.
+                                            type: string
+                                          value:
+                                            description: A constant.
+                                            x-kubernetes-preserve-unknown-fields: true
+                                        type: object
+                                      description: The body's fields, if there is no `body`.
+                                      type: object
+                                    contentType:
+                                      description: How the fields are encoded. The default is a form.
+                                      enum:
+                                      - application/x-www-form-urlencoded
+                                      - application/json
+                                      type: string
+                                    credentials:
+                                      description: "Where to put the secret or the token. The default is `Authorization: Bearer`."
+                                      properties:
+                                        authorizationHeader:
+                                          description: In the Authorization header, after a prefix.
+                                          properties:
+                                            prefix:
+                                              description: Compared without regard to case. The default is Bearer.
+                                              type: string
+                                          type: object
+                                        cookie:
+                                          description: A cookie.
+                                          properties:
+                                            name:
+                                              description: Its name.
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - name
+                                          type: object
+                                        customHeader:
+                                          description: The whole value of a header.
+                                          properties:
+                                            name:
+                                              description: Its name.
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - name
+                                          type: object
+                                        queryString:
+                                          description: A query parameter.
+                                          properties:
+                                            name:
+                                              description: Its name.
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - name
+                                          type: object
+                                      type: object
+                                    headers:
+                                      additionalProperties:
+                                        description: "A value: `expression`, else `selector`, else `value`."
+                                        properties:
+                                          expression:
+                                            description: A CEL expression.
+                                            type: string
+                                          selector:
+                                            description: A path such as auth.identity.sub, or text with such paths in braces.
+                                            type: string
+                                          value:
+                                            description: A constant.
+                                            x-kubernetes-preserve-unknown-fields: true
+                                        type: object
+                                      description: Headers, by name.
+                                      type: object
+                                    method:
+                                      description: The default is GET.
+                                      type: string
+                                    oauth2:
+                                      description: Get a token with OAuth 2.0 client credentials, and send that.
+                                      properties:
+                                        cache:
+                                          description: Reuse the token until it expires. The default is true.
+                                          type: boolean
+                                        clientId:
+                                          description: The client's name.
+                                          type: string
+                                        clientSecretRef:
+                                          description: The client's secret.
+                                          properties:
+                                            key:
+                                              description: The entry in it.
+                                              type: string
+                                            name:
+                                              description: A Secret in the policy's namespace.
+                                              type: string
+                                          required:
+                                          - name
+                                          - key
+                                          type: object
+                                        extraParams:
+                                          additionalProperties:
+                                            type: string
+                                          description: More fields for the request.
+                                          type: object
+                                        scopes:
+                                          description: The scopes to ask for.
+                                          items:
+                                            type: string
+                                          type: array
+                                        tokenUrl:
+                                          description: Where to get the token.
+                                          type: string
+                                      required:
+                                      - tokenUrl
+                                      - clientId
+                                      - clientSecretRef
+                                      type: object
+                                    sharedSecretRef:
+                                      description: A secret to send.
+                                      properties:
+                                        key:
+                                          description: The entry in it.
+                                          type: string
+                                        name:
+                                          description: A Secret in the policy's namespace.
+                                          type: string
+                                      required:
+                                      - name
+                                      - key
+                                      type: object
+                                    timeout:
+                                      description: In milliseconds, up to 10000. The default is 5000.
+                                      minimum: 0
+                                      type: integer
+                                    ttl:
+                                      description: "For `externalPolicy`: seconds between fetches of the program. The default is 300."
+                                      minimum: 0
+                                      type: integer
+                                    url:
+                                      description: A URL, which may have selectors in braces.
+                                      type: string
+                                    urlExpression:
+                                      description: CEL that gives the URL.
+                                      type: string
+                                  type: object
+                                rego:
+                                  description: The program, without a `package` line.
+                                  type: string
+                                version:
+                                  description: Rego's syntax. The default is v0.
+                                  enum:
+                                  - v0
+                                  - v1
+                                  type: string
+                              type: object
                             patternMatching:
                               description: Conditions on the request and the identity.
                               properties:
@@ -1182,6 +2751,26 @@ spec:
                             priority:
                               description: Lower runs first.
                               type: integer
+                            routeSelectors:
+                              description: The rule applies only to these rules of the HTTPRoute.
+                              items:
+                                description: >-
+                                  Picks the rules of an HTTPRoute that have a match with all that one of these
+                                  states.
+                                properties:
+                                  hostnames:
+                                    description: Only on these of the route's hostnames.
+                                    items:
+                                      type: string
+                                    type: array
+                                  matches:
+                                    description: As in an HTTPRoute. With none, every rule.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                type: object
+                              type: array
                             spicedb:
                               description: Not supported yet.
                               x-kubernetes-preserve-unknown-fields: true
@@ -1232,13 +2821,546 @@ spec:
                         type: object
                       callbacks:
                         additionalProperties:
-                          x-kubernetes-preserve-unknown-fields: true
-                        description: Not supported yet.
+                          description: A call that no request waits for.
+                          properties:
+                            cache:
+                              description: For a rule that calls another service.
+                              properties:
+                                key:
+                                  description: "Has no effect: an answer is reused only for the very same question."
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                ttl:
+                                  description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                                  minimum: 0
+                                  type: integer
+                              type: object
+                            http:
+                              description: The request to make.
+                              properties:
+                                body:
+                                  description: The whole body.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                bodyParameters:
+                                  additionalProperties:
+                                    description: "A value: `expression`, else `selector`, else `value`."
+                                    properties:
+                                      expression:
+                                        description: A CEL expression.
+                                        type: string
+                                      selector:
+                                        description: A path such as auth.identity.sub, or text with such paths in braces.
+                                        type: string
+                                      value:
+                                        description: A constant.
+                                        x-kubernetes-preserve-unknown-fields: true
+                                    type: object
+                                  description: The body's fields, if there is no `body`.
+                                  type: object
+                                contentType:
+                                  description: How the fields are encoded. The default is a form.
+                                  enum:
+                                  - application/x-www-form-urlencoded
+                                  - application/json
+                                  type: string
+                                credentials:
+                                  description: "Where to put the secret or the token. The default is `Authorization: Bearer`."
+                                  properties:
+                                    authorizationHeader:
+                                      description: In the Authorization header, after a prefix.
+                                      properties:
+                                        prefix:
+                                          description: Compared without regard to case. The default is Bearer.
+                                          type: string
+                                      type: object
+                                    cookie:
+                                      description: A cookie.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    customHeader:
+                                      description: The whole value of a header.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    queryString:
+                                      description: A query parameter.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                  type: object
+                                headers:
+                                  additionalProperties:
+                                    description: "A value: `expression`, else `selector`, else `value`."
+                                    properties:
+                                      expression:
+                                        description: A CEL expression.
+                                        type: string
+                                      selector:
+                                        description: A path such as auth.identity.sub, or text with such paths in braces.
+                                        type: string
+                                      value:
+                                        description: A constant.
+                                        x-kubernetes-preserve-unknown-fields: true
+                                    type: object
+                                  description: Headers, by name.
+                                  type: object
+                                method:
+                                  description: The default is GET.
+                                  type: string
+                                oauth2:
+                                  description: Get a token with OAuth 2.0 client credentials, and send that.
+                                  properties:
+                                    cache:
+                                      description: Reuse the token until it expires. The default is true.
+                                      type: boolean
+                                    clientId:
+                                      description: The client's name.
+                                      type: string
+                                    clientSecretRef:
+                                      description: The client's secret.
+                                      properties:
+                                        key:
+                                          description: The entry in it.
+                                          type: string
+                                        name:
+                                          description: A Secret in the policy's namespace.
+                                          type: string
+                                      required:
+                                      - name
+                                      - key
+                                      type: object
+                                    extraParams:
+                                      additionalProperties:
+                                        type: string
+                                      description: More fields for the request.
+                                      type: object
+                                    scopes:
+                                      description: The scopes to ask for.
+                                      items:
+                                        type: string
+                                      type: array
+                                    tokenUrl:
+                                      description: Where to get the token.
+                                      type: string
+                                  required:
+                                  - tokenUrl
+                                  - clientId
+                                  - clientSecretRef
+                                  type: object
+                                sharedSecretRef:
+                                  description: A secret to send.
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                timeout:
+                                  description: In milliseconds, up to 10000. The default is 5000.
+                                  minimum: 0
+                                  type: integer
+                                ttl:
+                                  description: "For `externalPolicy`: seconds between fetches of the program. The default is 300."
+                                  minimum: 0
+                                  type: integer
+                                url:
+                                  description: A URL, which may have selectors in braces.
+                                  type: string
+                                urlExpression:
+                                  description: CEL that gives the URL.
+                                  type: string
+                              type: object
+                            metrics:
+                              description: "Has no effect: verdicts are always counted."
+                              type: boolean
+                            priority:
+                              description: Lower runs first.
+                              type: integer
+                            routeSelectors:
+                              description: The rule applies only to these rules of the HTTPRoute.
+                              items:
+                                description: >-
+                                  Picks the rules of an HTTPRoute that have a match with all that one of these
+                                  states.
+                                properties:
+                                  hostnames:
+                                    description: Only on these of the route's hostnames.
+                                    items:
+                                      type: string
+                                    type: array
+                                  matches:
+                                    description: As in an HTTPRoute. With none, every rule.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                type: object
+                              type: array
+                            when:
+                              description: The rule applies only to requests that meet all of these.
+                              items:
+                                description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                                properties:
+                                  all:
+                                    description: Conditions that must all hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  any:
+                                    description: Conditions of which one must hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  operator:
+                                    description: How to compare the selector's value.
+                                    enum:
+                                    - eq
+                                    - neq
+                                    - incl
+                                    - excl
+                                    - matches
+                                    - startswith
+                                    - endswith
+                                    type: string
+                                  patternRef:
+                                    description: The name of an entry of `patterns`.
+                                    type: string
+                                  predicate:
+                                    description: A CEL expression that must be true.
+                                    type: string
+                                  selector:
+                                    description: A path to the value to compare, such as auth.identity.group.
+                                    type: string
+                                  value:
+                                    description: The text to compare with.
+                                    type: string
+                                type: object
+                              type: array
+                          type: object
+                        description: Calls to make after the verdict, whatever it is.
                         type: object
                       metadata:
                         additionalProperties:
-                          x-kubernetes-preserve-unknown-fields: true
-                        description: Not supported yet.
+                          description: One of `http` or `userInfo`.
+                          properties:
+                            cache:
+                              description: For a rule that calls another service.
+                              properties:
+                                key:
+                                  description: "Has no effect: an answer is reused only for the very same question."
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                ttl:
+                                  description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                                  minimum: 0
+                                  type: integer
+                              type: object
+                            http:
+                              description: The answer to a request.
+                              properties:
+                                body:
+                                  description: The whole body.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                bodyParameters:
+                                  additionalProperties:
+                                    description: "A value: `expression`, else `selector`, else `value`."
+                                    properties:
+                                      expression:
+                                        description: A CEL expression.
+                                        type: string
+                                      selector:
+                                        description: A path such as auth.identity.sub, or text with such paths in braces.
+                                        type: string
+                                      value:
+                                        description: A constant.
+                                        x-kubernetes-preserve-unknown-fields: true
+                                    type: object
+                                  description: The body's fields, if there is no `body`.
+                                  type: object
+                                contentType:
+                                  description: How the fields are encoded. The default is a form.
+                                  enum:
+                                  - application/x-www-form-urlencoded
+                                  - application/json
+                                  type: string
+                                credentials:
+                                  description: "Where to put the secret or the token. The default is `Authorization: Bearer`."
+                                  properties:
+                                    authorizationHeader:
+                                      description: In the Authorization header, after a prefix.
+                                      properties:
+                                        prefix:
+                                          description: Compared without regard to case. The default is Bearer.
+                                          type: string
+                                      type: object
+                                    cookie:
+                                      description: A cookie.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    customHeader:
+                                      description: The whole value of a header.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    queryString:
+                                      description: A query parameter.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                  type: object
+                                headers:
+                                  additionalProperties:
+                                    description: "A value: `expression`, else `selector`, else `value`."
+                                    properties:
+                                      expression:
+                                        description: A CEL expression.
+                                        type: string
+                                      selector:
+                                        description: A path such as auth.identity.sub, or text with such paths in braces.
+                                        type: string
+                                      value:
+                                        description: A constant.
+                                        x-kubernetes-preserve-unknown-fields: true
+                                    type: object
+                                  description: Headers, by name.
+                                  type: object
+                                method:
+                                  description: The default is GET.
+                                  type: string
+                                oauth2:
+                                  description: Get a token with OAuth 2.0 client credentials, and send that.
+                                  properties:
+                                    cache:
+                                      description: Reuse the token until it expires. The default is true.
+                                      type: boolean
+                                    clientId:
+                                      description: The client's name.
+                                      type: string
+                                    clientSecretRef:
+                                      description: The client's secret.
+                                      properties:
+                                        key:
+                                          description: The entry in it.
+                                          type: string
+                                        name:
+                                          description: A Secret in the policy's namespace.
+                                          type: string
+                                      required:
+                                      - name
+                                      - key
+                                      type: object
+                                    extraParams:
+                                      additionalProperties:
+                                        type: string
+                                      description: More fields for the request.
+                                      type: object
+                                    scopes:
+                                      description: The scopes to ask for.
+                                      items:
+                                        type: string
+                                      type: array
+                                    tokenUrl:
+                                      description: Where to get the token.
+                                      type: string
+                                  required:
+                                  - tokenUrl
+                                  - clientId
+                                  - clientSecretRef
+                                  type: object
+                                sharedSecretRef:
+                                  description: A secret to send.
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                timeout:
+                                  description: In milliseconds, up to 10000. The default is 5000.
+                                  minimum: 0
+                                  type: integer
+                                ttl:
+                                  description: "For `externalPolicy`: seconds between fetches of the program. The default is 300."
+                                  minimum: 0
+                                  type: integer
+                                url:
+                                  description: A URL, which may have selectors in braces.
+                                  type: string
+                                urlExpression:
+                                  description: CEL that gives the URL.
+                                  type: string
+                              type: object
+                            metrics:
+                              description: "Has no effect: verdicts are always counted."
+                              type: boolean
+                            priority:
+                              description: Lower runs first.
+                              type: integer
+                            routeSelectors:
+                              description: The rule applies only to these rules of the HTTPRoute.
+                              items:
+                                description: >-
+                                  Picks the rules of an HTTPRoute that have a match with all that one of these
+                                  states.
+                                properties:
+                                  hostnames:
+                                    description: Only on these of the route's hostnames.
+                                    items:
+                                      type: string
+                                    type: array
+                                  matches:
+                                    description: As in an HTTPRoute. With none, every rule.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                type: object
+                              type: array
+                            uma:
+                              description: Not supported yet.
+                              x-kubernetes-preserve-unknown-fields: true
+                            userInfo:
+                              description: What an OpenID Connect provider says of the caller's token.
+                              properties:
+                                identitySource:
+                                  description: An authentication rule of this policy that has an `issuerUrl`.
+                                  type: string
+                                timeout:
+                                  description: In milliseconds, up to 10000. The default is 5000.
+                                  minimum: 0
+                                  type: integer
+                                userInfoUrl:
+                                  description: The endpoint itself, which gets the request's bearer token.
+                                  type: string
+                              type: object
+                            when:
+                              description: The rule applies only to requests that meet all of these.
+                              items:
+                                description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                                properties:
+                                  all:
+                                    description: Conditions that must all hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  any:
+                                    description: Conditions of which one must hold.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  operator:
+                                    description: How to compare the selector's value.
+                                    enum:
+                                    - eq
+                                    - neq
+                                    - incl
+                                    - excl
+                                    - matches
+                                    - startswith
+                                    - endswith
+                                    type: string
+                                  patternRef:
+                                    description: The name of an entry of `patterns`.
+                                    type: string
+                                  predicate:
+                                    description: A CEL expression that must be true.
+                                    type: string
+                                  selector:
+                                    description: A path to the value to compare, such as auth.identity.group.
+                                    type: string
+                                  value:
+                                    description: The text to compare with.
+                                    type: string
+                                type: object
+                              type: array
+                          type: object
+                        description: >-
+                          What to fetch about the caller, as `auth.metadata.<name>`. One that fails is
+                          absent.
                         type: object
                       response:
                         description: What the backend and a refused caller are told.
@@ -1251,8 +3373,26 @@ spec:
                                   description: One of `plain` or `json`.
                                   properties:
                                     cache:
-                                      description: "Has no effect: no rule makes a call whose result could be kept."
-                                      x-kubernetes-preserve-unknown-fields: true
+                                      description: For a rule that calls another service.
+                                      properties:
+                                        key:
+                                          description: "Has no effect: an answer is reused only for the very same question."
+                                          properties:
+                                            expression:
+                                              description: A CEL expression.
+                                              type: string
+                                            selector:
+                                              description: A path such as auth.identity.sub, or text with such paths in braces.
+                                              type: string
+                                            value:
+                                              description: A constant.
+                                              x-kubernetes-preserve-unknown-fields: true
+                                          type: object
+                                        ttl:
+                                          description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                                          minimum: 0
+                                          type: integer
+                                      type: object
                                     json:
                                       description: An object.
                                       properties:
@@ -1297,6 +3437,26 @@ spec:
                                     priority:
                                       description: Lower runs first.
                                       type: integer
+                                    routeSelectors:
+                                      description: The rule applies only to these rules of the HTTPRoute.
+                                      items:
+                                        description: >-
+                                          Picks the rules of an HTTPRoute that have a match with all that one of these
+                                          states.
+                                        properties:
+                                          hostnames:
+                                            description: Only on these of the route's hostnames.
+                                            items:
+                                              type: string
+                                            type: array
+                                          matches:
+                                            description: As in an HTTPRoute. With none, every rule.
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                        type: object
+                                      type: array
                                     when:
                                       description: The rule applies only to requests that meet all of these.
                                       items:
@@ -1350,8 +3510,26 @@ spec:
                                   description: One of `plain` or `json`.
                                   properties:
                                     cache:
-                                      description: "Has no effect: no rule makes a call whose result could be kept."
-                                      x-kubernetes-preserve-unknown-fields: true
+                                      description: For a rule that calls another service.
+                                      properties:
+                                        key:
+                                          description: "Has no effect: an answer is reused only for the very same question."
+                                          properties:
+                                            expression:
+                                              description: A CEL expression.
+                                              type: string
+                                            selector:
+                                              description: A path such as auth.identity.sub, or text with such paths in braces.
+                                              type: string
+                                            value:
+                                              description: A constant.
+                                              x-kubernetes-preserve-unknown-fields: true
+                                          type: object
+                                        ttl:
+                                          description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                                          minimum: 0
+                                          type: integer
+                                      type: object
                                     json:
                                       description: An object.
                                       properties:
@@ -1396,6 +3574,26 @@ spec:
                                     priority:
                                       description: Lower runs first.
                                       type: integer
+                                    routeSelectors:
+                                      description: The rule applies only to these rules of the HTTPRoute.
+                                      items:
+                                        description: >-
+                                          Picks the rules of an HTTPRoute that have a match with all that one of these
+                                          states.
+                                        properties:
+                                          hostnames:
+                                            description: Only on these of the route's hostnames.
+                                            items:
+                                              type: string
+                                            type: array
+                                          matches:
+                                            description: As in an HTTPRoute. With none, every rule.
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                        type: object
+                                      type: array
                                     when:
                                       description: The rule applies only to requests that meet all of these.
                                       items:
@@ -1648,12 +3846,32 @@ spec:
                   type: object
                 description: Named lists of conditions, for `patternRef`.
                 type: object
+              routeSelectors:
+                description: The policy applies only to these rules of its HTTPRoute.
+                items:
+                  description: >-
+                    Picks the rules of an HTTPRoute that have a match with all that one of these
+                    states.
+                  properties:
+                    hostnames:
+                      description: Only on these of the route's hostnames.
+                      items:
+                        type: string
+                      type: array
+                    matches:
+                      description: As in an HTTPRoute. With none, every rule.
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                  type: object
+                type: array
               rules:
                 description: Who may call, and what the backend and the caller are told.
                 properties:
                   authentication:
                     additionalProperties:
-                      description: One of `apiKey`, `jwt`, `anonymous` or `plain`.
+                      description: One way to learn who the caller is.
                       properties:
                         anonymous:
                           description: Admits everyone.
@@ -1663,8 +3881,13 @@ spec:
                           properties:
                             allNamespaces:
                               description: >-
-                                Look in every namespace, and not only in the policy's. Anyone who can create a
-                                Secret can then mint a key.
+                                Look in every namespace, or all of the policy's Tenant. Anyone who can create a
+                                Secret there can mint a key.
+                              type: boolean
+                            kuadrantNamespace:
+                              description: >-
+                                Look in the controller's --kuadrant-namespace, as kuadrant.io/v1 does, and not
+                                in the policy's.
                               type: boolean
                             selector:
                               description: The labels of the Secrets that hold the keys.
@@ -1704,8 +3927,26 @@ spec:
                           - selector
                           type: object
                         cache:
-                          description: "Has no effect: no rule makes a call whose result could be kept."
-                          x-kubernetes-preserve-unknown-fields: true
+                          description: For a rule that calls another service.
+                          properties:
+                            key:
+                              description: "Has no effect: an answer is reused only for the very same question."
+                              properties:
+                                expression:
+                                  description: A CEL expression.
+                                  type: string
+                                selector:
+                                  description: A path such as auth.identity.sub, or text with such paths in braces.
+                                  type: string
+                                value:
+                                  description: A constant.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            ttl:
+                              description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                              minimum: 0
+                              type: integer
+                          type: object
                         credentials:
                           description: "Where the key or token is. The default is `Authorization: Bearer`."
                           properties:
@@ -1766,6 +4007,9 @@ spec:
                         jwt:
                           description: A signed JSON Web Token.
                           properties:
+                            anyIssuer:
+                              description: With `issuerUrl`, do not check `iss`, as Kuadrant does not.
+                              type: boolean
                             audiences:
                               description: Tokens must name one of these in `aud`.
                               items:
@@ -1795,14 +4039,47 @@ spec:
                               type: integer
                           type: object
                         kubernetesTokenReview:
-                          description: Not supported yet.
-                          x-kubernetes-preserve-unknown-fields: true
+                          description: A token that the API server accepts.
+                          properties:
+                            audiences:
+                              description: The token must be for one of these. The default is the request's host.
+                              items:
+                                type: string
+                              type: array
+                            timeout:
+                              description: In milliseconds, up to 10000. The default is 5000.
+                              minimum: 0
+                              type: integer
+                          type: object
                         metrics:
                           description: "Has no effect: verdicts are always counted."
                           type: boolean
                         oauth2Introspection:
-                          description: Not supported yet.
-                          x-kubernetes-preserve-unknown-fields: true
+                          description: A token that an OAuth 2.0 server says is active.
+                          properties:
+                            credentialsRef:
+                              description: A Secret in the policy's namespace, with `clientID` and `clientSecret`.
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            endpoint:
+                              description: The URL of the introspection endpoint.
+                              type: string
+                            timeout:
+                              description: In milliseconds, up to 10000. The default is 5000.
+                              minimum: 0
+                              type: integer
+                            tokenTypeHint:
+                              description: The default is access_token.
+                              type: string
+                          required:
+                          - endpoint
+                          - credentialsRef
+                          type: object
                         overrides:
                           additionalProperties:
                             description: "A value: `expression`, else `selector`, else `value`."
@@ -1835,6 +4112,26 @@ spec:
                         priority:
                           description: Lower runs first.
                           type: integer
+                        routeSelectors:
+                          description: The rule applies only to these rules of the HTTPRoute.
+                          items:
+                            description: >-
+                              Picks the rules of an HTTPRoute that have a match with all that one of these
+                              states.
+                            properties:
+                              hostnames:
+                                description: Only on these of the route's hostnames.
+                                items:
+                                  type: string
+                                type: array
+                              matches:
+                                description: As in an HTTPRoute. With none, every rule.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                            type: object
+                          type: array
                         when:
                           description: The rule applies only to requests that meet all of these.
                           items:
@@ -1878,8 +4175,64 @@ spec:
                             type: object
                           type: array
                         x509:
-                          description: Not supported yet.
-                          x-kubernetes-preserve-unknown-fields: true
+                          description: A client certificate from a CA that a Secret holds.
+                          properties:
+                            allNamespaces:
+                              description: As for API keys.
+                              type: boolean
+                            kuadrantNamespace:
+                              description: As for API keys.
+                              type: boolean
+                            selector:
+                              description: The labels of the Secrets that hold the CAs, under `tls.crt` or else `ca.crt`.
+                              properties:
+                                matchExpressions:
+                                  description: Requirements that must all hold.
+                                  items:
+                                    properties:
+                                      key:
+                                        description: The label's name.
+                                        type: string
+                                      operator:
+                                        description: How the label relates to the values.
+                                        enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                        type: string
+                                      values:
+                                        description: For `In` and `NotIn`.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that must all be present, with these values.
+                                  type: object
+                              type: object
+                            source:
+                              description: Where the certificate is. The default is X-Forwarded-Client-Cert.
+                              properties:
+                                clientCertHeader:
+                                  description: A header in the form of RFC 9440.
+                                  type: string
+                                expression:
+                                  description: CEL that gives URL-encoded PEM.
+                                  type: string
+                                xfccHeader:
+                                  description: A header in the form of X-Forwarded-Client-Cert.
+                                  type: string
+                              type: object
+                          required:
+                          - selector
+                          type: object
                       type: object
                     description: >-
                       Ways to learn who the caller is, by name. The first that succeeds wins; if none
@@ -1890,17 +4243,332 @@ spec:
                       description: A check on the caller.
                       properties:
                         cache:
-                          description: "Has no effect: no rule makes a call whose result could be kept."
-                          x-kubernetes-preserve-unknown-fields: true
+                          description: For a rule that calls another service.
+                          properties:
+                            key:
+                              description: "Has no effect: an answer is reused only for the very same question."
+                              properties:
+                                expression:
+                                  description: A CEL expression.
+                                  type: string
+                                selector:
+                                  description: A path such as auth.identity.sub, or text with such paths in braces.
+                                  type: string
+                                value:
+                                  description: A constant.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            ttl:
+                              description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                              minimum: 0
+                              type: integer
+                          type: object
                         kubernetesSubjectAccessReview:
-                          description: Not supported yet.
-                          x-kubernetes-preserve-unknown-fields: true
+                          description: What Kubernetes' RBAC must allow.
+                          properties:
+                            authorizationGroups:
+                              description: The user's groups, as a value. It takes the place of `groups`.
+                              properties:
+                                expression:
+                                  description: A CEL expression.
+                                  type: string
+                                selector:
+                                  description: A path such as auth.identity.sub, or text with such paths in braces.
+                                  type: string
+                                value:
+                                  description: A constant.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            groups:
+                              description: The user's groups, as constants.
+                              items:
+                                type: string
+                              type: array
+                            resourceAttributes:
+                              description: What the user must be allowed. Without it, the request's method on its path.
+                              properties:
+                                group:
+                                  description: The API group.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                name:
+                                  description: The object's name.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                namespace:
+                                  description: The object's namespace.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                resource:
+                                  description: The resource, in the plural.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                subresource:
+                                  description: The subresource.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                verb:
+                                  description: The verb.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                              type: object
+                            timeout:
+                              description: In milliseconds, up to 10000. The default is 5000.
+                              minimum: 0
+                              type: integer
+                            user:
+                              description: The user to ask about.
+                              properties:
+                                expression:
+                                  description: A CEL expression.
+                                  type: string
+                                selector:
+                                  description: A path such as auth.identity.sub, or text with such paths in braces.
+                                  type: string
+                                value:
+                                  description: A constant.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                          type: object
                         metrics:
                           description: "Has no effect: verdicts are always counted."
                           type: boolean
                         opa:
-                          description: Not supported yet.
-                          x-kubernetes-preserve-unknown-fields: true
+                          description: A Rego program whose `allow` must be true.
+                          properties:
+                            allValues:
+                              description: Give later rules all the program's values, as `auth.authorization.<name>`.
+                              type: boolean
+                            externalPolicy:
+                              description: Where to fetch the program.
+                              properties:
+                                body:
+                                  description: The whole body.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                bodyParameters:
+                                  additionalProperties:
+                                    description: "A value: `expression`, else `selector`, else `value`."
+                                    properties:
+                                      expression:
+                                        description: A CEL expression.
+                                        type: string
+                                      selector:
+                                        description: A path such as auth.identity.sub, or text with such paths in braces.
+                                        type: string
+                                      value:
+                                        description: A constant.
+                                        x-kubernetes-preserve-unknown-fields: true
+                                    type: object
+                                  description: The body's fields, if there is no `body`.
+                                  type: object
+                                contentType:
+                                  description: How the fields are encoded. The default is a form.
+                                  enum:
+                                  - application/x-www-form-urlencoded
+                                  - application/json
+                                  type: string
+                                credentials:
+                                  description: "Where to put the secret or the token. The default is `Authorization: Bearer`."
+                                  properties:
+                                    authorizationHeader:
+                                      description: In the Authorization header, after a prefix.
+                                      properties:
+                                        prefix:
+                                          description: Compared without regard to case. The default is Bearer.
+                                          type: string
+                                      type: object
+                                    cookie:
+                                      description: A cookie.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    customHeader:
+                                      description: The whole value of a header.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    queryString:
+                                      description: A query parameter.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                  type: object
+                                headers:
+                                  additionalProperties:
+                                    description: "A value: `expression`, else `selector`, else `value`."
+                                    properties:
+                                      expression:
+                                        description: A CEL expression.
+                                        type: string
+                                      selector:
+                                        description: A path such as auth.identity.sub, or text with such paths in braces.
+                                        type: string
+                                      value:
+                                        description: A constant.
+                                        x-kubernetes-preserve-unknown-fields: true
+                                    type: object
+                                  description: Headers, by name.
+                                  type: object
+                                method:
+                                  description: The default is GET.
+                                  type: string
+                                oauth2:
+                                  description: Get a token with OAuth 2.0 client credentials, and send that.
+                                  properties:
+                                    cache:
+                                      description: Reuse the token until it expires. The default is true.
+                                      type: boolean
+                                    clientId:
+                                      description: The client's name.
+                                      type: string
+                                    clientSecretRef:
+                                      description: The client's secret.
+                                      properties:
+                                        key:
+                                          description: The entry in it.
+                                          type: string
+                                        name:
+                                          description: A Secret in the policy's namespace.
+                                          type: string
+                                      required:
+                                      - name
+                                      - key
+                                      type: object
+                                    extraParams:
+                                      additionalProperties:
+                                        type: string
+                                      description: More fields for the request.
+                                      type: object
+                                    scopes:
+                                      description: The scopes to ask for.
+                                      items:
+                                        type: string
+                                      type: array
+                                    tokenUrl:
+                                      description: Where to get the token.
+                                      type: string
+                                  required:
+                                  - tokenUrl
+                                  - clientId
+                                  - clientSecretRef
+                                  type: object
+                                sharedSecretRef:
+                                  description: A secret to send.
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                timeout:
+                                  description: In milliseconds, up to 10000. The default is 5000.
+                                  minimum: 0
+                                  type: integer
+                                ttl:
+                                  description: "For `externalPolicy`: seconds between fetches of the program. The default is 300."
+                                  minimum: 0
+                                  type: integer
+                                url:
+                                  description: A URL, which may have selectors in braces.
+                                  type: string
+                                urlExpression:
+                                  description: CEL that gives the URL.
+                                  type: string
+                              type: object
+                            rego:
+                              description: The program, without a `package` line.
+                              type: string
+                            version:
+                              description: Rego's syntax. The default is v0.
+                              enum:
+                              - v0
+                              - v1
+                              type: string
+                          type: object
                         patternMatching:
                           description: Conditions on the request and the identity.
                           properties:
@@ -1952,6 +4620,26 @@ spec:
                         priority:
                           description: Lower runs first.
                           type: integer
+                        routeSelectors:
+                          description: The rule applies only to these rules of the HTTPRoute.
+                          items:
+                            description: >-
+                              Picks the rules of an HTTPRoute that have a match with all that one of these
+                              states.
+                            properties:
+                              hostnames:
+                                description: Only on these of the route's hostnames.
+                                items:
+                                  type: string
+                                type: array
+                              matches:
+                                description: As in an HTTPRoute. With none, every rule.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                            type: object
+                          type: array
                         spicedb:
                           description: Not supported yet.
                           x-kubernetes-preserve-unknown-fields: true
@@ -2002,13 +4690,546 @@ spec:
                     type: object
                   callbacks:
                     additionalProperties:
-                      x-kubernetes-preserve-unknown-fields: true
-                    description: Not supported yet.
+                      description: A call that no request waits for.
+                      properties:
+                        cache:
+                          description: For a rule that calls another service.
+                          properties:
+                            key:
+                              description: "Has no effect: an answer is reused only for the very same question."
+                              properties:
+                                expression:
+                                  description: A CEL expression.
+                                  type: string
+                                selector:
+                                  description: A path such as auth.identity.sub, or text with such paths in braces.
+                                  type: string
+                                value:
+                                  description: A constant.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            ttl:
+                              description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                              minimum: 0
+                              type: integer
+                          type: object
+                        http:
+                          description: The request to make.
+                          properties:
+                            body:
+                              description: The whole body.
+                              properties:
+                                expression:
+                                  description: A CEL expression.
+                                  type: string
+                                selector:
+                                  description: A path such as auth.identity.sub, or text with such paths in braces.
+                                  type: string
+                                value:
+                                  description: A constant.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            bodyParameters:
+                              additionalProperties:
+                                description: "A value: `expression`, else `selector`, else `value`."
+                                properties:
+                                  expression:
+                                    description: A CEL expression.
+                                    type: string
+                                  selector:
+                                    description: A path such as auth.identity.sub, or text with such paths in braces.
+                                    type: string
+                                  value:
+                                    description: A constant.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              description: The body's fields, if there is no `body`.
+                              type: object
+                            contentType:
+                              description: How the fields are encoded. The default is a form.
+                              enum:
+                              - application/x-www-form-urlencoded
+                              - application/json
+                              type: string
+                            credentials:
+                              description: "Where to put the secret or the token. The default is `Authorization: Bearer`."
+                              properties:
+                                authorizationHeader:
+                                  description: In the Authorization header, after a prefix.
+                                  properties:
+                                    prefix:
+                                      description: Compared without regard to case. The default is Bearer.
+                                      type: string
+                                  type: object
+                                cookie:
+                                  description: A cookie.
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                customHeader:
+                                  description: The whole value of a header.
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                queryString:
+                                  description: A query parameter.
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                              type: object
+                            headers:
+                              additionalProperties:
+                                description: "A value: `expression`, else `selector`, else `value`."
+                                properties:
+                                  expression:
+                                    description: A CEL expression.
+                                    type: string
+                                  selector:
+                                    description: A path such as auth.identity.sub, or text with such paths in braces.
+                                    type: string
+                                  value:
+                                    description: A constant.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              description: Headers, by name.
+                              type: object
+                            method:
+                              description: The default is GET.
+                              type: string
+                            oauth2:
+                              description: Get a token with OAuth 2.0 client credentials, and send that.
+                              properties:
+                                cache:
+                                  description: Reuse the token until it expires. The default is true.
+                                  type: boolean
+                                clientId:
+                                  description: The client's name.
+                                  type: string
+                                clientSecretRef:
+                                  description: The client's secret.
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                extraParams:
+                                  additionalProperties:
+                                    type: string
+                                  description: More fields for the request.
+                                  type: object
+                                scopes:
+                                  description: The scopes to ask for.
+                                  items:
+                                    type: string
+                                  type: array
+                                tokenUrl:
+                                  description: Where to get the token.
+                                  type: string
+                              required:
+                              - tokenUrl
+                              - clientId
+                              - clientSecretRef
+                              type: object
+                            sharedSecretRef:
+                              description: A secret to send.
+                              properties:
+                                key:
+                                  description: The entry in it.
+                                  type: string
+                                name:
+                                  description: A Secret in the policy's namespace.
+                                  type: string
+                              required:
+                              - name
+                              - key
+                              type: object
+                            timeout:
+                              description: In milliseconds, up to 10000. The default is 5000.
+                              minimum: 0
+                              type: integer
+                            ttl:
+                              description: "For `externalPolicy`: seconds between fetches of the program. The default is 300."
+                              minimum: 0
+                              type: integer
+                            url:
+                              description: A URL, which may have selectors in braces.
+                              type: string
+                            urlExpression:
+                              description: CEL that gives the URL.
+                              type: string
+                          type: object
+                        metrics:
+                          description: "Has no effect: verdicts are always counted."
+                          type: boolean
+                        priority:
+                          description: Lower runs first.
+                          type: integer
+                        routeSelectors:
+                          description: The rule applies only to these rules of the HTTPRoute.
+                          items:
+                            description: >-
+                              Picks the rules of an HTTPRoute that have a match with all that one of these
+                              states.
+                            properties:
+                              hostnames:
+                                description: Only on these of the route's hostnames.
+                                items:
+                                  type: string
+                                type: array
+                              matches:
+                                description: As in an HTTPRoute. With none, every rule.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                            type: object
+                          type: array
+                        when:
+                          description: The rule applies only to requests that meet all of these.
+                          items:
+                            description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                            properties:
+                              all:
+                                description: Conditions that must all hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              any:
+                                description: Conditions of which one must hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              operator:
+                                description: How to compare the selector's value.
+                                enum:
+                                - eq
+                                - neq
+                                - incl
+                                - excl
+                                - matches
+                                - startswith
+                                - endswith
+                                type: string
+                              patternRef:
+                                description: The name of an entry of `patterns`.
+                                type: string
+                              predicate:
+                                description: A CEL expression that must be true.
+                                type: string
+                              selector:
+                                description: A path to the value to compare, such as auth.identity.group.
+                                type: string
+                              value:
+                                description: The text to compare with.
+                                type: string
+                            type: object
+                          type: array
+                      type: object
+                    description: Calls to make after the verdict, whatever it is.
                     type: object
                   metadata:
                     additionalProperties:
-                      x-kubernetes-preserve-unknown-fields: true
-                    description: Not supported yet.
+                      description: One of `http` or `userInfo`.
+                      properties:
+                        cache:
+                          description: For a rule that calls another service.
+                          properties:
+                            key:
+                              description: "Has no effect: an answer is reused only for the very same question."
+                              properties:
+                                expression:
+                                  description: A CEL expression.
+                                  type: string
+                                selector:
+                                  description: A path such as auth.identity.sub, or text with such paths in braces.
+                                  type: string
+                                value:
+                                  description: A constant.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            ttl:
+                              description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                              minimum: 0
+                              type: integer
+                          type: object
+                        http:
+                          description: The answer to a request.
+                          properties:
+                            body:
+                              description: The whole body.
+                              properties:
+                                expression:
+                                  description: A CEL expression.
+                                  type: string
+                                selector:
+                                  description: A path such as auth.identity.sub, or text with such paths in braces.
+                                  type: string
+                                value:
+                                  description: A constant.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            bodyParameters:
+                              additionalProperties:
+                                description: "A value: `expression`, else `selector`, else `value`."
+                                properties:
+                                  expression:
+                                    description: A CEL expression.
+                                    type: string
+                                  selector:
+                                    description: A path such as auth.identity.sub, or text with such paths in braces.
+                                    type: string
+                                  value:
+                                    description: A constant.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              description: The body's fields, if there is no `body`.
+                              type: object
+                            contentType:
+                              description: How the fields are encoded. The default is a form.
+                              enum:
+                              - application/x-www-form-urlencoded
+                              - application/json
+                              type: string
+                            credentials:
+                              description: "Where to put the secret or the token. The default is `Authorization: Bearer`."
+                              properties:
+                                authorizationHeader:
+                                  description: In the Authorization header, after a prefix.
+                                  properties:
+                                    prefix:
+                                      description: Compared without regard to case. The default is Bearer.
+                                      type: string
+                                  type: object
+                                cookie:
+                                  description: A cookie.
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                customHeader:
+                                  description: The whole value of a header.
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                queryString:
+                                  description: A query parameter.
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                              type: object
+                            headers:
+                              additionalProperties:
+                                description: "A value: `expression`, else `selector`, else `value`."
+                                properties:
+                                  expression:
+                                    description: A CEL expression.
+                                    type: string
+                                  selector:
+                                    description: A path such as auth.identity.sub, or text with such paths in braces.
+                                    type: string
+                                  value:
+                                    description: A constant.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              description: Headers, by name.
+                              type: object
+                            method:
+                              description: The default is GET.
+                              type: string
+                            oauth2:
+                              description: Get a token with OAuth 2.0 client credentials, and send that.
+                              properties:
+                                cache:
+                                  description: Reuse the token until it expires. The default is true.
+                                  type: boolean
+                                clientId:
+                                  description: The client's name.
+                                  type: string
+                                clientSecretRef:
+                                  description: The client's secret.
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                extraParams:
+                                  additionalProperties:
+                                    type: string
+                                  description: More fields for the request.
+                                  type: object
+                                scopes:
+                                  description: The scopes to ask for.
+                                  items:
+                                    type: string
+                                  type: array
+                                tokenUrl:
+                                  description: Where to get the token.
+                                  type: string
+                              required:
+                              - tokenUrl
+                              - clientId
+                              - clientSecretRef
+                              type: object
+                            sharedSecretRef:
+                              description: A secret to send.
+                              properties:
+                                key:
+                                  description: The entry in it.
+                                  type: string
+                                name:
+                                  description: A Secret in the policy's namespace.
+                                  type: string
+                              required:
+                              - name
+                              - key
+                              type: object
+                            timeout:
+                              description: In milliseconds, up to 10000. The default is 5000.
+                              minimum: 0
+                              type: integer
+                            ttl:
+                              description: "For `externalPolicy`: seconds between fetches of the program. The default is 300."
+                              minimum: 0
+                              type: integer
+                            url:
+                              description: A URL, which may have selectors in braces.
+                              type: string
+                            urlExpression:
+                              description: CEL that gives the URL.
+                              type: string
+                          type: object
+                        metrics:
+                          description: "Has no effect: verdicts are always counted."
+                          type: boolean
+                        priority:
+                          description: Lower runs first.
+                          type: integer
+                        routeSelectors:
+                          description: The rule applies only to these rules of the HTTPRoute.
+                          items:
+                            description: >-
+                              Picks the rules of an HTTPRoute that have a match with all that one of these
+                              states.
+                            properties:
+                              hostnames:
+                                description: Only on these of the route's hostnames.
+                                items:
+                                  type: string
+                                type: array
+                              matches:
+                                description: As in an HTTPRoute. With none, every rule.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                            type: object
+                          type: array
+                        uma:
+                          description: Not supported yet.
+                          x-kubernetes-preserve-unknown-fields: true
+                        userInfo:
+                          description: What an OpenID Connect provider says of the caller's token.
+                          properties:
+                            identitySource:
+                              description: An authentication rule of this policy that has an `issuerUrl`.
+                              type: string
+                            timeout:
+                              description: In milliseconds, up to 10000. The default is 5000.
+                              minimum: 0
+                              type: integer
+                            userInfoUrl:
+                              description: The endpoint itself, which gets the request's bearer token.
+                              type: string
+                          type: object
+                        when:
+                          description: The rule applies only to requests that meet all of these.
+                          items:
+                            description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                            properties:
+                              all:
+                                description: Conditions that must all hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              any:
+                                description: Conditions of which one must hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              operator:
+                                description: How to compare the selector's value.
+                                enum:
+                                - eq
+                                - neq
+                                - incl
+                                - excl
+                                - matches
+                                - startswith
+                                - endswith
+                                type: string
+                              patternRef:
+                                description: The name of an entry of `patterns`.
+                                type: string
+                              predicate:
+                                description: A CEL expression that must be true.
+                                type: string
+                              selector:
+                                description: A path to the value to compare, such as auth.identity.group.
+                                type: string
+                              value:
+                                description: The text to compare with.
+                                type: string
+                            type: object
+                          type: array
+                      type: object
+                    description: >-
+                      What to fetch about the caller, as `auth.metadata.<name>`. One that fails is
+                      absent.
                     type: object
                   response:
                     description: What the backend and a refused caller are told.
@@ -2021,8 +5242,26 @@ spec:
                               description: One of `plain` or `json`.
                               properties:
                                 cache:
-                                  description: "Has no effect: no rule makes a call whose result could be kept."
-                                  x-kubernetes-preserve-unknown-fields: true
+                                  description: For a rule that calls another service.
+                                  properties:
+                                    key:
+                                      description: "Has no effect: an answer is reused only for the very same question."
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    ttl:
+                                      description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                                      minimum: 0
+                                      type: integer
+                                  type: object
                                 json:
                                   description: An object.
                                   properties:
@@ -2067,6 +5306,26 @@ spec:
                                 priority:
                                   description: Lower runs first.
                                   type: integer
+                                routeSelectors:
+                                  description: The rule applies only to these rules of the HTTPRoute.
+                                  items:
+                                    description: >-
+                                      Picks the rules of an HTTPRoute that have a match with all that one of these
+                                      states.
+                                    properties:
+                                      hostnames:
+                                        description: Only on these of the route's hostnames.
+                                        items:
+                                          type: string
+                                        type: array
+                                      matches:
+                                        description: As in an HTTPRoute. With none, every rule.
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                    type: object
+                                  type: array
                                 when:
                                   description: The rule applies only to requests that meet all of these.
                                   items:
@@ -2120,8 +5379,26 @@ spec:
                               description: One of `plain` or `json`.
                               properties:
                                 cache:
-                                  description: "Has no effect: no rule makes a call whose result could be kept."
-                                  x-kubernetes-preserve-unknown-fields: true
+                                  description: For a rule that calls another service.
+                                  properties:
+                                    key:
+                                      description: "Has no effect: an answer is reused only for the very same question."
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    ttl:
+                                      description: For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+                                      minimum: 0
+                                      type: integer
+                                  type: object
                                 json:
                                   description: An object.
                                   properties:
@@ -2166,6 +5443,26 @@ spec:
                                 priority:
                                   description: Lower runs first.
                                   type: integer
+                                routeSelectors:
+                                  description: The rule applies only to these rules of the HTTPRoute.
+                                  items:
+                                    description: >-
+                                      Picks the rules of an HTTPRoute that have a match with all that one of these
+                                      states.
+                                    properties:
+                                      hostnames:
+                                        description: Only on these of the route's hostnames.
+                                        items:
+                                          type: string
+                                        type: array
+                                      matches:
+                                        description: As in an HTTPRoute. With none, every rule.
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                    type: object
+                                  type: array
                                 when:
                                   description: The rule applies only to requests that meet all of these.
                                   items:
@@ -3029,12 +6326,14 @@ spec:
                             Each distinct tuple of these values is counted apart. Requests that lack one
                             share a bucket.
                           items:
+                            description: One of these.
                             properties:
                               expression:
                                 description: A CEL expression, such as auth.identity.sub or source.ip.
                                 type: string
-                            required:
-                            - expression
+                              selector:
+                                description: A selector, as in v1beta2.
+                                type: string
                             type: object
                           type: array
                         onOutage:
@@ -3048,17 +6347,37 @@ spec:
                           items:
                             properties:
                               limit:
-                                description: The requests allowed in a window. 0 refuses all.
+                                description: The requests, or tokens, allowed in a window. 0 refuses all.
                                 maximum: 9007199254740991
                                 minimum: 0
                                 type: integer
                               window:
                                 description: The window's length, such as 10s, 1m or 1h30m. The first request opens it.
-                                pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,4}$
+                                pattern: ^([0-9]{1,9}(ms|s|m|h|d)){1,4}$
                                 type: string
                             required:
                             - limit
                             - window
+                            type: object
+                          type: array
+                        routeSelectors:
+                          description: The limit applies only to these rules of the HTTPRoute.
+                          items:
+                            description: >-
+                              Picks the rules of an HTTPRoute that have a match with all that one of these
+                              states.
+                            properties:
+                              hostnames:
+                                description: Only on these of the route's hostnames.
+                                items:
+                                  type: string
+                                type: array
+                              matches:
+                                description: As in an HTTPRoute. With none, every rule.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
                             type: object
                           type: array
                         scope:
@@ -3187,12 +6506,14 @@ spec:
                         Each distinct tuple of these values is counted apart. Requests that lack one
                         share a bucket.
                       items:
+                        description: One of these.
                         properties:
                           expression:
                             description: A CEL expression, such as auth.identity.sub or source.ip.
                             type: string
-                        required:
-                        - expression
+                          selector:
+                            description: A selector, as in v1beta2.
+                            type: string
                         type: object
                       type: array
                     onOutage:
@@ -3206,17 +6527,37 @@ spec:
                       items:
                         properties:
                           limit:
-                            description: The requests allowed in a window. 0 refuses all.
+                            description: The requests, or tokens, allowed in a window. 0 refuses all.
                             maximum: 9007199254740991
                             minimum: 0
                             type: integer
                           window:
                             description: The window's length, such as 10s, 1m or 1h30m. The first request opens it.
-                            pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,4}$
+                            pattern: ^([0-9]{1,9}(ms|s|m|h|d)){1,4}$
                             type: string
                         required:
                         - limit
                         - window
+                        type: object
+                      type: array
+                    routeSelectors:
+                      description: The limit applies only to these rules of the HTTPRoute.
+                      items:
+                        description: >-
+                          Picks the rules of an HTTPRoute that have a match with all that one of these
+                          states.
+                        properties:
+                          hostnames:
+                            description: Only on these of the route's hostnames.
+                            items:
+                              type: string
+                            type: array
+                          matches:
+                            description: As in an HTTPRoute. With none, every rule.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                         type: object
                       type: array
                     scope:
@@ -3305,12 +6646,14 @@ spec:
                             Each distinct tuple of these values is counted apart. Requests that lack one
                             share a bucket.
                           items:
+                            description: One of these.
                             properties:
                               expression:
                                 description: A CEL expression, such as auth.identity.sub or source.ip.
                                 type: string
-                            required:
-                            - expression
+                              selector:
+                                description: A selector, as in v1beta2.
+                                type: string
                             type: object
                           type: array
                         onOutage:
@@ -3324,17 +6667,37 @@ spec:
                           items:
                             properties:
                               limit:
-                                description: The requests allowed in a window. 0 refuses all.
+                                description: The requests, or tokens, allowed in a window. 0 refuses all.
                                 maximum: 9007199254740991
                                 minimum: 0
                                 type: integer
                               window:
                                 description: The window's length, such as 10s, 1m or 1h30m. The first request opens it.
-                                pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,4}$
+                                pattern: ^([0-9]{1,9}(ms|s|m|h|d)){1,4}$
                                 type: string
                             required:
                             - limit
                             - window
+                            type: object
+                          type: array
+                        routeSelectors:
+                          description: The limit applies only to these rules of the HTTPRoute.
+                          items:
+                            description: >-
+                              Picks the rules of an HTTPRoute that have a match with all that one of these
+                              states.
+                            properties:
+                              hostnames:
+                                description: Only on these of the route's hostnames.
+                                items:
+                                  type: string
+                                type: array
+                              matches:
+                                description: As in an HTTPRoute. With none, every rule.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
                             type: object
                           type: array
                         scope:
@@ -3353,6 +6716,753 @@ spec:
                           - Route
                           - Policy
                           type: string
+                        when:
+                          description: The limit applies only to requests that meet all of these.
+                          items:
+                            description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                            properties:
+                              all:
+                                description: Conditions that must all hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              any:
+                                description: Conditions of which one must hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              operator:
+                                description: How to compare the selector's value.
+                                enum:
+                                - eq
+                                - neq
+                                - incl
+                                - excl
+                                - matches
+                                - startswith
+                                - endswith
+                                type: string
+                              patternRef:
+                                description: The name of an entry of `patterns`.
+                                type: string
+                              predicate:
+                                description: A CEL expression that must be true.
+                                type: string
+                              selector:
+                                description: A path to the value to compare, such as auth.identity.group.
+                                type: string
+                              value:
+                                description: The text to compare with.
+                                type: string
+                            type: object
+                          type: array
+                      type: object
+                    description: The limits, by name. A request must fit in every one that applies to it.
+                    type: object
+                  strategy:
+                    description: "How this policy meets more specific ones: as a whole (atomic, the default), or rule by rule (merge)."
+                    enum:
+                    - atomic
+                    - merge
+                    type: string
+                  when:
+                    description: The policy applies only to requests that meet all of these.
+                    items:
+                      description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                      properties:
+                        all:
+                          description: Conditions that must all hold.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        any:
+                          description: Conditions of which one must hold.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        operator:
+                          description: How to compare the selector's value.
+                          enum:
+                          - eq
+                          - neq
+                          - incl
+                          - excl
+                          - matches
+                          - startswith
+                          - endswith
+                          type: string
+                        patternRef:
+                          description: The name of an entry of `patterns`.
+                          type: string
+                        predicate:
+                          description: A CEL expression that must be true.
+                          type: string
+                        selector:
+                          description: A path to the value to compare, such as auth.identity.group.
+                          type: string
+                        value:
+                          description: The text to compare with.
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              targetRef:
+                description: The object that the policy applies to, in the policy's own namespace.
+                properties:
+                  group:
+                    description: "`gateway.networking.k8s.io`."
+                    type: string
+                  kind:
+                    description: Gateway, ListenerSet, HTTPRoute or GRPCRoute.
+                    enum:
+                    - Gateway
+                    - ListenerSet
+                    - XListenerSet
+                    - HTTPRoute
+                    - GRPCRoute
+                    type: string
+                  name:
+                    description: The object's name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  sectionName:
+                    description: One listener or rule, by name. Unnamed rules answer to rule-1, rule-2 and so on.
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              when:
+                description: The policy applies only to requests that meet all of these.
+                items:
+                  description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                  properties:
+                    all:
+                      description: Conditions that must all hold.
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    any:
+                      description: Conditions of which one must hold.
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    operator:
+                      description: How to compare the selector's value.
+                      enum:
+                      - eq
+                      - neq
+                      - incl
+                      - excl
+                      - matches
+                      - startswith
+                      - endswith
+                      type: string
+                    patternRef:
+                      description: The name of an entry of `patterns`.
+                      type: string
+                    predicate:
+                      description: A CEL expression that must be true.
+                      type: string
+                    selector:
+                      description: A path to the value to compare, such as auth.identity.group.
+                      type: string
+                    value:
+                      description: The text to compare with.
+                      type: string
+                  type: object
+                type: array
+            required:
+            - targetRef
+            type: object
+            x-kubernetes-validations:
+            - message: "a policy has its rules in exactly one place: under defaults, under overrides, or directly in spec"
+              rule: "[has(self.defaults), has(self.overrides), has(self.limits)].exists_one(present, present)"
+          status:
+            description: What the controller has made of the object.
+            properties:
+              ancestors:
+                description: The conditions for each Gateway that the policy reaches.
+                items:
+                  properties:
+                    ancestorRef:
+                      description: The Gateway.
+                      properties:
+                        group:
+                          description: Its group.
+                          type: string
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace.
+                          type: string
+                      type: object
+                    conditions:
+                      description: Whether the object is accepted and in force, and what needs attention.
+                      items:
+                        properties:
+                          lastTransitionTime:
+                            description: When the status last changed.
+                            format: date-time
+                            type: string
+                          message:
+                            description: The cause, for people.
+                            type: string
+                          observedGeneration:
+                            description: The generation of the object that this is about.
+                            format: int64
+                            type: integer
+                          reason:
+                            description: The cause, in one word.
+                            type: string
+                          status:
+                            description: True, False or Unknown.
+                            type: string
+                          type:
+                            description: The condition's name.
+                            type: string
+                        required:
+                        - type
+                        - status
+                        type: object
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - type
+                      x-kubernetes-list-type: map
+                    controllerName:
+                      description: Who wrote this entry.
+                      type: string
+                  type: object
+                maxItems: 16
+                type: array
+              conditions:
+                description: Whether the object is accepted and in force, and what needs attention.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this is about.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The condition's name.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the object that this is about.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    gateway.networking.k8s.io/policy: Inherited
+  name: tokenratelimitpolicies.postern.dev
+spec:
+  group: postern.dev
+  names:
+    categories:
+    - postern
+    kind: TokenRateLimitPolicy
+    plural: tokenratelimitpolicies
+    shortNames:
+    - ptoken
+    singular: tokenratelimitpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.targetRef.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.targetRef.name
+      name: Target
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Enforced")].status
+      name: Enforced
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Warning")].reason
+      name: Warning
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: How many of a language model's tokens a route's callers may use.
+        properties:
+          spec:
+            description: The policy. Rules that stand directly here are atomic defaults.
+            properties:
+              allowPreflight:
+                description: The policy does not apply to CORS preflight requests.
+                type: boolean
+              defaults:
+                description: Rules that more specific policies may replace.
+                properties:
+                  limits:
+                    additionalProperties:
+                      properties:
+                        counters:
+                          description: >-
+                            Each distinct tuple of these values is counted apart. Requests that lack one
+                            share a bucket.
+                          items:
+                            description: One of these.
+                            properties:
+                              expression:
+                                description: A CEL expression, such as auth.identity.sub or source.ip.
+                                type: string
+                              selector:
+                                description: A selector, as in v1beta2.
+                                type: string
+                            type: object
+                          type: array
+                        onOutage:
+                          description: "While the hub is down: Share (the default) has each replica enforce its share; Refuse answers 503."
+                          enum:
+                          - Share
+                          - Refuse
+                          type: string
+                        rates:
+                          description: All must have room. With none, the limit has no effect.
+                          items:
+                            properties:
+                              limit:
+                                description: The requests, or tokens, allowed in a window. 0 refuses all.
+                                maximum: 9007199254740991
+                                minimum: 0
+                                type: integer
+                              window:
+                                description: The window's length, such as 10s, 1m or 1h30m. The first request opens it.
+                                pattern: ^([0-9]{1,9}(ms|s|m|h|d)){1,4}$
+                                type: string
+                            required:
+                            - limit
+                            - window
+                            type: object
+                          type: array
+                        routeSelectors:
+                          description: The limit applies only to these rules of the HTTPRoute.
+                          items:
+                            description: >-
+                              Picks the rules of an HTTPRoute that have a match with all that one of these
+                              states.
+                            properties:
+                              hostnames:
+                                description: Only on these of the route's hostnames.
+                                items:
+                                  type: string
+                                type: array
+                              matches:
+                                description: As in an HTTPRoute. With none, every rule.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                            type: object
+                          type: array
+                        scope:
+                          description: >-
+                            Global (the default) counts across proxies, where there is a hub. Replica
+                            counts in each alone.
+                          enum:
+                          - Global
+                          - Replica
+                          type: string
+                        sharedBy:
+                          description: >-
+                            Route (the default) counts each route apart; Policy counts all of the policy's
+                            routes together.
+                          enum:
+                          - Route
+                          - Policy
+                          type: string
+                        usage:
+                          description: Where a reply says how many tokens it used.
+                          properties:
+                            pointers:
+                              description: JSON pointers to the numbers to add up. The default is /usage/total_tokens.
+                              items:
+                                type: string
+                              type: array
+                            whenMissing:
+                              description: The least that a reply costs if they cannot be read. The default is 100.
+                              minimum: 1
+                              type: integer
+                          type: object
+                        when:
+                          description: The limit applies only to requests that meet all of these.
+                          items:
+                            description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                            properties:
+                              all:
+                                description: Conditions that must all hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              any:
+                                description: Conditions of which one must hold.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              operator:
+                                description: How to compare the selector's value.
+                                enum:
+                                - eq
+                                - neq
+                                - incl
+                                - excl
+                                - matches
+                                - startswith
+                                - endswith
+                                type: string
+                              patternRef:
+                                description: The name of an entry of `patterns`.
+                                type: string
+                              predicate:
+                                description: A CEL expression that must be true.
+                                type: string
+                              selector:
+                                description: A path to the value to compare, such as auth.identity.group.
+                                type: string
+                              value:
+                                description: The text to compare with.
+                                type: string
+                            type: object
+                          type: array
+                      type: object
+                    description: The limits, by name. A request must fit in every one that applies to it.
+                    type: object
+                  strategy:
+                    description: "How this policy meets more specific ones: as a whole (atomic, the default), or rule by rule (merge)."
+                    enum:
+                    - atomic
+                    - merge
+                    type: string
+                  when:
+                    description: The policy applies only to requests that meet all of these.
+                    items:
+                      description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                      properties:
+                        all:
+                          description: Conditions that must all hold.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        any:
+                          description: Conditions of which one must hold.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        operator:
+                          description: How to compare the selector's value.
+                          enum:
+                          - eq
+                          - neq
+                          - incl
+                          - excl
+                          - matches
+                          - startswith
+                          - endswith
+                          type: string
+                        patternRef:
+                          description: The name of an entry of `patterns`.
+                          type: string
+                        predicate:
+                          description: A CEL expression that must be true.
+                          type: string
+                        selector:
+                          description: A path to the value to compare, such as auth.identity.group.
+                          type: string
+                        value:
+                          description: The text to compare with.
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              limits:
+                additionalProperties:
+                  properties:
+                    counters:
+                      description: >-
+                        Each distinct tuple of these values is counted apart. Requests that lack one
+                        share a bucket.
+                      items:
+                        description: One of these.
+                        properties:
+                          expression:
+                            description: A CEL expression, such as auth.identity.sub or source.ip.
+                            type: string
+                          selector:
+                            description: A selector, as in v1beta2.
+                            type: string
+                        type: object
+                      type: array
+                    onOutage:
+                      description: "While the hub is down: Share (the default) has each replica enforce its share; Refuse answers 503."
+                      enum:
+                      - Share
+                      - Refuse
+                      type: string
+                    rates:
+                      description: All must have room. With none, the limit has no effect.
+                      items:
+                        properties:
+                          limit:
+                            description: The requests, or tokens, allowed in a window. 0 refuses all.
+                            maximum: 9007199254740991
+                            minimum: 0
+                            type: integer
+                          window:
+                            description: The window's length, such as 10s, 1m or 1h30m. The first request opens it.
+                            pattern: ^([0-9]{1,9}(ms|s|m|h|d)){1,4}$
+                            type: string
+                        required:
+                        - limit
+                        - window
+                        type: object
+                      type: array
+                    routeSelectors:
+                      description: The limit applies only to these rules of the HTTPRoute.
+                      items:
+                        description: >-
+                          Picks the rules of an HTTPRoute that have a match with all that one of these
+                          states.
+                        properties:
+                          hostnames:
+                            description: Only on these of the route's hostnames.
+                            items:
+                              type: string
+                            type: array
+                          matches:
+                            description: As in an HTTPRoute. With none, every rule.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                        type: object
+                      type: array
+                    scope:
+                      description: >-
+                        Global (the default) counts across proxies, where there is a hub. Replica
+                        counts in each alone.
+                      enum:
+                      - Global
+                      - Replica
+                      type: string
+                    sharedBy:
+                      description: >-
+                        Route (the default) counts each route apart; Policy counts all of the policy's
+                        routes together.
+                      enum:
+                      - Route
+                      - Policy
+                      type: string
+                    usage:
+                      description: Where a reply says how many tokens it used.
+                      properties:
+                        pointers:
+                          description: JSON pointers to the numbers to add up. The default is /usage/total_tokens.
+                          items:
+                            type: string
+                          type: array
+                        whenMissing:
+                          description: The least that a reply costs if they cannot be read. The default is 100.
+                          minimum: 1
+                          type: integer
+                      type: object
+                    when:
+                      description: The limit applies only to requests that meet all of these.
+                      items:
+                        description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
+                        properties:
+                          all:
+                            description: Conditions that must all hold.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          any:
+                            description: Conditions of which one must hold.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          operator:
+                            description: How to compare the selector's value.
+                            enum:
+                            - eq
+                            - neq
+                            - incl
+                            - excl
+                            - matches
+                            - startswith
+                            - endswith
+                            type: string
+                          patternRef:
+                            description: The name of an entry of `patterns`.
+                            type: string
+                          predicate:
+                            description: A CEL expression that must be true.
+                            type: string
+                          selector:
+                            description: A path to the value to compare, such as auth.identity.group.
+                            type: string
+                          value:
+                            description: The text to compare with.
+                            type: string
+                        type: object
+                      type: array
+                  type: object
+                description: The limits, by name. A request must fit in every one that applies to it.
+                type: object
+              mode:
+                description: "Enforce (the default), or DryRun: count and log what would be refused, and refuse nothing."
+                enum:
+                - Enforce
+                - DryRun
+                type: string
+              overrides:
+                description: Rules that more specific policies can neither replace nor weaken.
+                properties:
+                  limits:
+                    additionalProperties:
+                      properties:
+                        counters:
+                          description: >-
+                            Each distinct tuple of these values is counted apart. Requests that lack one
+                            share a bucket.
+                          items:
+                            description: One of these.
+                            properties:
+                              expression:
+                                description: A CEL expression, such as auth.identity.sub or source.ip.
+                                type: string
+                              selector:
+                                description: A selector, as in v1beta2.
+                                type: string
+                            type: object
+                          type: array
+                        onOutage:
+                          description: "While the hub is down: Share (the default) has each replica enforce its share; Refuse answers 503."
+                          enum:
+                          - Share
+                          - Refuse
+                          type: string
+                        rates:
+                          description: All must have room. With none, the limit has no effect.
+                          items:
+                            properties:
+                              limit:
+                                description: The requests, or tokens, allowed in a window. 0 refuses all.
+                                maximum: 9007199254740991
+                                minimum: 0
+                                type: integer
+                              window:
+                                description: The window's length, such as 10s, 1m or 1h30m. The first request opens it.
+                                pattern: ^([0-9]{1,9}(ms|s|m|h|d)){1,4}$
+                                type: string
+                            required:
+                            - limit
+                            - window
+                            type: object
+                          type: array
+                        routeSelectors:
+                          description: The limit applies only to these rules of the HTTPRoute.
+                          items:
+                            description: >-
+                              Picks the rules of an HTTPRoute that have a match with all that one of these
+                              states.
+                            properties:
+                              hostnames:
+                                description: Only on these of the route's hostnames.
+                                items:
+                                  type: string
+                                type: array
+                              matches:
+                                description: As in an HTTPRoute. With none, every rule.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                            type: object
+                          type: array
+                        scope:
+                          description: >-
+                            Global (the default) counts across proxies, where there is a hub. Replica
+                            counts in each alone.
+                          enum:
+                          - Global
+                          - Replica
+                          type: string
+                        sharedBy:
+                          description: >-
+                            Route (the default) counts each route apart; Policy counts all of the policy's
+                            routes together.
+                          enum:
+                          - Route
+                          - Policy
+                          type: string
+                        usage:
+                          description: Where a reply says how many tokens it used.
+                          properties:
+                            pointers:
+                              description: JSON pointers to the numbers to add up. The default is /usage/total_tokens.
+                              items:
+                                type: string
+                              type: array
+                            whenMissing:
+                              description: The least that a reply costs if they cannot be read. The default is 100.
+                              minimum: 1
+                              type: integer
+                          type: object
                         when:
                           description: The limit applies only to requests that meet all of these.
                           items:
@@ -3793,13 +7903,13 @@ spec:
                 items:
                   properties:
                     limit:
-                      description: The requests allowed in a window. 0 refuses all.
+                      description: The requests, or tokens, allowed in a window. 0 refuses all.
                       maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     window:
                       description: The window's length, such as 10s, 1m or 1h30m. The first request opens it.
-                      pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,4}$
+                      pattern: ^([0-9]{1,9}(ms|s|m|h|d)){1,4}$
                       type: string
                   required:
                   - limit

@@ -41,7 +41,7 @@ fn route_and_check<'e>(
         decision.unrouted = true;
         return Ok(());
     };
-    decision.rule = binding.rule;
+    (decision.rule, decision.plan) = (binding.rule, binding.plan);
     let target = binding.rule.map_or_else(Target::default, |rule| Target {
         rule: engine.rule(rule),
         owner: engine.tenants.of_rule(rule),

@@ -1,5 +1,6 @@
 //! What needs a clock that can be set, or a host that misbehaves. The same tests run as wasm.
 
+mod meter;
 mod tenancy;
 
 use std::cell::Cell;

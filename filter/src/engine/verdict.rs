@@ -12,6 +12,8 @@ use super::{Meter, Wait};
 pub struct Decision<'e> {
     /// The config's rule that the request fell under.
     pub rule: Option<Index>,
+    /// The config's plan that it was checked by.
+    pub plan: Option<Index>,
     /// Envoy has no route for the request, and answers 404 itself.
     pub unrouted: bool,
     /// Present unless the request passes.
@@ -95,13 +97,16 @@ impl Outcome {
     }
 }
 
-/// A reply in place of the backend's. Its reason never quotes the request.
+/// A reply in place of the backend's.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Refusal<'e> {
     pub outcome: Outcome,
     pub status: u16,
+    /// For the client. A policy may word it, and may then quote the request.
     pub reason: Cow<'static, str>,
+    /// Postern's own words, if a policy has replaced them.
+    pub(super) own_reason: Option<Cow<'static, str>>,
     /// The policy that refused, as `namespace/name`. Clients are not told.
     pub policy: Option<&'e str>,
     /// The name of the policy's rule or limit.
@@ -122,12 +127,18 @@ impl<'e> Refusal<'e> {
             outcome,
             status,
             reason,
+            own_reason: None,
             policy: None,
             check: None,
             headers: Vec::new(),
             body: None,
             wait: None,
         }
+    }
+
+    /// It never quotes the request, so it is fit for a log.
+    pub fn cause(&self) -> &str {
+        self.own_reason.as_ref().unwrap_or(&self.reason)
     }
 
     pub(super) fn by(self, policy: &'e str, check: Option<&'e str>) -> Self {

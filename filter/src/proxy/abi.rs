@@ -36,6 +36,7 @@ unsafe extern "C" {
         data: *mut *mut u8,
         size: *mut usize,
     ) -> u32;
+    fn proxy_set_property(path: *const u8, path_size: usize, value: *const u8, value_size: usize) -> u32;
     fn proxy_continue_stream(stream: u32) -> u32;
     fn proxy_get_property(path: *const u8, path_size: usize, data: *mut *mut u8, size: *mut usize) -> u32;
     fn proxy_send_local_response(
@@ -81,6 +82,12 @@ pub(super) fn is_absent(path: &str) -> bool {
         status
     });
     status == NOT_FOUND
+}
+
+/// Envoy keeps it in the request's filter state, as `wasm.<name>`.
+pub(super) fn set_filter_state(name: &str, value: &str) {
+    // SAFETY: the host only reads the two strings.
+    unsafe { proxy_set_property(name.as_ptr(), name.len(), value.as_ptr(), value.len()) };
 }
 
 /// Serialized, for [`parse_headers`].

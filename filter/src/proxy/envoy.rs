@@ -12,10 +12,16 @@ const ABSENT_VERSION: u32 = u32::MAX;
 
 pub(super) struct Envoy;
 
+impl Envoy {
+    pub(super) fn now_microseconds(&self) -> u64 {
+        let now = hostcalls::get_current_time().ok().and_then(|now| now.duration_since(UNIX_EPOCH).ok());
+        now.map_or(0, |now| now.as_secs() * 1_000_000 + u64::from(now.subsec_micros()))
+    }
+}
+
 impl Host for Envoy {
     fn now_ms(&self) -> u64 {
-        let now = hostcalls::get_current_time().ok().and_then(|now| now.duration_since(UNIX_EPOCH).ok());
-        now.map_or(0, |now| now.as_secs() * 1000 + u64::from(now.subsec_millis()))
+        self.now_microseconds() / 1000
     }
 
     fn random(&self) -> [u8; 16] {

@@ -12,7 +12,8 @@ use proxy_wasm::hostcalls;
 use proxy_wasm::types::{BufferType, LogLevel, MapType};
 
 use super::envoy::Envoy;
-use super::{Exchange, report};
+use super::tally::Tally;
+use super::{Exchange, report, stats};
 use crate::engine::{Call, Engine, Lobby};
 
 const BUSY_TICK: Duration = Duration::from_millis(1);
@@ -24,9 +25,16 @@ pub(super) struct Worker {
     root_id: u32,
     authorization: String,
     pub(super) lobby: RefCell<Lobby<Rc<Exchange>>>,
+    pub(super) tally: RefCell<Tally>,
     under_way: RefCell<HashMap<u32, Call>>,
     is_busy: Cell<Option<bool>>,
     was_down: Cell<bool>,
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.tally.get_mut().send(&self.engine, u64::MAX);
+    }
 }
 
 impl Worker {
@@ -37,6 +45,7 @@ impl Worker {
             root_id,
             authorization: format!("Bearer {}", token.trim()),
             lobby: RefCell::default(),
+            tally: RefCell::default(),
             under_way: RefCell::default(),
             is_busy: Cell::new(None),
             was_down: Cell::new(false),
@@ -54,9 +63,10 @@ impl Worker {
     }
 
     pub(super) fn advance(&self) {
-        let calls = self.lobby.borrow_mut().advance(&self.engine, &Envoy, |exchange, wait, may_wait| {
-            exchange.resume(&self.engine, wait, may_wait)
-        });
+        let calls = self
+            .lobby
+            .borrow_mut()
+            .advance(&self.engine, &Envoy, |exchange, wait, may_wait| exchange.resume(self, wait, may_wait));
         hostcalls::set_effective_context(self.root_id).ok();
         calls.into_iter().for_each(|call| self.send(call));
         self.pace();
@@ -102,12 +112,12 @@ impl Worker {
     }
 
     fn finish(&self, call: Call, body: Option<&[u8]>, failure: &str) {
-        report::hub_call(body.is_some());
+        stats::add(if body.is_some() { "hub.calls.answered" } else { "hub.calls.failed" }, 1);
         if let Some(again) = self.engine.hub_replied(&Envoy, call, body) {
             return self.send(again);
         }
         let is_down = self.engine.is_hub_down(&Envoy);
-        report::hub_down(is_down);
+        stats::set("hub.down", is_down.into());
         if is_down && !self.was_down.get() {
             report::log(
                 LogLevel::Warn,

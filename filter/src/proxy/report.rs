@@ -1,119 +1,87 @@
-//! Verdicts as Envoy stats, and dry runs as log lines.
+//! What an operator sees: verdicts as stats and filter state, dry runs as log lines, and the config in use.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
+use std::cell::Cell;
 
 use proxy_wasm::hostcalls;
-use proxy_wasm::types::{LogLevel, MetricType};
+use proxy_wasm::types::LogLevel;
+use siphasher::sip::SipHasher13;
 
 use super::envoy::Envoy;
-use crate::engine::{Decision, Host, Outcome, Refusal};
+use super::hub::Worker;
+use super::{abi, stats};
+use crate::engine::{Decision, Engine, Host, Outcome, Refusal};
 
-/// Envoy never frees a stat, so past this many, new dry runs are counted under one name.
-const MAX_NAMED_STATS: usize = 2000;
 const MAX_LOG_LINES_PER_SECOND: u32 = 20;
+/// As many of a revision's hex digits as a float holds exactly.
+const REVISION_DIGITS: usize = 12;
+const PAGE_BYTES: u64 = 64 * 1024;
 
 thread_local! {
-    /// Outlives config edits, because each definition of a stat takes a new id for good.
-    static REPORTER: RefCell<Reporter> = RefCell::default();
-}
-
-#[derive(Default)]
-struct Reporter {
-    outcomes: Vec<(Outcome, u32)>,
-    named: HashMap<String, u32>,
-    log_second: u64,
-    log_lines: u32,
+    /// A second, and how many lines dry runs have had in it.
+    static LOGGED: Cell<(u64, u32)> = const { Cell::new((0, 0)) };
 }
 
 pub(super) fn log(level: LogLevel, line: &str) {
     hostcalls::log(level, line).ok();
 }
 
-pub(super) fn decision(decision: &Decision<'_>) {
-    REPORTER.with_borrow_mut(|reporter| {
-        add(reporter.outcome(decision.outcome()), 1);
-        if decision.evictions > 0 {
-            add(reporter.stat(MetricType::Counter, "counters.evicted"), decision.evictions);
-        }
-        decision.dry_run.iter().for_each(|refusal| reporter.dry_run(refusal));
-    });
-}
-
-pub(super) fn key_staleness(seconds: u64) {
-    set("signing_keys.stale_seconds", seconds);
-}
-
-pub(super) fn hub_call(was_answered: bool) {
-    let name = if was_answered { "hub.calls.answered" } else { "hub.calls.failed" };
-    add(REPORTER.with_borrow_mut(|reporter| reporter.stat(MetricType::Counter, name)), 1);
-}
-
-pub(super) fn hub_down(is_down: bool) {
-    set("hub.down", is_down.into());
-}
-
-fn set(gauge: &str, value: u64) {
-    if let Some(gauge) = REPORTER.with_borrow_mut(|reporter| reporter.stat(MetricType::Gauge, gauge)) {
-        hostcalls::record_metric(gauge, value).ok();
+pub(super) fn decision(worker: Option<&Worker>, decision: &Decision<'_>) {
+    let outcome = decision.outcome();
+    match worker {
+        Some(worker) if outcome == Outcome::Allowed => worker.tally.borrow_mut().add(decision),
+        _ => stats::add_named("requests", outcome, [], 1),
     }
-}
-
-fn add(counter: Option<u32>, amount: u32) {
-    if let Some(counter) = counter {
-        hostcalls::increment_metric(counter, amount.into()).ok();
+    if decision.plan.is_some() || decision.refusal.is_some() {
+        abi::set_filter_state("postern.verdict", outcome.name());
     }
-}
-
-impl Reporter {
-    fn stat(&mut self, kind: MetricType, name: &str) -> Option<u32> {
-        if let Some(id) = self.named.get(name) {
-            return Some(*id);
+    if let Some(refusal) = &decision.refusal {
+        abi::set_filter_state("postern.reason", refusal.cause());
+        if let Some(policy) = refusal.policy {
+            abi::set_filter_state("postern.policy", policy);
+            stats::add_for_policy(outcome, policy, 1);
         }
-        let id = hostcalls::define_metric(kind, &format!("postern.{name}")).ok()?;
-        self.named.insert(name.to_owned(), id);
-        Some(id)
-    }
-
-    fn outcome(&mut self, outcome: Outcome) -> Option<u32> {
-        if let Some((_, id)) = self.outcomes.iter().find(|(known, _)| *known == outcome) {
-            return Some(*id);
-        }
-        let id = self.stat(MetricType::Counter, &format!("requests.{}", outcome.name()))?;
-        self.outcomes.push((outcome, id));
-        Some(id)
-    }
-
-    fn dry_run(&mut self, refusal: &Refusal<'_>) {
-        let policy = refusal.policy.unwrap_or_default();
-        let parts = policy.split('/').chain(refusal.check).filter(|part| !part.is_empty());
-        let mut name = parts.fold(format!("dry_run.{}", refusal.outcome.name()), |name, part| {
-            name + "." + &stat_segment(part)
-        });
-        if self.named.len() >= MAX_NAMED_STATS && !self.named.contains_key(&name) {
-            name = format!("dry_run.{}", refusal.outcome.name());
-        }
-        add(self.stat(MetricType::Counter, &name), 1);
-
-        let second = Envoy.now_ms() / 1000;
-        self.log_lines = if second == self.log_second { self.log_lines.saturating_add(1) } else { 1 };
-        self.log_second = second;
-        if self.log_lines <= MAX_LOG_LINES_PER_SECOND {
-            // Not the reason: a policy's own message may quote the request's credentials.
-            let check = refusal.check.map(|check| format!(", by {check:?}")).unwrap_or_default();
-            log(
-                LogLevel::Warn,
-                &format!(
-                    "postern: dry run: {policy} would refuse with {} ({}){check}",
-                    refusal.status,
-                    refusal.outcome.name()
-                ),
-            );
+        if let Some(tenant) = worker.zip(decision.rule).and_then(|(worker, rule)| worker.engine.tenant(rule))
+        {
+            stats::add_named("tenant", outcome, [tenant], 1);
         }
     }
+    if decision.evictions > 0 {
+        stats::add("counters.evicted", decision.evictions);
+    }
+    decision.dry_run.iter().for_each(dry_run);
 }
 
-/// Keeps a user's name from adding segments or tags to a stat's.
-fn stat_segment(name: &str) -> String {
-    name.chars().take(63).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+/// With a hub the revision is the one that the controller knows; without, a digest of the config's text.
+pub(super) fn loaded(engine: &Engine, json: &[u8], microseconds: u64) {
+    let stated =
+        engine.hub().and_then(|hub| u64::from_str_radix(hub.revision.get(..REVISION_DIGITS)?, 16).ok());
+    let digest = || SipHasher13::new().hash(json) >> (64 - 4 * REVISION_DIGITS);
+    stats::set("config.revision", stated.unwrap_or_else(digest));
+    stats::set("config.load_microseconds", microseconds);
+    stats::add("config.loads", 1);
+}
+
+pub(super) fn health(engine: &Engine, second: u64) {
+    stats::set(
+        "signing_keys.stale_seconds",
+        engine.keys_stale_since().map_or(0, |since| second.saturating_sub(since)),
+    );
+    stats::set("memory_bytes", std::arch::wasm32::memory_size(0) as u64 * PAGE_BYTES);
+}
+
+fn dry_run(refusal: &Refusal<'_>) {
+    let policy = refusal.policy.unwrap_or_default();
+    stats::add_named("dry_run", refusal.outcome, policy.split('/').chain(refusal.check), 1);
+
+    let (second, (last_second, earlier)) = (Envoy.now_ms() / 1000, LOGGED.get());
+    let lines = if second == last_second { earlier.saturating_add(1) } else { 1 };
+    LOGGED.set((second, lines));
+    if lines <= MAX_LOG_LINES_PER_SECOND {
+        let check = refusal.check.map(|check| format!(", by {check:?}")).unwrap_or_default();
+        let (status, outcome) = (refusal.status, refusal.outcome.name());
+        log(
+            LogLevel::Warn,
+            &format!("postern: dry run: {policy} would refuse with {status} ({outcome}){check}"),
+        );
+    }
 }

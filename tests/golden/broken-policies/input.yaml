@@ -11,12 +11,12 @@ spec:
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute
-metadata: {name: rego, namespace: a}
+metadata: {name: unsupported, namespace: a}
 spec:
   parentRefs: [{name: gw, namespace: infra}]
   rules:
-    - matches: [{path: {value: /rego}}]
-      backendRefs: [{name: rego, port: 80}]
+    - matches: [{path: {value: /unsupported}}]
+      backendRefs: [{name: unsupported, port: 80}]
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute
@@ -89,10 +89,10 @@ spec:
 ---
 apiVersion: postern.dev/v1alpha1
 kind: AuthPolicy
-metadata: {name: rego, namespace: a}
+metadata: {name: unsupported, namespace: a}
 spec:
-  targetRef: {group: gateway.networking.k8s.io, kind: HTTPRoute, name: rego}
-  rules: {authorization: {deny: {opa: {rego: allow = false}}}}
+  targetRef: {group: gateway.networking.k8s.io, kind: HTTPRoute, name: unsupported}
+  rules: {authorization: {deny: {spicedb: {}}}}
 ---
 apiVersion: postern.dev/v1alpha1
 kind: AuthPolicy
@@ -115,7 +115,7 @@ metadata: {name: trial, namespace: a}
 spec:
   targetRef: {group: gateway.networking.k8s.io, kind: HTTPRoute, name: trial}
   mode: DryRun
-  rules: {authorization: {deny: {opa: {rego: allow = false}}}}
+  rules: {authorization: {deny: {spicedb: {}}}}
 ---
 apiVersion: postern.dev/v1alpha1
 kind: RateLimitPolicy

@@ -1,5 +1,5 @@
 - {send: GET /cel, get: [503], because: broken}
-- {send: GET /rego, get: [503]}
+- {send: GET /unsupported, get: [503]}
 - {send: GET /pattern, get: [503]}
 - {send: GET /isolated, get: [503]}
 - {send: GET /trial, get: [200]}

@@ -8,6 +8,7 @@ mod hub;
 mod kuadrant;
 mod packaging;
 mod resilience;
+mod reviews;
 mod signing_keys;
 mod status;
 mod tenancy;

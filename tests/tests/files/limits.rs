@@ -51,10 +51,8 @@ fn four_workers_admit_exactly_100_of_500_concurrent_requests() {
             "worker {worker} took no part"
         );
     }
-    assert_eq!(
-        ["allowed", "limited"].map(|outcome| run.admin.stat(&format!("postern.requests.{outcome}"))),
-        [300, 1200]
-    );
+    run.admin.wait_for_stat("postern.requests.allowed", |count| count == 300);
+    assert_eq!(run.admin.stat("postern.requests.limited"), 1200);
 }
 
 #[test]

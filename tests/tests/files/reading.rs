@@ -37,7 +37,7 @@ fn a_mistake_gets_its_file_line_field_and_a_hint() {
         ("- predicate", "  predicate", 17, "patternMatching.patterns", "each item starts with"),
         ("request.method", "request.mehtod", 18, "patterns[0].predicate", "did you mean `request.method`?"),
         (" == 'GET'", ".startWith('G')", 18, "patterns[0].predicate", "did you mean `startsWith`?"),
-        ("patternMatching:", "opa:", 16, "authorization.reads.opa", "docs/policies.md"),
+        ("patternMatching:", "spicedb:", 16, "authorization.reads.spicedb", "docs/policies.md"),
         ("kind: AuthPolicy", "kind: AuthPolicies", 2, "kind", "did you mean `AuthPolicy`?"),
         ("postern.dev/v1alpha1", "postern.dev/v1", 1, "apiVersion", "postern.dev/v1alpha1"),
         ("postern.dev/v1alpha1", "postern.io/v1alpha1", 1, "apiVersion", "postern.dev/v1alpha1"),
@@ -69,9 +69,7 @@ fn what_is_not_supported_yet_is_refused_by_name() {
     for (name, manifest) in [
         ("spicedb", auth("authorization: {a: {spicedb: {}}}")),
         ("wristband", auth("response: {success: {headers: {a: {wristband: {}}}}}")),
-        ("x509", auth("authentication: {a: {x509: {}}}")),
-        ("callbacks", auth("callbacks: {a: {http: {}}}")),
-        ("TokenRateLimitPolicy", route_policy("TokenRateLimitPolicy", "a/orders", &per_hour(1))),
+        ("uma", auth("metadata: {a: {uma: {}}}")),
     ] {
         let output = postern_with_input(&["check", "-f", "-"], manifest);
         assert!(

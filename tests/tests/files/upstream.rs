@@ -1,4 +1,4 @@
-//! Other projects' own test data: Gateway API's routing cases, and Kuadrant's policies.
+//! Other projects' own test data: Gateway API's routing cases, and Kuadrant's manifests out of order.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -120,24 +120,4 @@ fn v1beta2_policies_given_before_their_targets_are_enforced() {
         401,
         "the route's policy replaces the Gateway's"
     );
-}
-
-#[test]
-fn each_of_kuadrants_policies_is_accepted_or_refused_by_name() {
-    let Some(upstream) = upstream("Kuadrant's policies") else { return };
-    let folder = upstream.join("kuadrant-policies");
-    let index = fs::read_to_string(folder.join("INDEX.tsv")).unwrap();
-    let mut accepted = 0;
-    for row in index.lines().skip(1).map(|line| line.split('\t').collect::<Vec<_>>()) {
-        let output = postern(&["check", "-f", folder.join(row[0]).to_str().unwrap()]);
-        let is_wrong_upstream = row[4] != "ok" || row[5] != "-";
-        let mut errors = output.stderr.lines().filter(|line| line.contains(": error: "));
-        assert!(
-            is_wrong_upstream || errors.all(|line| line.ends_with("` is not supported yet")),
-            "{}",
-            output.stderr
-        );
-        accepted += usize::from(output.code == 0);
-    }
-    assert!(accepted >= 44, "only {accepted} were accepted");
 }

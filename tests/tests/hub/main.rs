@@ -2,8 +2,10 @@
 
 mod key_rotation;
 mod outages;
+mod outside;
 mod quota;
 mod routes;
+mod token_limits;
 
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -42,7 +42,7 @@ pub(super) fn finish<'e>(
         refusal.status = reply.status.unwrap_or(refusal.status);
         if let Some(message) = reply.message.as_ref().and_then(text) {
             kuadrant_reason.clone_from(&message);
-            refusal.reason = message.into();
+            refusal.own_reason = Some(std::mem::replace(&mut refusal.reason, message.into()));
         }
         if !reply.headers.is_empty() {
             refusal.headers =

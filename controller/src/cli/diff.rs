@@ -1,0 +1,47 @@
+//! `postern diff`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use super::input::{Dialects, Input};
+use super::{TextOrJson, print, print_json};
+use crate::exposure::diff;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The manifests as they were: a file, a folder, or - for standard input
+    before: PathBuf,
+    /// The manifests as they will be
+    after: PathBuf,
+    /// How to write the changes
+    #[arg(short, long, value_enum, default_value_t = TextOrJson::Text)]
+    output: TextOrJson,
+    #[command(flatten)]
+    dialects: Dialects,
+}
+
+pub(super) async fn execute(args: Args) -> Result<()> {
+    let [old, new] = [args.before, args.after].map(|path| Input {
+        paths: vec![path],
+        gateway: None,
+        dialects: args.dialects.clone(),
+    });
+    let (old_manifests, new_manifests) =
+        (old.well_formed(old.read().await)?, new.well_formed(new.read().await)?);
+    let (before, after) = (old.compile(&old_manifests), new.compile(&new_manifests));
+    // Without a Gateway nothing would be compared, and so nothing would ever fail.
+    if before.gateways.is_empty() {
+        new.gateways(&after)?;
+    }
+    let changes = diff::changes(&before, &after)?;
+    match args.output {
+        TextOrJson::Json => print_json(&changes)?,
+        TextOrJson::Text if changes.is_empty() => print("no route's protection changes\n")?,
+        TextOrJson::Text => print(changes.iter().map(ToString::to_string).collect::<String>())?,
+    }
+    match changes.iter().filter(|change| change.opens).count() {
+        0 => Ok(()),
+        count => bail!("{count} of the routes' matches would be open to more callers without a credential"),
+    }
+}

@@ -1,0 +1,134 @@
+//! How open a rule is to a caller with no credential, and what protects it.
+
+pub(crate) mod diff;
+pub(crate) mod tree;
+
+use std::collections::BTreeMap;
+
+use postern_shared::config::{AuthLayer, Checks, Config, Match, Method, Sourced, Text};
+use serde::Serialize;
+use serde_json::{Value as Json, json};
+
+use crate::compile::CompiledGateway;
+
+/// Least open first. Limits and dry runs count for nothing here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Exposure {
+    /// A policy is broken, so every request is refused.
+    Closed,
+    /// Every caller must be authenticated, or be known to isolation.
+    Protected,
+    /// Something can refuse a caller, but some requests need no credential.
+    Conditional,
+    Public,
+}
+
+impl Exposure {
+    fn of(config: &Config, checks: &Checks) -> Self {
+        let layers: Vec<&AuthLayer> =
+            checks.auth.iter().map(|layer| &config.auth[layer.1 as usize]).collect();
+        let always_authenticates =
+            |layer: &&AuthLayer| layer.gate.when.is_empty() && !layer.authentication.is_empty();
+        let vouching = layers.iter().position(|layer| layer.overrides && always_authenticates(layer));
+        let offered = &layers[..vouching.map_or(layers.len(), |at| at + 1)];
+        let ways_in =
+            || offered.iter().flat_map(|layer| layer.authentication.iter().map(move |rule| (layer, rule)));
+        let unverified =
+            || ways_in().filter(|(_, rule)| matches!(rule.method, Method::Anonymous | Method::Plain(_)));
+        let admits_all = ways_in().next().is_none()
+            || unverified().any(|(layer, rule)| {
+                rule.method == Method::Anonymous && rule.when.is_empty() && layer.gate.when.is_empty()
+            });
+        let isolates =
+            checks.isolation.iter().any(|layer| config.isolation[layer.1 as usize].gate.when.is_empty());
+
+        if checks.closed_by.is_some() {
+            Self::Closed
+        } else if isolates || (offered.iter().any(always_authenticates) && unverified().next().is_none()) {
+            Self::Protected
+        } else if admits_all
+            && checks.isolation.is_empty()
+            && layers.iter().all(|layer| layer.authorization.is_empty())
+        {
+            Self::Public
+        } else {
+            Self::Conditional
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Closed => "closed",
+            Self::Protected => "protected",
+            Self::Conditional => "conditional",
+            Self::Public => "public",
+        }
+    }
+}
+
+/// What is enforced on one of a topology's paths.
+#[derive(PartialEq)]
+struct Protection {
+    exposure: Exposure,
+    /// Each rule and setting, by its policy and name, in a form that depends on nothing else in the config.
+    parts: BTreeMap<String, Json>,
+}
+
+impl Protection {
+    fn of(gateway: &CompiledGateway<'_>, path: usize) -> Self {
+        let (config, none) = (&gateway.config, Checks::default());
+        let plan = config.rules[gateway.paths[path].0 as usize].plan;
+        let checks = plan.map_or(&none, |plan| &config.plans[plan as usize].enforce);
+        let mut parts = BTreeMap::new();
+        let mut add = |kind: &str, layers: &[Sourced], stated: &dyn Fn(usize) -> Json| {
+            for Sourced(policy, layer) in layers {
+                let policy = format!("{kind} {}", config.policies[*policy as usize]);
+                parts.extend(
+                    split(stated(*layer as usize))
+                        .map(|(name, part)| (format!("{policy}: {name}"), with_keys(config, part))),
+                );
+            }
+        };
+        add("auth", &checks.auth, &|at| json!(config.auth[at]));
+        add("isolation", &checks.isolation, &|at| json!(config.isolation[at]));
+        add("limits", &checks.limits, &|at| json!(config.limits[at]));
+        Self { exposure: Exposure::of(config, checks), parts }
+    }
+}
+
+/// A layer's fields, and each named rule of those that are lists of them.
+fn split(layer: Json) -> impl Iterator<Item = (String, Json)> {
+    let fields = if let Json::Object(fields) = layer { fields } else { serde_json::Map::new() };
+    fields.into_iter().flat_map(|(field, value)| {
+        let named = |rule: &Json| {
+            Some((format!("{field}.{}", rule["name"].as_str().or(rule["key"].as_str())?), rule.clone()))
+        };
+        let rules: Option<Vec<_>> = value.as_array().and_then(|rules| rules.iter().map(named).collect());
+        rules.unwrap_or_else(|| vec![(field, value)])
+    })
+}
+
+/// Puts sets of keys in the place of their positions.
+fn with_keys(config: &Config, mut rule: Json) -> Json {
+    let position = |index: &Json| index.as_u64().unwrap_or_default() as usize;
+    if let Some(set) = rule.pointer_mut("/method/apiKey") {
+        *set = json!(config.api_keys[position(set)]);
+    } else if let Some(set) = rule.pointer_mut("/method/jwt/keys") {
+        *set = json!(config.signing_keys[position(set)]);
+    }
+    rule
+}
+
+/// Such as `POST /admin/* x-team=red`.
+fn describe(stated: &Match) -> String {
+    let text = |text: &Text| match text {
+        Text::Exact(text) => text.clone(),
+        Text::Prefix(prefix) => format!("{prefix}/*"),
+        Text::Regex(pattern) => format!("~{pattern}"),
+    };
+    let headers = stated.headers.iter().map(|(name, value)| format!("{name}={}", text(value)));
+    let query = stated.query.iter().map(|(name, value)| format!("?{name}={}", text(value)));
+    let path = stated.path.as_ref().map_or("/*".to_owned(), text);
+    stated.method.iter().cloned().chain([path]).chain(headers).chain(query).collect::<Vec<_>>().join(" ")
+}
