@@ -5,7 +5,7 @@ WASM := --target wasm32-unknown-unknown
 POSTERN := $(or $(CARGO_TARGET_DIR),target)/debug/postern
 RELEASE := $(abspath $(subst /debug/,/release/,$(POSTERN)))
 
-.PHONY: demo run build debug test lint manifests bench bench-engine bench-controller bench-hub
+.PHONY: demo run build debug dist test test-oldest-envoy fuzz soak lint manifests bench bench-engine bench-controller bench-hub
 
 demo: debug
 	@scripts/install-tools envoy
@@ -25,16 +25,35 @@ debug:
 	cargo build --locked --workspace
 
 test: debug
-	@scripts/install-tools envoy wasm-test-runner kubernetes helm crane registry valkey
+	@scripts/install-tools envoy wasm-test-runner kubernetes helm crane registry valkey prometheus
 	cargo test --locked --workspace --no-fail-fast
 	CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER=wasm-bindgen-test-runner WASM_BINDGEN_TEST_TIMEOUT=300 \
 		cargo test --locked $(WASM) --lib --package postern-shared --package postern-filter
 
+# The tests that send requests, on the oldest Envoy that is supported.
+test-oldest-envoy: debug
+	@scripts/install-tools envoy-1.36 valkey
+	POSTERN_ENVOY=envoy-1.36 cargo test --locked --workspace --no-fail-fast --test files --test hub -- \
+		golden:: grpc:: bad_requests:: mtls:: plain_envoy:: x509:: outside:: token_limits:: key_rotation::
+
+fuzz:
+	@scripts/install-tools rust
+	FUZZ_SEED=$${FUZZ_SEED:-$$RANDOM} FUZZ_RUNS=$${FUZZ_RUNS:-200000} cargo test --locked --workspace --test fuzz
+
+soak: debug
+	@scripts/install-tools envoy valkey
+	cargo bench --locked --workspace --profile dev --bench soak
+
+dist: build
+	@scripts/install-tools envoy
+	@scripts/dist $(RELEASE)
+
 lint:
-	@scripts/install-tools rust shellcheck selene
+	@scripts/install-tools rust shellcheck selene cargo-deny
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked $(WASM) --all-targets --all-features --package postern-shared --package postern-filter -- -D warnings
+	cargo deny --locked check licenses bans
 	shellcheck .ci/run scripts/* examples/*/*.sh
 	cd controller/src/hub/valkey && selene .
 

@@ -33,6 +33,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     cargo.current_dir(workspace);
     cargo.args(["rustc", "--locked", "--package=postern-filter", "--features=proxy", "--crate-type=cdylib"]);
     cargo.args(["--profile=module", "--target", TARGET, "--target-dir"]).arg(&target_dir);
+    // The linker otherwise pads every index to five bytes.
+    cargo.args(["--", "-Clink-arg=--compress-relocations"]);
     // The outer build's flags and clippy are for the host. Paths are remapped so that the module's
     // digest does not depend on where it was built.
     cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CARGO_ENCODED_RUSTFLAGS", remap_cargo_home());

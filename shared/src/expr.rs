@@ -13,6 +13,7 @@ mod eval;
 mod functions;
 mod lower;
 mod operators;
+mod pattern;
 mod predicate;
 mod selector;
 mod strings;
@@ -22,13 +23,13 @@ mod time;
 mod value;
 
 pub use attribute::{Attribute, Read, Scope};
+pub use pattern::{regex, whole_regex};
 pub use predicate::{Condition, Operator, Predicate};
 pub use time::parse_duration;
 pub use value::Value;
 
 use std::rc::Rc;
 
-use regex_lite::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 use eval::Node;
@@ -36,7 +37,6 @@ use selector::Template;
 
 /// The longest expression, selector or regex, in bytes.
 pub const MAX_TEXT_BYTES: usize = 8 * 1024;
-const MAX_COMPILED_REGEX_BYTES: usize = 256 * 1024;
 
 /// Why an expression was refused before any request.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -77,6 +77,11 @@ pub enum EvalError {
 pub trait Environment {
     /// `None` if the request has no such thing.
     fn attribute(&self, attribute: &Attribute) -> Result<Option<Value>, EvalError>;
+
+    /// Charges a budget that all of the request's expressions share, if there is one.
+    fn spend(&self, _steps: usize) -> Result<(), EvalError> {
+        Ok(())
+    }
 }
 
 /// A value as a policy states it.
@@ -131,22 +136,6 @@ impl Expression {
             }))),
         }
     }
-}
-
-/// Compiles a regex within the size limits. It matches anywhere unless it is anchored.
-pub fn regex(pattern: &str) -> Result<Regex, ParseError> {
-    check_length(pattern)?;
-    RegexBuilder::new(pattern).size_limit(MAX_COMPILED_REGEX_BYTES).build().map_err(|error| {
-        ParseError::new(format!("invalid regular expression: {error}"))
-            .with_hint("the syntax is RE2's, without Unicode classes such as \\p{L}")
-    })
-}
-
-/// Compiles a regex that must match the whole text, as Envoy's route matchers do.
-pub fn whole_regex(pattern: &str) -> Result<Regex, ParseError> {
-    // Alone first, so that a stray parenthesis cannot close the group that anchors it.
-    regex(pattern)?;
-    regex(&format!("^(?:{pattern})$"))
 }
 
 fn check_length(text: &str) -> Result<(), ParseError> {

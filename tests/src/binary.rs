@@ -41,6 +41,12 @@ pub fn postern_with_input(arguments: &[&str], input: impl AsRef<[u8]>) -> Output
     finish(command().args(arguments), input)
 }
 
+/// With a cap on the process's heap.
+pub fn postern_within(kibibytes: u32, arguments: &[&str]) -> Output {
+    let script = format!("ulimit -d {kibibytes} && exec \"$@\"");
+    finish(Command::new("sh").args(["-c", &script, "sh"]).arg(command().get_program()).args(arguments), "")
+}
+
 /// Runs any program to its end.
 pub fn finish(command: &mut Command, input: impl AsRef<[u8]>) -> Output {
     let mut child =

@@ -43,7 +43,7 @@ pub struct PlainEnvoy {
 impl PlainEnvoy {
     pub fn command() -> Command {
         let mut command = Command::new(std::env::var_os("POSTERN_ENVOY").unwrap_or_else(|| "envoy".into()));
-        command.args(["--disable-hot-restart", "--log-level", "warn"]);
+        command.args(["--disable-hot-restart", "--log-level", "warn", "--file-flush-interval-msec", "100"]);
         command
     }
 

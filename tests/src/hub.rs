@@ -87,10 +87,18 @@ pub struct Hub {
 impl Hub {
     /// All that it starts have the same secret.
     pub fn start(store: Option<&Valkey>) -> Self {
+        Self::on(&format!("127.0.0.1:{}", free_port()), store)
+    }
+
+    pub fn restart(&mut self, store: Option<&Valkey>) {
+        self.process.stop(Signal::KILL);
+        *self = Self::on(&self.url.replace("http://", ""), store);
+    }
+
+    fn on(address: &str, store: Option<&Valkey>) -> Self {
         let secret = Folder::with(&[("secret", "a secret for the tests' hubs\n")]);
-        let address = format!("127.0.0.1:{}", free_port());
         let mut command = binary::command();
-        command.args(["hub", "--listen", &address, "--secret-file", &secret.file("secret")]);
+        command.args(["hub", "--listen", address, "--secret-file", &secret.file("secret")]);
         if let Some(valkey) = store {
             command.args(["--store", &valkey.url]).env("SSL_CERT_FILE", valkey.authority_file());
         }

@@ -11,7 +11,7 @@ use std::process::Command;
 
 use serde_json::{Value as Json, json};
 
-use crate::{Folder, Kubernetes, PlainEnvoy, Request, Response, eventually, finish, free_port};
+use crate::{Admin, Folder, Kubernetes, PlainEnvoy, Request, Response, eventually, finish, free_port};
 
 const WASM: &str = "type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm";
 const RBAC: &str = "type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC";
@@ -82,10 +82,14 @@ impl<'a> Istio<'a> {
         })
     }
 
+    pub fn admin(&self) -> &Admin {
+        &self.envoy.as_ref().unwrap().admin
+    }
+
     /// Waits until the hub has answered one more call.
     #[track_caller]
     pub fn wait_for_hub(&self) {
-        let (admin, stat) = (&self.envoy.as_ref().unwrap().admin, "postern.hub.calls.answered");
+        let (admin, stat) = (self.admin(), "postern.hub.calls.answered");
         let before = admin.stat(stat);
         admin.wait_for_stat(stat, |calls| calls > before);
     }

@@ -19,7 +19,7 @@ mod run;
 mod server;
 mod wait;
 
-pub use binary::{Output, finish, postern, postern_with_input};
+pub use binary::{Output, finish, postern, postern_with_input, postern_within};
 pub use controller::{Chart, Controller};
 pub use envoy::{Admin, PlainEnvoy};
 pub use folder::Folder;

@@ -15,6 +15,10 @@ use super::auth::Caller;
 use super::request::split_target;
 use super::{Host, Outcome, Property, Refusal, Request, Step, path};
 
+/// For all of a request's expressions together, so that no policy stalls a worker by having many.
+const MAX_STEPS: usize = 1_000_000;
+const BYTES_PER_STEP: usize = 16;
+
 pub(super) struct Exchange<'a> {
     pub(super) request: &'a Request<'a>,
     pub(super) host: &'a dyn Host,
@@ -23,6 +27,8 @@ pub(super) struct Exchange<'a> {
     /// An expression asked for a header that is not UTF-8.
     read_garbage: Cell<bool>,
     dry_run: Cell<bool>,
+    /// The steps that enforced policies have taken, and those that dry runs have.
+    spent: [Cell<usize>; 2],
     steps: Option<RefCell<Vec<Step>>>,
     pub(super) errands: RefCell<Errands>,
 }
@@ -41,6 +47,7 @@ impl<'a> Exchange<'a> {
             now_ms: OnceCell::new(),
             read_garbage: Cell::new(false),
             dry_run: Cell::new(false),
+            spent: Default::default(),
             steps: explain.then(RefCell::default),
             errands: RefCell::default(),
         }
@@ -50,8 +57,16 @@ impl<'a> Exchange<'a> {
         *self.now_ms.get_or_init(|| self.host.now_ms())
     }
 
-    /// Refuses the request if a policy has asked for a header that is not UTF-8.
-    pub(super) fn check_text(&self) -> Result<(), Refusal<'static>> {
+    fn spent(&self) -> &Cell<usize> {
+        let [enforced, dry_run] = &self.spent;
+        if self.is_dry_run() { dry_run } else { enforced }
+    }
+
+    /// Refuses the request if expressions have run out of steps, or have asked for a header that is not UTF-8.
+    pub(super) fn check_expressions(&self) -> Result<(), Refusal<'static>> {
+        if self.spent().get() > MAX_STEPS {
+            return Err(Refusal::new(Outcome::Closed, "the policies' expressions take too many steps"));
+        }
         if self.read_garbage.take() {
             return Err(Refusal::new(Outcome::Malformed, "a header that the policy reads is not UTF-8"));
         }
@@ -180,6 +195,27 @@ impl<'a> View<'a> {
 
 impl Environment for View<'_> {
     fn attribute(&self, attribute: &Attribute) -> Result<Option<Value>, EvalError> {
+        self.spend(1)?;
+        let value = self.read(attribute)?;
+        let copied = match (attribute, &value) {
+            (Attribute::Headers, _) => {
+                self.exchange.request.headers().map(|(name, value)| 64 + name.len() + value.len()).sum()
+            }
+            (_, Some(Value::String(text))) => text.len(),
+            _ => 0,
+        };
+        self.spend(copied / BYTES_PER_STEP).map(|()| value)
+    }
+
+    fn spend(&self, steps: usize) -> Result<(), EvalError> {
+        let spent = self.exchange.spent();
+        spent.set(spent.get().saturating_add(steps));
+        if spent.get() > MAX_STEPS { Err(EvalError::TooCostly) } else { Ok(()) }
+    }
+}
+
+impl View<'_> {
+    fn read(&self, attribute: &Attribute) -> Result<Option<Value>, EvalError> {
         let exchange = self.exchange;
         let pseudo = |name| exchange.request.pseudo(name).map(Value::from);
         let text = |property| exchange.text(property).map(Value::from);

@@ -193,7 +193,7 @@ impl<'e> Passage<'e, '_> {
                 }
             }
         }
-        self.view.exchange.check_text()?;
+        self.view.exchange.check_expressions()?;
         Ok(caller)
     }
 
@@ -241,7 +241,7 @@ impl<'e> Passage<'e, '_> {
         if phase == Phase::AfterAuth && !view.exchange.is_dry_run() {
             limits.demand_share(self.engine, self.target, &view, &mut demands);
         }
-        view.exchange.check_text().map(|()| demands)
+        view.exchange.check_expressions().map(|()| demands)
     }
 
     fn charge(

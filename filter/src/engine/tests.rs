@@ -268,3 +268,35 @@ fn a_path_has_the_readings_that_backends_give_it() {
         assert!(readings(path).contains(&reading.to_owned()), "{path}: {:?}", readings(path));
     }
 }
+
+#[test]
+fn many_expressions_that_are_each_within_their_limit_share_one_budget() {
+    let hundred = format!("{:?}", [0; 100]);
+    let loops = format!("{hundred}.all(a, {hundred}.all(b, true))");
+    let copies = format!("{hundred}.all(a, {hundred}.all(b, request.headers.exists(h, true)))");
+    let long = "a".repeat(30_000);
+    for (condition, count, header, outcome) in [
+        (json!({"cel": loops}), 10, "", Outcome::Allowed),
+        (json!({"cel": loops}), 1_000, "", Outcome::Closed),
+        (json!({"cel": copies}), 1, &long, Outcome::Closed),
+        (json!({"cel": "request.headers.authorization.matches('^a+$')"}), 1, &long, Outcome::Allowed),
+        (json!({"cel": "request.headers.authorization.matches('(a?){999}b')"}), 1, &long, Outcome::Closed),
+    ] {
+        let mut config = config(
+            "auth",
+            json!({"auth": [{"authorization": [{"name": "all", "require": vec![&condition; count]}]}]}),
+        );
+        let host = MemoryHost::new(80, NOW_MS);
+        assert_eq!(
+            decide(&load(&config).unwrap(), &host, "/", header).outcome(),
+            outcome,
+            "{condition} {count}"
+        );
+        config["plans"] = json!([{"dryRun": {"auth": [[0, 0]]}}]);
+        assert_eq!(
+            decide(&load(&config).unwrap(), &host, "/", header).outcome(),
+            Outcome::Allowed,
+            "a dry run refuses nothing"
+        );
+    }
+}

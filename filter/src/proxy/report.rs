@@ -59,6 +59,10 @@ pub(super) fn loaded(engine: &Engine, json: &[u8], microseconds: u64) {
     stats::set("config.revision", stated.unwrap_or_else(digest));
     stats::set("config.load_microseconds", microseconds);
     stats::add("config.loads", 1);
+    // A rate misses the first rise of a counter that was absent before it.
+    ["requests.closed", "counters.evicted", "hub.calls.failed"]
+        .into_iter()
+        .for_each(|name| stats::add(name, 0));
 }
 
 pub(super) fn health(engine: &Engine, second: u64) {

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use regex_lite::Regex;
-
 use super::functions::Function;
+use super::pattern::Pattern;
 use super::{Attribute, Environment, EvalError, Value, time};
 
 /// One step is a node of the tree, an item of a list, or 16 bytes of text.
@@ -25,8 +24,7 @@ pub(super) enum Node {
     Junction(bool, Box<Node>, Box<Node>),
     Conditional(Box<Node>, Box<Node>, Box<Node>),
     NotFalse(Box<Node>),
-    /// With the length of the pattern, which the cost of a match grows with.
-    Matches(Box<Node>, Regex, usize),
+    Matches(Box<Node>, Pattern),
     Call(Function, Vec<Node>),
     Fold(Box<Fold>),
 }
@@ -72,10 +70,11 @@ pub(super) struct Fold {
 }
 
 pub(super) fn evaluate(node: &Node, environment: &dyn Environment) -> Outcome {
+    environment.spend(0)?;
     let mut evaluation = Evaluation { environment, locals: Vec::new(), budget: MAX_STEPS };
-    let value = evaluation.value(node)?;
-    evaluation.weigh(&value)?;
-    Ok(value)
+    let value = evaluation.value(node).and_then(|value| evaluation.weigh(&value).map(|()| value));
+    environment.spend(MAX_STEPS - evaluation.budget)?;
+    value
 }
 
 pub(super) type Outcome = Result<Value, EvalError>;
@@ -114,11 +113,11 @@ impl Evaluation<'_> {
                 self.value(branch)
             }
             Node::NotFalse(operand) => Ok(Value::Bool(self.truth(operand) != Ok(false))),
-            Node::Matches(subject, regex, pattern_length) => {
+            Node::Matches(subject, pattern) => {
                 let subject = self.value(subject)?;
-                let text = subject.as_str().ok_or(EvalError::WrongType)?;
-                self.spend(text.len().saturating_mul(*pattern_length) / 64)?;
-                Ok(Value::Bool(regex.is_match(text)))
+                pattern
+                    .is_match(subject.as_str().ok_or(EvalError::WrongType)?, self.environment)
+                    .map(Value::Bool)
             }
             // Nearly every call has two arguments, and then needs no allocation.
             Node::Call(function, arguments) => match arguments.as_slice() {

@@ -5,7 +5,8 @@ use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValu
 use cel::parser::pratt_parser::{Lexer, PrattParser, TokenKind};
 
 use super::eval::{Access, Fold, Node};
-use super::{Attribute, ParseError, Read, Scope, Value, check_length, functions, regex};
+use super::pattern::Pattern;
+use super::{Attribute, ParseError, Read, Scope, Value, check_length, functions};
 
 /// Bounds the recursion of lowering and evaluation, which run on the module's small stack.
 const MAX_DEPTH: usize = 100;
@@ -149,7 +150,7 @@ impl Lowering<'_> {
                     ParseError::new("the pattern of `matches` must be a string literal")
                         .with_hint("patterns are compiled once, before any request")
                 })?;
-                Node::Matches(self.boxed(subject)?, regex(pattern)?, pattern.len())
+                Node::Matches(self.boxed(subject)?, Pattern::new(pattern)?)
             }
             _ => {
                 let function = functions::find(&name, arguments.len())?;

@@ -1,11 +1,11 @@
 //! Conditions: CEL predicates, selector comparisons, and their combinations.
 
-use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::eval::{self, Node};
+use super::pattern::Pattern;
 use super::selector::Selector;
-use super::{Environment, EvalError, ParseError, Read, Scope, Value, lower, regex};
+use super::{Environment, EvalError, ParseError, Read, Scope, Value, lower};
 
 /// A condition as a policy states it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ enum Test {
 #[derive(Debug)]
 enum Comparison {
     Text(fn(&Value, &str) -> bool, String),
-    Regex(Regex),
+    Regex(Pattern),
 }
 
 impl Predicate {
@@ -94,7 +94,7 @@ impl Test {
                 let found = selector.evaluate(environment)?;
                 Ok(match comparison {
                     Comparison::Text(holds, expected) => holds(&found, expected),
-                    Comparison::Regex(regex) => regex.is_match(&found.text()),
+                    Comparison::Regex(regex) => regex.is_match(&found.text(), environment)?,
                 })
             }
             Self::All(members) => junction(members, false, environment),
@@ -125,7 +125,7 @@ impl Comparison {
             Operator::Excl => |found, expected| !includes(found, expected),
             Operator::StartsWith => |found, expected| found.text().starts_with(expected),
             Operator::EndsWith => |found, expected| found.text().ends_with(expected),
-            Operator::Matches => return regex(expected).map(Self::Regex),
+            Operator::Matches => return Pattern::new(expected).map(Self::Regex),
         };
         Ok(Self::Text(holds, expected.to_owned()))
     }

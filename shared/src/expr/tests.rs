@@ -80,6 +80,7 @@ fn attributes_and_extensions_evaluate() {
         "request.time.getHours() == 8 && request.time.getHours('-09:30') == 22 && request.time.getDayOfWeek() == 5",
         "request.time + duration('1h30m') - request.time == duration('90m') && duration('1.5h').getMinutes() == 90",
         "network(source.ip, 32, 64) == '2001:db8:0:1::/64' && network('10.1.2.3:80', 24, 64) == '10.1.2.0/24'",
+        "'%s has %d'.format(['ann', 2]) == 'ann has 2'",
         "network('::ffff:10.1.2.3', 32, 64) == '10.1.2.3/32'",
     ] {
         assert_eq!(cel(text), Ok(Value::Bool(true)), "{text}");
@@ -160,6 +161,7 @@ fn selectors_find_values() {
         ("auth.identity.missing.deeper", ""),
         ("auth.identity.roles.1", "editor"),
         ("auth.identity.roles.#", "2"),
+        ("auth.identity.r?l*.1", "editor"),
         ("auth.identity.teams.#.name", r#"["a","b"]"#),
         ("auth.identity.teams.#.name|0", "a"),
         (r#"auth.identity.teams.#(name=="b").lead"#, "false"),
@@ -173,9 +175,7 @@ fn selectors_find_values() {
         let found = parse(Source::Selector(text.into())).unwrap().evaluate(&Sample).unwrap();
         assert_eq!(found.text(), expected, "{text}");
     }
-    for text in
-        ["request.mehtod", "auth.identity.ro*", "auth.identity.@upper", "auth..x", "{auth.identity", ""]
-    {
+    for text in ["request.mehtod", "auth.identity.@upper", "auth..x", "{auth.identity", ""] {
         assert!(parse(Source::Selector(text.into())).is_err(), "{text}");
     }
 }

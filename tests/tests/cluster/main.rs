@@ -6,6 +6,7 @@ mod dependencies;
 mod end_to_end;
 mod hub;
 mod kuadrant;
+mod monitoring;
 mod packaging;
 mod resilience;
 mod reviews;
@@ -14,7 +15,7 @@ mod status;
 mod tenancy;
 
 use postern_tests::manifest::{GATEWAY, NEEDS_KEY, api_key, route, route_policy};
-use postern_tests::{Chart, Controller, Kubernetes};
+use postern_tests::{Chart, Controller, Kubernetes, Registry, postern};
 use serde_json::Value as Json;
 
 const PLUGIN: &str = "wasmplugins/infra/postern-gw";
@@ -42,6 +43,37 @@ fn running_shop(values: &[&str]) -> (Kubernetes, Chart, Controller) {
     cluster.wait_for(PLUGIN, |plugin| key_count(plugin) == 1);
     controller.settle(&cluster);
     (cluster, chart, controller)
+}
+
+/// A cluster, and a registry that has the module.
+struct Published {
+    cluster: Kubernetes,
+    registry: Registry,
+}
+
+impl Published {
+    fn start() -> Self {
+        let published = Self { cluster: Kubernetes::complete(), registry: Registry::start() };
+        postern(&["image", "push", &format!("{}/postern-filter:1", published.registry.host)]).text();
+        published
+    }
+
+    /// Returns once [`POLICY`], which is among `manifests`, is enforced.
+    fn controller(&self, values: &[&str], manifests: &str) -> Controller {
+        let repository = format!("module.repository={}/postern-filter", self.registry.host);
+        let mut chart = Chart::render(&[&[&repository, "module.tag=1"], values].concat());
+        // The cluster lacks that kind, and its hub is on loopback.
+        chart.0 = chart
+            .0
+            .split_inclusive("---\n")
+            .filter(|object| !object.contains("kind: DestinationRule"))
+            .collect();
+        self.cluster.apply(&(chart.0.clone() + manifests));
+        let controller = chart.start(&self.cluster);
+        self.cluster.wait_for_condition(POLICY, ENFORCED);
+        controller.settle(&self.cluster);
+        controller
+    }
 }
 
 fn config(plugin: &Json) -> &Json {

@@ -1,10 +1,10 @@
 //! TokenReview and SubjectAccessReview, with the API server's own service account tokens.
 
 use postern_tests::manifest::{GATEWAY, object, route, route_policy};
-use postern_tests::{Chart, Istio, Kubernetes, Registry, free_port, get, postern};
+use postern_tests::{Istio, free_port, get};
 use serde_json::json;
 
-use crate::{ENFORCED, POLICY};
+use crate::Published;
 
 const RULES: &str = "rules:
   authentication: {workloads: {kubernetesTokenReview: {audiences: [shop]}}}
@@ -16,9 +16,8 @@ const RULES: &str = "rules:
 
 #[test]
 fn real_tokens_are_reviewed_once_the_way_to_the_hub_is_encrypted() {
-    let (cluster, registry) = (Kubernetes::complete(), Registry::start());
-    let repository = format!("{}/postern-filter", registry.host);
-    postern(&["image", "push", &format!("{repository}:1")]).text();
+    let published = Published::start();
+    let cluster = &published.cluster;
     let rbac = |kind, body| object("rbac.authorization.k8s.io/v1", kind, "a/reader", body);
     cluster.apply(
         &[
@@ -46,21 +45,9 @@ fn real_tokens_are_reviewed_once_the_way_to_the_hub_is_encrypted() {
         )
     };
     let reader = with_token("reader", "shop");
-    let start = |more: &str| {
-        let values = [&format!("module.repository={repository}"), "module.tag=1", more];
-        let mut chart = Chart::render(&values);
-        // No DestinationRule can be stored here, and the hub is on loopback.
-        chart.0 = chart
-            .0
-            .split("---\n")
-            .filter(|object| !object.contains("kind: DestinationRule"))
-            .collect::<Vec<_>>()
-            .join("---\n");
-        cluster.apply(&chart.0);
-        let controller = chart.start(&cluster);
-        cluster.wait_for_condition(POLICY, ENFORCED);
-        controller.settle(&cluster);
-        (Istio::with_hub(&cluster, ([127, 0, 0, 1], free_port()).into(), controller.hub_port), controller)
+    let start = |value: &str| {
+        let controller = published.controller(&[value], "");
+        (Istio::with_hub(cluster, ([127, 0, 0, 1], free_port()).into(), controller.hub_port), controller)
     };
 
     let (mut proxy, mut controller) = start("hub.meshTls=false");

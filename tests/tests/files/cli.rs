@@ -105,6 +105,32 @@ fn case_04_explain_names_the_rule_what_applies_its_source_and_what_lost() {
 }
 
 #[test]
+fn each_recipe_passes_its_own_suite() {
+    let page = std::fs::read_to_string(repository("docs/recipes.md")).unwrap();
+    let mut sections = page.split("\n## ").map(|section| {
+        section.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect::<Vec<_>>()
+    });
+    let (shared, recipes) = (sections.next().unwrap(), sections.collect::<Vec<_>>());
+    assert!(recipes.len() >= 4);
+    for recipe in recipes {
+        let folder = Folder::with(&[
+            ("shared.yaml", shared[0]),
+            ("recipe.yaml", recipe[0]),
+            ("suite.yaml", recipe[1]),
+        ]);
+        let output = postern(&["test", "-f", folder.path(), &folder.file("suite.yaml")]);
+        assert!(output.code == 0 && output.stderr.is_empty(), "{}{}", output.stdout, output.stderr);
+    }
+}
+
+#[test]
+fn completions_know_the_commands() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(postern(&["completions", shell]).text().contains("topology"), "{shell}");
+    }
+}
+
+#[test]
 fn the_manuals_examples_are_valid() {
     let pages = postern_tests::entries(&repository("docs")).into_iter().chain([repository("README.md")]);
     let texts: Vec<String> = pages.filter_map(|page| std::fs::read_to_string(page).ok()).collect();

@@ -3,6 +3,8 @@
 mod api_keys;
 mod bad_requests;
 mod cli;
+mod edges;
+mod generated;
 mod golden;
 mod grpc;
 mod kuadrant;

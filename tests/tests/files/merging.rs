@@ -98,7 +98,9 @@ fn hostile_policy(random: &mut Rng, route: &str, number: usize) -> String {
         "response: {success: {filters: {identity: {json: {properties: {metadata: {expression: \"{'name': request.query}\"}}}}}}}".to_owned(),
     ];
     let body = if is_auth {
-        let rules: Vec<_> = parts.into_iter().filter(|_| random.bool()).collect();
+        let chosen = random.u8(1..8);
+        let rules: Vec<_> =
+            (0..).zip(parts).filter(|(bit, _)| chosen >> bit & 1 == 1).map(|(_, part)| part).collect();
         let patterns = pick(
             random,
             &["", "patterns: {NAME: {allOf: [{selector: request.method, operator: neq, value: x}]}},"],

@@ -243,3 +243,30 @@ fn an_unknown_route_never_serves_a_tenants_hostname() {
     let deployment = Deployment::of(&[GATEWAY, &route("a/orders"), &owner]).with_stranger("c.new.0", "/new");
     assert_eq!(deployment.statuses(["/new", "/orders"]), [[403; 2], [BACKEND; 2]]);
 }
+
+#[test]
+fn an_access_log_has_the_verdict_the_reason_and_the_policy_and_no_credential() {
+    let quoting = NEEDS_KEY.replace(
+        "rules: {",
+        "rules: {response: {unauthenticated: {message: {selector: request.headers.authorization}}}, ",
+    );
+    let mut deployment = Deployment::of(&[
+        GATEWAY,
+        &route("a/orders"),
+        &route_policy("AuthPolicy", "a/orders", &quoting),
+        &api_key("a/alice", "key"),
+    ]);
+    let format = ["verdict", "policy", "reason"]
+        .map(|name| format!("%FILTER_STATE(wasm.postern.{name}:PLAIN)%"))
+        .join("|")
+        + "\n";
+    deployment.bootstrap.pointer_mut(MANAGER).unwrap()["access_log"] = json!([{"name": "log", "typed_config": {
+        "@type": "type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog",
+        "log_format": {"text_format_source": {"inline_string": format}},
+    }}]);
+    let envoy = PlainEnvoy::start(deployment.bootstrap.clone());
+    let [refused, _] = ["hunter2", "key"].map(|key| get("/orders").bearer(key).send(deployment.port));
+    assert_eq!(refused.reason(), "Bearer hunter2");
+    envoy.process.wait_for_log("unauthenticated|a/orders|the API Key provided is invalid\nallowed|-|-\n", 1);
+    assert!(!(envoy.process.log() + &envoy.admin.try_get("/stats").unwrap()).contains("hunter2"));
+}

@@ -245,7 +245,7 @@ impl<'e> Layers<'e> {
                 unanswered = Some(cause);
             }
         }
-        view.exchange.check_text()?;
+        view.exchange.check_expressions()?;
         attempts
             .iter()
             .max_by_key(|attempt| attempt.failure)

@@ -83,7 +83,7 @@ impl<'e> Layers<'e> {
                 });
                 match result {
                     Some(Err(denial)) => {
-                        view.exchange.check_text()?;
+                        view.exchange.check_expressions()?;
                         return Err(self.denial(&denial, name, view).by(policy, Some(name)));
                     }
                     Some(Ok(value)) if self.gated.iter().any(|gated| gated.layer.reads_authorization) => {

@@ -1,0 +1,66 @@
+//! The dashboard's queries and the alerts, in a real Prometheus that scrapes Envoy and the controller.
+
+use std::process::Command;
+
+use postern_tests::manifest::tenant;
+use postern_tests::{
+    Admin, Folder, Istio, Process, documents, eventually, free_port, get, http_client, repository,
+};
+use serde_json::{Value as Json, json};
+
+use crate::{Published, items, shop};
+
+fn stated(file: &str) -> Json {
+    documents(&std::fs::read_to_string(repository("deploy/monitoring").join(file)).unwrap()).remove(0)
+}
+
+#[test]
+fn every_query_has_data_and_an_outage_raises_its_alerts() {
+    let published = Published::start();
+    let mut controller = published
+        .controller(&[], &(shop() + &tenant("red-team", "{namespaces: [a], hostnames: [red.test]}")));
+    let mut proxy =
+        Istio::with_hub(&published.cluster, ([127, 0, 0, 1], free_port()).into(), controller.hub_port);
+    proxy.wait_for_status(&get("/orders"), 401);
+    proxy.wait_for_status(&get("/orders").bearer("key"), 200);
+
+    let target = |admin: &Admin| json!([{"targets": [format!("127.0.0.1:{}", admin.0)]}]);
+    let config = json!({
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [repository("deploy/monitoring/alerts.yaml").canonicalize().unwrap()],
+        "scrape_configs": [
+            {"job_name": "controller", "static_configs": target(&controller.http)},
+            {"job_name": "gateways", "static_configs": target(proxy.admin()), "metrics_path": "/stats/prometheus", "metric_relabel_configs": stated("relabel.yaml")},
+        ],
+    });
+    let (folder, address) =
+        (Folder::with(&[("prometheus.yml", &config.to_string())]), format!("127.0.0.1:{}", free_port()));
+    let _prometheus = Process::spawn(
+        Command::new("prometheus").current_dir(folder.path()).args(["--web.listen-address", &address]),
+    );
+    let wait_for = |query: &str| {
+        let url =
+            reqwest::Url::parse_with_params(&format!("http://{address}/api/v1/query"), [("query", query)])
+                .unwrap();
+        eventually(query, || {
+            let reply: Json = http_client().build().unwrap().get(url.clone()).send().ok()?.json().ok()?;
+            items(&reply["data"]["result"]).next().cloned()
+        })
+    };
+
+    for panel in items(&stated("dashboard.json")["panels"]) {
+        items(&panel["targets"])
+            .for_each(|it| drop(wait_for(&it["expr"].as_str().unwrap().replace("$__rate_interval", "1m"))));
+    }
+    for rule in items(&stated("alerts.yaml")["groups"][0]["rules"]) {
+        wait_for(rule["expr"].as_str().unwrap().rsplit_once(['<', '>']).unwrap().0);
+    }
+    for outcome in ["allowed", "unauthenticated"] {
+        wait_for(&format!("postern_policy{{policy='a/orders', outcome='{outcome}'}} > 0"));
+        wait_for(&format!("postern_tenant{{tenant='red_team', outcome='{outcome}'}} > 0"));
+    }
+    controller.process.stop(rustix::process::Signal::KILL);
+    ["PosternHubDown", "PosternHasNoLeader"]
+        .iter()
+        .for_each(|name| drop(wait_for(&format!("ALERTS{{alertname='{name}'}}"))));
+}
