@@ -86,14 +86,17 @@ fn describe(error: &serde_saphyr::Error, text: &str) -> Fault {
     let rendered = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
     let message = rendered.split(" at line ").next().unwrap_or_default();
     let source = line.and_then(|line| text.lines().nth(line as usize - 1)).unwrap_or_default();
+    // The parser may notice a fault only on the line after it.
+    let before = line.and_then(|line| text.lines().nth((line as usize).checked_sub(2)?)).unwrap_or_default();
     let hint = match source {
+        _ if text.trim_start().starts_with("```") => "remove the ``` lines, which are Markdown's",
         _ if message.contains("duplicate") => "remove one of the two; a line with `---` goes between objects",
         source if source.contains("{{") => {
             "this looks like a template; render it first, as with `helm template`"
         }
         source if source.contains('\t') || message.contains("tab") => "indent with spaces, not tabs",
-        source if source.contains(['\u{a0}', '“', '”', '‘', '’']) => {
-            "the line has a typographic quote or a no-break space"
+        source if [before, source].concat().contains(['\u{a0}', '“', '”', '‘', '’']) => {
+            "this line or the one before has a typographic quote or a no-break space"
         }
         _ => "check the indentation, quotes and brackets on this line and the one before",
     };

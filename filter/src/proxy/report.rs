@@ -31,10 +31,9 @@ pub(super) fn decision(worker: Option<&Worker>, decision: &Decision<'_>) {
         Some(worker) if outcome == Outcome::Allowed => worker.tally.borrow_mut().add(decision),
         _ => stats::add_named("requests", outcome, [], 1),
     }
-    if decision.plan.is_some() || decision.refusal.is_some() {
-        abi::set_filter_state("postern.verdict", outcome.name());
-    }
+    // Not for a request that passes, which each of these would make several percent dearer.
     if let Some(refusal) = &decision.refusal {
+        abi::set_filter_state("postern.verdict", outcome.name());
         abi::set_filter_state("postern.reason", refusal.cause());
         if let Some(policy) = refusal.policy {
             abi::set_filter_state("postern.policy", policy);

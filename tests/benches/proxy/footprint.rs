@@ -22,7 +22,6 @@ pub(crate) fn measure(report: &mut Report) {
         "under 1.5 MB",
     );
     reloads(report);
-    distinct_clients(report);
     let [small, large] = [1_000, 10_000].map(|routes| {
         let file = folder.write("all.yaml", fleet(routes, routes, 0).0);
         let once = |_| {
@@ -98,10 +97,11 @@ fn reloads(report: &mut Report) {
     );
 }
 
-fn distinct_clients(report: &mut Report) {
-    let (manifests, clients) = fleet(8, 8, 1_000_000);
-    let case = Gateway::of(&manifests, None).start("A million clients", &clients);
-    let memory: Vec<f64> = (0..250).map(|number| case.round(number).mebibytes).collect();
-    let text = format!("{:.0}, {:.0} and {:.0} MiB", memory[124], memory[187], memory[249]);
-    report.figure("Envoy's memory after 0.5, 0.75 and 1 million distinct clients", text, "flat");
+/// Of eight tenants, each of which is entitled to a part of the table, so it fills later than for one.
+pub(crate) fn distinct_clients(report: &mut Report) {
+    let (manifests, clients) = fleet(8, 8, 2_000_000);
+    let case = Gateway::of(&manifests, None).start("Distinct clients", &clients);
+    let memory: Vec<f64> = (0..500).map(|number| case.round(number).mebibytes).collect();
+    let text = [124, 249, 374, 499].map(|round| format!("{:.0}", memory[round])).join(", ") + " MiB";
+    report.figure("Envoy's memory after 0.5, 1, 1.5 and 2 million distinct clients", text, "flat");
 }

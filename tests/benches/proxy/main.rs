@@ -1,6 +1,7 @@
 //! What Postern costs Envoy, beside the other ways to do the same job. `make bench`; docs/performance.md has the method.
 //!
-//! Arguments choose groups: `requests`, `scale`, `tenants`, `contention`, `footprint`. `ROUNDS` sets how many there are.
+//! Arguments choose groups: `requests`, `scale`, `tenants`, `contention`, `footprint`, `clients`.
+//! `ROUNDS` sets how many there are.
 
 mod call_out;
 mod cases;
@@ -64,12 +65,13 @@ fn main() {
     }
     let mut report = Report::default();
     type Group = fn(&mut Report);
-    let groups: [(&str, Group); 5] = [
+    let groups: [(&str, Group); 6] = [
         ("requests", requests),
         ("scale", scale),
         ("tenants", tenants),
         ("contention", contention),
         ("footprint", footprint::measure),
+        ("clients", footprint::distinct_clients),
     ];
     for (name, group) in
         groups.into_iter().filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|it| it == name))

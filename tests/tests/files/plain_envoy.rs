@@ -267,6 +267,6 @@ fn an_access_log_has_the_verdict_the_reason_and_the_policy_and_no_credential() {
     let envoy = PlainEnvoy::start(deployment.bootstrap.clone());
     let [refused, _] = ["hunter2", "key"].map(|key| get("/orders").bearer(key).send(deployment.port));
     assert_eq!(refused.reason(), "Bearer hunter2");
-    envoy.process.wait_for_log("unauthenticated|a/orders|the API Key provided is invalid\nallowed|-|-\n", 1);
+    envoy.process.wait_for_log("unauthenticated|a/orders|the API Key provided is invalid\n-|-|-\n", 1);
     assert!(!(envoy.process.log() + &envoy.admin.try_get("/stats").unwrap()).contains("hunter2"));
 }

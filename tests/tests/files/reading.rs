@@ -48,6 +48,7 @@ fn a_mistake_gets_its_file_line_field_and_a_hint() {
             "metadata.namepsace",
             "did you mean `namespace`?",
         ),
+        ("apiVersion", "```yaml\napiVersion", 1, "", "Markdown"),
         ("    name: orders", "\tname: orders", 7, "", "spaces, not tabs"),
         ("    name: orders", "    name: orders\n    name: other", 9, "", "remove one"),
     ] {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use postern_shared::expr::{self, Condition, Expression, Predicate, Scope, Source};
+use postern_shared::expr::{Condition, Expression, Predicate, Scope, Source};
 use postern_shared::suggest;
 
 use super::{Content, Dialect, Policy, Rule};
-use crate::api::spec::{Operator, Pattern, ValueSpec};
+use crate::api::spec::{Pattern, ValueSpec};
 use crate::api::{Field, ObjectKey, Problem};
 
 const MAX_NAME_BYTES: usize = 253;
@@ -80,7 +80,7 @@ impl<'a> Lowering<'a> {
                         .invalid("`operator` is missing")
                         .hint("expected one of: eq, neq, incl, excl, matches")
                 };
-                let operator = pattern.operator.ok_or_else(missing)?.into();
+                let operator = pattern.operator.ok_or_else(missing)?;
                 (
                     Condition::Compare(
                         selector.to_owned(),
@@ -168,18 +168,4 @@ pub(super) fn filled(text: &Option<String>) -> Option<&str> {
 
 pub(super) fn exactly_one(field: &Field, of: &str) -> Problem {
     field.invalid("exactly one kind of entry is needed here").hint(format!("give one of: {of}"))
-}
-
-impl From<Operator> for expr::Operator {
-    fn from(operator: Operator) -> Self {
-        match operator {
-            Operator::Eq => Self::Eq,
-            Operator::Neq => Self::Neq,
-            Operator::Incl => Self::Incl,
-            Operator::Excl => Self::Excl,
-            Operator::Matches => Self::Matches,
-            Operator::StartsWith => Self::StartsWith,
-            Operator::EndsWith => Self::EndsWith,
-        }
-    }
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use postern_shared::expr::Operator;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::Value as Json;
@@ -71,18 +72,6 @@ pub(crate) struct Pattern {
     /// Conditions of which one must hold.
     #[schemars(with = "Option<Vec<AnyObject>>")]
     pub(crate) any: Option<Vec<Pattern>>,
-}
-
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Operator {
-    Eq,
-    Neq,
-    Incl,
-    Excl,
-    Matches,
-    StartsWith,
-    EndsWith,
 }
 
 /// A value: `expression`, else `selector`, else `value`.
