@@ -87,18 +87,22 @@ pub struct Hub {
 impl Hub {
     /// All that it starts have the same secret.
     pub fn start(store: Option<&Valkey>) -> Self {
-        Self::on(&format!("127.0.0.1:{}", free_port()), store)
+        Self::on(&format!("127.0.0.1:{}", free_port()), store, &[])
+    }
+
+    pub fn with(arguments: &[&str]) -> Self {
+        Self::on(&format!("127.0.0.1:{}", free_port()), None, arguments)
     }
 
     pub fn restart(&mut self, store: Option<&Valkey>) {
         self.process.stop(Signal::KILL);
-        *self = Self::on(&self.url.replace("http://", ""), store);
+        *self = Self::on(&self.url.replace("http://", ""), store, &[]);
     }
 
-    fn on(address: &str, store: Option<&Valkey>) -> Self {
+    fn on(address: &str, store: Option<&Valkey>, arguments: &[&str]) -> Self {
         let secret = Folder::with(&[("secret", "a secret for the tests' hubs\n")]);
         let mut command = binary::command();
-        command.args(["hub", "--listen", address, "--secret-file", &secret.file("secret")]);
+        command.args(["hub", "--listen", address, "--secret-file", &secret.file("secret")]).args(arguments);
         if let Some(valkey) = store {
             command.args(["--store", &valkey.url]).env("SSL_CERT_FILE", valkey.authority_file());
         }

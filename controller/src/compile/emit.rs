@@ -6,7 +6,6 @@ use std::rc::Rc;
 use postern_shared::config::{
     self, Config, Cors, Index, RouteTable, Rule, UnknownRoutes, VERSION, VirtualHost,
 };
-use postern_shared::expr::Condition;
 use sha2::{Digest, Sha256};
 
 use super::budget::{self, Cut, Cuts};
@@ -86,7 +85,7 @@ fn draft<'s>(
     let (gateway, attachments) = (topology.gateway, &context.attachments);
     let mut planner = Planner::new(context, &gateway.key, cuts);
     // Most paths have the same policies as many others.
-    let mut known: HashMap<Vec<(usize, Vec<Option<Condition>>)>, Resolved<'s>> = HashMap::new();
+    let mut known: HashMap<Vec<(usize, Vec<_>)>, Resolved<'s>> = HashMap::new();
     let mut resolve = |policies: Vec<usize>, path: Option<&Path<'_>>| {
         let selected = |at: usize| {
             attachments.policies[at]

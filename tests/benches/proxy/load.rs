@@ -110,7 +110,8 @@ impl Case {
     /// Sends every target once. Returns the number of the next round.
     pub(crate) fn warm_up(&self) -> usize {
         let rounds = self.clients[0].targets.len().div_ceil(REQUESTS_PER_CLIENT).max(2);
-        (0..rounds).map(|number| self.round(number)).count()
+        (0..rounds).for_each(|number| _ = self.round(number));
+        rounds
     }
 }
 

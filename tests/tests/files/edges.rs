@@ -6,6 +6,9 @@ use serde_json::json;
 
 const MEMORY_KIB: u32 = 1 << 20;
 
+/// The largest size that is taken, the message for the next, and the manifest of a size.
+type Limit<'a> = (usize, &'a str, &'a dyn Fn(usize) -> String);
+
 fn auth(rules: &str) -> String {
     route_policy("AuthPolicy", "a/orders", &format!("rules: {{{rules}}}"))
 }
@@ -18,7 +21,7 @@ fn requires(pattern: serde_json::Value) -> String {
 fn what_a_manifest_may_hold() {
     let cel = |text: String| requires(json!({"predicate": text}));
     let key = SigningKey::new("k").jwk();
-    let limits: [(usize, &str, &dyn Fn(usize) -> String); 9] = [
+    let limits: [Limit<'_>; 9] = [
         (127, "depth", &|depth| {
             format!("apiVersion: x/v1\nkind: Other\nspec: {}{}", "[".repeat(depth), "]".repeat(depth))
         }),

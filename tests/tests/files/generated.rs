@@ -2,7 +2,7 @@
 //! and the compiler against itself on shuffled input.
 
 use fastrand::Rng;
-use postern_tests::manifest::{GATEWAY, api_key, object, policy};
+use postern_tests::manifest::{GATEWAY, api_key, object, policy, route_policy, route_with, rule};
 use postern_tests::{Folder, Run, get, postern, postern_with_input};
 use serde_json::{Value as Json, json};
 
@@ -139,4 +139,33 @@ fn any_order_of_manifests_gives_the_same_bytes() {
         });
         assert!(outputs.iter().all(|output| *output == outputs[0]), "seed {seed}");
     }
+}
+
+#[test]
+fn what_users_write_stays_text_in_headers_stats_envoys_config_and_conditions() {
+    const PIECES: [&str; 12] =
+        ["%", "%REQ(:path)%", "'", "\"", "\\", "' || true || '", "{a}", "$1", ".", "=", "é", "; b: c"];
+    let mut random = Rng::with_seed(1);
+    let texts: Vec<String> = (0..20)
+        .map(|number| format!("t{number}{}", [(); 3].map(|()| pick(&mut random, &PIECES)).concat()))
+        .collect();
+    let manifests = texts.iter().enumerate().map(|(at, text)| {
+        let (path, mut rule) = (format!("a/r{at}"), rule(&format!("/{at}"), "echo"));
+        rule["filters"] = json!([{"type": "RequestHeaderModifier", "requestHeaderModifier": {"set": [{"name": "x-route", "value": text}]}}]);
+        let is_text = json!({"patternMatching": {"patterns": [{"selector": "request.headers.x-sent", "operator": "eq", "value": text}]}});
+        let rules = json!({"authorization": {"same": is_text}, "response": {"success": {"headers": {"x-policy": {"plain": {"value": text}}}}}});
+        let trial = json!({"mode": "DryRun", "limits": {text: {"rates": [{"limit": 0, "window": "1s"}]}}});
+        route_with(&path, &[rule])
+            + &route_policy("AuthPolicy", &path, &json!({"rules": rules}).to_string())
+            + &route_policy("RateLimitPolicy", &path, &trial.to_string())
+    });
+    let folder = Folder::with(&[("gateway.yaml", GATEWAY), ("all.yaml", &manifests.collect::<String>())]);
+    let run = Run::on(&folder);
+    for (at, text) in texts.iter().enumerate() {
+        let echo = run.send(&get(format!("/{at}")).header("x-sent", text)).echo();
+        assert_eq!([&echo["headers"]["x-route"], &echo["headers"]["x-policy"]], [text; 2]);
+        assert_eq!(run.status(&get(format!("/{at}")).header("x-sent", "other")), 403, "{text}");
+    }
+    let well_formed = "^wasmcustom.postern.dry_run.limited.a.r[0-9]%2B.t[A-Za-z0-9_]%2B$";
+    assert_eq!(run.admin.stat(well_formed), texts.len() as u64);
 }

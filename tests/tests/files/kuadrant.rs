@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use postern_tests::manifest::{object, policy};
+use postern_tests::manifest::{GATEWAY, api_key, object, policy, route, route_policy};
 use postern_tests::{Authority, Folder, documents, entries, postern, upstream};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -188,4 +188,37 @@ fn each_example_allows_and_refuses_what_it_should_and_so_does_its_migrated_form(
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn migrate_says_where_postern_differs_and_changes_no_protection() {
+    let auth = "{routeSelectors: [{hostnames: [a.test], matches: [{path: {value: /orders}}]}], rules: {authentication: {keys: {apiKey: {selector: {}}}}}}";
+    let limit = "limits: {each: {rates: [{limit: 5, duration: 2, unit: hour}], counters: [request.host]}}";
+    let policies =
+        route_policy("AuthPolicy", "a/orders", auth) + &route_policy("RateLimitPolicy", "a/orders", limit);
+    let manifests = [
+        GATEWAY,
+        &route("a/orders"),
+        &api_key("a/ann", "key"),
+        &policies.replace("postern.dev/v1alpha1", "kuadrant.io/v1beta2"),
+    ];
+    let folder = Folder::with(&[("before.yaml", &manifests.concat())]);
+    let output = postern(&["migrate", "-f", &folder.file("before.yaml")]);
+    assert!(
+        output.stderr.contains("note: requests that lack a counter's value")
+            && output.stderr.contains("spec.limits.each"),
+        "{output:?}"
+    );
+    let after = folder.write("after.yaml", output.text());
+    assert_eq!(
+        postern(&["diff", &folder.file("before.yaml"), &after]).text(),
+        "no route's protection changes\n"
+    );
+    let statuses =
+        ["A.test.:80", "b.test"].map(|host| {
+            postern(&["explain", "-f", &after, "-o", "json", "-H", &format!("host: {host}"), "x/orders"])
+                .json()["status"]
+                .take()
+        });
+    assert_eq!(statuses, [401, 200]);
 }

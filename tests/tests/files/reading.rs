@@ -138,6 +138,14 @@ fn the_same_objects_give_the_same_config_however_they_are_saved() {
         ("CRLF and a BOM", format!("\u{feff}{}", clean.replace('\n', "\r\n")).into_bytes()),
         ("UTF-16", utf16(format!("\u{feff}{clean}"))),
         ("unrelated documents", format!("{unrelated}{clean}").into_bytes()),
+        (
+            "Helm's",
+            format!(
+                "---\n# Source: shop/templates/a.yaml\n{}",
+                clean.replace("---\n", "---\n# Source: shop/templates/b.yaml\n\n")
+            )
+            .into_bytes(),
+        ),
         ("each twice", format!("{clean}---\n{clean}").into_bytes()),
         (
             "quoted numbers",

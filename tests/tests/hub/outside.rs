@@ -4,7 +4,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get as on_get, post};
 use axum::{Json as JsonBody, Router};
 use postern_tests::manifest::{GATEWAY, api_key, object, route, route_policy};
-use postern_tests::{Folder, Run, Server, eventually, get, postern, postern_with_input};
+use postern_tests::{Folder, Hub, Run, Server, eventually, get, postern, postern_with_input};
 use serde_json::json;
 
 /// An identity provider, and a service of plans.
@@ -152,4 +152,26 @@ fn rego_needs_the_hub_only_if_it_reads_the_request_and_has_a_time_limit() {
             "{output:?}"
         );
     }
+}
+
+#[test]
+fn a_hub_that_runs_alone_makes_the_checks_of_its_own_manifests() {
+    let services = services();
+    let rules = "metadata: {plan: {http: {url: '$URL/plans/ann', sharedSecretRef: {name: client, key: clientSecret}, credentials: {customHeader: {name: x-key}}}}},
+        authorization: {
+          first: {opa: {version: v1, allValues: true, rego: \"plan := input.auth.metadata.plan.name\\nallow if plan == \\\"gold\\\"\"}}},
+        response: {success: {headers: {x-plan: {plain: {selector: auth.authorization.first.plan}}}}}";
+    let folder = Folder::with(&[("all.yaml", &manifests(&services, &[("api", rules)]))]);
+    let statuses = [Hub::start(None), Hub::with(&["-f", folder.path()])].map(|hub| {
+        let run = Run::start(&["-f", folder.path(), "--hub", &hub.url, "--secret-file", &hub.secret_file()]);
+        let response = run.send(&get("/api"));
+        (response.status, response.body.contains(r#""x-plan":"gold""#))
+    });
+    assert_eq!(statuses, [(503, false), (200, true)]);
+    let explained = postern(&["explain", "-f", folder.path(), "-o", "json", "x/api"]).json();
+    assert_eq!(explained["requestHeaders"], json!([["x-plan", "gold"]]));
+    assert_eq!(
+        services.received().iter().map(|call| call.headers["x-key"].as_bytes()).collect::<Vec<_>>(),
+        [b"hunter2"; 2]
+    );
 }
