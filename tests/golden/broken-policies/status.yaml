@@ -2,12 +2,12 @@ AuthPolicy a/cel:
   Accepted: ["False", Invalid, "AuthPolicy is invalid, so the routes where it is in force answer 503: spec.when[0].predicate: unknown attribute `request.pth` (did you mean `request.path`?)"]
 AuthPolicy a/pattern:
   Accepted: ["False", Invalid, "AuthPolicy is invalid, so the routes where it is in force answer 503: spec.rules.authorization.admins.patternMatching.patterns[0].patternRef: unknown pattern `admin` (define it under `patterns`, here or in a policy that merges with this one)"]
-AuthPolicy a/unsupported:
-  Accepted: ["False", Invalid, "AuthPolicy is invalid, so the routes where it is in force answer 503: spec.rules.authorization.deny.opa: `opa` is not supported yet (docs/policies.md lists what is)"]
 AuthPolicy a/section:
   Accepted: ["False", TargetNotFound, "HTTPRoute a/section has no section `rule-2`"]
 AuthPolicy a/trial:
-  Accepted: ["False", Invalid, "AuthPolicy is invalid, so it has no effect: spec.rules.authorization.deny.opa: `opa` is not supported yet (docs/policies.md lists what is)"]
+  Accepted: ["False", Invalid, "AuthPolicy is invalid, so it has no effect: spec.rules.authorization.deny.spicedb: `spicedb` is not supported yet (docs/policies.md lists what is)"]
+AuthPolicy a/unsupported:
+  Accepted: ["False", Invalid, "AuthPolicy is invalid, so the routes where it is in force answer 503: spec.rules.authorization.deny.spicedb: `spicedb` is not supported yet (docs/policies.md lists what is)"]
 IsolationPolicy a/isolated:
   Accepted: ["False", Invalid, "IsolationPolicy is invalid, so the routes where it is in force answer 503: spec.allow.cidrs[0]: `10.0.0.0/33` is not a CIDR (write it like 10.0.0.0/8)"]
 RateLimitPolicy a/limit:

@@ -63,7 +63,7 @@ fn case_06_the_last_good_keys_outlast_an_outage_and_a_stat_shows_it() {
     for (outage, reason) in [
         (Answer::Unavailable, "answered 503"),
         (Answer::Keys(Vec::new()), "no signing key"),
-        (Answer::Silence, "no answer within"),
+        (Answer::Silence, "did not answer in time"),
     ] {
         issuer.answer(outage);
         run.process.wait_for_log(reason, 1);
