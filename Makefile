@@ -73,7 +73,7 @@ bench:
 
 bench-engine:
 	@scripts/install-tools rust
-	cargo bench --locked --package postern-filter --bench engine
+	cargo bench --locked --workspace --bench engine
 
 bench-controller: build
 	@scripts/install-tools kubernetes helm
