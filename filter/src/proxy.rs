@@ -22,7 +22,7 @@ use hub::Worker;
 /// The most of a reply that is in the module's memory at a time.
 const PIECE_BYTES: usize = 64 * 1024;
 
-/// Smaller and faster than the standard library's, in Wasm.
+/// Made for Wasm, where code size counts.
 #[global_allocator]
 static ALLOCATOR: talc::wasm::WasmDynamicTalc = talc::wasm::new_wasm_dynamic_allocator();
 

@@ -38,7 +38,7 @@ fn the_hub_is_asked_for_the_bucket_that_a_store_has() {
     let (engine, mut lobby) =
         (Engine::from_json(fixture["config"].to_string().as_bytes()).unwrap(), Lobby::default());
     lobby.enter((), engine.decide(&request("APIKEY demo-customer-key"), &host).wait.unwrap(), NOW_MS);
-    let calls = lobby.advance(&engine, &host, |_, _, _| None);
+    let calls = lobby.advance(&engine, &host, |_, _| None);
     let body: Json = serde_json::from_slice(&calls[0].body).unwrap();
     assert_eq!((calls[0].path, &body["asks"]), ("/v1/sync", &fixture["asks"]));
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
-use super::input::{Dialects, Input};
+use super::input::{Dialects, Input, report};
 use super::{TextOrJson, print, print_json};
 use crate::exposure::diff;
 
@@ -30,6 +30,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     let (old_manifests, new_manifests) =
         (old.well_formed(old.read().await)?, new.well_formed(new.read().await)?);
     let (before, after) = (old.compile(&old_manifests), new.compile(&new_manifests));
+    report(&new_manifests, &after);
     // Without a Gateway nothing would be compared, and so nothing would ever fail.
     if before.gateways.is_empty() {
         new.gateways(&after)?;

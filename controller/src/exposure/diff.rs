@@ -146,6 +146,7 @@ impl Change {
                 match new.exposure {
                     _ if opens => "loses",
                     _ if old == new => return None,
+                    Exposure::Closed => "closes",
                     exposure if exposure < old.exposure => "gains",
                     _ => "changes",
                 }

@@ -63,10 +63,10 @@ impl Worker {
     }
 
     pub(super) fn advance(&self) {
-        let calls = self
-            .lobby
-            .borrow_mut()
-            .advance(&self.engine, &Envoy, |exchange, wait, may_wait| exchange.resume(self, wait, may_wait));
+        let calls =
+            self.lobby.borrow_mut().advance_with_waits(&self.engine, &Envoy, |exchange, wait, may_wait| {
+                exchange.resume(self, wait, may_wait)
+            });
         hostcalls::set_effective_context(self.root_id).ok();
         calls.into_iter().for_each(|call| self.send(call));
         self.pace();

@@ -159,7 +159,7 @@ impl World {
         let Replica { host, skew_ms, workers } = &mut self.replicas[replica];
         host.now_ms = self.now_ms + *skew_ms;
         let (Worker { engine, lobby }, sender) = (&mut workers[worker], (replica, host.seed, worker));
-        let calls = lobby.advance(engine, host, |request, _, may_wait| {
+        let calls = lobby.advance(engine, host, |request, may_wait| {
             self.tally.decide(engine, host, *request, self.now_ms, may_wait)
         });
         calls.into_iter().for_each(|call| self.post(sender, call));

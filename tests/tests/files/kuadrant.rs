@@ -214,11 +214,10 @@ fn migrate_says_where_postern_differs_and_changes_no_protection() {
         postern(&["diff", &folder.file("before.yaml"), &after]).text(),
         "no route's protection changes\n"
     );
-    let statuses =
-        ["A.test.:80", "b.test"].map(|host| {
-            postern(&["explain", "-f", &after, "-o", "json", "-H", &format!("host: {host}"), "x/orders"])
+    let statuses = ["A.test.:80", "b.test"].map(|host| {
+        postern(&["explain", "-f", &after, "-o", "json", "-H", &format!("host: {host}"), "x/orders"])
                 .json()["status"]
                 .take()
-        });
+    });
     assert_eq!(statuses, [401, 200]);
 }

@@ -90,6 +90,7 @@ fn diff_fails_whenever_protected_traffic_becomes_public() {
         ("a new policy", shop(&[]), protected.clone(), on("gains"), 0),
         ("a new limit", protected.clone(), shop(&[&keys, &limit]), on("changes"), 0),
         ("a new key", protected.clone(), shop(&[&keys, &api_key("a/bob", "other")]), on("changes"), 0),
+        ("a broken policy", protected.clone(), shop(&[&auth("rules: {}")]), on("closes"), 0),
         ("no policy", protected.clone(), shop(&[&limit]), on("loses"), 1),
         (
             "a dry run",

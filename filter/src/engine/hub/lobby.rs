@@ -49,6 +49,17 @@ impl<T> Lobby<T> {
         &mut self,
         engine: &Engine,
         host: &dyn Host,
+        mut decide_again: impl FnMut(&T, bool) -> Option<Wait>,
+    ) -> Vec<Call> {
+        self.advance_with_waits(engine, host, |request, _, may_wait| decide_again(request, may_wait))
+    }
+
+    /// As [`Self::advance`], but also hands over the wait, which [`Engine::decide_again`] needs for outside checks.
+    #[must_use]
+    pub fn advance_with_waits(
+        &mut self,
+        engine: &Engine,
+        host: &dyn Host,
         mut decide_again: impl FnMut(&T, &Wait, bool) -> Option<Wait>,
     ) -> Vec<Call> {
         let Some(hub) = &engine.hub else { return Vec::new() };
