@@ -90,6 +90,7 @@ fn describe(error: &serde_saphyr::Error, text: &str) -> Fault {
     let before = line.and_then(|line| text.lines().nth((line as usize).checked_sub(2)?)).unwrap_or_default();
     let hint = match source {
         _ if text.trim_start().starts_with("```") => "remove the ``` lines, which are Markdown's",
+        _ if message.contains("too large") => "docs/operations.md has the limits",
         _ if message.contains("duplicate") => "remove one of the two; a line with `---` goes between objects",
         source if source.contains("{{") => {
             "this looks like a template; render it first, as with `helm template`"

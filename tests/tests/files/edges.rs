@@ -1,7 +1,9 @@
 //! Each stated limit, at its edge and just past it, in a process that has 1 GiB.
 
+use axum::Router;
+use axum::http::Uri;
 use postern_tests::manifest::{GATEWAY, api_key, route, route_policy};
-use postern_tests::{Folder, SigningKey, postern, postern_within};
+use postern_tests::{Folder, Server, SigningKey, postern, postern_within};
 use serde_json::json;
 
 const MEMORY_KIB: u32 = 1 << 20;
@@ -21,7 +23,14 @@ fn requires(pattern: serde_json::Value) -> String {
 fn what_a_manifest_may_hold() {
     let cel = |text: String| requires(json!({"predicate": text}));
     let key = SigningKey::new("k").jwk();
-    let limits: [Limit<'_>; 9] = [
+    let limits: [Limit<'_>; 10] = [
+        (1000, "too large", &|uses| {
+            format!(
+                "apiVersion: x/v1\nkind: Other\na: &a [{}]\nb: [{}]",
+                "1,".repeat(998),
+                "*a,".repeat(uses)
+            )
+        }),
         (127, "depth", &|depth| {
             format!("apiVersion: x/v1\nkind: Other\nspec: {}{}", "[".repeat(depth), "]".repeat(depth))
         }),
@@ -97,4 +106,31 @@ fn a_credential_of_over_32_kib_is_refused() {
             .take()
     });
     assert_eq!(reasons, [json!(null), json!("the credential is too long")]);
+}
+
+#[test]
+fn what_another_service_may_send() {
+    let keys = json!({"keys": [SigningKey::new("k").jwk()]}).to_string();
+    let server = Server::start(Router::new().fallback(async move |uri: Uri| {
+        let (kind, bytes) = uri.path()[1..].split_once('/').unwrap();
+        let start = if kind == "keys" { keys.as_str() } else { "" };
+        start.to_owned() + &" ".repeat(bytes.parse::<usize>().unwrap() - start.len())
+    }));
+    for (edge, message, rules) in [
+        (1 << 20, "larger than 1024 KiB", "authentication: {a: {jwt: {jwksUrl: '$URL/keys/$SIZE'}}}"),
+        // As JSON it also has two quotes.
+        (
+            (256 << 10) - 2,
+            "over 256 KiB",
+            "authentication: {a: {anonymous: {}}}, metadata: {a: {http: {url: '$URL/text/$SIZE'}}}",
+        ),
+    ] {
+        let are_refused = [edge, edge + 1].map(|size: usize| {
+            let policy = auth(&rules.replace("$URL", &server.url).replace("$SIZE", &size.to_string()));
+            let folder = Folder::with(&[("all.yaml", &[GATEWAY, &route("a/orders"), &policy].concat())]);
+            let output = postern_within(MEMORY_KIB, &["explain", "-f", folder.path(), "x/orders"]);
+            (output.stderr.clone() + &output.text()).contains(message)
+        });
+        assert_eq!(are_refused, [false, true], "{message}");
+    }
 }
