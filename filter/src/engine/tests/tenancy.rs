@@ -42,7 +42,7 @@ impl Worker {
     /// The one that asks about addresses, if there is one, is last.
     fn calls(&mut self) -> Vec<Call> {
         self.host.now_ms += 1000;
-        let calls = self.lobby.advance(&self.engine, &self.host, |(), _, _| None);
+        let calls = self.lobby.advance(&self.engine, &self.host, |(), _| None);
         calls.into_iter().filter(|call| call.path == PODS_PATH).collect()
     }
 
