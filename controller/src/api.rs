@@ -3,6 +3,7 @@
 pub(crate) mod core;
 mod decode;
 pub(crate) mod gateway;
+pub(crate) mod istio;
 pub(crate) mod kinds;
 mod meta;
 pub(crate) mod pod;
@@ -39,6 +40,9 @@ pub(crate) enum Body {
     ListenerSet(gateway::ListenerSet),
     ReferenceGrant(gateway::ReferenceGrant),
     Route(route::Route),
+    VirtualService(istio::VirtualService),
+    IstioGateway(istio::Gateway),
+    RequestAuthentication(istio::RequestAuthentication),
     Policy(policy::Policy),
     Tenant(tenant::Tenant),
     Pod(pod::Pod),

@@ -53,6 +53,8 @@ use topology::Topology;
 pub(crate) struct Options {
     /// Where `kuadrant.io/v1` policies look for Secrets.
     pub(crate) kuadrant_namespace: String,
+    /// Istio's root namespace, whose objects apply to every Gateway.
+    pub(crate) istio_namespace: String,
     /// The most bytes that one Gateway's config may take.
     pub(crate) size_budget: Option<usize>,
     /// Absent: each replica counts alone.
@@ -89,6 +91,8 @@ pub(crate) struct CompiledGateway<'s> {
     /// What the hub needs for the config's outside checks, by their ids.
     pub(crate) services: Vec<(String, outside::Entry)>,
     pub(crate) trespasses: trespass::Trespasses<'s>,
+    /// The routes and VirtualServices that lead to another tenant's backend, and what each is told.
+    pub(crate) foreign_backends: BTreeMap<&'s ObjectKey, String>,
 }
 
 /// What is worked out once for all Gateways.

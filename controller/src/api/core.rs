@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
 use super::decode::{Input, Unknown, decode};
-use super::{Body, Field, Origin, Problem};
+use super::{Body, Field, Labels, Origin, Problem};
 
 pub(crate) const API_KEY_ENTRY: &str = "api_key";
 
@@ -139,6 +139,9 @@ pub(crate) struct Service {
     pub(crate) ports: Vec<ServicePort>,
     #[serde(rename = "clusterIPs")]
     pub(crate) cluster_ips: Vec<String>,
+    pub(crate) selector: Labels,
+    #[serde(rename = "externalName")]
+    pub(crate) external_name: Option<String>,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]

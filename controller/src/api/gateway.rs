@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::decode::{Input, Unknown, decode};
-use super::{Body, Field, LabelSelector, Labels, Problem};
+use super::{Body, Field, LabelSelector, Labels, ObjectKey, Problem, kinds};
 
 const UNKNOWN_ROUTES: &str = "postern.dev/unknown-routes";
 const TRUSTED_HOPS: &str = "postern.dev/trusted-hops";
@@ -56,7 +56,7 @@ pub(crate) struct Gateway {
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub(crate) struct Address {
-    r#type: Unread,
+    r#type: Option<String>,
     pub(crate) value: String,
 }
 
@@ -122,6 +122,29 @@ impl ClientValidation {
 }
 
 impl Gateway {
+    /// Whether Istio makes no pods for it, and gives its listeners to those behind its addresses instead.
+    pub(crate) fn is_deployed_manually(&self) -> bool {
+        match self.addresses.as_slice() {
+            [] => false,
+            [only] => only.r#type.as_deref().is_some_and(|name| name != "IPAddress"),
+            _ => true,
+        }
+    }
+
+    /// The Services that a manually deployed Gateway names. Istio ignores any outside `namespace`, its own.
+    pub(crate) fn addressed_services(&self, namespace: &str) -> Vec<ObjectKey> {
+        let mut services = Vec::new();
+        for address in self.addresses.iter().filter(|_| self.is_deployed_manually()) {
+            let mut labels = address.value.split('.');
+            let name = labels.next().unwrap_or_default();
+            let is_hostname = address.r#type.as_deref().is_none_or(|name| name == "Hostname");
+            if is_hostname && labels.next().is_none_or(|stated| stated == namespace) {
+                services.push(ObjectKey::new(&kinds::SERVICE, namespace, name));
+            }
+        }
+        services
+    }
+
     /// How `listener` checks client certificates, by Gateway API's fields.
     pub(crate) fn client_validation<'a>(&'a self, listener: &'a Listener) -> Option<&'a ClientValidation> {
         let frontend = &self.tls.frontend;

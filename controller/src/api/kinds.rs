@@ -7,14 +7,16 @@ use postern_shared::suggest;
 
 use super::decode::Input;
 use super::spec::{AuthBody, IsolationBody, LimitBody};
-use super::{Body, Field, Problem, core, gateway, pod, policy, route, tenant};
+use super::{Body, Field, Problem, core, gateway, istio, pod, policy, route, tenant};
 
 pub(crate) const GROUP: &str = "postern.dev";
 pub(crate) const VERSION: &str = "v1alpha1";
 pub(crate) const GATEWAY_API: &str = "gateway.networking.k8s.io";
 pub(crate) const KUADRANT: &str = "kuadrant.io";
+const ISTIO_NETWORKING: &str = "networking.istio.io";
+const ISTIO_SECURITY: &str = "security.istio.io";
 
-type Reader = fn(&Input<'_>, &mut Vec<Problem>) -> Result<Body, Problem>;
+pub(crate) type Reader = fn(&Input<'_>, &mut Vec<Problem>) -> Result<Body, Problem>;
 
 #[derive(Debug)]
 pub(crate) struct Kind {
@@ -28,7 +30,7 @@ pub(crate) struct Kind {
     pub(super) read: Reader,
 }
 
-const fn kind(
+pub(crate) const fn kind(
     group: &'static str,
     name: &'static str,
     versions: &'static [&'static str],
@@ -77,6 +79,15 @@ pub(crate) static KUADRANT_TOKEN_POLICY: Kind =
 pub(crate) static GATEWAY_CLASS: Kind =
     Kind { namespaced: false, ..kind(GATEWAY_API, "GatewayClass", &["v1", "v1beta1"], gateway::read_class) };
 
+pub(crate) static VIRTUAL_SERVICE: Kind =
+    kind(ISTIO_NETWORKING, "VirtualService", &["v1", "v1beta1", "v1alpha3"], istio::read_virtual_service);
+pub(crate) static ISTIO_GATEWAY: Kind =
+    kind(ISTIO_NETWORKING, "Gateway", &["v1", "v1beta1", "v1alpha3"], istio::read_gateway);
+pub(crate) static REQUEST_AUTHENTICATION: Kind =
+    kind(ISTIO_SECURITY, "RequestAuthentication", &["v1", "v1beta1"], istio::read_request_authentication);
+/// Istio's kinds that can change where a Gateway's requests go.
+pub(crate) static ISTIO: [&Kind; 3] = [&VIRTUAL_SERVICE, &ISTIO_GATEWAY, &REQUEST_AUTHENTICATION];
+
 pub(crate) static POD: Kind = kind("", "Pod", &["v1"], pod::read);
 pub(crate) static NETWORK_POLICY: Kind =
     kind("networking.k8s.io", "NetworkPolicy", &["v1"], core::read_network_policy);
@@ -95,15 +106,15 @@ pub(crate) static ACCESS_REVIEW: Kind =
     Kind { namespaced: false, ..kind("authorization.k8s.io", "SubjectAccessReview", &["v1"], read_nothing) };
 pub(crate) static EVENT: Kind = kind("", "Event", &["v1"], read_nothing);
 
-fn read_nothing(_: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {
+pub(crate) fn read_nothing(_: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {
     Ok(Body::None)
 }
 
-/// What the controller watches. Grants and certificates matter only where Postern configures Envoy itself,
+/// What the controller watches. Certificates matter only where Postern configures Envoy itself,
 /// and Pods have a watch of their own, so that their churn causes no compiling.
 pub(crate) fn watched() -> impl Iterator<Item = &'static Kind> {
-    let is_needed = |kind: &&Kind| ![&REFERENCE_GRANT, &CONFIG_MAP, &POD].contains(kind);
-    ALL.into_iter().filter(is_needed).chain([&GATEWAY_CLASS, &NETWORK_POLICY, &WASM_PLUGIN])
+    let is_needed = |kind: &&Kind| ![&CONFIG_MAP, &POD].contains(kind);
+    ALL.into_iter().filter(is_needed).chain(ISTIO).chain([&GATEWAY_CLASS, &NETWORK_POLICY, &WASM_PLUGIN])
 }
 
 /// What is read from files.
@@ -136,6 +147,7 @@ impl Kind {
         let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
         if let Some(kind) = ALL
             .iter()
+            .chain(&ISTIO)
             .find(|kind| kind.group == group && kind.name == name && kind.versions.contains(&version))
         {
             return Ok(Some(kind));

@@ -37,12 +37,16 @@ pub(super) struct Dialects {
     /// Where kuadrant.io/v1 policies look for Secrets
     #[arg(long, value_name = "NAMESPACE", default_value = "kuadrant-system")]
     kuadrant_namespace: String,
+    /// Istio's root namespace
+    #[arg(long, value_name = "NAMESPACE", default_value = "istio-system")]
+    istio_namespace: String,
 }
 
 impl Dialects {
     pub(super) fn options(&self) -> Options {
         Options {
             kuadrant_namespace: self.kuadrant_namespace.clone(),
+            istio_namespace: self.istio_namespace.clone(),
             size_budget: None,
             hub: None,
             hub_has_pods: false,

@@ -24,6 +24,12 @@ pub(crate) async fn read_snapshot(selection: &Selection, caller: Option<IpAddr>)
                     "warning: you may not list {source}, so API keys are taken to be invalid; see --secret-namespace"
                 );
             }
+            Err(kube::Error::Api(status))
+                if status.code == 403
+                    && (kinds::ISTIO.contains(&source.kind) || *source.kind == kinds::REFERENCE_GRANT) =>
+            {
+                eprintln!("warning: you may not list {source}, so they are taken to be absent");
+            }
             Err(error) => {
                 return Err(error)
                     .with_context(|| format!("cannot list {source} in the cluster; to read files, give -f"));

@@ -121,6 +121,9 @@ impl Item {
         } else {
             match Object::read(kind, &json, Origin::Cluster) {
                 Ok(Object { body: Body::Secret(secret), .. }) if !secret.is_credential() => Content::Nothing,
+                Ok(Object { body: Body::VirtualService(spec), .. }) if spec.is_for_the_mesh() => {
+                    Content::Nothing
+                }
                 Ok(object) => {
                     let status = object.has_status().then(|| json["status"].to_string().into());
                     Content::Object(Arc::new(object), status)

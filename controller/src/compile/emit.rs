@@ -63,7 +63,17 @@ pub(super) fn gateway<'s>(
             .map(Rc::as_ref);
         let services = services::of_gateway(context, &config, resolutions, findings);
         let trespasses = trespass::find(&context.tenants, &topology, findings);
-        return CompiledGateway { topology, config, paths, listeners, size, cuts, services, trespasses };
+        return CompiledGateway {
+            topology,
+            config,
+            paths,
+            listeners,
+            size,
+            cuts,
+            services,
+            trespasses,
+            foreign_backends: Default::default(),
+        };
     }
 }
 

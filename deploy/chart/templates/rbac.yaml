@@ -26,6 +26,16 @@ rules:
   - apiGroups: [gateway.networking.k8s.io, gateway.networking.x-k8s.io]
     resources: [gateways/status, grpcroutes/status, httproutes/status, listenersets/status, xlistenersets/status]
     verbs: [patch]
+  # What can lead a request to another route, or into another tenant's backend.
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [referencegrants]
+    verbs: [list, watch]
+  - apiGroups: [networking.istio.io]
+    resources: [gateways, virtualservices]
+    verbs: [list, watch]
+  - apiGroups: [security.istio.io]
+    resources: [requestauthentications]
+    verbs: [list, watch]
   # What Tenants ask for.
   - apiGroups: [gateway.networking.k8s.io, gateway.networking.x-k8s.io]
     resources: [listenersets, xlistenersets]
