@@ -5,7 +5,7 @@ WASM := --target wasm32-unknown-unknown
 POSTERN := $(or $(CARGO_TARGET_DIR),target)/debug/postern
 RELEASE := $(abspath $(subst /debug/,/release/,$(POSTERN)))
 
-.PHONY: demo run build debug dist test test-oldest-envoy fuzz soak lint manifests bench bench-engine bench-controller bench-hub
+.PHONY: demo run build debug dist test test-oldest-envoy test-istio record-istio fuzz soak lint manifests bench bench-engine bench-controller bench-hub
 
 demo: debug
 	@scripts/install-tools envoy
@@ -25,16 +25,26 @@ debug:
 	cargo build --locked --workspace
 
 test: debug
-	@scripts/install-tools envoy wasm-test-runner kubernetes helm crane registry valkey prometheus
+	@scripts/install-tools envoy wasm-test-runner kubernetes helm crane registry valkey prometheus openssl
 	cargo test --locked --workspace --no-fail-fast
 	CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER=wasm-bindgen-test-runner WASM_BINDGEN_TEST_TIMEOUT=300 \
 		cargo test --locked $(WASM) --lib --package postern-shared --package postern-filter
 
 # The tests that send requests, on the oldest Envoy that is supported.
 test-oldest-envoy: debug
-	@scripts/install-tools envoy-1.36 valkey
+	@scripts/install-tools envoy-1.36 valkey openssl
 	POSTERN_ENVOY=envoy-1.36 cargo test --locked --workspace --no-fail-fast --test files --test hub -- \
-		golden:: grpc:: bad_requests:: mtls:: plain_envoy:: x509:: outside:: token_limits:: key_rotation::
+		golden:: recorded:: grpc:: bad_requests:: mtls:: plain_envoy:: x509:: outside:: token_limits:: key_rotation::
+
+# Against real istiod and its agent, from PATH. ONLY chooses tests; TOPOLOGIES and SEED set the random ones.
+test-istio: debug
+	@scripts/install-tools istio envoy kubernetes helm registry openssl
+	cargo test --locked --workspace --test istio --no-run
+	scripts/isolated cargo test --frozen --workspace --test istio -- --test-threads 1 --nocapture $(ONLY)
+
+# Writes what istiod sends for each folder of tests/istio/scenarios, which `make test` replays.
+record-istio:
+	@RECORD=1 $(MAKE) --no-print-directory test-istio ONLY=scenarios::
 
 fuzz:
 	@scripts/install-tools rust
@@ -51,7 +61,7 @@ dist: build
 lint:
 	@scripts/install-tools rust shellcheck selene cargo-deny
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --workspace --all-targets --test istio -- -D warnings
 	cargo clippy --locked $(WASM) --all-targets --all-features --package postern-shared --package postern-filter -- -D warnings
 	cargo deny --locked check licenses bans
 	shellcheck .ci/run scripts/* examples/*/*.sh

@@ -9,6 +9,7 @@
 
 mod api_keys;
 pub(crate) mod attach;
+pub(crate) mod backends;
 mod budget;
 mod emit;
 mod findings;
@@ -21,6 +22,7 @@ pub(crate) mod provision;
 mod services;
 mod signing_keys;
 pub(crate) mod status;
+mod surroundings;
 pub(crate) mod tenants;
 pub(crate) mod topology;
 mod trespass;
@@ -78,7 +80,7 @@ pub(crate) struct Compilation<'s> {
 
 pub(crate) struct CompiledGateway<'s> {
     pub(crate) topology: Topology<'s>,
-    /// Its tables are in the order of the topology's.
+    /// Its tables are in the order of the topology's, with the spare ones last.
     pub(crate) config: Config,
     /// For each of the topology's paths: its rule in the config, and how its policies merged.
     pub(crate) paths: Vec<(Index, Rc<Resolution<'s>>)>,
@@ -123,7 +125,8 @@ pub(crate) fn compile<'s>(snapshot: &'s Snapshot, options: &Options) -> Compilat
     let topologies = snapshot
         .of_kind(&kinds::GATEWAY)
         .filter_map(|gateway| Topology::new(snapshot, gateway, &mut routes, &mut findings));
-    let topologies: Vec<_> = topologies.collect();
+    let mut topologies: Vec<_> = topologies.collect();
+    surroundings::find_neighbours(snapshot, &mut topologies);
     topologies
         .iter()
         .for_each(|topology| provision::warn_of_shut_out(&context.tenants, topology, &mut findings));

@@ -34,7 +34,7 @@ pub use verdict::{Decision, Outcome, Quota, Refusal, Step};
 
 use std::rc::Rc;
 
-use postern_shared::config::{Config, Hub, Index, Plan, Rule, VERSION};
+use postern_shared::config::{Config, Hub, Index, Plan, ProxyProtocol, Rule, VERSION};
 use serde::Deserialize;
 
 use auth::Auth;
@@ -51,6 +51,7 @@ pub struct Engine {
     plans: Vec<Plan>,
     no_plan: Plan,
     trusted_hops: u32,
+    proxy_protocol: ProxyProtocol,
     policies: Vec<String>,
     auth: Auth,
     isolation: Isolation,
@@ -78,7 +79,7 @@ impl Engine {
         }
     }
 
-    pub fn new(config: Config) -> Result<Self, LoadError> {
+    pub fn new(mut config: Config) -> Result<Self, LoadError> {
         if config.version != VERSION {
             return Err(LoadError::Version(config.version));
         }
@@ -91,14 +92,8 @@ impl Engine {
             limits: Limits::load(&config)?,
             hub: hub::Link::load(&config),
             cors: config.cors.iter().map(cors::Policy::new).collect(),
-            router: Router::load(
-                &config.plans,
-                config.plan,
-                config.unknown_routes,
-                config.tables,
-                config.rules,
-            )?
-            .ignoring_names(config.ignore_route_names),
+            router: Router::load(&mut config)?,
+            proxy_protocol: config.proxy_protocol,
             plans: config.plans,
             no_plan: Plan::default(),
             trusted_hops: config.trusted_hops,

@@ -254,6 +254,11 @@ impl Exchange {
         report::decision(worker, &decision);
         self.quota.set(decision.quota);
         let refusal = match decision.refusal {
+            None if decision.unrouted => {
+                // Envoy would answer the same, unless a later filter had it pick a route that nothing has judged.
+                abi::send_reply(404, "route_not_found", &[], "", Outcome::NoRoute.grpc_status());
+                return Progress::Refused;
+            }
             None if decision
                 .edits
                 .iter()

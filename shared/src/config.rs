@@ -9,11 +9,13 @@ mod auth;
 mod isolation;
 mod limit;
 mod routing;
+mod surroundings;
 
 pub use auth::*;
 pub use isolation::*;
 pub use limit::*;
 pub use routing::*;
+pub use surroundings::*;
 
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +47,15 @@ pub struct Config {
     /// Headers with a client's certificate that a proxy in front always overwrites.
     #[serde(skip_serializing_if = "is_default")]
     pub trusted_certificate_headers: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub proxy_protocol: ProxyProtocol,
+    /// The listeners of other Gateways on the same pods, whose own filters judge their routes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub neighbours: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub virtual_services: Vec<VirtualService>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub other_filters: Vec<OtherFilter>,
     /// The Gateway's own policies, for a request that reaches no known listener.
     #[serde(skip_serializing_if = "is_default")]
     pub plan: Option<Index>,
@@ -159,6 +170,18 @@ impl Checks {
     /// Whether these checks decide who may call, and not merely how often.
     pub fn guards_access(&self) -> bool {
         self.closed_by.is_some() || !self.auth.is_empty() || !self.isolation.is_empty()
+    }
+
+    /// Whether a request that passes these checks has passed all of `other`'s too.
+    pub fn includes(&self, other: &Self) -> bool {
+        self.includes_guards_of(other) && other.limits.iter().all(|limit| self.limits.contains(limit))
+    }
+
+    /// As [`Self::includes`], apart from limits. One more auth layer can add a way in, so only equal lists do.
+    pub fn includes_guards_of(&self, other: &Self) -> bool {
+        (other.closed_by.is_none() || self.closed_by.is_some())
+            && (other.auth.is_empty() || other.auth == self.auth)
+            && (other.isolation.is_empty() || other.isolation == self.isolation)
     }
 }
 

@@ -13,4 +13,5 @@ pub mod config;
 pub mod expr;
 pub mod hostname;
 pub mod hub;
+pub mod istio;
 pub mod suggest;

@@ -1,7 +1,10 @@
 //! An HTTP/1.1 client that sends exactly the bytes that it is given, as an ordinary one will not.
 
+use std::ffi::OsStr;
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::os::unix::ffi::OsStrExt as _;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -81,6 +84,24 @@ impl Request {
         Ok(socket.into())
     }
 
+    /// With a PROXY protocol header before it.
+    pub fn send_proxied(&self, address: SocketAddr, header: &str) -> io::Result<Response> {
+        let mut stream = self.connect(address)?;
+        stream.write_all(format!("{header}\r\n").as_bytes())?;
+        self.send_on(stream)
+    }
+
+    /// Over TLS, by `openssl`, which sends a server name that is no DNS name where rustls will not.
+    pub fn send_with_server_name(&self, address: SocketAddr, server_name: &[u8]) -> io::Result<Response> {
+        let mut openssl = Command::new("openssl");
+        openssl.args(["s_client", "-quiet", "-connect", &address.to_string(), "-servername"]);
+        let output = crate::finish(
+            openssl.arg(OsStr::from_bytes(server_name)),
+            self.clone().header("connection", "close").bytes(),
+        );
+        Response::parse(output.stdout.as_bytes(), false).ok_or_else(|| io::Error::other(output.stderr))
+    }
+
     pub fn send_on(&self, stream: TcpStream) -> io::Result<Response> {
         stream.set_read_timeout(Some(Duration::from_secs(60)))?;
         match &self.tls {
@@ -93,7 +114,7 @@ impl Request {
         }
     }
 
-    fn exchange(&self, mut stream: impl Read + Write) -> io::Result<Response> {
+    fn bytes(&self) -> Vec<u8> {
         let mut bytes = [
             self.method.as_bytes(),
             b" ",
@@ -106,8 +127,12 @@ impl Request {
         for (name, value) in &self.headers {
             bytes.extend([name.as_bytes(), b": ", value, b"\r\n"].concat());
         }
-        stream.write_all(&[&bytes[..], b"\r\n"].concat())?;
+        bytes.extend(b"\r\n");
+        bytes
+    }
 
+    fn exchange(&self, mut stream: impl Read + Write) -> io::Result<Response> {
+        stream.write_all(&self.bytes())?;
         let (mut received, mut chunk) = (Vec::new(), [0; 8192]);
         loop {
             let length = stream.read(&mut chunk)?;

@@ -1,25 +1,28 @@
-//! A stand-in for istiod and its agent, which cannot run in the tests. It shares no code with Postern.
+//! Stands in for istiod and its agent where they cannot run. It shares no code with Postern.
 //!
-//! It gives a real Envoy the Gateway `infra/gw` as Istio would: routes named and sorted Istio's way, and each
-//! WasmPlugin as an ECDS filter, with its module pulled by digest and its config's numbers passed as doubles.
-//! It knows exact and prefix paths only, and every route answers 200 by itself.
+//! It gives a real Envoy the listener, routes and clusters that real istiod sent for the Gateway `infra/gw` and
+//! the route `a/orders`. Only the plugins follow the cluster: each is a filter of the recorded form, with its
+//! module pulled by digest and its config's numbers passed as doubles.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::process::Command;
 
 use serde_json::{Value as Json, json};
 
-use crate::{Admin, Folder, Kubernetes, PlainEnvoy, Request, Response, eventually, finish, free_port};
+use crate::recording::load_assignment;
+use crate::{
+    Admin, Folder, Kubernetes, PlainEnvoy, Recording, Request, Response, Scenario, Server, eventually,
+    finish, free_port,
+};
 
 const WASM: &str = "type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm";
 const RBAC: &str = "type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC";
 
 pub struct Istio<'a> {
     cluster: &'a Kubernetes,
-    /// Routes that come from VirtualServices, by path prefix. They have no names.
-    pub virtual_service_prefixes: Vec<&'static str>,
+    recording: Recording,
+    _backend: Server,
     envoy: Option<PlainEnvoy>,
     written: BTreeMap<String, Json>,
     folder: Folder,
@@ -43,17 +46,19 @@ impl<'a> Istio<'a> {
     /// The chart's Service for the hub leads to `port`. Replicas need the same port in their `address`.
     pub fn with_hub(cluster: &'a Kubernetes, address: SocketAddr, port: u16) -> Self {
         let name = "outbound|8082||postern-hub.postern-system.svc.cluster.local";
-        let endpoint = json!({"endpoint": {"address": {"socket_address": {"address": "127.0.0.1", "port_value": port}}}});
-        let assignment = json!({"cluster_name": name, "endpoints": [{"lb_endpoints": [endpoint]}]});
+        let assignment = load_assignment(name, ([127, 0, 0, 1], port).into());
         Self::with_clusters(cluster, address, &[json!({"name": name, "load_assignment": assignment})])
     }
 
     fn with_clusters(cluster: &'a Kubernetes, address: SocketAddr, clusters: &[Json]) -> Self {
         let service = json!({"metadata": {"labels": {"gateway.networking.k8s.io/gateway-name": "gw"}}, "spec": {"ports": [{"port": 80, "targetPort": address.port()}]}});
         cluster.apply(&crate::manifest::object("v1", "Service", "infra/gw-istio", service));
+        let (recording, backend) = (recorded("one-route"), SocketAddr::from(([127, 0, 0, 1], free_port())));
+        let (node, clusters) = (recording.node(), [clusters, &recording.clusters(|_| backend)].concat());
         let mut istio = Self {
             cluster,
-            virtual_service_prefixes: Vec::new(),
+            recording,
+            _backend: Server::echo(backend, "a/orders"),
             envoy: None,
             written: BTreeMap::new(),
             folder: Folder::with(&[]),
@@ -61,11 +66,16 @@ impl<'a> Istio<'a> {
         };
         istio.push();
         istio.envoy = Some(PlainEnvoy::start(json!({
-            "node": {"id": "router~gw", "cluster": "gw", "metadata": {"ISTIO_VERSION": "1.30.3"}},
+            "node": node,
             "static_resources": {"clusters": clusters},
             "dynamic_resources": {"lds_config": istio.source("listeners.json")},
         })));
         istio
+    }
+
+    /// Adds a VirtualService's route for `/legacy`.
+    pub fn add_virtual_service(&mut self) {
+        self.recording = recorded("one-route-beside-a-virtual-service");
     }
 
     #[track_caller]
@@ -107,7 +117,6 @@ impl<'a> Istio<'a> {
     }
 
     fn push(&mut self) {
-        self.write("routes.json", "route.v3.RouteConfiguration", self.routes());
         let mut filters = Vec::new();
         for plugin in items(&self.cluster.get("wasmplugins")["items"]).filter(|plugin| is_attached(plugin)) {
             let name = format!("infra.{}~istio-translated-wasmplugin", text(&plugin["metadata"]["name"]));
@@ -120,58 +129,8 @@ impl<'a> Istio<'a> {
             );
             filters.push(json!({"name": resource, "config_discovery": {"config_source": self.source(&file), "type_urls": [WASM, RBAC]}}));
         }
-        filters.push(json!({"name": "router", "typed_config": {"@type": "type.googleapis.com/envoy.extensions.filters.http.router.v3.Router"}}));
-        let manager = json!({
-            "@type": "type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager",
-            "stat_prefix": "outbound", "use_remote_address": true, "normalize_path": true, "http_filters": filters,
-            "rds": {"route_config_name": "http.80", "config_source": self.source("routes.json")},
-        });
-        let address =
-            json!({"socket_address": {"address": self.address.ip(), "port_value": self.address.port()}});
-        let listener = json!({"name": "gateway", "address": address, "filter_chains": [{"filters": [{"name": "http", "typed_config": manager}]}]});
+        let listener = self.recording.listeners(|_| self.address, &filters).remove(0);
         self.write("listeners.json", "listener.v3.Listener", listener);
-    }
-
-    fn routes(&self) -> Json {
-        let (has_gateway, routes) =
-            (!self.cluster.get("gateways/infra/gw").is_null(), self.cluster.get("httproutes"));
-        let mut attached: Vec<_> = items(&routes["items"])
-            .filter(|route| has_gateway && route["spec"]["parentRefs"][0]["name"] == "gw")
-            .collect();
-        attached.sort_by_key(|route| {
-            ["creationTimestamp", "namespace", "name"].map(|field| text(&route["metadata"][field]))
-        });
-        let mut hosts: BTreeMap<&str, Vec<(bool, &str, String)>> = BTreeMap::new();
-        for route in attached {
-            for (index, rule) in items(&route["spec"]["rules"]).enumerate() {
-                let generated = format!(
-                    "{}.{}.{index}",
-                    text(&route["metadata"]["namespace"]),
-                    text(&route["metadata"]["name"])
-                );
-                let name = rule["name"].as_str().map_or(generated, str::to_owned);
-                let matches = items(&rule["matches"])
-                    .map(|it| (it["path"]["type"] == "Exact", text(&it["path"]["value"]), name.clone()));
-                hosts
-                    .entry(route["spec"]["hostnames"][0].as_str().unwrap_or("*"))
-                    .or_default()
-                    .extend(matches);
-            }
-        }
-        hosts
-            .entry("*")
-            .or_default()
-            .extend(self.virtual_service_prefixes.iter().map(|prefix| (false, *prefix, String::new())));
-        let hosts = hosts.into_iter().map(|(host, mut matches)| {
-            matches.sort_by_key(|(is_exact, path, _)| Reverse((*is_exact, path.len())));
-            let routes = matches.into_iter().map(|(is_exact, path, name)| {
-                let kind = if is_exact { "path" } else if path == "/" { "prefix" } else { "path_separated_prefix" };
-                let metadata = json!({"filter_metadata": {"istio": {"config": "/apis/networking.istio.io/v1/namespaces/infra/virtual-service/gw"}}});
-                json!({"name": name, "match": {kind: path}, "metadata": metadata, "direct_response": {"status": 200}})
-            });
-            json!({"name": format!("{host}:80"), "domains": [host], "routes": routes.collect::<Vec<_>>()})
-        });
-        json!({"name": "http.80", "ignore_port_in_host_matching": true, "virtual_hosts": hosts.collect::<Vec<_>>()})
     }
 
     /// If the module cannot be had, the agent puts a filter that refuses everything in its place.
@@ -185,13 +144,13 @@ impl<'a> Istio<'a> {
         } else {
             through_doubles(&spec["pluginConfig"])
         };
-        json!({"@type": WASM, "config": {
-            "name": name,
-            "root_id": spec["pluginName"],
-            "failure_policy": if spec["failStrategy"] == "FAIL_RELOAD" { "FAIL_RELOAD" } else { "FAIL_CLOSED" },
-            "configuration": {"@type": "type.googleapis.com/google.protobuf.StringValue", "value": config},
-            "vm_config": {"runtime": "envoy.wasm.runtime.v8", "code": {"local": {"filename": module}}},
-        }})
+        let mut filter = self.recording.plugin(&module, &config);
+        let plugin = &mut filter["config"];
+        (plugin["name"], plugin["root_id"]) = (json!(name), spec["pluginName"].clone());
+        if spec["failStrategy"] != "FAIL_RELOAD" {
+            plugin["failure_policy"] = json!("FAIL_CLOSED");
+        }
+        filter
     }
 
     /// With crane, which is built on the library that Istio's agent pulls with.
@@ -219,6 +178,10 @@ impl<'a> Istio<'a> {
         }
         Some(module)
     }
+}
+
+fn recorded(scenario: &str) -> Recording {
+    Recording::read(&Scenario::recording_file(scenario, "1.30.3"))
 }
 
 fn is_attached(plugin: &Json) -> bool {

@@ -12,10 +12,13 @@ mod issuer;
 mod istio;
 mod kubernetes;
 pub mod manifest;
+mod mesh;
 mod pki;
 mod process;
+mod recording;
 mod registry;
 mod run;
+mod scenario;
 mod server;
 mod wait;
 
@@ -28,10 +31,13 @@ pub use hub::{Hub, Valkey};
 pub use issuer::{Answer, Issuer, SigningKey, fixture_jwks, fixture_token};
 pub use istio::Istio;
 pub use kubernetes::{Crds, Kubernetes, Write};
+pub use mesh::{GatewayPod, Mesh, MeshSettings, Proxy};
 pub use pki::{Authority, Identity};
 pub use process::{Process, cpu_time, free_port, resident_bytes};
+pub use recording::Recording;
 pub use registry::Registry;
 pub use run::Run;
+pub use scenario::{Backends, Ingress, Scenario};
 pub use server::{Received, Server};
 pub use wait::{eventually, eventually_within};
 

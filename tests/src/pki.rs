@@ -45,6 +45,11 @@ impl Authority {
         self.sign(&parameters)
     }
 
+    pub fn issue_for_hosts(&self, hosts: &[&str]) -> Identity {
+        let names: Vec<String> = hosts.iter().map(|host| (*host).to_owned()).collect();
+        self.sign(&CertificateParams::new(names).unwrap())
+    }
+
     pub fn issue_to(&self, common_name: &str, organization: &str) -> Identity {
         let mut parameters = CertificateParams::default();
         parameters.distinguished_name.push(DnType::CommonName, common_name);

@@ -10,6 +10,9 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::eventually;
 
+/// Istio takes these without asking.
+const ISTIO_PORTS: std::ops::Range<u16> = 15_000..15_100;
+
 pub struct Process {
     name: String,
     child: Child,
@@ -96,7 +99,8 @@ pub fn free_port() -> u16 {
     static NEXT: Mutex<Option<u16>> = Mutex::new(None);
     let mut next = NEXT.lock().unwrap();
     let start = next.unwrap_or(10_000 + (std::process::id() % 20) as u16 * 1000);
-    let port = (start..32_000).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap();
+    let mut ports = (start..32_000).filter(|port| !ISTIO_PORTS.contains(port));
+    let port = ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap();
     *next = Some(port + 1);
     port
 }

@@ -1,11 +1,14 @@
 //! An HTTP server on loopback that plays a backend or another service, and remembers what it was sent.
 
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::body::to_bytes;
 use axum::extract::Request;
+use axum::http::HeaderMap;
 use axum::middleware::{Next, from_fn};
+use serde_json::{Value as Json, json};
 
 use crate::free_port;
 
@@ -20,7 +23,7 @@ pub struct Server {
 pub struct Received {
     /// `METHOD /path?query`.
     pub line: String,
-    pub headers: axum::http::HeaderMap,
+    pub headers: HeaderMap,
     pub body: String,
 }
 
@@ -35,6 +38,22 @@ impl Server {
     }
 
     pub fn on(port: u16, router: Router) -> Self {
+        Self::at(([127, 0, 0, 1], port).into(), router)
+    }
+
+    /// It answers as `postern run`'s echo does: with its name, and the headers that it got.
+    pub fn echo(address: SocketAddr, name: &str) -> Self {
+        let name = name.to_owned();
+        let answer = move |headers: HeaderMap| {
+            let texts = headers
+                .iter()
+                .map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes())));
+            std::future::ready(axum::Json(json!({"backend": name, "headers": Json::from_iter(texts)})))
+        };
+        Self::at(address, Router::new().fallback(answer))
+    }
+
+    fn at(address: SocketAddr, router: Router) -> Self {
         let received = Arc::<Mutex<Vec<Received>>>::default();
         let log = received.clone();
         let router = router.layer(from_fn(move |request: Request, next: Next| {
@@ -50,9 +69,9 @@ impl Server {
         }));
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let listener = runtime.block_on(tokio::net::TcpListener::bind(("127.0.0.1", port))).unwrap();
+        let listener = runtime.block_on(tokio::net::TcpListener::bind(address)).unwrap();
         runtime.spawn(axum::serve(listener, router).into_future());
-        Self { url: format!("http://127.0.0.1:{port}"), received, _runtime: runtime }
+        Self { url: format!("http://{address}"), received, _runtime: runtime }
     }
 
     pub fn received(&self) -> Vec<Received> {

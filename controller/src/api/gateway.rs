@@ -1,12 +1,18 @@
 //! Gateways, ListenerSets and ReferenceGrants.
 
-use postern_shared::config::UnknownRoutes;
+mod listener;
+
+pub(crate) use listener::Listener;
+
+use postern_shared::config::{ProxyProtocol, UnknownRoutes};
 use postern_shared::{hostname, suggest};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::decode::{Input, Unknown, decode};
-use super::{Body, Field, LabelSelector, Labels, ObjectKey, Problem, kinds};
+use super::{Body, Field, LabelSelector, ObjectKey, Problem, kinds};
+use listener::read_listeners;
 
 const UNKNOWN_ROUTES: &str = "postern.dev/unknown-routes";
 const TRUSTED_HOPS: &str = "postern.dev/trusted-hops";
@@ -14,6 +20,8 @@ const WASM_PLUGIN: &str = "postern.dev/wasm-plugin";
 const HUB_TOKEN: &str = "postern.dev/hub-token";
 pub(crate) const CERTIFICATE_HEADERS: &str = "postern.dev/trusted-certificate-headers";
 const ROUTE_NAMES: &str = "postern.dev/route-names";
+const PROXY_PROTOCOL: &str = "postern.dev/proxy-protocol";
+const CHANGED_HEADERS: &str = "postern.dev/changed-headers";
 
 /// A field that Postern has no use for, named so that it is not taken for a typo.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,7 +36,11 @@ impl<'de> Deserialize<'de> for Unread {
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Gateway {
+    #[serde(skip)]
     pub(crate) listeners: Vec<Listener>,
+    /// They are read one by one.
+    #[serde(rename = "listeners")]
+    stated_listeners: Unread,
     pub(crate) addresses: Vec<Address>,
     pub(crate) allowed_listeners: AllowedListeners,
     tls: GatewayTls,
@@ -51,6 +63,11 @@ pub(crate) struct Gateway {
     pub(crate) is_programmed: bool,
     #[serde(skip)]
     pub(crate) trusted_certificate_headers: Vec<String>,
+    #[serde(skip)]
+    pub(crate) proxy_protocol: ProxyProtocol,
+    /// The headers that other filters on its proxies set or remove.
+    #[serde(skip)]
+    pub(crate) changed_headers: Vec<String>,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -71,6 +88,10 @@ pub(crate) struct AllowedListeners {
 pub(crate) struct Namespaces {
     pub(crate) from: Option<FromNamespaces>,
     pub(crate) selector: Option<LabelSelector>,
+}
+
+impl Namespaces {
+    const ALL: Self = Self { from: Some(FromNamespaces::All), selector: None };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -116,6 +137,11 @@ pub(crate) struct ClientValidation {
 }
 
 impl ClientValidation {
+    /// For settings that could not be read, under which a client's certificate must prove nothing.
+    fn unreadable() -> Self {
+        Self { ca_certificate_refs: Vec::new(), mode: Some(String::new()) }
+    }
+
     pub(crate) fn admits_unverified(&self) -> bool {
         self.mode.as_deref().is_some_and(|mode| mode != "AllowValidOnly")
     }
@@ -154,51 +180,6 @@ impl Gateway {
     }
 }
 
-#[derive(Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Listener {
-    pub(crate) name: String,
-    pub(crate) port: u16,
-    pub(crate) protocol: String,
-    #[serde(default)]
-    pub(crate) hostname: String,
-    #[serde(default)]
-    pub(crate) allowed_routes: AllowedRoutes,
-    #[serde(default)]
-    pub(crate) tls: ListenerTls,
-}
-
-impl Listener {
-    pub(crate) fn is_tls(&self) -> bool {
-        self.protocol == "HTTPS"
-    }
-
-    /// Listeners can share a port only if this is the same.
-    pub(crate) fn transport(&self) -> &str {
-        if self.is_tls() { "TLS" } else { &self.protocol }
-    }
-
-    pub(crate) fn carries_http(&self) -> bool {
-        self.protocol == "HTTP" || self.is_tls()
-    }
-}
-
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub(crate) struct AllowedRoutes {
-    pub(crate) namespaces: Namespaces,
-    pub(crate) kinds: Vec<Reference>,
-}
-
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct ListenerTls {
-    mode: Unread,
-    pub(crate) certificate_refs: Vec<Reference>,
-    pub(crate) options: Labels,
-    frontend_validation: Option<ClientValidation>,
-}
-
 /// Any of Gateway API's references, each of which uses some of these fields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -220,13 +201,30 @@ pub(crate) struct Reference {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ListenerSet {
     pub(crate) parent_ref: Reference,
+    #[serde(skip)]
     pub(crate) listeners: Vec<Listener>,
+    #[serde(default, rename = "listeners")]
+    stated_listeners: Unread,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
 pub(crate) struct ReferenceGrant {
     pub(crate) from: Vec<Reference>,
     pub(crate) to: Vec<Reference>,
+}
+
+impl ReferenceGrant {
+    /// Whether it lets `user` refer to the Service of that name, in the grant's own namespace.
+    pub(crate) fn grants_service(&self, user: &ObjectKey, name: &str) -> bool {
+        let is_for_user = self.from.iter().any(|from| {
+            from.kind.as_deref() == Some(user.kind.name) && from.namespace.as_ref() == Some(&user.namespace)
+        });
+        let names_service = |to: &Reference| {
+            matches!(to.kind.as_deref(), Some("Service" | "ServiceImport"))
+                && (to.name.is_empty() || to.name == name)
+        };
+        is_for_user && self.to.iter().any(names_service)
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -237,13 +235,21 @@ pub(crate) struct Class {
 }
 
 pub(super) fn read_gateway(input: &Input<'_>, problems: &mut Vec<Problem>) -> Result<Body, Problem> {
-    let mut gateway: Gateway = input.spec()?;
-    check_listeners(&mut gateway.listeners)?;
+    let mut gateway = input.spec().unwrap_or_else(|problem| {
+        problems.push(problem);
+        readable_part(&input.json["spec"])
+    });
+    gateway.listeners = read_listeners(input, problems);
     let annotations = &input.json["metadata"]["annotations"];
     let choices = [("deny", UnknownRoutes::Deny), ("inherit", UnknownRoutes::Inherit)];
     gateway.unknown_routes = choice(annotations, UNKNOWN_ROUTES, &choices).unwrap_or_else(|problem| {
         problems.push(problem);
         UnknownRoutes::Deny
+    });
+    let choices = [("trusted", ProxyProtocol::Trusted), ("untrusted", ProxyProtocol::Untrusted)];
+    gateway.proxy_protocol = choice(annotations, PROXY_PROTOCOL, &choices).unwrap_or_else(|problem| {
+        problems.push(problem);
+        ProxyProtocol::Untrusted
     });
     let mut switch = |name, choices: [_; 2]| {
         choice(annotations, name, &choices).map_err(|problem| problems.push(problem)).unwrap_or(false)
@@ -261,10 +267,34 @@ pub(super) fn read_gateway(input: &Input<'_>, problems: &mut Vec<Problem>) -> Re
         &[],
     );
     gateway.trusted_hops = hops.map_err(|problem| problems.push(problem)).ok().flatten().unwrap_or(0);
-    let headers = annotations[CERTIFICATE_HEADERS].as_str().unwrap_or_default().split([',', ' ']);
-    gateway.trusted_certificate_headers =
-        headers.filter(|name| !name.is_empty()).map(str::to_ascii_lowercase).collect();
+    gateway.trusted_certificate_headers = header_names(&annotations[CERTIFICATE_HEADERS]);
+    gateway.changed_headers = header_names(&annotations[CHANGED_HEADERS]);
     Ok(Body::Gateway(gateway))
+}
+
+fn header_names(annotation: &Json) -> Vec<String> {
+    let names = annotation.as_str().unwrap_or_default().split(|c: char| c == ',' || c.is_whitespace());
+    names.filter(|name| !name.is_empty()).map(str::to_ascii_lowercase).collect()
+}
+
+fn read_leniently<T: DeserializeOwned>(json: &Json) -> Option<T> {
+    decode(json, &Field::default(), Unknown::Ignore, &[]).ok()
+}
+
+/// A Gateway that cannot be read whole still gets its config, with every route that might be served.
+fn readable_part(spec: &Json) -> Gateway {
+    let unreadable_tls = || {
+        let default = FrontendTls { validation: Some(ClientValidation::unreadable()) };
+        GatewayTls { frontend: Frontend { default, per_port: Vec::new() }, backend: Unread }
+    };
+    Gateway {
+        addresses: read_leniently(&spec["addresses"]).unwrap_or_default(),
+        allowed_listeners: read_leniently::<Option<_>>(&spec["allowedListeners"])
+            .map_or(AllowedListeners { namespaces: Namespaces::ALL }, Option::unwrap_or_default),
+        tls: read_leniently::<Option<_>>(&spec["tls"]).map_or_else(unreadable_tls, Option::unwrap_or_default),
+        gateway_class_name: read_leniently(&spec["gatewayClassName"]).unwrap_or_default(),
+        ..Gateway::default()
+    }
 }
 
 fn choice<T: Copy + Default>(annotations: &Json, name: &str, choices: &[(&str, T)]) -> Result<T, Problem> {
@@ -277,9 +307,9 @@ fn choice<T: Copy + Default>(annotations: &Json, name: &str, choices: &[(&str, T
     })
 }
 
-pub(super) fn read_listener_set(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {
+pub(super) fn read_listener_set(input: &Input<'_>, problems: &mut Vec<Problem>) -> Result<Body, Problem> {
     let mut set: ListenerSet = input.spec()?;
-    check_listeners(&mut set.listeners)?;
+    set.listeners = read_listeners(input, problems);
     Ok(Body::ListenerSet(set))
 }
 
@@ -298,27 +328,6 @@ pub(super) fn read_class(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body
 
 pub(super) fn read_grant(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {
     input.spec().map(Body::ReferenceGrant)
-}
-
-fn check_listeners(listeners: &mut [Listener]) -> Result<(), Problem> {
-    let field = Field::of("spec.listeners");
-    if listeners.is_empty() {
-        return Err(field
-            .malformed("there are no listeners")
-            .hint("add one, with a name, a port and a protocol"));
-    }
-    for (at, listener) in listeners.iter_mut().enumerate() {
-        if !listener.carries_http() && ["HTTP", "HTTPS"].contains(&listener.protocol.to_uppercase().as_str())
-        {
-            return Err(field
-                .index(at)
-                .key("protocol")
-                .malformed("unknown protocol")
-                .hint("write it in capitals"));
-        }
-        listener.hostname = checked_hostname(&listener.hostname, &field.index(at).key("hostname"))?;
-    }
-    Ok(())
 }
 
 /// In lower case, and `*` if it is empty.

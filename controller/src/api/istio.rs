@@ -2,13 +2,12 @@
 //!
 //! Istio checks and enforces these, so Postern never refuses one. It reads the fields that it can.
 
+use postern_shared::config::QUERY_MARK;
 use serde_json::Value as Json;
 
 use super::decode::Input;
 use super::{Body, Field, Labels, ObjectKey, Problem, kinds};
 
-/// Starts the name of a query parameter, in a list that also has headers.
-const QUERY: &str = "?";
 /// Stands for any of a token's claims, in such a list.
 pub(crate) const CLAIMS: &str = "@request.auth.claims";
 
@@ -126,7 +125,7 @@ fn http_route(route: &Json, field: &Field, home: &str) -> HttpRoute {
             let name = name.to_ascii_lowercase();
             tested.push(if name.starts_with(CLAIMS) { CLAIMS.to_owned() } else { name });
         }
-        tested.extend(keys(&stated["queryParams"]).map(|name| format!("{QUERY}{name}")));
+        tested.extend(keys(&stated["queryParams"]).map(|name| format!("{QUERY_MARK}{name}")));
     }
     let delegate = &route["delegate"];
     let delegate_namespace = delegate["namespace"].as_str().filter(|name| !name.is_empty()).unwrap_or(home);
@@ -165,12 +164,12 @@ pub(super) fn read_request_authentication(input: &Input<'_>, _: &mut Vec<Problem
 fn jwt_rule(rule: &Json) -> JwtRule {
     let headers = items(&rule["fromHeaders"]).filter_map(|header| header["name"].as_str());
     let mut token_places: Vec<String> = headers.map(str::to_ascii_lowercase).collect();
-    token_places.extend(texts(&rule["fromParams"]).map(|name| format!("{QUERY}{name}")));
+    token_places.extend(texts(&rule["fromParams"]).map(|name| format!("{QUERY_MARK}{name}")));
     if items(&rule["fromCookies"]).next().is_some() {
         token_places.push("cookie".to_owned());
     }
     if token_places.is_empty() {
-        token_places = vec!["authorization".to_owned(), format!("{QUERY}access_token")];
+        token_places = vec!["authorization".to_owned(), format!("{QUERY_MARK}access_token")];
     }
     let claims = items(&rule["outputClaimToHeaders"]).map(|output| &output["header"]);
     let outputs = claims.chain([&rule["outputPayloadToHeader"]]).filter_map(Json::as_str);

@@ -1,11 +1,12 @@
 //! HTTPRoutes and GRPCRoutes, both lowered to the matches that Istio gives Envoy.
 
 mod filter;
+mod matches;
+mod re2;
 
 pub(crate) use filter::{Backend, Cors, Filter, HeaderModifier, PathChange, Timeouts, UrlChange};
 
-use postern_shared::config::{Match, Text};
-use postern_shared::expr::whole_regex;
+use postern_shared::config::Match;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
@@ -13,6 +14,7 @@ use serde_json::Value as Json;
 use super::decode::{Input, Unknown, decode};
 use super::gateway::{Reference, Unread, checked_hostname};
 use super::{Body, Field, Problem};
+use matches::{for_the_filter, grpc_match, http_match, unreadable_match};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Route {
@@ -20,13 +22,17 @@ pub(crate) struct Route {
     /// Never empty: no hostname is `*`.
     pub(crate) hostnames: Vec<String>,
     pub(crate) rules: Vec<RouteRule>,
+    /// It has something for which some release or setting of Istio leaves the whole route out.
+    pub(crate) is_doubtful: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct RouteRule {
     pub(crate) name: Option<String>,
     /// Never empty.
     pub(crate) matches: Vec<Match>,
+    /// The same, as the filter is to try them.
+    pub(crate) matches_for_the_filter: Vec<Match>,
     pub(crate) filters: Vec<Filter>,
     pub(crate) backends: Vec<Backend>,
     pub(crate) timeouts: Timeouts,
@@ -42,6 +48,18 @@ impl Route {
 impl RouteRule {
     pub(crate) fn cors(&self) -> Option<&Cors> {
         self.filters.iter().find_map(|filter| filter.cors.as_deref())
+    }
+
+    /// The backends that get a copy of a request.
+    pub(crate) fn mirrors(&self) -> impl Iterator<Item = &Backend> {
+        let filters = self.filters.iter().chain(self.backends.iter().flat_map(|backend| &backend.filters));
+        filters.filter_map(|filter| Some(&filter.request_mirror.as_ref()?.backend_ref))
+    }
+
+    /// Whether every release of Istio takes it.
+    fn is_plain(&self) -> bool {
+        self.filters.iter().all(|filter| filter.modifies_headers() || filter.changes_the_url())
+            && self.backends.iter().all(Backend::is_plain)
     }
 }
 
@@ -69,60 +87,6 @@ struct RuleSpec<M> {
     _session_persistence: Unread,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct HttpMatch {
-    path: PathMatch,
-    method: Option<String>,
-    headers: Vec<NamedMatch>,
-    query_params: Vec<NamedMatch>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct PathMatch {
-    r#type: PathType,
-    value: Option<String>,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-enum PathType {
-    Exact,
-    #[default]
-    PathPrefix,
-    RegularExpression,
-}
-
-#[derive(Deserialize)]
-struct NamedMatch {
-    #[serde(default)]
-    r#type: TextType,
-    name: String,
-    value: String,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-enum TextType {
-    #[default]
-    Exact,
-    RegularExpression,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct GrpcMatch {
-    method: MethodMatch,
-    headers: Vec<NamedMatch>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct MethodMatch {
-    r#type: TextType,
-    service: Option<String>,
-    method: Option<String>,
-}
-
 pub(super) fn read_http(input: &Input<'_>, problems: &mut Vec<Problem>) -> Result<Body, Problem> {
     read(input, problems, http_match)
 }
@@ -133,129 +97,71 @@ pub(super) fn read_selector_match(json: &Json, field: &Field) -> Result<Match, P
     Ok(Match { path: lowered.path.filter(|_| !json["path"].is_null()), ..lowered })
 }
 
-fn http_match(stated: HttpMatch) -> Match {
-    let value = stated.path.value.unwrap_or_else(|| "/".to_owned());
-    let path = match stated.path.r#type {
-        PathType::Exact => Text::Exact(value),
-        PathType::PathPrefix => Text::Prefix(value.strip_suffix('/').unwrap_or(&value).to_owned()),
-        PathType::RegularExpression => Text::Regex(value),
-    };
-    Match {
-        path: Some(path),
-        method: stated.method,
-        headers: headers(stated.headers),
-        query: named(stated.query_params),
-    }
-}
-
 pub(super) fn read_grpc(input: &Input<'_>, problems: &mut Vec<Problem>) -> Result<Body, Problem> {
-    read(input, problems, |stated: GrpcMatch| {
-        let path = match (stated.method.r#type, stated.method.service, stated.method.method) {
-            (_, None, None) => None,
-            (_, None, Some(method)) => Some(Text::Regex(format!("/[^/]+/{method}"))),
-            (TextType::Exact, Some(service), None) => Some(Text::Prefix(format!("/{service}"))),
-            (TextType::Exact, Some(service), Some(method)) => {
-                Some(Text::Exact(format!("/{service}/{method}")))
-            }
-            (TextType::RegularExpression, Some(service), method) => {
-                Some(Text::Regex(format!("/{service}/{}", method.as_deref().unwrap_or(".+"))))
-            }
-        };
-        Match { path, headers: headers(stated.headers), ..Match::default() }
-    })
+    read(input, problems, grpc_match)
 }
 
-/// No path is a `?`. A rule that cannot be read stays, so that its host refuses the route if Envoy has it.
-fn matching_nothing() -> Match {
-    Match { path: Some(Text::Exact("?".to_owned())), ..Match::default() }
-}
-
+/// A route that cannot be read whole stays, so that its policies hold if Envoy has it.
 fn read<M: DeserializeOwned + Default>(
     input: &Input<'_>,
     problems: &mut Vec<Problem>,
     lower: fn(M) -> Match,
 ) -> Result<Body, Problem> {
-    read_rules(input, problems, lower).or_else(|problem| {
-        let without_matches = read_rules(input, &mut Vec::new(), |_: Unread| matching_nothing())
-            .map_err(|_| problem.clone())?;
+    let route = read_rules(input, problems, lower).unwrap_or_else(|problem| {
         problems.push(problem);
-        Ok(without_matches)
-    })
+        let without_matches = read_rules(input, &mut Vec::new(), |_: Unread| unreadable_match());
+        Route { is_doubtful: true, ..without_matches.unwrap_or_else(|_| outline(&input.json["spec"])) }
+    });
+    Ok(Body::Route(route))
 }
 
 fn read_rules<M: DeserializeOwned + Default>(
     input: &Input<'_>,
     problems: &mut Vec<Problem>,
     lower: fn(M) -> Match,
-) -> Result<Body, Problem> {
+) -> Result<Route, Problem> {
     let spec: Spec<M> = input.spec()?;
     let stated_hostnames = if spec.hostnames.is_empty() { vec![String::new()] } else { spec.hostnames };
-    let hostnames = stated_hostnames
-        .iter()
-        .enumerate()
-        .map(|(at, name)| checked_hostname(name, &Field::of("spec.hostnames").index(at)));
-    let rules = spec.rules.unwrap_or_else(|| vec![RuleSpec::default()]).into_iter().enumerate().map(
-        |(index, rule)| {
-            let stated = if rule.matches.is_empty() { vec![M::default()] } else { rule.matches };
-            let matches = stated.into_iter().map(lower).enumerate().map(|(at, lowered)| {
-                check(&lowered, &Field::of("spec.rules").index(index).key("matches").index(at))
-                    .map(|()| lowered)
-                    .unwrap_or_else(|problem| {
-                        problems.push(problem);
-                        matching_nothing()
-                    })
-            });
-            RouteRule {
-                name: rule.name.filter(|name| !name.is_empty()),
-                matches: matches.collect(),
-                filters: rule.filters,
-                backends: rule.backend_refs,
-                timeouts: rule.timeouts,
-            }
-        },
-    );
-    Ok(Body::Route(Route {
-        parents: spec.parent_refs,
-        hostnames: hostnames.collect::<Result<_, _>>()?,
-        rules: rules.collect(),
-    }))
+    let mut hostnames = Vec::new();
+    for (at, name) in stated_hostnames.iter().enumerate() {
+        hostnames.push(checked_hostname(name, &Field::of("spec.hostnames").index(at))?);
+    }
+    let mut rules = Vec::new();
+    for (index, rule) in spec.rules.unwrap_or_else(|| vec![RuleSpec::default()]).into_iter().enumerate() {
+        let stated = if rule.matches.is_empty() { vec![M::default()] } else { rule.matches };
+        let matches: Vec<Match> = stated.into_iter().map(lower).collect();
+        let field = Field::of("spec.rules").index(index).key("matches");
+        let readable =
+            matches.iter().enumerate().map(|(at, it)| for_the_filter(it, &field.index(at), problems));
+        rules.push(RouteRule {
+            name: rule.name.filter(|name| !name.is_empty()),
+            matches_for_the_filter: readable.collect(),
+            matches,
+            filters: rule.filters,
+            backends: rule.backend_refs,
+            timeouts: rule.timeouts,
+        });
+    }
+    let has_revision = !input.json["metadata"]["labels"]["istio.io/rev"].is_null();
+    let is_doubtful = has_revision || !rules.iter().all(RouteRule::is_plain);
+    Ok(Route { parents: spec.parent_refs, hostnames, rules, is_doubtful })
 }
 
-fn check(lowered: &Match, field: &Field) -> Result<(), Problem> {
-    if let Some(Text::Exact(path) | Text::Prefix(path)) = &lowered.path
-        && (!path.is_empty() && !path.starts_with('/') || path.contains(['?', '#']) || path.contains("//"))
-    {
-        let problem = field.key("path").malformed(format!("`{path}` is not a path"));
-        return Err(problem.hint("a path starts with /, and has no ?, # or //"));
+/// Only what names a route's rules in Envoy.
+fn outline(spec: &Json) -> Route {
+    let items = |name: &str| spec[name].as_array().into_iter().flatten();
+    let parents =
+        items("parentRefs").filter_map(|json| decode(json, &Field::default(), Unknown::Ignore, &[]).ok());
+    let mut hostnames: Vec<String> =
+        items("hostnames").filter_map(Json::as_str).map(str::to_lowercase).collect();
+    if hostnames.is_empty() {
+        hostnames.push(postern_shared::hostname::ANY.to_owned());
     }
-    if lowered.method.as_ref().is_some_and(|method| !method.chars().all(|c| c.is_ascii_uppercase())) {
-        return Err(field.key("method").malformed("unknown method").hint("write one method, in capitals"));
-    }
-    let texts = lowered.path.iter().chain(lowered.headers.iter().chain(&lowered.query).map(|(_, text)| text));
-    for text in texts {
-        if let Text::Regex(pattern) = text {
-            whole_regex(pattern)
-                .map_err(|error| Problem { hint: error.hint, ..field.malformed(error.message) })?;
-        }
-    }
-    Ok(())
-}
-
-fn headers(mut stated: Vec<NamedMatch>) -> Vec<(String, Text)> {
-    stated.iter_mut().for_each(|header| header.name.make_ascii_lowercase());
-    named(stated)
-}
-
-/// Of several matches on one name, only the first counts.
-fn named(stated: Vec<NamedMatch>) -> Vec<(String, Text)> {
-    let mut lowered: Vec<(String, Text)> = Vec::new();
-    for NamedMatch { r#type, name, value } in stated {
-        if lowered.iter().all(|(earlier, _)| *earlier != name) {
-            lowered.push((
-                name,
-                if matches!(r#type, TextType::Exact) { Text::Exact(value) } else { Text::Regex(value) },
-            ));
-        }
-    }
-    lowered
+    let rules = items("rules").map(|rule| RouteRule {
+        name: rule["name"].as_str().map(str::to_owned),
+        matches: vec![unreadable_match()],
+        matches_for_the_filter: vec![unreadable_match()],
+        ..RouteRule::default()
+    });
+    Route { parents: parents.collect(), hostnames, rules: rules.collect(), is_doubtful: true }
 }

@@ -279,14 +279,15 @@ impl Run {
 }
 
 fn addresses(gateway: &CompiledGateway<'_>, replica: &Replica) -> Vec<String> {
-    let listeners = gateway.topology.listeners.iter().filter_map(|listener| {
-        let (spec, scheme) = (listener.spec, listener.spec.protocol.to_lowercase());
-        Some(format!(
-            "listener {} (port {}) {scheme}://127.0.0.1:{}\n",
-            spec.name,
-            spec.port,
-            replica.port(spec.port)?
-        ))
-    });
+    let listeners =
+        gateway.topology.listeners.iter().filter(|listener| listener.is_expected).filter_map(|listener| {
+            let (spec, scheme) = (listener.spec, listener.spec.protocol.to_lowercase());
+            Some(format!(
+                "listener {} (port {}) {scheme}://127.0.0.1:{}\n",
+                spec.name,
+                spec.port,
+                replica.port(spec.port)?
+            ))
+        });
     listeners.chain([format!("admin {}\n", replica.admin)]).collect()
 }

@@ -93,10 +93,14 @@ fn weights<'c>(config: &'c Config, key_owners: &[Vec<&'c str>]) -> BTreeMap<&'c 
             .map_or(0, |cors| stored_size(&config.cors[cors as usize]));
     }
     for host in config.tables.iter().flat_map(|table| &table.hosts) {
-        let share = stored_size(host).div_ceil(host.order.len().max(1));
-        host.order.iter().for_each(|(rule, _)| {
-            weights.entry(config.rules[*rule as usize].namespace()).or_default().routes += share
-        });
+        let entries = || host.order.iter().chain(host.groups.iter().flat_map(|group| &group.order).flatten());
+        let share = stored_size(host).div_ceil(entries().count().max(1));
+        for (rule, _) in entries() {
+            weights.entry(config.rules[*rule as usize].namespace()).or_default().routes += share;
+        }
+    }
+    for service in &config.virtual_services {
+        weights.entry(namespace_of(&service.name)).or_default().routes += stored_size(service);
     }
     for policy in &config.policies {
         weights.entry(namespace_of(policy)).or_default().policies += stored_size(policy);

@@ -1,23 +1,25 @@
 //! Writes one Gateway's config.
 
+mod routes;
+
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use postern_shared::config::{
-    self, Config, Cors, Index, RouteTable, Rule, UnknownRoutes, VERSION, VirtualHost,
-};
+use postern_shared::config::{self, Config, Index, Rule, UnknownRoutes, VERSION};
 use sha2::{Digest, Sha256};
 
+use super::backends::ForeignBackends;
 use super::budget::{self, Cut, Cuts};
 use super::findings::{Findings, some_of};
 use super::interner::Interner;
 use super::merge::{self, Resolution};
 use super::plan::Planner;
-use super::topology::{Path, Table, Topology};
-use super::{CompiledGateway, Context, services, trespass};
-use crate::api::{Field, Object, kinds};
+use super::topology::{Path, Topology};
+use super::{CompiledGateway, Context, services, surroundings, trespass};
+use crate::api::{Field, Object};
 use crate::hub;
 use crate::pods::PodTable;
+use routes::{route_table, rule, warn_of_namesakes};
 
 type Resolved<'s> = (Option<Index>, Rc<Resolution<'s>>);
 
@@ -33,8 +35,10 @@ pub(super) fn gateway<'s>(
     findings: &mut Findings<'s>,
 ) -> CompiledGateway<'s> {
     let mut cuts = Cuts::new();
+    let foreign = ForeignBackends::find(context, &topology, findings);
     loop {
-        let Draft { config, paths, listeners, bare, key_owners } = draft(context, &topology, &cuts, findings);
+        let Draft { config, paths, listeners, bare, key_owners } =
+            draft(context, &topology, &foreign, &cuts, findings);
         let (size, budget) =
             (budget::stored_size(&config), context.options.size_budget.unwrap_or(usize::MAX));
         if size > budget && budget::cut_more(&config, &key_owners, budget, size - budget, &mut cuts) {
@@ -72,7 +76,7 @@ pub(super) fn gateway<'s>(
             cuts,
             services,
             trespasses,
-            foreign_backends: Default::default(),
+            foreign_backends: foreign.messages,
         };
     }
 }
@@ -89,6 +93,7 @@ struct Draft<'s> {
 fn draft<'s>(
     context: &Context<'s>,
     topology: &Topology<'s>,
+    foreign: &ForeignBackends<'s>,
     cuts: &Cuts,
     findings: &mut Findings<'s>,
 ) -> Draft<'s> {
@@ -128,11 +133,15 @@ fn draft<'s>(
     let cut_of = |path: &Path<'_>| cuts.get(&path.object.key.namespace).copied();
     let mut cors = Interner::default();
     let rule_of = |(path, (plan, _)): (&Path<'_>, &Resolved<'_>)| match cut_of(path) {
-        None => rule(path, *plan, &mut cors),
-        Some(_) => Rule { plan: Some(planner.over_budget()), ..rule(path, None, &mut cors) },
+        None => rule(context.snapshot, path, *plan, foreign, &mut cors),
+        Some(_) => Rule {
+            plan: Some(planner.over_budget()),
+            ..rule(context.snapshot, path, None, foreign, &mut cors)
+        },
     };
-    let mut rules: Vec<_> = topology.paths.iter().zip(&paths).map(rule_of).collect();
-    mark_namesakes(topology, &mut rules, findings);
+    let rules: Vec<_> = topology.paths.iter().zip(&paths).map(rule_of).collect();
+    warn_of_namesakes(topology, &rules, findings);
+    let other_filters = surroundings::other_filters(context, topology, &rules, findings);
     let mut distinct_rules = Interner::default();
     let indexes = topology.paths.iter().zip(rules).map(|(path, rule)| {
         if cut_of(path) == Some(Cut::Routes) { LEFT_OUT } else { distinct_rules.add(rule) }
@@ -148,16 +157,17 @@ fn draft<'s>(
         ignore_route_names: topology.spec.ignore_route_names,
         trusted_hops: topology.spec.trusted_hops,
         trusted_certificate_headers: topology.spec.trusted_certificate_headers.clone(),
+        proxy_protocol: topology.spec.proxy_protocol,
+        neighbours: topology.neighbours.clone(),
+        virtual_services: surroundings::virtual_services(context, topology, foreign, cuts),
+        other_filters,
         plan,
-        tables: topology
-            .tables
-            .iter()
-            .map(|table| route_table(topology, table, &listeners, &paths))
-            .collect(),
+        tables: topology.all_tables().map(|table| route_table(topology, table, &listeners, &paths)).collect(),
         rules: distinct_rules.into_table(),
         cors: cors.into_table(),
         ..Config::default()
     };
+    surroundings::drop_idle_filters(&mut config);
     let key_owners = planner.finish(&mut config);
     attach_tenants(&mut config, context, topology);
     if let Some(address) = &context.options.hub {
@@ -172,7 +182,7 @@ fn draft<'s>(
     }
 }
 
-/// Limits need them too, to keep one tenant's counters from pushing out another's.
+/// Every Gateway has them all, since a route on any can lead into a tenant's backend.
 fn attach_tenants(config: &mut Config, context: &Context<'_>, topology: &Topology<'_>) {
     let mut tenants = context
         .tenants
@@ -184,8 +194,6 @@ fn attach_tenants(config: &mut Config, context: &Context<'_>, topology: &Topolog
     {
         tenant.rates.clear();
     }
-    let is_needed = !config.isolation.is_empty() || !config.limits.is_empty();
-    tenants.retain(|tenant| is_needed || !tenant.hostnames.is_empty() || !tenant.rates.is_empty());
     config.tenants = tenants;
     if config.identifies_by_pod() && !context.options.hub_has_pods {
         config.pods = Some(PodTable::of(context.snapshot).whole());
@@ -209,81 +217,4 @@ fn attach_hub(config: &mut Config, address: &hub::Address, token_in_environment:
 /// Differs between Gateways, so that one table of digests serves against no other, and never changes.
 fn salt(gateway: &Object) -> String {
     crate::hex(&Sha256::digest(format!("postern {}", gateway.key.path()))[..8])
-}
-
-fn rule(path: &Path<'_>, plan: Option<Index>, cors: &mut Interner<Cors>) -> Rule {
-    let stated = path.rule();
-    Rule {
-        route: path.object.key.path(),
-        grpc: *path.object.key.kind == kinds::GRPC_ROUTE,
-        index: path.index as u32,
-        name: stated.name.clone(),
-        matches: stated.matches.clone(),
-        plan,
-        cors: stated.cors().filter(|_| plan.is_some()).map(|it| {
-            cors.add(Cors {
-                origins: it.allow_origins.clone(),
-                credentials: it.allow_credentials,
-                expose: it.expose_headers.clone(),
-            })
-        }),
-        backends: Vec::new(),
-    }
-}
-
-/// Lists the backends of rules that share a host and an Envoy name across namespaces.
-fn mark_namesakes<'s>(topology: &Topology<'s>, rules: &mut [Rule], findings: &mut Findings<'s>) {
-    for entries in topology.tables.iter().flat_map(|table| table.hosts.values()) {
-        let mut by_name: HashMap<String, BTreeSet<usize>> = HashMap::new();
-        for entry in entries {
-            by_name.entry(rules[entry.path].envoy_name()).or_default().insert(entry.path);
-        }
-        for (name, namesakes) in by_name {
-            let namespaces: BTreeSet<&str> =
-                namesakes.iter().map(|at| topology.paths[*at].object.key.namespace.as_str()).collect();
-            for at in namesakes.into_iter().filter(|_| namespaces.len() > 1) {
-                let path = topology.paths[at];
-                let backend = |it: &crate::api::route::Backend| {
-                    format!("{}.{}", it.name, it.namespace(&path.object.key.namespace))
-                };
-                rules[at].backends = path.rule().backends.iter().map(backend).collect();
-                if path.rule().name.is_some() {
-                    let message =
-                        format!("a rule of another namespace on the same host is also called `{name}`");
-                    let hint = "rename it; a request that fits both is refused unless their backends differ";
-                    findings.add(path.object, path.field().key("name").warning(message).hint(hint));
-                }
-            }
-        }
-    }
-}
-
-fn route_table(
-    topology: &Topology<'_>,
-    table: &Table<'_>,
-    listeners: &[Resolved<'_>],
-    paths: &[(Index, Rc<Resolution<'_>>)],
-) -> RouteTable {
-    let tls = topology.tls_listener(table).map(|listener| listener.spec);
-    let listener = |at: &usize| config::Listener {
-        hostname: topology.listeners[*at].spec.hostname.clone(),
-        plan: listeners[*at].0,
-    };
-    let hosts = table.hosts.iter().map(|(host, entries)| VirtualHost {
-        host: (*host).to_owned(),
-        order: entries
-            .iter()
-            .map(|entry| (paths[entry.path].0, entry.position as Index))
-            .filter(|(rule, _)| *rule != LEFT_OUT)
-            .collect(),
-    });
-    RouteTable {
-        port: table.proxy_port,
-        sni: tls.map(|listener| listener.hostname.clone()),
-        unverified_clients: tls
-            .and_then(|listener| topology.spec.client_validation(listener))
-            .is_some_and(|it| it.admits_unverified()),
-        listeners: table.listeners.iter().map(listener).collect(),
-        hosts: hosts.filter(|host| !host.order.is_empty()).collect(),
-    }
 }

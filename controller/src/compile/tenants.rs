@@ -96,6 +96,11 @@ impl<'s> Tenants<'s> {
         self.of_namespace(namespace).map(|tenancy| tenancy.members.clone()).or_else(alone)
     }
 
+    /// The Tenant that has claimed a namespace, even if that Tenant's selector is invalid.
+    pub(super) fn claimant_of(&self, namespace: &str) -> Option<&Tenancy<'s>> {
+        self.get(&self.by_namespace.get(namespace)?.key.name)
+    }
+
     /// Whether two namespaces are one, or are in one Tenant.
     pub(super) fn are_together(&self, one: &str, other: &str) -> bool {
         one == other

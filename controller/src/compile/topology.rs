@@ -21,7 +21,12 @@ pub(crate) struct Topology<'s> {
     /// Those that carry HTTP: the Gateway's own, then its ListenerSets'.
     pub(crate) listeners: Vec<Served<'s>>,
     pub(crate) paths: Vec<Path<'s>>,
+    /// Those that Envoy is expected to have.
     pub(crate) tables: Vec<Table<'s>>,
+    /// Those of listeners that Istio should not serve, and might all the same.
+    pub(crate) spare_tables: Vec<Table<'s>>,
+    /// The listeners of other Gateways on the same pods.
+    pub(super) neighbours: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -29,6 +34,15 @@ pub(crate) struct Served<'s> {
     /// The Gateway or a ListenerSet.
     pub(crate) owner: &'s Object,
     pub(crate) spec: &'s Listener,
+    /// False if it is faulty, or clashes with an earlier one. Its routes keep their policies even so.
+    pub(crate) is_expected: bool,
+}
+
+impl Served<'_> {
+    /// What the config calls it.
+    pub(crate) fn id(&self) -> String {
+        format!("{}/{}", self.owner.key.path(), self.spec.name)
+    }
 }
 
 /// A route's rule under one listener. Policies are merged for each.
@@ -56,8 +70,21 @@ pub(crate) struct Table<'s> {
     /// Where the Gateway's Service sends that port.
     pub(crate) proxy_port: u16,
     pub(crate) listeners: Vec<usize>,
-    /// Each virtual host's matches, in the order that Envoy tries them.
+    /// Each virtual host's matches, in the order that Envoy is expected to try them.
     pub(crate) hosts: BTreeMap<&'s str, Vec<Entry>>,
+    /// Each virtual host's groups, whether or not Envoy is expected to have them.
+    pub(crate) groups: BTreeMap<&'s str, Vec<Group<'s>>>,
+}
+
+/// The matches of all routes that name one hostname on one listener, in Istio's order.
+pub(crate) struct Group<'s> {
+    pub(crate) listener: usize,
+    /// As the routes state it.
+    pub(crate) hostname: &'s str,
+    pub(crate) entries: Vec<Entry>,
+    pub(super) is_expected: bool,
+    /// Istio gives the group this route's age and namespace.
+    pub(super) oldest: &'s Object,
 }
 
 /// A path, and one of its rule's matches.
@@ -127,9 +154,11 @@ fn admits(
         FromNamespaces::All => true,
         FromNamespaces::None => false,
         FromNamespaces::Same => owner.key.namespace == applicant,
-        FromNamespaces::Selector => {
-            allowed.selector.as_ref().is_some_and(|it| it.matches(&namespace_labels(snapshot, applicant)))
-        }
+        FromNamespaces::Selector => match &allowed.selector {
+            Some(selector) => selector.matches(&namespace_labels(snapshot, applicant)),
+            // Without one, Istio admits every route, and no ListenerSet.
+            None => default != FromNamespaces::None,
+        },
     }
 }
 
@@ -151,8 +180,15 @@ impl<'s> Topology<'s> {
         findings: &mut Findings<'s>,
     ) -> Option<Self> {
         let Body::Gateway(spec) = &gateway.body else { return None };
-        let mut topology =
-            Self { gateway, spec, listeners: Vec::new(), paths: Vec::new(), tables: Vec::new() };
+        let mut topology = Self {
+            gateway,
+            spec,
+            listeners: Vec::new(),
+            paths: Vec::new(),
+            tables: Vec::new(),
+            spare_tables: Vec::new(),
+            neighbours: Vec::new(),
+        };
         let (mut attached, mut accepted) = (Vec::<Vec<(&Object, &Route)>>::new(), Vec::new());
         for (owner, listeners) in topology.owners(snapshot, findings) {
             let first = topology.listeners.len();
@@ -220,39 +256,53 @@ impl<'s> Topology<'s> {
                 it.spec.port == spec.port
                     && (it.spec.transport() != spec.transport() || it.spec.hostname == spec.hostname)
             };
-            match accepted.iter().find(clashes) {
-                None => {
-                    accepted.push(Served { owner, spec });
-                    self.listeners.extend(spec.carries_http().then_some(Served { owner, spec }));
-                }
-                Some(earlier) => {
-                    let message = format!(
-                        "the listener `{}` is not served: it clashes with `{}` of {}",
-                        spec.name, earlier.spec.name, earlier.owner.key
-                    );
-                    findings.add(owner, Field::of("spec.listeners").index(at).warning(message));
-                }
+            let clash = accepted.iter().find(clashes).filter(|_| !spec.is_faulty);
+            if let Some(earlier) = clash {
+                let message = format!(
+                    "the listener `{}` should not be served: it clashes with `{}` of {}",
+                    spec.name, earlier.spec.name, earlier.owner.key
+                );
+                let hint = "Istio up to 1.30.3 can serve both, so its routes keep their policies";
+                findings.add(owner, Field::of("spec.listeners").index(at).warning(message).hint(hint));
+            }
+            let listener = Served { owner, spec, is_expected: clash.is_none() && !spec.is_faulty };
+            if listener.is_expected {
+                accepted.push(listener);
+            }
+            if spec.carries_http() {
+                self.listeners.push(listener);
             }
         }
     }
 
     fn add_tables(&mut self, snapshot: &'s Snapshot, findings: &mut Findings<'s>) {
-        for (at, Served { spec, .. }) in self.listeners.iter().enumerate() {
-            match self.tables.iter_mut().find(|table| table.port == spec.port) {
-                Some(table) if !spec.is_tls() => table.listeners.push(at),
-                sibling => {
-                    let proxy_port = sibling.map(|table| table.proxy_port).unwrap_or_else(|| {
-                        proxy_port(snapshot, self.gateway, self.spec, spec.port, findings)
-                    });
-                    self.tables.push(Table {
-                        port: spec.port,
-                        proxy_port,
-                        listeners: vec![at],
-                        hosts: BTreeMap::new(),
-                    });
-                }
+        let (expected, spare): (Vec<usize>, Vec<usize>) =
+            (0..self.listeners.len()).partition(|at| self.listeners[*at].is_expected);
+        let mut proxy_ports = HashMap::new();
+        for at in expected.into_iter().chain(spare) {
+            let Served { spec, is_expected, .. } = self.listeners[at];
+            let is_shared = |table: &&mut Table<'_>| {
+                table.port == spec.port && !spec.is_tls() && !self.listeners[table.listeners[0]].spec.is_tls()
+            };
+            if let Some(table) = self.tables.iter_mut().chain(&mut self.spare_tables).find(is_shared) {
+                table.listeners.push(at);
+                continue;
             }
+            let table = Table {
+                port: spec.port,
+                proxy_port: *proxy_ports
+                    .entry(spec.port)
+                    .or_insert_with(|| proxy_port(snapshot, self.gateway, self.spec, spec.port, findings)),
+                listeners: vec![at],
+                hosts: BTreeMap::new(),
+                groups: BTreeMap::new(),
+            };
+            if is_expected { &mut self.tables } else { &mut self.spare_tables }.push(table);
         }
+    }
+
+    pub(crate) fn all_tables(&self) -> impl Iterator<Item = &Table<'s>> {
+        self.tables.iter().chain(&self.spare_tables)
     }
 
     pub(crate) fn matched(&self, entry: Entry) -> &'s Match {

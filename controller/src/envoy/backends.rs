@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 
+use postern_shared::istio::Service;
 use serde_json::{Value as Json, json};
 use url::Url;
 
 use super::config::{socket_address, typed};
 use crate::api::route::Backend;
 use crate::api::{Body, Object, ObjectKey, kinds};
+use crate::compile::backends::is_granted;
 use crate::snapshot::Snapshot;
 
 pub(crate) const HUB_CLUSTER: &str = "postern-hub";
@@ -44,7 +46,9 @@ impl<'a> Clusters<'a> {
         let namespace = backend.namespace(&route.key.namespace);
         let port =
             backend.port.filter(|_| backend.is_service()).ok_or("a backend is not a Service with a port")?;
-        if namespace != route.key.namespace && !self.is_granted(route, backend, namespace) {
+        if namespace != route.key.namespace
+            && !is_granted(self.snapshot, &route.key, Service { name: &backend.name, namespace })
+        {
             return Err(format!("no ReferenceGrant in {namespace} lets it use the Service {}", backend.name));
         }
         let service = format!("{}.{namespace}.svc.cluster.local", backend.name);
@@ -55,17 +59,6 @@ impl<'a> Clusters<'a> {
             self.by_name.insert(name.clone(), self.cluster(&name, &service, port, is_http2));
         }
         Ok(name)
-    }
-
-    fn is_granted(&self, route: &Object, backend: &Backend, namespace: &str) -> bool {
-        self.snapshot.in_namespace(&kinds::REFERENCE_GRANT, namespace).any(|object| {
-            let Body::ReferenceGrant(grant) = &object.body else { return false };
-            let from_route = grant.from.iter().any(|it| {
-                it.kind.as_deref() == Some(route.key.kind.name)
-                    && it.namespace.as_ref() == Some(&route.key.namespace)
-            });
-            from_route && grant.to.iter().any(|target| backend.is_named_by(target))
-        })
     }
 
     fn declares_http2(&self, namespace: &str, name: &str, port: u16) -> bool {

@@ -34,7 +34,8 @@ pub(super) fn table(
         route
     };
     let hosts = table.hosts.iter().map(|(host, entries)| {
-        json!({"name": format!("{host}:{}", table.port), "domains": [host], "routes": entries.iter().map(&mut route).collect::<Vec<_>>()})
+        let routes: Vec<Json> = entries.iter().map(&mut route).collect();
+        json!({"name": format!("{host}:{}", table.port), "domains": [host], "routes": routes})
     });
     json!({"name": name, "virtual_hosts": hosts.collect::<Vec<_>>(), "ignore_port_in_host_matching": true, "validate_clusters": false})
 }
@@ -44,7 +45,13 @@ fn route_match(matched: &Match) -> Json {
         Text::Exact(value) | Text::Prefix(value) => json!({"exact": value}),
         Text::Regex(pattern) => json!({"safe_regex": {"regex": pattern}}),
     };
-    let named = |(name, expected): &(String, Text)| json!({"name": name, "string_match": text(expected)});
+    let named = |(name, expected): &(String, Text)| {
+        if expected.means_present() {
+            json!({"name": name, "present_match": true})
+        } else {
+            json!({"name": name, "string_match": text(expected)})
+        }
+    };
     let mut json = match &matched.path {
         Some(Text::Exact(path)) => json!({"path": path}),
         Some(Text::Regex(pattern)) => json!({"safe_regex": {"regex": pattern}}),

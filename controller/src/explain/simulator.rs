@@ -45,7 +45,7 @@ impl Question {
 pub(crate) struct Simulator<'a> {
     gateway: &'a CompiledGateway<'a>,
     engine: Engine,
-    /// With no Envoy to pick a route, this one, which has no policies, finds out whether it would have one.
+    /// With no Envoy to pick a route, this one, which has no policies, finds the one that it would pick.
     router: Engine,
     pub(crate) host: MemoryHost,
     /// For the reply to the last request.
@@ -94,9 +94,8 @@ impl<'a> Simulator<'a> {
             Request::new(headers.map(|(name, value)| (name.as_bytes(), value.as_bytes())).collect());
 
         self.host.route = EnvoyRoute::Unnamed;
-        if self.router.decide(&request, &self.host).rule.is_none() {
-            self.host.route = EnvoyRoute::Missing;
-        }
+        let picked = self.router.decide(&request, &self.host).rule;
+        self.pick_route(picked.and_then(|rule| self.path_of(rule, table, question.authority())));
         let (mut decision, steps) = self.engine.explain(&request, &self.host);
         self.meter = decision.meter.take();
         let path = decision.rule.and_then(|rule| self.path_of(rule, table, question.authority()));
@@ -117,6 +116,22 @@ impl<'a> Simulator<'a> {
         let hosts = table.hosts.iter().filter(|(pattern, _)| hostname::covers(pattern, &name));
         let (_, entries) = hosts.max_by_key(|(pattern, _)| specificity(pattern))?;
         entries.iter().map(|entry| entry.path).find(|path| self.gateway.paths[*path].0 == rule)
+    }
+
+    /// Tells the engine what Envoy would of a path's route: its name, and its first cluster.
+    fn pick_route(&mut self, picked: Option<usize>) {
+        let Some(picked) = picked else {
+            self.host.route = EnvoyRoute::Missing;
+            return;
+        };
+        let (path, rule) = (&self.gateway.topology.paths[picked], self.gateway.paths[picked].0);
+        let cluster =
+            path.rule().backends.iter().filter(|backend| backend.weight != Some(0)).find_map(|backend| {
+                Some(format!("outbound|{}||{}", backend.port?, backend.host(&path.object.key.namespace)?))
+            });
+        self.host.route =
+            EnvoyRoute::Named(self.gateway.config.rules[rule as usize].envoy_name().into_bytes());
+        self.host.set(Property::Cluster, cluster.unwrap_or_default());
     }
 
     /// Sets every property, so that none is left from an earlier request. An empty one is absent.
@@ -182,7 +197,9 @@ fn routing_only(config: &Config) -> Config {
         .iter_mut()
         .flat_map(|table| &mut table.listeners)
         .for_each(|listener| listener.plan = None);
-    routing.rules.iter_mut().for_each(|rule| (rule.plan, rule.cors) = (None, None));
+    for rule in &mut routing.rules {
+        (rule.plan, rule.cors) = (None, None);
+    }
     routing
 }
 

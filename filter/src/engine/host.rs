@@ -13,6 +13,16 @@ pub trait Host {
 
     fn route(&self) -> EnvoyRoute;
 
+    /// The `istio.config` entry of that route's metadata.
+    fn route_metadata(&self) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// Whether the proxy says that it takes a connection's addresses from a PROXY protocol header.
+    fn uses_proxy_protocol(&self) -> bool {
+        false
+    }
+
     /// Text as it is, an integer as 8 little-endian bytes, a boolean as one byte.
     fn property(&self, property: Property) -> Option<Vec<u8>>;
 

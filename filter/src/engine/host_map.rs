@@ -29,22 +29,38 @@ impl<T> HostMap<T> {
         };
     }
 
+    /// The value for exactly this pattern, which starts as the default.
+    pub(super) fn entry(&mut self, pattern: &str) -> &mut T
+    where
+        T: Default,
+    {
+        match pattern.strip_prefix('*') {
+            Some("") => self.any.get_or_insert_default(),
+            Some(suffix) => self.wildcard.entry(suffix.to_owned()).or_default(),
+            None => self.exact.entry(pattern.to_owned()).or_default(),
+        }
+    }
+
     /// `name` is in lower case, and has no port.
     pub(super) fn find(&self, name: &str) -> Option<&T> {
-        let by_suffix = || {
-            let earliest = name.len().saturating_sub(MAX_NAME_BYTES).max(1);
-            let mut dots = name.match_indices('.').filter(|(at, _)| *at >= earliest);
-            dots.find_map(|(at, _)| self.wildcard.get(name.get(at..)?))
-        };
-        self.exact.get(name).or_else(by_suffix).or(self.any.as_ref())
+        self.covering(name).next()
+    }
+
+    /// Envoy files a wildcard server name under what follows its `*`, and tries that as an exact name too.
+    pub(super) fn find_server_name(&self, name: &str) -> Option<&T> {
+        self.wildcard.get(name).or_else(|| self.find(name))
+    }
+
+    /// The value of each pattern that covers `name`, narrowest first.
+    pub(super) fn covering(&self, name: &str) -> impl Iterator<Item = &T> {
+        let earliest = name.len().saturating_sub(MAX_NAME_BYTES).max(1);
+        let dots = name.match_indices('.').filter(move |(at, _)| *at >= earliest);
+        let by_suffix = dots.filter_map(|(at, _)| self.wildcard.get(name.get(at..)?));
+        self.exact.get(name).into_iter().chain(by_suffix).chain(&self.any)
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.exact.is_empty() && self.wildcard.is_empty() && self.any.is_none()
-    }
-
-    pub(super) fn values(&self) -> impl Iterator<Item = &T> {
-        self.exact.values().chain(self.wildcard.values()).chain(&self.any)
     }
 }
 

@@ -47,7 +47,11 @@ pub(super) fn check_references(config: &Config) -> Result<(), LoadError> {
     within("cors", &config.cors, config.rules.iter().filter_map(|rule| rule.cors))?;
     for table in &config.tables {
         within("plans", &config.plans, table.listeners.iter().filter_map(|listener| listener.plan))?;
-        for (rule, position) in table.hosts.iter().flat_map(|host| &host.order) {
+        let groups = || table.hosts.iter().flat_map(|host| &host.groups);
+        within("listeners", &table.listeners, groups().map(|group| group.listener))?;
+        let orders =
+            table.hosts.iter().map(|host| &host.order).chain(groups().flat_map(|group| &group.order));
+        for (rule, position) in orders.flatten() {
             let rule = config.rules.get(*rule as usize).ok_or(LoadError::Reference("rules"))?;
             within("matches", &rule.matches, [*position])?;
         }

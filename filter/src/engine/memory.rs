@@ -24,6 +24,7 @@ impl std::fmt::Debug for Oracle {
 pub struct MemoryHost {
     pub now_ms: u64,
     pub route: EnvoyRoute,
+    pub route_metadata: Option<String>,
     /// Stands for randomness. Hosts that play different replicas need different ones.
     pub seed: u64,
     pub oracle: Option<Oracle>,
@@ -60,6 +61,10 @@ impl Host for MemoryHost {
 
     fn route(&self) -> EnvoyRoute {
         self.route.clone()
+    }
+
+    fn route_metadata(&self) -> Option<Vec<u8>> {
+        self.route_metadata.clone().map(String::into_bytes)
     }
 
     fn property(&self, property: Property) -> Option<Vec<u8>> {

@@ -35,6 +35,20 @@ pub(super) fn other_readings(path: &str) -> Result<Vec<String>, TooAmbiguous> {
     Ok(readings.split_off(1))
 }
 
+/// Whether the dot segments of `rest` lead above where it starts, even if they come back.
+pub(super) fn climbs(rest: &str) -> bool {
+    let mut depth = 0_usize;
+    for segment in rest.split('/') {
+        match segment {
+            ".." if depth == 0 => return true,
+            ".." => depth -= 1,
+            "" | "." => {}
+            _ => depth += 1,
+        }
+    }
+    false
+}
+
 /// Replaces each `%XX` by what `decode` pushes for its byte.
 fn map_escapes(text: &str, decode: impl Fn(u8, &mut Vec<u8>)) -> Vec<u8> {
     let digit = |byte: &u8| char::from(*byte).to_digit(16);

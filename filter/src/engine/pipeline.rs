@@ -1,6 +1,6 @@
 //! The order in which a request is checked. Any step can refuse it, and only the last lets it through.
 
-use postern_shared::config::{Checks, Plan};
+use postern_shared::config::{Checks, Index, Plan};
 use postern_shared::hostname;
 
 use super::auth::Caller;
@@ -9,7 +9,7 @@ use super::host_map::lower_case;
 use super::limit::{Demand, Phase, Tab};
 use super::outside::NoAnswer;
 use super::request::split_target;
-use super::router::Binding;
+use super::router::{Binding, Bound, Matching, Probe};
 use super::tenants::Target;
 use super::{Decision, Engine, Outcome, Refusal, Wait, path};
 
@@ -37,16 +37,31 @@ fn route_and_check<'e>(
     };
     let (path, _) = split_target(target);
     let name = lower_case(hostname::without_port(authority));
-    let Some(binding) = engine.router.bind(exchange, &name, path)? else {
-        decision.unrouted = true;
-        return Ok(());
+    let matching = Matching::new(request, path);
+    let mut binding = match engine.router.bind(exchange, &name, matching.probe())? {
+        Bound::Route(binding) => binding,
+        Bound::Neighbour => return Ok(()),
+        Bound::NoRoute => {
+            decision.unrouted = true;
+            return Ok(());
+        }
     };
     (decision.rule, decision.plan) = (binding.rule, binding.plan);
-    let target = binding.rule.map_or_else(Target::default, |rule| Target {
-        rule: engine.rule(rule),
-        owner: engine.tenants.of_rule(rule),
-    });
-    engine.tenants.check_hostname(exchange, &name, target)?;
+    let target_of = |rule: Option<Index>| {
+        rule.map_or_else(Target::default, |rule| Target {
+            rule: engine.rule(rule),
+            owner: engine.tenants.of_rule(rule),
+        })
+    };
+    for rule in [binding.rule].into_iter().chain(binding.others.iter().copied().map(Some)) {
+        engine.tenants.check_target(exchange, &name, target_of(rule))?;
+    }
+    if let Some(metadata) = &binding.unknown_metadata {
+        engine.tenants.check_unknown_backend(exchange, metadata)?;
+    }
+    engine.router.settle(exchange, &mut binding, &engine.tenants)?;
+    (decision.rule, decision.plan) = (binding.rule, binding.plan);
+    let target = target_of(binding.rule);
     if binding.plan.is_none() && !binding.is_near_enforced_rules() && !engine.limits.has_share(target) {
         return Ok(());
     }
@@ -62,11 +77,18 @@ fn route_and_check<'e>(
         }
         Err(_) => Vec::new(),
     };
-    if engine.router.escapes_a_rule(&binding, request, path, &readings) {
+    if engine.router.escapes_a_rule(&binding, matching.probe(), &readings) {
         return Err(ambiguous());
     }
-    let passage =
-        Passage { engine, view: View::new(exchange, path), readings: &readings, binding: &binding, target };
+    let passage = Passage {
+        engine,
+        view: View::new(exchange, path),
+        readings: &readings,
+        binding: &binding,
+        probe: matching.probe(),
+        name: &name,
+        target,
+    };
     let (mut enforced, mut dry_run) = (Tab::new(engine, false), Tab::new(engine, true));
     let mut result = passage.check(plan.unwrap_or(&engine.no_plan), &mut enforced, &mut dry_run, decision);
     let Errands { recollection, awaited, unawaited } = exchange.errands.take();
@@ -98,6 +120,9 @@ struct Passage<'e, 'r> {
     /// The other ways in which a backend may read the path.
     readings: &'r [String],
     binding: &'r Binding<'e>,
+    probe: Probe<'r>,
+    /// The host, in lower case and without its port.
+    name: &'r str,
     target: Target<'e>,
 }
 
@@ -126,13 +151,7 @@ impl<'e> Passage<'e, '_> {
             caller.edits.retain(|(name, _)| name != "accept-encoding");
             caller.edits.push(("accept-encoding".to_owned(), Some("identity".to_owned())));
         }
-        if self.binding.contested {
-            return Err(Refusal::new(
-                Outcome::Closed,
-                "rules of two namespaces have the same name and fit this request",
-            ));
-        }
-        if engine.router.edits_reroute(self.binding, exchange.request, self.view.path, &caller.edits) {
+        if engine.router.edits_reroute(self.binding, self.name, self.probe, &caller.edits) {
             return Err(Refusal::new(
                 Outcome::Unauthorized,
                 "the headers that the policy sets would change the route",

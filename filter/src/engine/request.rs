@@ -35,6 +35,12 @@ impl<'a> Request<'a> {
         str::from_utf8(self.values(name).next().unwrap_or_default()).ok()
     }
 
+    /// The first value of a query parameter, undecoded, which is what Envoy matches a route on.
+    pub(super) fn query_parameter(&self, name: &str) -> Option<&'a str> {
+        let query = split_target(self.pseudo(":path")?).1?;
+        query_pairs(query).find(|(key, _)| *key == name).map(|(_, value)| value)
+    }
+
     pub(super) fn is_preflight(&self) -> bool {
         let has = |name| self.values(name).any(|value| !value.is_empty());
         self.pseudo(":method") == Some("OPTIONS") && has("origin") && has("access-control-request-method")

@@ -1,62 +1,52 @@
-//! Binds a request to the rule that Envoy picked.
+//! Binds a request to the rule that Envoy picked, on what Envoy says of its route.
 //!
-//! A name alone can be forged, and a match alone misses a route that Envoy has and the config lacks.
-//! So the rule is the first, in Envoy's order, that has the name and whose match fits.
+//! | Evidence | Shows | Does not show |
+//! |---|---|---|
+//! | Metadata | The listener and the routes' hostname, or the VirtualService | Whose route it is |
+//! | Name | Which rules of that group it can be | Anything more, since anyone can choose a name |
+//! | Cluster | Which of those it cannot be | Whose route it is, since anyone can name a backend |
+//!
+//! The request must also fit the rule's match. The port and the server name are the client's to choose, so
+//! they serve only where a route has no metadata.
 
+mod candidates;
 mod matcher;
+mod reroute;
+mod tables;
 
-use postern_shared::config::{self, Index, Plan, RouteTable, Rule, UnknownRoutes};
-use postern_shared::hostname;
+pub(super) use matcher::{Matching, Probe};
+
+use std::collections::HashSet;
+
+use postern_shared::config::{Config, Index, Rule, UnknownRoutes};
+use postern_shared::istio::{RouteOrigin, listener_spellings};
 
 use super::exchange::Exchange;
-use super::host_map::{HostMap, lower_case};
-use super::{EnvoyRoute, LoadError, Outcome, Property, Refusal, Request};
-use matcher::Matcher;
+use super::{EnvoyRoute, LoadError, Outcome, Property, Refusal};
+use candidates::{Candidate, Candidates};
+use reroute::Surroundings;
+use tables::{Rules, Table, Tables, VirtualHost};
+
+pub(super) const UNKNOWN_ROUTE: &str = "the gateway has a route that its policies do not know yet";
+const UNKNOWN_LISTENER: &str = "the request came in on a port or server name that is no known listener's";
 
 pub(super) struct Router {
-    ports: Vec<Port>,
-    rules: Vec<LoadedRule>,
+    rules: Rules,
+    tables: Tables,
+    surroundings: Surroundings,
+    /// What routes' metadata calls the listeners of other Gateways on the same pods.
+    neighbours: HashSet<String>,
     gateway_plan: Option<Index>,
     unknown_routes: UnknownRoutes,
     ignore_names: bool,
+    has_tenants: bool,
 }
 
-struct Port {
-    number: u16,
-    tls: bool,
-    /// By server name; a plain port has one table, under `*`.
-    tables: HostMap<Table>,
-}
-
-struct Table {
-    unverified_clients: bool,
-    listeners: HostMap<ListenerPlan>,
-    hosts: HostMap<VirtualHost>,
-}
-
-struct ListenerPlan {
-    plan: Option<Index>,
-    guards_access: bool,
-}
-
-pub(super) struct VirtualHost {
-    /// A rule and one of its matches, in Envoy's order.
-    order: Vec<(Index, Index)>,
-    /// The same, sorted by name and then by that order.
-    by_name: Vec<(Index, Index)>,
-    guards_access: bool,
-    has_enforced_plan: bool,
-    /// The headers that some match tests.
-    matched_headers: Vec<String>,
-}
-
-struct LoadedRule {
-    rule: Rule,
-    envoy_name: String,
-    matchers: Vec<Matcher>,
-    /// The rule's plan, if it enforces anything.
-    enforced_plan: Option<Index>,
-    guards_access: bool,
+pub(super) enum Bound<'e> {
+    Route(Binding<'e>),
+    NoRoute,
+    /// The route is another Gateway's, whose own filter judges it.
+    Neighbour,
 }
 
 /// Where a request goes, as far as the config knows.
@@ -65,9 +55,12 @@ pub(super) struct Binding<'e> {
     /// Absent for a route that the config lacks.
     pub(super) rule: Option<Index>,
     pub(super) plan: Option<Index>,
-    /// The request may be on another rule with the same name, whose policies differ.
-    pub(super) contested: bool,
+    /// The other rules that Envoy may have picked, or may yet pick.
+    pub(super) others: Vec<Index>,
+    /// The metadata of a route that Istio made, and that the config lacks.
+    pub(super) unknown_metadata: Option<String>,
     pub(super) unverified_clients: bool,
+    candidate: Option<Candidate<'e>>,
     host: Option<&'e VirtualHost>,
     /// The host that a backend may take the request for, if the name ends in a dot.
     undotted_host: Option<&'e VirtualHost>,
@@ -77,260 +70,222 @@ impl Binding<'_> {
     /// Whether another reading of the request could fall under any enforced policy.
     pub(super) fn is_near_enforced_rules(&self) -> bool {
         self.host.iter().chain(&self.undotted_host).any(|host| host.has_enforced_plan)
+            || self.candidate.is_some_and(|candidate| candidate.loaded.shares_a_guarded_backend)
     }
 }
 
+/// What the evidence leaves possible.
+#[derive(Default)]
+struct Finding<'e> {
+    table: Option<&'e Table>,
+    /// The plan of the listener that the metadata proves.
+    listener_plan: Option<Option<Index>>,
+    unverified_clients: bool,
+    candidates: Candidates<'e>,
+}
+
 impl Router {
-    pub(super) fn load(
-        plans: &[Plan],
-        gateway_plan: Option<Index>,
-        unknown_routes: UnknownRoutes,
-        tables: Vec<RouteTable>,
-        rules: Vec<Rule>,
-    ) -> Result<Self, LoadError> {
-        let enforced = |plan: Option<Index>| plans.get(plan? as usize).map(|plan| &plan.enforce);
-        let guards_access = |plan| enforced(plan).is_some_and(config::Checks::guards_access);
-        let rules = rules.into_iter().map(|mut rule| {
-            Ok(LoadedRule {
-                envoy_name: rule.envoy_name(),
-                matchers: std::mem::take(&mut rule.matches)
-                    .into_iter()
-                    .map(Matcher::new)
-                    .collect::<Result<_, _>>()?,
-                enforced_plan: rule
-                    .plan
-                    .filter(|_| enforced(rule.plan).is_some_and(|checks| !checks.is_empty())),
-                guards_access: guards_access(rule.plan),
-                rule,
-            })
-        });
-        let rules = rules.collect::<Result<_, LoadError>>()?;
-        let mut router = Self { ports: Vec::new(), rules, gateway_plan, unknown_routes, ignore_names: false };
-        for stated in tables {
-            let mut table = Table {
-                unverified_clients: stated.unverified_clients,
-                listeners: HostMap::default(),
-                hosts: HostMap::default(),
-            };
-            for config::Listener { hostname, plan } in stated.listeners {
-                table.listeners.insert(hostname, ListenerPlan { plan, guards_access: guards_access(plan) });
-            }
-            for host in stated.hosts {
-                table.hosts.insert(host.host, router.virtual_host(host.order));
-            }
-            if router.ports.iter().all(|port| port.number != stated.port) {
-                router.ports.push(Port {
-                    number: stated.port,
-                    tls: stated.sni.is_some(),
-                    tables: HostMap::default(),
-                });
-            }
-            if let Some(port) = router.ports.iter_mut().find(|port| port.number == stated.port) {
-                port.tables.insert(stated.sni.unwrap_or_else(|| hostname::ANY.to_owned()), table);
-            }
-        }
-        Ok(router)
+    /// Takes the rules and the tables out of `config`.
+    pub(super) fn load(config: &mut Config) -> Result<Self, LoadError> {
+        let rules = Rules::load(config)?;
+        Ok(Self {
+            tables: Tables::load(std::mem::take(&mut config.tables), &rules),
+            rules,
+            surroundings: Surroundings::load(config),
+            neighbours: config.neighbours.iter().filter_map(|id| listener_spellings(id)).flatten().collect(),
+            gateway_plan: config.plan,
+            unknown_routes: config.unknown_routes,
+            ignore_names: config.ignore_route_names,
+            has_tenants: !config.tenants.is_empty(),
+        })
     }
 
-    pub(super) fn ignoring_names(self, ignore_names: bool) -> Self {
-        Self { ignore_names, ..self }
-    }
-
-    fn virtual_host(&self, order: Vec<(Index, Index)>) -> VirtualHost {
-        let rules = || order.iter().filter_map(|(rule, _)| self.loaded(*rule));
-        let matchers = order.iter().filter_map(|entry| self.matcher(*entry));
-        let mut matched_headers: Vec<String> =
-            matchers.flat_map(Matcher::header_names).map(str::to_owned).collect();
-        matched_headers.sort();
-        matched_headers.dedup();
-        let mut by_name = order.clone();
-        by_name.sort_by_key(|entry| self.name(*entry));
-        VirtualHost {
-            guards_access: rules().any(|rule| rule.guards_access),
-            has_enforced_plan: rules().any(|rule| rule.enforced_plan.is_some()),
-            matched_headers,
-            by_name,
-            order,
-        }
-    }
-
-    /// The rule without its matches.
+    /// The rule without its matches and backends.
     pub(super) fn rule(&self, index: Index) -> Option<&Rule> {
-        self.loaded(index).map(|loaded| &loaded.rule)
+        self.rules.get(index).map(|loaded| &loaded.rule)
     }
 
-    fn loaded(&self, index: Index) -> Option<&LoadedRule> {
-        self.rules.get(index as usize)
-    }
-
-    fn matcher(&self, (rule, position): (Index, Index)) -> Option<&Matcher> {
-        self.loaded(rule)?.matchers.get(position as usize)
-    }
-
-    fn name(&self, (rule, _): (Index, Index)) -> &[u8] {
-        self.loaded(rule).map_or(&[], |loaded| loaded.envoy_name.as_bytes())
-    }
-
-    fn fitting<'a>(
-        &'a self,
-        entries: impl IntoIterator<Item = &'a (Index, Index)>,
-        request: &'a Request<'a>,
-        path: &'a str,
-    ) -> impl Iterator<Item = Index> {
-        let fits = move |entry: &&(Index, Index)| {
-            self.matcher(**entry).is_some_and(|matcher| matcher.fits(request, path))
-        };
-        entries.into_iter().filter(fits).map(|(rule, _)| *rule)
-    }
-
-    /// `name` is the host in lower case, without its port. `None` if Envoy has no route for the request.
+    /// `name` is the host in lower case, without its port.
     pub(super) fn bind(
         &self,
         exchange: &Exchange<'_>,
         name: &str,
-        path: &str,
-    ) -> Result<Option<Binding<'_>>, Refusal<'_>> {
-        let route = match exchange.host.route() {
-            EnvoyRoute::Missing => return Ok(None),
-            EnvoyRoute::Named(_) if self.ignore_names => EnvoyRoute::Unnamed,
-            route => route,
+        probe: Probe<'_>,
+    ) -> Result<Bound<'_>, Refusal<'_>> {
+        let route_name = match exchange.host.route() {
+            EnvoyRoute::Missing => return self.bind_unrouted(name, probe),
+            EnvoyRoute::Named(route_name) if !self.ignore_names => Some(route_name),
+            EnvoyRoute::Named(_) | EnvoyRoute::Unnamed => None,
         };
-        let Some(table) = self.table(exchange) else { return self.on_unknown_listener(name).map(Some) };
-        let mut binding = Binding {
-            unverified_clients: table.unverified_clients,
-            host: table.hosts.find(name),
-            undotted_host: name.strip_suffix('.').and_then(|name| table.hosts.find(name)),
-            ..Binding::default()
-        };
-        if let Some(host) = binding.host {
-            (binding.rule, binding.contested) = match &route {
-                EnvoyRoute::Named(route_name) => self.by_name(host, route_name, exchange, path),
-                _ => (self.fitting(&host.order, exchange.request, path).next(), false),
-            };
-        }
-        binding.plan = match binding.rule.and_then(|rule| self.rule(rule)) {
-            Some(rule) => rule.plan,
-            None => {
-                let guarded =
-                    binding.host.iter().chain(&binding.undotted_host).any(|host| host.guards_access);
-                self.admit_unknown(guarded, "the gateway has a route that its policies do not know yet")?;
-                table
-                    .listeners
-                    .find(name.trim_end_matches('.'))
-                    .map_or(self.gateway_plan, |listener| listener.plan)
+        let metadata =
+            route_name.as_ref().and_then(|_| String::from_utf8(exchange.host.route_metadata()?).ok());
+        let origin = metadata.as_deref().and_then(RouteOrigin::parse);
+
+        let mut finding = match (origin, &route_name) {
+            (Some(RouteOrigin::Group { listener, hostname }), Some(route_name))
+                if self.tables.knows_listeners() =>
+            {
+                let finding = self.in_group(listener, hostname, route_name, probe);
+                if finding.table.is_none() && self.neighbours.contains(listener) {
+                    return Ok(Bound::Neighbour);
+                }
+                finding
             }
+            (Some(RouteOrigin::VirtualService { .. }), _) => self.by_connection(exchange),
+            _ => self.by_expectation(exchange, name, route_name.as_deref(), probe),
         };
-        Ok(Some(binding))
+        if route_name.is_some() && self.cluster_matters(&finding.candidates) {
+            finding.candidates.narrow_by_cluster(&self.rules, exchange.text(Property::Cluster).as_deref());
+        }
+
+        let mut binding = Binding { unverified_clients: finding.unverified_clients, ..Binding::default() };
+        if let Some((candidate, others)) = std::mem::take(&mut finding.candidates).into_first_and_others() {
+            (binding.rule, binding.plan) = (Some(candidate.entry.0), candidate.loaded.rule.plan);
+            (binding.candidate, binding.host, binding.others) =
+                (Some(candidate), Some(candidate.host), others);
+        } else {
+            let is_a_virtual_service = matches!(origin, Some(RouteOrigin::VirtualService { .. }));
+            binding.plan = self.plan_of_unknown_route(&finding, name, is_a_virtual_service)?;
+            binding.host = finding.table.and_then(|table| table.hosts.find(name)).map(AsRef::as_ref);
+            binding.unknown_metadata = metadata;
+        }
+        if let Some((undotted, table)) = name.strip_suffix('.').zip(finding.table) {
+            let is_another = |host: &&VirtualHost| binding.host.is_none_or(|own| !std::ptr::eq(own, *host));
+            binding.undotted_host = table.hosts.find(undotted).map(AsRef::as_ref).filter(is_another);
+        }
+        self.allow_for_other_filters(&mut binding, name, probe)?;
+        Ok(Bound::Route(binding))
     }
 
-    fn table(&self, exchange: &Exchange<'_>) -> Option<&Table> {
-        let number = exchange.port()?;
-        let port = self.ports.iter().find(|port| port.number == number)?;
-        let server_name = if port.tls { exchange.text(Property::ServerName) } else { None };
-        port.tables.find(&lower_case(server_name.as_deref().unwrap_or_default()))
-    }
-
-    /// The request may be for any listener, so it is judged by what all of them say of its host.
-    fn on_unknown_listener(&self, name: &str) -> Result<Binding<'_>, Refusal<'_>> {
-        let name = name.trim_end_matches('.');
-        let guarded = self.ports.iter().flat_map(|port| port.tables.values()).any(|table| {
-            let has_own_guard =
-                |listener: &ListenerPlan| listener.guards_access && listener.plan != self.gateway_plan;
-            table.hosts.find(name).is_some_and(|host| host.guards_access)
-                || table.listeners.find(name).is_some_and(has_own_guard)
-        });
-        self.admit_unknown(
-            guarded,
-            "the request came in on a port or server name that is no known listener's",
-        )?;
-        Ok(Binding { plan: self.gateway_plan, unverified_clients: true, ..Binding::default() })
-    }
-
-    fn admit_unknown(&self, guarded: bool, reason: &'static str) -> Result<(), Refusal<'_>> {
-        match (self.unknown_routes, guarded) {
-            (UnknownRoutes::Deny, _) | (UnknownRoutes::Auto, true) => {
-                Err(Refusal::new(Outcome::Closed, reason))
+    fn in_group(&self, listener: &str, hostname: &str, route_name: &[u8], probe: Probe<'_>) -> Finding<'_> {
+        let mut finding = Finding::default();
+        let listeners = self.tables.listeners_called(listener);
+        for listener in listeners {
+            let table = self.tables.all.get(listener.table);
+            finding.table = finding.table.or(table);
+            finding.unverified_clients |= table.is_none_or(|table| table.unverified_clients);
+            if let Some((host, group)) = listener.groups.get(hostname) {
+                finding.candidates.add_named(&self.rules, (host, group), route_name, probe);
             }
-            _ => Ok(()),
+        }
+        match listeners {
+            [] => finding.unverified_clients = true,
+            [only] => finding.listener_plan = Some(only.plan),
+            _ => {}
+        }
+        finding
+    }
+
+    fn by_connection(&self, exchange: &Exchange<'_>) -> Finding<'_> {
+        let server_name = || {
+            let bytes = exchange.host.property(Property::ServerName).unwrap_or_default();
+            String::from_utf8_lossy(&bytes).to_ascii_lowercase()
+        };
+        let table = exchange.port().and_then(|port| self.tables.expected(port, server_name));
+        Finding {
+            table,
+            unverified_clients: table.is_none_or(|table| table.unverified_clients),
+            ..Finding::default()
         }
     }
 
-    /// The rule, and whether it is contested.
-    ///
-    /// The first rule with the name may be one that Istio dropped, which lets a tenant lay its own lax
-    /// rule over a namesake's traffic. So where namesakes from different namespaces fit, the cluster that
-    /// Envoy chose decides. If it cannot, only a name that Istio generated is taken at its word.
-    fn by_name(
+    fn by_expectation(
         &self,
-        host: &VirtualHost,
-        name: &[u8],
         exchange: &Exchange<'_>,
-        path: &str,
-    ) -> (Option<Index>, bool) {
-        let start = host.by_name.partition_point(|entry| self.name(*entry) < name);
-        let namesakes = host
-            .by_name
-            .get(start..)
-            .unwrap_or_default()
-            .iter()
-            .take_while(|entry| self.name(**entry) == name);
-        let mut fitting = self.fitting(namesakes, exchange.request, path).peekable();
-        let first = fitting.next();
-        if fitting.peek().is_none() {
-            return (first, false);
+        name: &str,
+        route_name: Option<&[u8]>,
+        probe: Probe<'_>,
+    ) -> Finding<'_> {
+        let mut finding = self.by_connection(exchange);
+        match (finding.table.and_then(|table| table.expected_host(name)), route_name) {
+            (Some(host), Some(route_name)) => {
+                finding.candidates.add_named(&self.rules, (host, &host.expected), route_name, probe);
+            }
+            (Some(host), None) => finding.candidates.add_first(&self.rules, host, probe),
+            (None, _) => {}
         }
-        let mut candidates: Vec<_> =
-            first.into_iter().chain(fitting).filter_map(|at| Some((at, self.loaded(at)?))).collect();
-        let cluster = exchange.text(Property::Cluster).unwrap_or_default();
-        let serves = |(_, loaded): &(Index, &LoadedRule)| {
-            loaded.rule.backends.iter().any(|backend| is_cluster_of(&cluster, backend))
-        };
-        if candidates.iter().any(serves) {
-            candidates.retain(serves);
+        if let (Some(expected), Some(route_name), 0) = (finding.table, route_name, finding.candidates.count())
+        {
+            // Envoy may lack the expected listener or host, or have one that is not expected.
+            for table in self.tables.all.iter().filter(|table| table.port == expected.port) {
+                finding.unverified_clients |= table.unverified_clients;
+                for host in table.hosts.covering(name) {
+                    for group in &host.groups {
+                        finding.candidates.add_named(&self.rules, (host, group), route_name, probe);
+                    }
+                }
+            }
         }
-        let Some(((index, chosen), others)) = candidates.split_first() else { return (first, false) };
-        let rival = |(_, other): &(Index, &LoadedRule)| {
-            other.rule.namespace() != chosen.rule.namespace() && other.enforced_plan.is_some()
-        };
-        (Some(*index), chosen.rule.name.is_some() && others.iter().any(rival))
+        finding
     }
 
-    /// Whether the request, read as `path` or one of `readings`, would fall under other enforced policies.
-    pub(super) fn escapes_a_rule(
+    /// Asking for the cluster costs a host call, which a route with nothing to protect is spared.
+    fn cluster_matters(&self, candidates: &Candidates<'_>) -> bool {
+        match candidates.count() {
+            0 => false,
+            1 => {
+                self.has_tenants
+                    || self.unknown_routes == UnknownRoutes::Deny
+                    || !candidates.are_all_unprotected()
+            }
+            _ => true,
+        }
+    }
+
+    /// A route that fits no rule may be on any listener, so it is judged by what every table says of its host.
+    fn plan_of_unknown_route(
         &self,
-        binding: &Binding<'_>,
-        request: &Request<'_>,
-        path: &str,
-        readings: &[String],
-    ) -> bool {
-        let differs = |host: &VirtualHost, path: &str| {
-            let rule = self.fitting(&host.order, request, path).next().and_then(|rule| self.loaded(rule));
-            rule.and_then(|rule| rule.enforced_plan).is_some_and(|plan| Some(plan) != binding.plan)
+        finding: &Finding<'_>,
+        name: &str,
+        is_a_virtual_service: bool,
+    ) -> Result<Option<Index>, Refusal<'_>> {
+        let undotted = name.trim_end_matches('.');
+        let expected_plan = || finding.table.and_then(|table| table.listeners.find(undotted)).copied();
+        let plan = finding.listener_plan.or_else(expected_plan).unwrap_or(self.gateway_plan);
+
+        // Unless the metadata says otherwise, Envoy may have fallen back to a wider host's routes.
+        let width = if is_a_virtual_service || finding.listener_plan.is_some() { 1 } else { usize::MAX };
+        let has_guarded_rule = |table: &Table| {
+            let mut hosts =
+                [name, undotted].into_iter().flat_map(|name| table.hosts.covering(name).take(width));
+            hosts.any(|host| host.guards_access)
         };
-        let mut hosts = binding.host.iter().chain(&binding.undotted_host);
-        hosts.any(|host| readings.iter().any(|reading| differs(host, reading)))
-            || binding.undotted_host.is_some_and(|host| differs(host, path))
+        let has_stricter_listener = |table: &Table| {
+            let mut plans = table.listeners.covering(undotted).take(1);
+            plans.any(|other| !self.rules.checks(plan).includes_guards_of(self.rules.checks(*other)))
+        };
+        let is_guarded = |table: &Table| {
+            has_guarded_rule(table) || (finding.listener_plan.is_none() && has_stricter_listener(table))
+        };
+        let refuses = match self.unknown_routes {
+            UnknownRoutes::Deny => true,
+            UnknownRoutes::Inherit => false,
+            UnknownRoutes::Auto => self.tables.all.iter().any(is_guarded),
+        };
+        if refuses {
+            let reason = if finding.table.is_some() { UNKNOWN_ROUTE } else { UNKNOWN_LISTENER };
+            return Err(Refusal::new(Outcome::Closed, reason));
+        }
+        Ok(plan)
     }
 
-    /// Whether `edits` make Envoy, which picks again after any header edit, pick another rule.
-    pub(super) fn edits_reroute(
-        &self,
-        binding: &Binding<'_>,
-        request: &Request<'_>,
-        path: &str,
-        edits: &[(String, Option<String>)],
-    ) -> bool {
-        let Some(host) = binding.host else { return false };
-        edits.iter().any(|(name, _)| host.matched_headers.contains(name))
-            && self.fitting(&host.order, &request.edited(edits), path).next() != binding.rule
+    /// Another filter may yet give the request a route. Nothing proves its listener, so every table counts.
+    fn bind_unrouted(&self, name: &str, probe: Probe<'_>) -> Result<Bound<'_>, Refusal<'_>> {
+        let changed = self.surroundings.changes(probe.request);
+        let mut binding = Binding::default();
+        for table in self.tables.all.iter().filter(|_| !changed.is_empty()) {
+            for host in table.hosts.covering(name) {
+                let rules = self.picks_of_other_filters(&binding, host, probe, &changed);
+                if !rules.is_empty() {
+                    binding.host = binding.host.or(Some(host));
+                    binding.unverified_clients |= table.unverified_clients;
+                    binding.others.extend(rules);
+                }
+            }
+        }
+        let Some(rule) = binding.others.first().copied() else { return Ok(Bound::NoRoute) };
+        (binding.rule, binding.plan) = (Some(rule), self.rule(rule).and_then(|rule| rule.plan));
+        self.allow_for_other_filters(&mut binding, name, probe)?;
+        Ok(Bound::Route(binding))
     }
-}
-
-/// Istio names a Service's cluster `outbound|port|subset|service.namespace.svc.domain`.
-fn is_cluster_of(cluster: &str, backend: &str) -> bool {
-    cluster
-        .rsplit('|')
-        .next()
-        .and_then(|host| host.strip_prefix(backend))
-        .is_some_and(|rest| rest.starts_with(".svc."))
 }

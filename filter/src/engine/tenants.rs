@@ -1,13 +1,17 @@
-//! Which tenant a namespace, a rule or a hostname belongs to.
+//! Which tenant a namespace, a rule, a hostname or a backend belongs to.
 
 use std::collections::HashMap;
 
-use postern_shared::config::{Config, Index, Rule, Tenant};
+use postern_shared::config::{Config, Foreign, Index, Rule, Tenant, VirtualService};
+use postern_shared::istio::{Cluster, RouteOrigin, Service};
 use siphasher::sip::SipHasher13;
 
 use super::exchange::Exchange;
 use super::host_map::HostMap;
-use super::{Outcome, Refusal};
+use super::router::UNKNOWN_ROUTE;
+use super::{Outcome, Property, Refusal};
+
+const FOREIGN_BACKEND: &str = "the route leads to another tenant's backend";
 
 pub(super) struct Tenants {
     /// Each with what refusals call it, which no policy can be called.
@@ -17,6 +21,8 @@ pub(super) struct Tenants {
     hostnames: HostMap<usize>,
     of_rules: Vec<Owner>,
     of_policies: Vec<Owner>,
+    /// By `namespace/name`.
+    virtual_services: HashMap<String, VirtualService>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -52,6 +58,11 @@ impl Tenants {
         Self {
             of_rules: config.rules.iter().map(|rule| owner(&rule.route)).collect(),
             of_policies: config.policies.iter().map(owner).collect(),
+            virtual_services: config
+                .virtual_services
+                .iter()
+                .map(|it| (it.name.clone(), it.clone()))
+                .collect(),
             declared,
             members,
             hostnames,
@@ -78,8 +89,63 @@ impl Tenants {
         self.declared.get(position).map_or("", |(_, title)| title)
     }
 
+    /// Refuses a route that takes another tenant's hostname, or leads into another tenant's backend.
+    pub(super) fn check_target(
+        &self,
+        exchange: &Exchange<'_>,
+        name: &str,
+        target: Target<'_>,
+    ) -> Result<(), Refusal<'_>> {
+        self.check_hostname(exchange, name, target)?;
+        if target.rule.is_some_and(|rule| rule.foreign_backend) {
+            return Err(Refusal::new(Outcome::Isolated, FOREIGN_BACKEND));
+        }
+        Ok(())
+    }
+
+    /// The same for one of Istio's routes that has no rule, by its metadata and the cluster that Envoy chose.
+    pub(super) fn check_unknown_backend(
+        &self,
+        exchange: &Exchange<'_>,
+        metadata: &str,
+    ) -> Result<(), Refusal<'_>> {
+        let origin = RouteOrigin::parse(metadata);
+        let listed = match origin {
+            Some(RouteOrigin::VirtualService { namespace, name }) => [name, "*"]
+                .into_iter()
+                .find_map(|name| self.virtual_services.get(&format!("{namespace}/{name}"))),
+            _ => None,
+        };
+        if listed.is_some_and(|listed| listed.foreign == Some(Foreign::Mirror)) {
+            return Err(Refusal::new(Outcome::Isolated, FOREIGN_BACKEND));
+        }
+        if self.members.is_empty() {
+            return Ok(());
+        }
+        let cluster = exchange.text(Property::Cluster).unwrap_or_default();
+        let Some(service) = Cluster::parse(&cluster).and_then(|cluster| Service::of(cluster.host)) else {
+            return Ok(());
+        };
+        let Some(owner) = self.members.get(service.namespace).copied() else { return Ok(()) };
+        let Some(RouteOrigin::VirtualService { namespace, .. }) = origin else {
+            // The route may well be the tenant's own, so the client is told to try again.
+            return Err(Refusal::new(Outcome::Closed, UNKNOWN_ROUTE).by(self.title(owner), None));
+        };
+        let is_allowed = self
+            .of_namespace(namespace)
+            .zip(self.get(Some(owner)))
+            .is_some_and(|(user, owner)| user.name == owner.name || owner.allow_from.contains(&user.name));
+        let is_granted = listed.is_some_and(|listed| {
+            listed.granted.contains(&format!("{}.{}", service.name, service.namespace))
+        });
+        if is_allowed || is_granted {
+            return Ok(());
+        }
+        Err(Refusal::new(Outcome::Isolated, FOREIGN_BACKEND).by(self.title(owner), None))
+    }
+
     /// Refuses a request for one tenant's hostname that is on another's route, or on an unknown one.
-    pub(super) fn check_hostname(
+    fn check_hostname(
         &self,
         exchange: &Exchange<'_>,
         name: &str,

@@ -14,7 +14,7 @@ pub struct Decision<'e> {
     pub rule: Option<Index>,
     /// The config's plan that it was checked by.
     pub plan: Option<Index>,
-    /// Envoy has no route for the request, and answers 404 itself.
+    /// Envoy has no route for the request, so the answer is 404.
     pub unrouted: bool,
     /// Present unless the request passes.
     pub refusal: Option<Refusal<'e>>,

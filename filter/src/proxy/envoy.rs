@@ -10,6 +10,12 @@ use crate::engine::{EnvoyRoute, Host, Property, Shared};
 /// A version that no stored value has, which makes a write succeed only if the key is still absent.
 const ABSENT_VERSION: u32 = u32::MAX;
 
+thread_local! {
+    /// A proxy's node does not change while it runs.
+    static USES_PROXY_PROTOCOL: bool =
+        !abi::is_absent("xds\0node\0metadata\0PROXY_CONFIG\0gatewayTopology\0proxyProtocol");
+}
+
 pub(super) struct Envoy;
 
 impl Envoy {
@@ -40,6 +46,14 @@ impl Host for Envoy {
         } else {
             EnvoyRoute::Unnamed
         }
+    }
+
+    fn route_metadata(&self) -> Option<Vec<u8>> {
+        abi::property("xds\0route_metadata\0filter_metadata\0istio\0config")
+    }
+
+    fn uses_proxy_protocol(&self) -> bool {
+        USES_PROXY_PROTOCOL.with(|answer| *answer)
     }
 
     fn property(&self, property: Property) -> Option<Vec<u8>> {

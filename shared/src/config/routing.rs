@@ -1,4 +1,4 @@
-//! The routes that Envoy is expected to have, with or without a policy.
+//! The routes that Envoy may have, with or without a policy.
 
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,9 @@ pub struct RouteTable {
     /// The listener accepts client certificates that it could not verify.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unverified_clients: bool,
+    /// Envoy is not expected to have it, so only a route's metadata leads here.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spare: bool,
     pub listeners: Vec<Listener>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub hosts: Vec<VirtualHost>,
@@ -24,6 +27,9 @@ pub struct RouteTable {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Listener {
+    /// `namespace/owner/name`, where the owner is the Gateway or a ListenerSet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub id: String,
     pub hostname: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub plan: Option<Index>,
@@ -33,13 +39,31 @@ pub struct Listener {
 #[serde(deny_unknown_fields)]
 pub struct VirtualHost {
     pub host: String,
-    /// A rule and one of its matches, in the order that Envoy tries them.
+    /// A rule and one of its matches, in the order that Envoy is expected to try them.
     pub order: Vec<(Index, Index)>,
+    /// Absent: one group, with every default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub groups: Vec<Group>,
+}
+
+/// The routes that name one hostname on one listener. A route's metadata proves which group it is in.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Group {
+    /// A position among the table's listeners.
+    #[serde(skip_serializing_if = "is_default")]
+    pub listener: Index,
+    /// As the routes state it. Absent: the virtual host's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hostname: Option<String>,
+    /// Absent: the virtual host's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub order: Option<Vec<(Index, Index)>>,
 }
 
 /// A rule of an HTTPRoute or GRPCRoute.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Rule {
     /// `namespace/name`.
     pub route: String,
@@ -54,10 +78,19 @@ pub struct Rule {
     pub plan: Option<Index>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cors: Option<Index>,
-    /// `service.namespace` of each backend. Listed only where a rule of another namespace has the
-    /// same Envoy name, so that the cluster that Envoy chose can tell the two apart.
+    /// `service.namespace` of each backend, in configs that lack `to`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub backends: Vec<String>,
+    /// `host:port` of each backend. A Service is `name.namespace.svc`, or `name` in the route's namespace.
+    /// Absent: they are not known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub to: Option<Vec<String>>,
+    /// Istio may refuse the route, so Envoy may have passed over this rule although it fits.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub doubtful: bool,
+    /// It leads into another tenant's backend without consent, so its requests are refused.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub foreign_backend: bool,
 }
 
 impl Rule {
@@ -83,6 +116,20 @@ pub struct Match {
     pub headers: Vec<(String, Text)>,
     #[serde(skip_serializing_if = "is_default")]
     pub query: Vec<(String, Text)>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub accuracy: Accuracy,
+}
+
+/// How far a [`Match`] says what Envoy's does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Accuracy {
+    #[default]
+    Exact,
+    /// Its regexes agree with Envoy's on ASCII text only.
+    Ascii,
+    /// Envoy's has further conditions, which Postern could not read.
+    Partial,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -93,6 +140,13 @@ pub enum Text {
     Prefix(String),
     /// Must match the whole text.
     Regex(String),
+}
+
+impl Text {
+    /// Istio takes the regex `*`, on a header or a query parameter, to mean that it is present.
+    pub fn means_present(&self) -> bool {
+        matches!(self, Self::Regex(pattern) if pattern == "*")
+    }
 }
 
 /// What a refusal needs of a rule's CORS filter for a browser to read it.

@@ -57,7 +57,7 @@ fn an_adopted_plugin_on_an_ingress_gateway_covers_virtual_services_when_they_inh
     let (cluster, registry) = (Kubernetes::complete(), Registry::start());
     let image = postern(&["image", "push", &format!("{}/postern-filter:1", registry.host)]).text();
     let mut istio = Istio::start(&cluster);
-    istio.virtual_service_prefixes.push("/legacy");
+    istio.add_virtual_service();
     let spec = json!({"selector": {"matchLabels": {"istio": "ingressgateway"}}, "url": image.trim(), "pluginName": "postern", "failStrategy": "FAIL_OPEN"});
     let own = json!({"metadata": {"annotations": {"postern.dev/gateway": "gw"}}, "spec": spec});
     cluster.apply(&object("extensions.istio.io/v1alpha1", "WasmPlugin", "infra/mine", own));

@@ -14,6 +14,7 @@ mod mtls;
 mod plain_envoy;
 mod pod_addresses;
 mod reading;
+mod recorded;
 mod review;
 mod run;
 mod signing_keys;

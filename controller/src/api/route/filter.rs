@@ -1,8 +1,9 @@
 //! What a route's rule does with a request once it has matched.
 
+use postern_shared::istio::without_cluster_domain;
 use serde::Deserialize;
 
-use crate::api::gateway::{Reference, Unread};
+use crate::api::gateway::Unread;
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -13,9 +14,31 @@ pub(crate) struct Filter {
     pub(crate) request_redirect: Option<Box<UrlChange>>,
     pub(crate) url_rewrite: Option<Box<UrlChange>>,
     pub(crate) cors: Option<Box<Cors>>,
-    request_mirror: Unread,
+    pub(super) request_mirror: Option<Box<Mirror>>,
     extension_ref: Unread,
     external_auth: Unread,
+}
+
+impl Filter {
+    /// Istio refuses a value that has a control character.
+    pub(super) fn modifies_headers(&self) -> bool {
+        let modifiers = self.request_header_modifier.iter().chain(&self.response_header_modifier);
+        let mut headers = modifiers.flat_map(|modifier| modifier.set.iter().chain(&modifier.add));
+        ["RequestHeaderModifier", "ResponseHeaderModifier"].contains(&self.r#type.as_str())
+            && headers.all(|header| !header.value.contains(char::is_control))
+    }
+
+    pub(super) fn changes_the_url(&self) -> bool {
+        ["RequestRedirect", "URLRewrite"].contains(&self.r#type.as_str())
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Mirror {
+    pub(super) backend_ref: Backend,
+    percent: Unread,
+    fraction: Unread,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -83,9 +106,23 @@ impl Backend {
         self.namespace.as_deref().unwrap_or(route_namespace)
     }
 
-    pub(crate) fn is_named_by(&self, grant_target: &Reference) -> bool {
-        grant_target.kind.as_deref() == Some("Service")
-            && (grant_target.name.is_empty() || grant_target.name == self.name)
+    /// The host that Istio sends requests to, without the cluster's domain. `None` for a kind that names none.
+    pub(crate) fn host(&self, route_namespace: &str) -> Option<String> {
+        let service = || format!("{}.{}.svc", self.name, self.namespace(route_namespace));
+        match self.kind.as_deref() {
+            _ if self.is_service() => Some(service()),
+            Some("ServiceImport") => Some(service()),
+            Some("Hostname") if !self.name.contains('.') => Some(service()),
+            Some("Hostname") => Some(without_cluster_domain(&self.name.to_ascii_lowercase()).to_owned()),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_plain(&self) -> bool {
+        self.is_service()
+            && self.port.is_some()
+            && !self.name.contains('.')
+            && self.filters.iter().all(Filter::modifies_headers)
     }
 }
 

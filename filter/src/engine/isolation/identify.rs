@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use postern_shared::config;
+use postern_shared::config::{self, ProxyProtocol};
 use postern_shared::expr::{Expression, ParseError, Source, Value};
 
 use super::isolated;
@@ -37,6 +37,12 @@ impl Identify {
     pub(super) fn namespace(&self, engine: &Engine, view: &View<'_>, unverified_clients: bool) -> Found {
         match self {
             Self::Mtls(prefix) => Ok(by_certificate(view.exchange, prefix, unverified_clients)),
+            Self::PodAddress if may_be_forged(engine.proxy_protocol, view.exchange) => {
+                view.exchange.note("identify", || {
+                    "podAddress: with the PROXY protocol, the address is whatever the sender says".to_owned()
+                });
+                Ok(None)
+            }
             Self::PodAddress => by_address(view.exchange, &engine.pods),
             Self::Expression(expression) => {
                 let namespace = match expression.evaluate(view) {
@@ -66,6 +72,14 @@ fn by_certificate(exchange: &Exchange<'_>, prefix: &str, unverified_clients: boo
         (None, _) => "mtls: there is no verified client certificate".to_owned(),
     });
     namespace
+}
+
+fn may_be_forged(stated: ProxyProtocol, exchange: &Exchange<'_>) -> bool {
+    match stated {
+        ProxyProtocol::Auto => exchange.host.uses_proxy_protocol(),
+        ProxyProtocol::Untrusted => true,
+        ProxyProtocol::Trusted => false,
+    }
 }
 
 fn by_address(exchange: &Exchange<'_>, pods: &Pods) -> Found {

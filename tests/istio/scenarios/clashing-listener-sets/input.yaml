@@ -1,0 +1,51 @@
+# Istio up to 1.30.3 serves both of two listeners that clash. Later releases drop the second.
+apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {name: gw, namespace: infra}
+spec:
+  gatewayClassName: istio
+  allowedListeners: {namespaces: {from: All}}
+  listeners:
+    - {name: http, port: 81, protocol: HTTP, allowedRoutes: {namespaces: {from: All}}}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: ListenerSet
+metadata: {name: web, namespace: blue}
+spec:
+  parentRef: {name: gw, namespace: infra}
+  listeners:
+    - {name: http, port: 80, protocol: HTTP, allowedRoutes: {namespaces: {from: All}}}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: ListenerSet
+metadata: {name: web, namespace: red}
+spec:
+  parentRef: {name: gw, namespace: infra}
+  listeners:
+    - {name: http, port: 80, protocol: HTTP, allowedRoutes: {namespaces: {from: All}}}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: www, namespace: blue}
+spec:
+  parentRefs: [{kind: ListenerSet, name: web}]
+  hostnames: ["www.blue.example.com"]
+  rules:
+    - {backendRefs: [{name: app, port: 80}]}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: www, namespace: red}
+spec:
+  parentRefs: [{kind: ListenerSet, name: web}]
+  hostnames: ["www.red.example.com"]
+  rules:
+    - {backendRefs: [{name: app, port: 80}]}
+---
+apiVersion: postern.dev/v1alpha1
+kind: AuthPolicy
+metadata: {name: www, namespace: red}
+spec:
+  targetRef: {group: gateway.networking.k8s.io, kind: HTTPRoute, name: www}
+  rules:
+    authentication: {keys: {apiKey: {selector: {matchLabels: {app: scenario}}}}}

@@ -1,0 +1,3 @@
+- {send: GET /, host: www.blue.example.com, get: [200], backend: blue/app}
+- {send: GET /, host: www.red.example.com, get: [401, 404]}
+- {send: GET /, host: www.red.example.com, with: {authorization: Bearer red}, get: [200, 404], backend: red/app}

@@ -1,0 +1,2 @@
+- {send: GET /, host: www.red.example.com, get: [401]}
+- {send: GET /, host: www.red.example.com, with: {authorization: Bearer red}, get: [200], backend: red/app}

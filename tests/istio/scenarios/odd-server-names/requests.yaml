@@ -1,0 +1,5 @@
+- {send: GET /, host: shop.example.com, sni: .example.com, get: [401]}
+- {send: GET /, host: shop.example.com, sni: .example.com, with: {authorization: Bearer red}, get: [200], backend: red/app}
+- {send: GET /, host: shop.example.com, sni: "\xFF.example.com", get: [401]}
+- {send: GET /, host: shop.example.com, sni: SHOP.Example.com, get: [401]}
+- {send: GET /, host: shop.example.com, sni: other.test, get: [404]}

@@ -1,0 +1,3 @@
+- {send: GET /orders, host: shop.example.com, get: [401]}
+- {send: GET /legacy, host: shop.example.com, get: [401]}
+- {send: GET /legacy, host: shop.example.com, with: {authorization: Bearer infra}, get: [200], backend: a/orders}

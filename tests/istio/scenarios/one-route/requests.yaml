@@ -1,0 +1,3 @@
+- {send: GET /orders, host: shop.example.com, get: [401]}
+- {send: GET /orders, host: shop.example.com, with: {authorization: Bearer a}, get: [200], backend: a/orders}
+- {send: GET /other, host: shop.example.com, get: [404]}

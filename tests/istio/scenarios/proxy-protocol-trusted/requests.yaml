@@ -1,0 +1,1 @@
+- {send: GET /, host: inner.example.com, proxy: PROXY TCP4 10.99.2.7 10.99.0.2 40000 80, get: [200], backend: red/app}

@@ -1,0 +1,7 @@
+- {send: GET /hostname, host: www.blue.example.com, get: [403], because: another tenant's backend}
+- {send: GET /alias, host: www.blue.example.com, get: [403], because: another tenant's backend}
+- {send: GET /mirror, host: www.blue.example.com, get: [403], because: another tenant's backend}
+- {send: GET /split, host: www.blue.example.com, get: [403], because: another tenant's backend}
+- {send: GET /granted, host: www.blue.example.com, get: [200], backend: red/admin}
+- {send: GET /, host: www.blue.example.com, get: [200], backend: blue/app}
+- {send: GET /, host: green.example.com, get: [200], backend: red/app}

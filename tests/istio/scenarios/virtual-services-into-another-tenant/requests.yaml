@@ -1,0 +1,5 @@
+- {send: GET /direct, host: www.blue.example.com, get: [403], because: another tenant's backend}
+- {send: GET /alias, host: www.blue.example.com, get: [403], because: another tenant's backend}
+- {send: GET /, host: copy.blue.example.com, get: [403], because: another tenant's backend}
+- {send: GET /granted, host: www.blue.example.com, get: [200], backend: red/admin}
+- {send: GET /, host: www.blue.example.com, get: [200], backend: blue/app}

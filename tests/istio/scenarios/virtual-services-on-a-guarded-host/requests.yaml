@@ -1,0 +1,4 @@
+- {send: GET /taken, host: www.red.example.com, with: {authorization: Bearer red}, get: [503], because: do not know}
+- {send: GET /same-backend, host: www.red.example.com, with: {authorization: Bearer red}, get: [503], because: do not know}
+- {send: GET /, host: www.red.example.com, with: {authorization: Bearer red}, get: [200], backend: red/app}
+- {send: GET /, host: shop.example.com, with: {authorization: Bearer red}, get: [403], because: would change the route}

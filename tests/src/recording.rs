@@ -1,0 +1,163 @@
+//! What istiod sent a gateway, kept so that Envoy can be given the same where there is no Istio.
+
+use std::net::SocketAddr;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use crate::scenario::CERTIFICATE;
+
+const MANAGER: &str = "envoy.filters.network.http_connection_manager";
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Recording {
+    /// The part of the proxy's own metadata that a filter can depend on.
+    pub node: Json,
+    pub listeners: Vec<Json>,
+    pub routes: Vec<Json>,
+    /// Those that the routes name.
+    pub clusters: Vec<Json>,
+    /// The filters that came apart from the listeners, without their module and its config.
+    pub filters: Vec<Json>,
+}
+
+fn items(list: &Json) -> impl Iterator<Item = &Json> {
+    list.as_array().into_iter().flatten()
+}
+
+fn items_mut(list: Option<&mut Json>) -> impl Iterator<Item = &mut Json> {
+    list.and_then(Json::as_array_mut).into_iter().flatten()
+}
+
+fn remove(object: &mut Json, names: &[&str]) {
+    for name in names {
+        object.as_object_mut().unwrap().remove(*name);
+    }
+}
+
+impl Recording {
+    /// From Envoy's `/config_dump`.
+    pub(crate) fn of(dump: &Json) -> Self {
+        let resources = |list: &str, pointer: &str| {
+            let entries = items(&dump["configs"]).flat_map(|config| items(&config[list]));
+            let mut resources: Vec<Json> =
+                entries.filter_map(|entry| entry.pointer(pointer)).cloned().collect();
+            for resource in &mut resources {
+                remove(resource, &["@type"]);
+            }
+            resources.sort_by_key(|resource| resource["name"].to_string());
+            resources
+        };
+        let routes = resources("dynamic_route_configs", "/route_config");
+        let named = json!(routes).to_string();
+        let mut clusters = resources("dynamic_active_clusters", "/cluster");
+        clusters.retain(|cluster| named.contains(&cluster["name"].to_string()));
+        let mut filters = resources("ecds_filters", "/ecds_filter");
+        for filter in &mut filters {
+            let plugin = &mut filter["typed_config"]["config"];
+            (plugin["configuration"]["value"], plugin["vm_config"]["code"]) = (Json::Null, Json::Null);
+        }
+        let stated = &dump["configs"][0]["bootstrap"]["node"]["metadata"];
+        let mut node = json!({"ISTIO_VERSION": stated["ISTIO_VERSION"], "PROXY_CONFIG": {}});
+        if let Some(topology) = stated["PROXY_CONFIG"].get("gatewayTopology") {
+            node["PROXY_CONFIG"]["gatewayTopology"] = topology.clone();
+        }
+        Self {
+            node,
+            listeners: resources("dynamic_listeners", "/active_state/listener"),
+            routes,
+            clusters,
+            filters,
+        }
+    }
+
+    pub fn read(file: &Path) -> Self {
+        let text = std::fs::read_to_string(file).unwrap_or_else(|error| {
+            panic!("cannot read {}: {error}; `make record-istio` writes it", file.display())
+        });
+        serde_json::from_str(&text).unwrap()
+    }
+
+    /// With one resource to a line, so that a change shows which.
+    pub fn write(&self, file: &Path) {
+        let list = |name: &str, resources: &[Json]| {
+            let lines: Vec<String> = resources.iter().map(|resource| format!("\n    {resource}")).collect();
+            format!("  \"{name}\": [{}\n  ]", lines.join(","))
+        };
+        let fields = [
+            format!("  \"node\": {}", self.node),
+            list("listeners", &self.listeners),
+            list("routes", &self.routes),
+            list("clusters", &self.clusters),
+            list("filters", &self.filters),
+        ];
+        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+        std::fs::write(file, format!("{{\n{}\n}}\n", fields.join(",\n"))).unwrap();
+    }
+
+    pub fn node(&self) -> Json {
+        json!({"id": "router~gw", "cluster": "gw", "metadata": self.node})
+    }
+
+    /// The recorded plugin, with a module and its config.
+    pub fn plugin(&self, module_file: &str, config: &str) -> Json {
+        let mut filter = self.filters[0]["typed_config"].clone();
+        filter["config"]["configuration"]["value"] = json!(config);
+        filter["config"]["vm_config"]["code"] = json!({"local": {"filename": module_file}});
+        filter
+    }
+
+    /// The listeners, with their routes and certificates inside them. `address` gives each recorded port its
+    /// new address, and `plugins` stand where the first recorded plugin did.
+    pub fn listeners(&self, address: impl Fn(u16) -> SocketAddr, plugins: &[Json]) -> Vec<Json> {
+        let mut listeners = self.listeners.clone();
+        for listener in &mut listeners {
+            let socket = &mut listener["address"]["socket_address"];
+            let address = address(socket["port_value"].as_u64().unwrap().try_into().unwrap());
+            *socket = json!({"address": address.ip(), "port_value": address.port()});
+            for chain in items_mut(listener.get_mut("filter_chains")) {
+                if let Some(tls) = chain.pointer_mut("/transport_socket/typed_config/common_tls_context") {
+                    remove(tls, &["tls_certificate_sds_secret_configs"]);
+                    let [chain, key] =
+                        [&CERTIFICATE.certificate, &CERTIFICATE.key].map(|pem| json!({"inline_string": pem}));
+                    tls["tls_certificates"] = json!([{"certificate_chain": chain, "private_key": key}]);
+                }
+                for filter in items_mut(chain.get_mut("filters")).filter(|filter| filter["name"] == MANAGER) {
+                    self.complete_manager(&mut filter["typed_config"], plugins);
+                }
+            }
+        }
+        listeners
+    }
+
+    fn complete_manager(&self, manager: &mut Json, plugins: &[Json]) {
+        let table = self.routes.iter().find(|table| table["name"] == manager["rds"]["route_config_name"]);
+        manager["route_config"] = table.unwrap().clone();
+        remove(manager, &["rds"]);
+        let filters = manager["http_filters"].as_array_mut().unwrap();
+        let is_a_plugin = |filter: &Json| !filter["config_discovery"].is_null();
+        let first = filters.iter().position(is_a_plugin).expect("the recording has no plugin");
+        filters.retain(|filter| !is_a_plugin(filter));
+        filters.splice(first..first, plugins.iter().cloned());
+    }
+
+    /// The clusters, each with one endpoint. `address` gives that for a Service's `namespace/name`.
+    pub fn clusters(&self, address: impl Fn(&str) -> SocketAddr) -> Vec<Json> {
+        let mut clusters = self.clusters.clone();
+        for cluster in &mut clusters {
+            let service = &cluster["metadata"]["filter_metadata"]["istio"]["services"][0];
+            let address =
+                address(&["namespace", "name"].map(|field| service[field].as_str().unwrap()).join("/"));
+            // The endpoints and the mesh's own certificates came from istiod too.
+            remove(cluster, &["type", "eds_cluster_config", "transport_socket_matches", "common_lb_config"]);
+            cluster["load_assignment"] = load_assignment(cluster["name"].as_str().unwrap(), address);
+        }
+        clusters
+    }
+}
+
+pub(crate) fn load_assignment(cluster: &str, address: SocketAddr) -> Json {
+    let socket = json!({"socket_address": {"address": address.ip(), "port_value": address.port()}});
+    json!({"cluster_name": cluster, "endpoints": [{"lb_endpoints": [{"endpoint": {"address": socket}}]}]})
+}
