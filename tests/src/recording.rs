@@ -53,6 +53,10 @@ impl Recording {
         let named = json!(routes).to_string();
         let mut clusters = resources("dynamic_active_clusters", "/cluster");
         clusters.retain(|cluster| named.contains(&cluster["name"].to_string()));
+        for cluster in &mut clusters {
+            // These are for mTLS to a backend's sidecar, which needs certificates from istiod.
+            remove(cluster, &["transport_socket_matches"]);
+        }
         let mut filters = resources("ecds_filters", "/ecds_filter");
         for filter in &mut filters {
             let plugin = &mut filter["typed_config"]["config"];
@@ -149,8 +153,7 @@ impl Recording {
             let service = &cluster["metadata"]["filter_metadata"]["istio"]["services"][0];
             let address =
                 address(&["namespace", "name"].map(|field| service[field].as_str().unwrap()).join("/"));
-            // The endpoints and the mesh's own certificates came from istiod too.
-            remove(cluster, &["type", "eds_cluster_config", "transport_socket_matches", "common_lb_config"]);
+            remove(cluster, &["type", "eds_cluster_config"]);
             cluster["load_assignment"] = load_assignment(cluster["name"].as_str().unwrap(), address);
         }
         clusters

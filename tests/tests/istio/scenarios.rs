@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use postern_tests::{GatewayPod, Mesh, Scenario, eventually};
 
 /// Nothing says when istiod has sent all that it will, so a scenario is tried until it holds.
-const PATIENCE: Duration = Duration::from_secs(45);
+const PATIENCE: Duration = Duration::from_secs(15);
 
 fn faults(mesh: &Mesh, scenario: &Scenario) -> Vec<String> {
     let cluster = &mesh.cluster;
@@ -26,7 +26,7 @@ fn faults(mesh: &Mesh, scenario: &Scenario) -> Vec<String> {
         let faults = scenario.faults(&proxy, &mesh.backends, attempt);
         (faults.is_empty() || Instant::now() > deadline).then_some(faults)
     });
-    if std::env::var_os("RECORD").is_some() {
+    if faults.is_empty() && std::env::var_os("RECORD").is_some() {
         proxy.record().write(&Scenario::recording_file(&scenario.name, &Mesh::version()));
     }
     drop(proxy);
