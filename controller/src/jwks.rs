@@ -33,6 +33,14 @@ impl KeyOrigin {
         url
     }
 
+    /// Whether a discovery document that names `issuer` speaks for someone other than its URL.
+    pub(crate) fn disagrees_with(&self, issuer: &str) -> bool {
+        let Self::Discovery(url) = self else { return false };
+        let is_same =
+            |stated: Url| stated.as_str().trim_end_matches('/') == url.as_str().trim_end_matches('/');
+        !Url::parse(issuer).is_ok_and(is_same)
+    }
+
     /// Names the origin in the config, which is public; the URL may have a secret in its query.
     pub(crate) fn digest(&self) -> String {
         let kind = if matches!(self, Self::Discovery(_)) { "discovery " } else { "key set " };

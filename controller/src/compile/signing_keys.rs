@@ -9,7 +9,7 @@ use url::Url;
 use super::Context;
 use super::findings::Findings;
 use super::tenants::Tenants;
-use crate::api::policy::{Content, Keys, Rule};
+use crate::api::policy::{Content, Dialect, Keys, Rule};
 use crate::api::{Body, Object, ObjectKey, kinds};
 use crate::jwks::{KeyOrigin, KeyRequest};
 use crate::snapshot::Snapshot;
@@ -65,15 +65,31 @@ pub(crate) fn key_requests(snapshot: &Snapshot) -> BTreeMap<KeyRequest, u32> {
     requests
 }
 
+/// Kuadrant's dialects do not check a token's `iss`, so nothing else ties the keys to the issuer that was meant.
+fn needs_same_issuer(policy: &Object) -> bool {
+    matches!(&policy.body, Body::Policy(spec) if spec.dialect != Dialect::Postern)
+}
+
 impl<'s> Context<'s> {
-    /// Until a fetch succeeds, the keys are those that `gateway` was last given. Never another Gateway's,
-    /// whose owner could have planted them.
     pub(super) fn signing_keys(
         &self,
         gateway: &ObjectKey,
         policy: &Object,
         origin: &KeyOrigin,
     ) -> SigningKeySet {
+        let set = self.known_keys(gateway, policy, origin);
+        if needs_same_issuer(policy)
+            && set.issuer.as_ref().is_some_and(|issuer| origin.disagrees_with(issuer))
+        {
+            // With no origin either, so that a proxy cannot get the keys from the hub.
+            return SigningKeySet::default();
+        }
+        set
+    }
+
+    /// Until a fetch succeeds, the keys are those that `gateway` was last given. Never another Gateway's,
+    /// whose owner could have planted them.
+    fn known_keys(&self, gateway: &ObjectKey, policy: &Object, origin: &KeyOrigin) -> SigningKeySet {
         let state = self.snapshot.signing_keys.get(&request(self.snapshot, &self.tenants, policy, origin));
         let (origin, failing_since) = (Some(origin.digest()), state.and_then(|state| state.failing_since));
         let mut published = self.snapshot.published_keys.get(gateway).into_iter().flatten();
@@ -106,6 +122,21 @@ impl<'s> Context<'s> {
             };
             let field = rule.field.key("jwt");
             state.set.skipped.iter().for_each(|reason| findings.add(policy, field.warning(reason)));
+            if let Some(issuer) = state.set.issuer.as_ref().filter(|issuer| origin.disagrees_with(issuer)) {
+                let message = format!(
+                    "the discovery document names another issuer, \"{:.200}\"",
+                    issuer.escape_debug().to_string()
+                );
+                let field = field.key("issuerUrl");
+                let problem = if needs_same_issuer(policy) {
+                    field
+                        .invalid(message + ", so its keys are not used")
+                        .hint("name that issuer, or give `jwksUrl`")
+                } else {
+                    field.warning(message).hint("name that issuer, or give `jwksUrl` and `issuer`")
+                };
+                findings.add(policy, problem);
+            }
             if let Some(failure) = &state.failure {
                 let hint = format!(
                     "the last good keys serve for {} hours; without any, tokens get 503",

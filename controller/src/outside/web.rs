@@ -1,5 +1,7 @@
 //! The checks that are HTTP requests. None follows a redirect, since each may carry a credential.
 
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use postern_shared::config::Credential;
 use postern_shared::hub::CREDENTIAL_ARGUMENT;
 use reqwest::RequestBuilder;
@@ -63,6 +65,21 @@ fn with_form<'a>(
         .body(form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish())
 }
 
+/// OAuth 2.0 has both parts form-encoded before they are joined.
+fn as_client(request: RequestBuilder, id: &str, secret: &str) -> RequestBuilder {
+    let encode = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+    request.basic_auth(encode(id), Some(encode(secret)))
+}
+
+/// Whether UserInfo's answer is about someone other than the subject of the token, if that is a JWT.
+/// Some providers put a login name in an access token's `sub`, and UserInfo's subject in `uid`.
+fn is_about_another(answer: &Json, token: &str) -> bool {
+    let payload = token.split('.').nth(1).and_then(|part| URL_SAFE_NO_PAD.decode(part).ok());
+    let claims: Json = payload.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+    let subject = &answer["sub"];
+    !claims["sub"].is_null() && !subject.is_null() && claims["sub"] != *subject && claims["uid"] != *subject
+}
+
 /// The arguments whose names start with `prefix`, without it.
 fn prefixed<'a>(arguments: &'a Arguments, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Json)> {
     arguments.iter().filter_map(move |(name, value)| Some((name.strip_prefix(prefix)?, value)))
@@ -107,7 +124,7 @@ impl Checker {
         );
         let fields =
             [("token", text(arguments.get(CREDENTIAL_ARGUMENT))), ("token_type_hint", hint.to_owned())];
-        let build = |request: RequestBuilder| with_form(request.basic_auth(client, Some(password)), fields);
+        let build = |request: RequestBuilder| with_form(as_client(request, &client, &password), fields);
         let answer = self.send(entry, "POST", parse_url(endpoint)?, build).await?.object()?;
         let expiry = answer["exp"].as_f64();
         Ok(((answer["active"] == true).then_some(answer), expiry))
@@ -137,10 +154,16 @@ impl Checker {
                 self.remembered(format!("endpoint {} {url}", entry.definition.namespace), discover).await?;
             url = jwks::next_url(&url, &endpoint)?;
         }
-        let response = self
-            .send(entry, "GET", url, |request| request.bearer_auth(text(arguments.get(CREDENTIAL_ARGUMENT))))
-            .await?;
-        Ok((if [401, 403].contains(&response.status) { None } else { Some(response.object()?) }, None))
+        let token = text(arguments.get(CREDENTIAL_ARGUMENT));
+        let response = self.send(entry, "GET", url, |request| request.bearer_auth(&token)).await?;
+        if [401, 403].contains(&response.status) {
+            return Ok((None, None));
+        }
+        let answer = response.object()?;
+        if is_about_another(&answer, &token) {
+            return Err("the answer's `sub` is not the token's".to_owned());
+        }
+        Ok((Some(answer), None))
     }
 
     pub(super) async fn request(
@@ -204,9 +227,8 @@ impl Checker {
         let more = client.extra_params.iter().map(|(name, value)| (name.as_str(), value.clone()));
         let fields: Vec<_> =
             [("grant_type", "client_credentials".to_owned())].into_iter().chain(scope).chain(more).collect();
-        let build = |request: RequestBuilder| {
-            with_form(request.basic_auth(&client.client_id, Some(password)), fields)
-        };
+        let build =
+            |request: RequestBuilder| with_form(as_client(request, &client.client_id, &password), fields);
         let answer = self.send(entry, "POST", parse_url(&client.token_url)?, build).await?.object()?;
         let seconds = answer["expires_in"].as_f64().filter(|_| client.cache != Some(false)).unwrap_or(0.0)
             - TOKEN_MARGIN_SECONDS;

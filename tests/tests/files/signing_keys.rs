@@ -1,7 +1,11 @@
-//! Keys that are fetched from an issuer.
+//! Keys that are fetched from an issuer, and the other calls to one.
 
-use postern_tests::manifest::{GATEWAY, route, route_policy};
-use postern_tests::{Answer, Folder, Issuer, Run, SigningKey, eventually, free_port, get, postern};
+use axum::routing::any;
+use axum::{Json as JsonBody, Router};
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use postern_tests::manifest::{GATEWAY, object, route, route_policy};
+use postern_tests::{Answer, Folder, Issuer, Run, Server, SigningKey, eventually, free_port, get, postern};
 use serde_json::json;
 
 fn protected(path: &str, jwt: &str) -> String {
@@ -100,4 +104,81 @@ fn case_07_an_issuer_that_starts_late_troubles_only_its_own_routes() {
     let late = Issuer::start(late_port, Answer::Keys(vec![key.jwk()]));
     eventually("a fetch", || (late.fetches() > 0).then_some(()));
     run.wait_for_status(&get("/late").bearer(&token), 200);
+}
+
+#[test]
+fn a_discovery_document_of_another_issuer_is_an_error_for_kuadrant_and_a_warning_for_postern() {
+    const OTHER: &str = "https://login.example.com/any-tenant";
+    let key = SigningKey::new("k1");
+    let keys = Issuer::start(free_port(), Answer::Keys(vec![key.jwk()]));
+    let document = json!({"issuer": OTHER, "jwks_uri": format!("{}/keys", keys.url)});
+    let issuer = Server::start(Router::new().fallback(JsonBody(document)));
+    let jwt = format!("issuerUrl: '{}'", issuer.url);
+    let folder = Folder::with(&[
+        ("gateway.yaml", GATEWAY),
+        ("ours.yaml", &protected("a/ours", &jwt)),
+        ("theirs.yaml", &protected("a/theirs", &jwt).replace("postern.dev/v1alpha1", "kuadrant.io/v1")),
+    ]);
+    let compiled = postern(&["compile", "-o", "config", "-f", folder.path()]);
+    let lines: Vec<_> =
+        compiled.stderr.lines().filter(|line| line.contains("names another issuer")).collect();
+    assert!(
+        matches!(lines[..], [ours, theirs] if ours.contains(": warning: ") && theirs.contains(": error: ")),
+        "{compiled:?}"
+    );
+
+    let (run, token) = (Run::on(&folder), key.sign(json!({"iss": OTHER})));
+    assert_eq!(["/ours", "/theirs"].map(|path| run.status(&get(path).bearer(&token))), [200, 503]);
+}
+
+#[test]
+fn a_clients_id_and_secret_are_form_encoded_for_basic() {
+    let provider =
+        Server::start(Router::new().fallback(JsonBody(json!({"active": true, "access_token": "minted"}))));
+    let rules = format!(
+        "rules: {{
+          authentication: {{users: {{oauth2Introspection: {{endpoint: '{0}/introspect', credentialsRef: {{name: client}}}}}}}},
+          metadata: {{plan: {{http: {{url: '{0}/plan', oauth2: {{tokenUrl: '{0}/token', clientId: 'urn:gateway', clientSecretRef: {{name: client, key: clientSecret}}}}}}}}}},
+          authorization: {{known: {{patternMatching: {{patterns: [{{predicate: auth.metadata.plan.active}}]}}}}}}}}",
+        provider.url
+    );
+    let client = json!({"stringData": {"clientID": "urn:gateway", "clientSecret": "a+b%c d"}});
+    let manifests = [
+        GATEWAY,
+        &object("v1", "Secret", "a/client", client),
+        &route("a/api"),
+        &route_policy("AuthPolicy", "a/api", &rules),
+    ];
+    let folder = Folder::with(&[("all.yaml", &manifests.concat())]);
+    assert_eq!(Run::on(&folder).status(&get("/api").bearer("opaque")), 200);
+    for line in ["POST /introspect", "POST /token"] {
+        let call = provider.received().into_iter().find(|call| call.line == line).unwrap();
+        assert_eq!(
+            call.headers["authorization"],
+            format!("Basic {}", STANDARD.encode("urn%3Agateway:a%2Bb%25c+d"))
+        );
+    }
+}
+
+#[test]
+fn user_info_about_another_subject_is_not_used() {
+    let key = SigningKey::new("k1");
+    let provider =
+        Server::start(Router::new().route("/userinfo", any(JsonBody(json!({"sub": "ann", "admin": true})))));
+    let rules = format!(
+        "rules: {{
+          authentication: {{users: {{jwt: {{jwks: {}}}}}}},
+          metadata: {{profile: {{userInfo: {{userInfoUrl: '{}/userinfo'}}}}}},
+          authorization: {{admins: {{patternMatching: {{patterns: [{{predicate: auth.metadata.profile.admin}}]}}}}}}}}",
+        json!({"keys": [key.jwk()]}),
+        provider.url
+    );
+    let folder = Folder::with(&[(
+        "all.yaml",
+        &[GATEWAY, &route("a/api"), &route_policy("AuthPolicy", "a/api", &rules)].concat(),
+    )]);
+    let run = Run::on(&folder);
+    let claims =
+        [json!({"sub": "ann"}), json!({"sub": "ann@example.com", "uid": "ann"}), json!({"sub": "bob"})];
+    assert_eq!(claims.map(|claims| run.status(&get("/api").bearer(&key.sign(claims)))), [200, 200, 403]);
 }
