@@ -2,9 +2,10 @@
 
 use std::process::Command;
 
-use postern_tests::manifest::tenant;
+use postern_tests::manifest::{GATEWAY, NEEDS_KEY, route, route_policy, tenant};
 use postern_tests::{
-    Admin, Folder, Istio, Process, documents, eventually, free_port, get, http_client, repository,
+    Admin, Folder, Istio, PlainEnvoy, Process, documents, eventually, free_port, get, http_client, postern,
+    repository,
 };
 use serde_json::{Value as Json, json};
 
@@ -63,4 +64,30 @@ fn every_query_has_data_and_an_outage_raises_its_alerts() {
     ["PosternHubDown", "PosternHasNoLeader"]
         .iter()
         .for_each(|name| drop(wait_for(&format!("ALERTS{{alertname='{name}'}}"))));
+}
+
+#[test]
+fn istios_tag_patterns_cut_nothing_out_of_a_policys_stat() {
+    let namespaces = ["page-cache", "component", "shop"];
+    let protected = |namespace| {
+        let path = format!("{namespace}/{namespace}");
+        route(&path) + &route_policy("AuthPolicy", &path, NEEDS_KEY)
+    };
+    let folder = Folder::with(&[("all.yaml", &(GATEWAY.to_owned() + &namespaces.map(protected).concat()))]);
+    let port = free_port();
+    let flags = ["--port", &port.to_string(), "--upstream", &format!("http://127.0.0.1:{}", free_port())];
+    let mut bootstrap =
+        postern(&[&["compile", "-o", "envoy", "-f", folder.path()], &flags[..]].concat()).json();
+    let tags =
+        ["cache", "component"].map(|tag| json!({"tag_name": tag, "regex": format!(r"({tag}\.(.+?)\.)")}));
+    bootstrap["stats_config"] = json!({"use_all_default_tags": false, "stats_tags": tags});
+    let envoy = PlainEnvoy::start(bootstrap);
+
+    for namespace in namespaces {
+        assert_eq!(get(format!("/{namespace}")).send(port).status, 401);
+        let name =
+            format!("postern_policy_unauthenticated_{namespace}_P_{namespace}{{}} 1").replace('-', "_");
+        eventually(&name, || envoy.admin.try_get("/stats/prometheus")?.contains(&name).then_some(()));
+    }
+    assert_eq!(envoy.admin.stat(r"policy\.unauthenticated\.shop\.P\.shop"), 1);
 }
