@@ -202,3 +202,45 @@ fn only_the_leader_writes_and_another_takes_over_when_it_stops_or_dies() {
         leader = standby;
     }
 }
+
+#[test]
+fn the_lease_is_judged_by_its_changes_and_never_by_the_times_in_it() {
+    const LEASE: &str = "leases/postern-system/postern";
+    let cluster = Kubernetes::complete();
+    let chart = Chart::install(&cluster, &[]);
+    let lease = |renewed: &str| {
+        let spec = json!({"holderIdentity": "other", "leaseDurationSeconds": 5, "renewTime": renewed});
+        json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "postern"}, "spec": spec})
+    };
+    // The holder's clock is years behind, and it renews for twice the lease's duration.
+    cluster.patch(LEASE, &lease("2001-01-01T00:00:00.000000Z"));
+    let (mut controller, started) = (chart.spawn(&cluster), std::time::Instant::now());
+    eventually("two durations", || {
+        assert_eq!(cluster.get(LEASE)["spec"]["holderIdentity"], "other", "a live lease was taken");
+        let seconds = started.elapsed().as_secs();
+        cluster.patch(LEASE, &lease(&format!("2001-01-01T00:00:{seconds:02}.000000Z")));
+        (seconds >= 10).then_some(())
+    });
+
+    // It dies with its clock years ahead.
+    cluster.patch(LEASE, &lease("2101-01-01T00:00:00.000000Z"));
+    let taken = cluster.wait_for(LEASE, |lease| lease["spec"]["holderIdentity"] != "other");
+    assert_eq!(
+        json!([taken["spec"]["leaseTransitions"], taken["spec"]["leaseDurationSeconds"]]),
+        json!([1, 4])
+    );
+    cluster.wait_for(LEASE, |lease| lease["spec"]["renewTime"] != taken["spec"]["renewTime"]);
+    controller.process.stop(Signal::TERM);
+    assert_eq!(
+        cluster.get(LEASE)["spec"],
+        json!({"leaseTransitions": 1}),
+        "earlier releases need all of it gone"
+    );
+
+    // A replica that has lost the lease leaves it to its new holder.
+    let mut controller = chart.start(&cluster);
+    controller.process.wait_for_log("leading", 1);
+    cluster.patch(LEASE, &json!({"spec": {"holderIdentity": "other", "leaseDurationSeconds": 3600}}));
+    controller.process.stop(Signal::TERM);
+    assert_eq!(cluster.get(LEASE)["spec"]["holderIdentity"], "other");
+}
