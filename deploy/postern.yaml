@@ -15,15 +15,17 @@ spec:
       app.kubernetes.io/instance: postern
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: 8081}]
-    - ports: [{port: 8082}]
+    # Health and metrics. A sidecar serves them on ports of its own.
+    - ports: [{port: 8081}, {port: 15020}, {port: 15021}, {port: 15090}]
+    # The hub, and the tunnel that leads to it in ambient mode.
+    - ports: [{port: 8082}, {port: 15008}]
       from:
         - podSelector:
             matchLabels:
               app.kubernetes.io/name: postern
               app.kubernetes.io/instance: postern
         - {"namespaceSelector":{},"podSelector":{"matchExpressions":[{"key":"gateway.networking.k8s.io/gateway-name","operator":"Exists"}]}}
-        - {"namespaceSelector":{},"podSelector":{"matchLabels":{"istio":"ingressgateway"}}}
+        - {"namespaceSelector":{},"podSelector":{"matchExpressions":[{"key":"istio","operator":"Exists"}]}}
 
 ---
 # Source: postern/templates/deployment.yaml
@@ -74,6 +76,19 @@ rules:
   - apiGroups: [gateway.networking.k8s.io, gateway.networking.x-k8s.io]
     resources: [gateways/status, grpcroutes/status, httproutes/status, listenersets/status, xlistenersets/status]
     verbs: [patch]
+  # What can lead a request to another route, or into another tenant's backend.
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [referencegrants]
+    verbs: [list, watch]
+  - apiGroups: [networking.istio.io]
+    resources: [gateways, virtualservices]
+    verbs: [list, watch]
+  - apiGroups: [networking.istio.io]
+    resources: [virtualservices/status]
+    verbs: [patch]
+  - apiGroups: [security.istio.io]
+    resources: [requestauthentications]
+    verbs: [list, watch]
   # What Tenants ask for.
   - apiGroups: [gateway.networking.k8s.io, gateway.networking.x-k8s.io]
     resources: [listenersets, xlistenersets]
@@ -83,6 +98,11 @@ rules:
     verbs: [list, watch, create, patch, delete]
   - apiGroups: [extensions.istio.io]
     resources: [wasmplugins]
+    verbs: [list, watch, create, patch, delete]
+  # What keeps the hub among a gateway's clusters.
+  - apiGroups: [networking.istio.io]
+    resources: [envoyfilters]
+    resourceNames: [postern-hub]
     verbs: [list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [namespaces, pods, services, secrets]
@@ -159,7 +179,31 @@ metadata:
   labels:
     app.kubernetes.io/name: postern
     app.kubernetes.io/instance: postern
+  annotations:
+    # Gateways in every namespace need it, whatever the mesh's defaultServiceExportTo.
+    networking.istio.io/exportTo: "*"
 spec:
+  selector:
+    app.kubernetes.io/name: postern
+    app.kubernetes.io/instance: postern
+  ports:
+    - {name: http, port: 8082, targetPort: hub}
+---
+# Source: postern/templates/hub.yaml
+# Without a store, replicas forward to the leader's pod. A sidecar uses mTLS for that only through a headless Service.
+apiVersion: v1
+kind: Service
+metadata:
+  name: postern-peers
+  namespace: postern-system
+  labels:
+    app.kubernetes.io/name: postern
+    app.kubernetes.io/instance: postern
+  annotations:
+    networking.istio.io/exportTo: "."
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
   selector:
     app.kubernetes.io/name: postern
     app.kubernetes.io/instance: postern
@@ -214,6 +258,7 @@ spec:
             - --image=registry.example.com/postern-filter:0.1.0
             - --hub-listen=0.0.0.0:8082
             - --hub-service=postern-hub.postern-system.svc.cluster.local:8082
+            - --hub-peer-service=postern-peers.postern-system.svc.cluster.local:8082
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
           volumeMounts: []

@@ -2,6 +2,7 @@
 
 pub(crate) mod core;
 mod decode;
+pub(crate) mod envoy_filter;
 pub(crate) mod gateway;
 pub(crate) mod istio;
 pub(crate) mod kinds;
@@ -43,6 +44,7 @@ pub(crate) enum Body {
     VirtualService(istio::VirtualService),
     IstioGateway(istio::Gateway),
     RequestAuthentication(istio::RequestAuthentication),
+    EnvoyFilter(envoy_filter::EnvoyFilter),
     Policy(policy::Policy),
     Tenant(tenant::Tenant),
     Pod(pod::Pod),
@@ -88,8 +90,14 @@ impl Object {
 
     /// Whether the controller writes to its status.
     pub(crate) fn has_status(&self) -> bool {
-        matches!(self.body, Body::Gateway(_) | Body::ListenerSet(_) | Body::Route(_) | Body::Policy(_))
-            || *self.key.kind == kinds::TENANT
+        matches!(
+            self.body,
+            Body::Gateway(_)
+                | Body::ListenerSet(_)
+                | Body::Route(_)
+                | Body::VirtualService(_)
+                | Body::Policy(_)
+        ) || *self.key.kind == kinds::TENANT
     }
 
     pub(crate) fn has_errors(&self) -> bool {

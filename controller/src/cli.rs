@@ -4,6 +4,7 @@ mod check;
 mod compile;
 mod controller;
 mod diff;
+mod doctor;
 mod explain;
 mod hub;
 mod image;
@@ -51,6 +52,8 @@ enum Command {
     Run(run::Args),
     /// Enforce a cluster's policies on its Istio gateways
     Controller(controller::Args),
+    /// Check a cluster's install, and say how to mend what is wrong
+    Doctor(doctor::Args),
     /// Lease quota to gateways' replicas, so that limits hold across them
     Hub(hub::Args),
     /// List a Gateway's live counters, most used first, or reset one
@@ -119,6 +122,7 @@ async fn execute(command: Command) -> Result<()> {
         Command::Compile(args) => compile::execute(args).await,
         Command::Explain(args) => explain::execute(args).await,
         Command::Controller(args) => controller::execute(args).await,
+        Command::Doctor(args) => doctor::execute(args).await,
         Command::Hub(args) => hub::execute(args).await,
         Command::Limits(args) => limits::execute(args).await,
         Command::Tenants(args) => tenants::execute(args).await,

@@ -4,7 +4,7 @@
 //! watch (one task a source) ─► Store ─► reconcile: compile ─► delivery ─► WasmPlugins
 //!                                ▲                   └─► report ─► status_writer ─► statuses, Events
 //!                     jwks ──────┘                   (and provisioner ─► Tenants' ListenerSets, NetworkPolicies)
-//! pods ─► hub
+//! pods ─► hub        image_watch ─► delivery        hub_reference ─► EnvoyFilters
 //! ```
 //!
 //! Every replica watches and compiles, and only the holder of the lease writes.
@@ -12,7 +12,12 @@
 mod affected;
 mod client;
 mod delivery;
+pub(crate) mod doctor;
+mod generated;
 mod hub;
+mod hub_reference;
+mod image_watch;
+mod layout;
 mod leader;
 mod live;
 mod operations;
@@ -26,6 +31,7 @@ mod source;
 mod status_writer;
 mod store;
 mod watch;
+mod workload;
 
 pub(crate) use client::Cluster;
 pub(crate) use hub::HubSettings;
@@ -38,14 +44,17 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 use tokio::task::JoinSet;
 
+use crate::api::envoy_filter::ENVOY_FILTER;
 use crate::compile::Options;
 use crate::hub::{Destination, Hub, Pods, Sources};
 use crate::jwks::{Allowed, Fetcher, Refresher};
 use crate::outside::Checker;
 use crate::wasm_plugin::ModuleSource;
+use image_watch::ImageWatch;
 use leader::Election;
 use operations::Metrics;
 use reconcile::Reconciler;
+use source::Source;
 use store::Store;
 
 pub(crate) struct Settings {
@@ -64,7 +73,11 @@ pub(crate) struct Settings {
 /// Runs until `shutdown`, and then hands the lease on.
 pub(crate) async fn run(mut settings: Settings, shutdown: impl Future<Output = ()>) -> Result<()> {
     let cluster = Cluster::connect().await?;
-    let sources = settings.selection.sources();
+    let images = ImageWatch::start(cluster.clone(), settings.module.clone());
+    let mut sources = settings.selection.sources();
+    if settings.hub.is_some() {
+        sources.push(Source { kind: &ENVOY_FILTER, namespace: None });
+    }
     let (store, metrics) = (Arc::new(Store::new(sources.clone())), Arc::new(Metrics::default()));
     let mut tasks = JoinSet::new();
     if let Some(address) = settings.listen {
@@ -108,7 +121,12 @@ pub(crate) async fn run(mut settings: Settings, shutdown: impl Future<Output = (
         )?;
         if !hub.store.is_shared() {
             hub.destination.send_replace(Destination::Nobody);
-            tasks.spawn(hub::follow_leader(cluster.clone(), election.seat.clone(), hub.clone()));
+            tasks.spawn(hub::follow_leader(
+                cluster.clone(),
+                election.seat.clone(),
+                hub.clone(),
+                stated.peer_service.clone(),
+            ));
         }
         tasks.spawn(pods::follow(cluster.clone(), pods, needs_pods.clone()));
         tasks.spawn(hub::follow_fleets(hub.clone(), store.clone(), heard));
@@ -121,6 +139,7 @@ pub(crate) async fn run(mut settings: Settings, shutdown: impl Future<Output = (
         settings: &settings,
         election: &election,
         refresher,
+        images,
         statuses,
         fleets,
         checker,

@@ -2,6 +2,10 @@
 //!
 //! Nothing in it depends on the time or the machine, so the controller knows its digest without asking a registry.
 
+mod check;
+
+pub(crate) use check::{Module, Verdict, pull_credentials};
+
 use std::fs;
 use std::path::Path;
 
@@ -98,7 +102,7 @@ impl Image {
 }
 
 /// From the environment, or else from where `docker login` and `podman login` keep them.
-fn credentials(reference: &Reference) -> RegistryAuth {
+pub(crate) fn credentials(reference: &Reference) -> RegistryAuth {
     if let (Ok(user), Ok(password)) =
         (std::env::var("POSTERN_REGISTRY_USERNAME"), std::env::var("POSTERN_REGISTRY_PASSWORD"))
     {

@@ -1,14 +1,23 @@
 //! The WasmPlugin that delivers a Gateway's config.
 
+mod attachment;
+
+pub(crate) use attachment::{
+    Attachment, GATEWAY_NAME_LABEL, Gap, Placement, TARGET_FIELDS, Target, are_disjoint, is_subset,
+    selector_text,
+};
+
 use anyhow::{Result, ensure};
 use postern_shared::config::Config;
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
 use crate::api::{ObjectKey, kinds};
-use crate::image::Image;
+use crate::image::{Image, Module};
 
 pub(crate) const PLUGIN_NAME: &str = "postern";
+/// Names the Gateway of a plugin that selects pods.
+pub(crate) const GATEWAY_ANNOTATION: &str = "postern.dev/gateway";
 pub(crate) const PLACEHOLDER_IMAGE: &str =
     concat!("registry.example.com/postern-filter:", env!("CARGO_PKG_VERSION"));
 
@@ -18,9 +27,9 @@ const PRIORITY: i32 = 1000;
 /// Where proxies get the module.
 #[derive(Clone)]
 pub(crate) struct ModuleSource {
-    url: String,
+    pub(crate) url: String,
     sha256: String,
-    pull_secret: Option<String>,
+    pub(crate) pull_secret: Option<String>,
 }
 
 impl ModuleSource {
@@ -43,29 +52,57 @@ impl ModuleSource {
         self.url.starts_with("oci://registry.example.com/")
     }
 
+    pub(crate) fn module(&self) -> Module<'_> {
+        Module { url: &self.url, sha256: &self.sha256 }
+    }
+
+    pub(crate) fn is_named_by(&self, settings: &Json) -> bool {
+        settings["url"] == *self.url && settings["sha256"] == *self.sha256
+    }
+
     /// The `spec`, without the config.
-    pub(crate) fn settings(&self, gateway: &ObjectKey) -> Json {
-        let mut settings = json!({
-            "targetRefs": [{"group": gateway.kind.group, "kind": gateway.kind.name, "name": gateway.name}],
-            "url": self.url,
-            "sha256": self.sha256,
-            "pluginName": PLUGIN_NAME,
-            "phase": "AUTHN",
-            "priority": PRIORITY,
-            "failStrategy": "FAIL_RELOAD",
-        });
-        self.pull_secret.iter().for_each(|name| settings["imagePullSecret"] = json!(name));
+    pub(crate) fn settings(&self, gateway: &ObjectKey, target: &Target) -> Json {
+        let mut settings = target.settings(gateway);
+        settings["url"] = json!(self.url);
+        settings["sha256"] = json!(self.sha256);
+        settings["pluginName"] = json!(PLUGIN_NAME);
+        settings["phase"] = json!("AUTHN");
+        settings["priority"] = json!(PRIORITY);
+        settings["failStrategy"] = json!("FAIL_RELOAD");
+        if let Some(name) = &self.pull_secret {
+            settings["imagePullSecret"] = json!(name);
+        }
         settings
     }
 
-    pub(crate) fn manifest(&self, gateway: &ObjectKey, config: &Config) -> Json {
-        let mut manifest = key(gateway).skeleton();
-        manifest["spec"] = self.settings(gateway);
+    pub(crate) fn manifest(&self, gateway: &ObjectKey, placement: &Placement, config: &Config) -> Json {
+        let mut manifest = placement.skeleton(gateway);
+        manifest["spec"] = self.settings(gateway, &placement.target);
         manifest["spec"]["pluginConfig"] = json!(config);
+        manifest
+    }
+}
+
+impl Placement {
+    /// The start of its manifest.
+    pub(crate) fn skeleton(&self, gateway: &ObjectKey) -> Json {
+        let mut manifest = self.key.skeleton();
+        if self.target != Target::Gateway {
+            manifest["metadata"]["annotations"] = json!({GATEWAY_ANNOTATION: gateway.name});
+        }
         manifest
     }
 }
 
 pub(crate) fn key(gateway: &ObjectKey) -> ObjectKey {
     ObjectKey::fitted(&kinds::WASM_PLUGIN, &gateway.namespace, format!("postern-{}", gateway.name))
+}
+
+/// For the pods behind a Gateway's second Service, or a later one.
+fn further_key(gateway: &ObjectKey, service: &ObjectKey) -> ObjectKey {
+    ObjectKey::fitted(
+        &kinds::WASM_PLUGIN,
+        &gateway.namespace,
+        format!("postern-{}.{}", gateway.name, service.name),
+    )
 }

@@ -17,6 +17,9 @@ module:
 
 replicas: 2
 
+# Istio's root namespace. Empty: istio-system.
+istioNamespace: ""
+
 kuadrant:
   # Also enforce kuadrant.io policies, and write their status. Never beside a running Kuadrant.
   enabled: false
@@ -42,14 +45,14 @@ hub:
     existingSecret: ""
   networkPolicy:
     enabled: true
-    # Who may call the hub, beside the controller's own pods.
+    # Who may call the hub, beside the controller's own pods: gateways that Istio deploys, and those of its charts.
     from:
       - namespaceSelector: {}
         podSelector:
           matchExpressions: [{key: gateway.networking.k8s.io/gateway-name, operator: Exists}]
       - namespaceSelector: {}
         podSelector:
-          matchLabels: {istio: ingressgateway}
+          matchExpressions: [{key: istio, operator: Exists}]
 
 extraArgs: []
 # For a private CA: mount it, and name it in SSL_CERT_FILE.

@@ -29,6 +29,8 @@ pub struct Kubernetes {
 pub enum Crds {
     GatewayApi(&'static str),
     Istio,
+    /// Istio's kinds for routing and filters, which are always bare.
+    IstioTraffic,
     Kuadrant(&'static str),
 }
 
@@ -76,12 +78,12 @@ impl Kubernetes {
             (
                 "tokens.csv",
                 &format!(
-                    "admin,admin,1,system:masters\ncontroller,{CONTROLLER_USER},2,system:serviceaccounts\n"
+                    "admin,admin,1,system:masters\ncontroller,{CONTROLLER_USER},2,system:serviceaccounts\ntenant,tenant,3\n"
                 ),
             ),
             ("audit.json", &audit.to_string()),
         ]);
-        for user in ["admin", "controller"] {
+        for user in ["admin", "controller", "tenant"] {
             let config = json!({
                 "apiVersion": "v1", "kind": "Config", "current-context": "test",
                 "clusters": [{"name": "test", "cluster": {"server": url, "certificate-authority": folder.file("ca.crt")}}],
@@ -162,7 +164,12 @@ impl Kubernetes {
 
     /// `postern`, as the cluster's administrator.
     pub fn postern(&self, arguments: &[&str]) -> Output {
-        finish(binary::command().env("KUBECONFIG", self.kubeconfig("admin")).args(arguments), "")
+        self.postern_as("admin", arguments)
+    }
+
+    /// The user `tenant` has only the rights that a test gives it.
+    pub fn postern_as(&self, user: &str, arguments: &[&str]) -> Output {
+        finish(binary::command().env("KUBECONFIG", self.kubeconfig(user)).args(arguments), "")
     }
 
     #[track_caller]
@@ -200,6 +207,8 @@ impl Kubernetes {
                 "gateway.networking.k8s.io/v1"
             }
             "wasmplugins" => "extensions.istio.io/v1alpha1",
+            "envoyfilters" => "networking.istio.io/v1alpha3",
+            "virtualservices" => "networking.istio.io/v1",
             "customresourcedefinitions" => "apiextensions.k8s.io/v1",
             "leases" => "coordination.k8s.io/v1",
             _ => "postern.dev/v1alpha1",
@@ -321,8 +330,17 @@ impl Crds {
                 "istio-v1.30.3".to_owned(),
                 "extensions.istio.io",
                 &["v1alpha1"],
-                &[("WasmPlugin", "wasmplugins")],
+                &[("WasmPlugin", "wasmplugins"), ("TrafficExtension", "trafficextensions")],
             ),
+            Self::IstioTraffic => {
+                return [
+                    bare_crd("networking.istio.io", &["v1"], "VirtualService", "virtualservices"),
+                    bare_crd("networking.istio.io", &["v1"], "Gateway", "gateways"),
+                    bare_crd("networking.istio.io", &["v1alpha3"], "EnvoyFilter", "envoyfilters"),
+                    bare_crd("security.istio.io", &["v1"], "AuthorizationPolicy", "authorizationpolicies"),
+                ]
+                .concat();
+            }
             Self::Kuadrant(version) => (
                 format!("kuadrant-{version}"),
                 "kuadrant.io",

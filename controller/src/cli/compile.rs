@@ -13,6 +13,7 @@ use crate::compile::{CompiledGateway, Options, compile};
 use crate::envoy::{Blueprint, Fallback, Module, Site, Upstream};
 use crate::manifests::Diagnostic;
 use crate::snapshot::Snapshot;
+use crate::wasm_plugin::{Attachment, Gap, Placement};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -62,7 +63,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     }
     let compilation =
         compile(&manifests.snapshot, &Options { hub: hub.transpose()?, ..input.dialects.options() });
-    let diagnostics = report(&manifests, &compilation);
+    let mut has_errors = report(&manifests, &compilation).iter().any(Diagnostic::is_error);
     for gateway in compilation.gateways.values() {
         Engine::new(gateway.config.clone())?;
     }
@@ -88,10 +89,21 @@ pub(super) async fn execute(args: Args) -> Result<()> {
                     "warning: the image is a placeholder; push the module with `postern image push`, and name it with --image"
                 );
             }
-            let plugin = |gateway: &CompiledGateway<'_>| {
-                module.manifest(&gateway.topology.gateway.key, &gateway.config)
-            };
-            print_yaml(&input.gateways(&compilation)?.into_iter().map(plugin).collect::<Vec<_>>())?;
+            let mut plugins = Vec::new();
+            for gateway in input.gateways(&compilation)? {
+                let (key, spec) = (&gateway.topology.gateway.key, gateway.topology.spec);
+                let Attachment { mut placements, gap } = Attachment::of(&manifests.snapshot, key, spec);
+                if let Some(gap) = Gap::of_class(&manifests.snapshot, key, spec).or(gap) {
+                    let severity = if gateway.has_policies() { "error" } else { "warning" };
+                    eprintln!("{severity}: {}", gap.message());
+                    has_errors |= gateway.has_policies();
+                }
+                if placements.is_empty() {
+                    placements.push(Placement::on_gateway(key));
+                }
+                plugins.extend(placements.iter().map(|it| module.manifest(key, it, &gateway.config)));
+            }
+            print_yaml(&plugins)?;
         }
         Format::Config => {
             let gateway = input.gateway(&compilation)?;
@@ -106,7 +118,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
             print_yaml(&compilation.statuses.values().map(status_document).collect::<Vec<_>>())?
         }
     }
-    if diagnostics.iter().any(Diagnostic::is_error) {
+    if has_errors {
         bail!(Reported);
     }
     Ok(())

@@ -43,6 +43,9 @@ pub(super) struct Args {
     /// This replica's address, to which the others forward while it leads and there is no store
     #[arg(long, value_name = "IP", env = "POD_IP")]
     hub_advertise: Option<IpAddr>,
+    /// A headless Service over the replicas, so that a sidecar uses mTLS when one forwards to the leader
+    #[arg(long, value_name = "HOST:PORT")]
+    hub_peer_service: Option<String>,
     #[command(flatten)]
     store: StoreFlag,
 }
@@ -87,6 +90,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
             listen: args.hub_listen,
             service,
             advertise: args.hub_advertise,
+            peer_service: args.hub_peer_service,
             store: args.store.store,
             mesh_tls: args.hub_mesh_tls,
         }),

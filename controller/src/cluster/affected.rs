@@ -1,4 +1,4 @@
-//! The conditions that tell a Gateway's or a route's owner which policies bear on it.
+//! The conditions that tell the owner of a Gateway, a route or a VirtualService which policies bear on it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -11,7 +11,16 @@ use crate::compile::{Compilation, some_of};
 use crate::snapshot::Snapshot;
 
 /// Every condition that the controller puts on others' objects starts with this.
-pub(super) const PREFIX: &str = "postern.dev/";
+const PREFIX: &str = "postern.dev/";
+const FOREIGN: &str = "OwnedByAnotherTenant";
+
+pub(super) fn is_ours(condition: &serde_json::Value) -> bool {
+    condition["type"].as_str().is_some_and(|name| name.starts_with(PREFIX))
+}
+
+fn backend_refused(message: &String) -> Condition {
+    Condition::new("postern.dev/BackendRefused", true, FOREIGN, message)
+}
 
 /// Policies by the name of their condition.
 #[derive(Default)]
@@ -63,10 +72,12 @@ pub(super) fn of_targets(snapshot: &Snapshot, compilation: &Compilation<'_>) -> 
                     over_budget(&gateway.topology.gateway.key, namespace),
                 )
             });
-            let trespass = gateway.trespasses.get(&path.object.key).map(|message| {
-                Condition::new("postern.dev/HostnameRefused", true, "OwnedByAnotherTenant", message)
-            });
-            *refusals = cut.into_iter().chain(trespass).collect();
+            let trespass = gateway
+                .trespasses
+                .get(&path.object.key)
+                .map(|message| Condition::new("postern.dev/HostnameRefused", true, FOREIGN, message));
+            let backend = gateway.foreign_backends.get(&path.object.key).map(backend_refused);
+            *refusals = cut.into_iter().chain(trespass).chain(backend).collect();
         }
     }
     let report = |object: &Object| {
@@ -79,12 +90,20 @@ pub(super) fn of_targets(snapshot: &Snapshot, compilation: &Compilation<'_>) -> 
                 (!conditions.is_empty()).then(|| (serde_json::json!(reference), conditions))
             });
             report.by_parent = entries.collect();
+        } else if let Body::VirtualService(_) = &object.body {
+            let mut gateways = compilation.gateways.values();
+            let message = gateways.find_map(|gateway| gateway.foreign_backends.get(&object.key));
+            report.conditions.extend(message.map(backend_refused));
         } else {
             report.conditions = by_owner.get(&object.key).map(Bearing::conditions).unwrap_or_default();
         }
         report
     };
-    let is_target =
-        |object: &&Object| matches!(object.body, Body::Gateway(_) | Body::ListenerSet(_) | Body::Route(_));
+    let is_target = |object: &&Object| {
+        matches!(
+            object.body,
+            Body::Gateway(_) | Body::ListenerSet(_) | Body::Route(_) | Body::VirtualService(_)
+        )
+    };
     snapshot.all().filter(is_target).map(|object| (object.key.clone(), report(object))).collect()
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
 use kube::api::{
-    Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions,
+    Api, ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions,
 };
 use serde_json::Value as Json;
 
@@ -12,7 +12,7 @@ use crate::api::ObjectKey;
 use crate::api::kinds::Kind;
 
 pub(super) const FIELD_MANAGER: &str = "postern";
-const TIMEOUT: Duration = Duration::from_secs(15);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub(crate) struct Cluster(pub(super) kube::Client);
@@ -68,6 +68,13 @@ impl Cluster {
 
     pub(crate) async fn get(&self, key: &ObjectKey, version: &str) -> Result<Option<Json>> {
         Ok(in_time(self.api_of(key, version).get_opt(&key.name)).await?.map(into_json))
+    }
+
+    /// The objects with these labels, from the API server's cache.
+    pub(super) async fn select(&self, kind: &Kind, namespace: &str, labels: &str) -> Result<Vec<Json>> {
+        let parameters = ListParams::default().labels(labels).match_any();
+        let list = in_time(self.api(kind, kind.versions[0], Some(namespace)).list(&parameters)).await?;
+        Ok(list.items.into_iter().map(into_json).collect())
     }
 
     pub(super) async fn write(&self, key: &ObjectKey, write: Write<'_>) -> Result<Json> {

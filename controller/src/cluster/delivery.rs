@@ -3,30 +3,36 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use futures::StreamExt;
 use postern_filter::engine::Engine;
 use postern_shared::config::{Config, UnknownRoutes, VERSION};
 use serde_json::{Value as Json, json};
 
 use super::client::{Outdated, Write, resource_version};
-use super::plugin::{Plugin, SETTINGS_ANNOTATION, digest};
+use super::generated::Draft;
+use super::layout::Layout;
+use super::plugin::{Plugin, digest};
 use super::reconcile::Reconciler;
 use super::store::{Health, View};
-use crate::api::{Body, Object, ObjectKey, kinds};
+use crate::api::{ObjectKey, kinds};
 use crate::compile::{Compilation, CompiledGateway};
+use crate::image::Verdict;
 use crate::snapshot::Snapshot;
-use crate::wasm_plugin;
+use crate::wasm_plugin::{Gap, Target, are_disjoint};
 
 const CONCURRENT_WRITES: usize = 4;
 const CONFIG: &str = "/spec/pluginConfig";
 
-/// Without these as the controller wants them, the plugin would not enforce. Others may change the rest.
-const GUARDED_SETTINGS: [&str; 4] = ["targetRefs", "pluginName", "sha256", "failStrategy"];
-
 pub(super) struct Delivery {
     pub(super) state: State,
     pub(super) warnings: Vec<String>,
+    pub(super) gap: Option<Gap>,
+    /// The first check of the image has not ended.
+    pub(super) awaits_image: bool,
+    /// What to look at if no proxy reports to the hub.
+    pub(super) silence_hint: String,
+    needs_retry: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -60,10 +66,9 @@ impl Courier<'_> {
     ) -> (BTreeMap<&'s ObjectKey, Delivery>, bool) {
         self.receipts.borrow_mut().retain(|key, _| self.view.plugins.contains_key(key));
         let deliveries = futures::stream::iter(&compilation.gateways)
-            .map(async |(key, gateway)| (*key, self.deliver(gateway).await));
+            .map(async |(key, gateway)| (*key, self.deliver(snapshot, gateway).await));
         let deliveries: BTreeMap<_, _> = deliveries.buffer_unordered(CONCURRENT_WRITES).collect().await;
-        let mut is_done =
-            deliveries.values().all(|delivery| !matches!(delivery.state, State::Raced | State::Failed(..)));
+        let mut is_done = deliveries.values().all(|delivery| !delivery.needs_retry);
         for plugin in self.view.plugins.values() {
             if let Some(gateway) = plugin.gateway().filter(|gateway| snapshot.get(gateway).is_none()) {
                 let retired = self.retire(plugin, gateway).await;
@@ -75,138 +80,107 @@ impl Courier<'_> {
         (deliveries, is_done)
     }
 
-    async fn deliver(&self, compiled: &CompiledGateway<'_>) -> Delivery {
-        let gateway = compiled.topology.gateway;
-        let named = self.view.plugins.get(&wasm_plugin::key(&gateway.key)).map(AsRef::as_ref);
-        let users: Vec<&Plugin> = self
-            .view
-            .plugins
-            .values()
-            .filter(|it| !it.is_generated && it.gateways.contains(&gateway.key))
-            .map(AsRef::as_ref)
-            .collect();
-        let adopted: Vec<&Plugin> =
-            users.iter().copied().filter(|plugin| plugin.gateway().is_some()).collect();
-
-        let mut warnings: Vec<String> = users
-            .iter()
-            .copied()
-            .chain(named.filter(|it| it.is_generated))
-            .flat_map(Plugin::warnings)
-            .collect();
-        warnings.extend((adopted.len() > 1).then(|| {
-            format!(
-                "{} has several WasmPlugins; a proxy that runs two counts each request twice",
-                gateway.key
-            )
-        }));
-        if adopted.iter().any(|plugin| !plugin.settings["selector"].is_null()) {
-            warnings.extend(foreign_routes_warning(&compiled.config));
+    async fn deliver(&self, snapshot: &Snapshot, compiled: &CompiledGateway<'_>) -> Delivery {
+        let gateway = &compiled.topology.gateway.key;
+        let layout = Layout::plan(&self.reconciler.cluster, self.view, snapshot, compiled).await;
+        let image = self.reconciler.images.verdict(&gateway.namespace);
+        let mut warnings = layout_warnings(&layout, compiled);
+        if !layout.placements.is_empty() {
+            warnings.extend(self.image_warning(&layout, image.as_ref()));
         }
-        if adopted.is_empty() && self.reconciler.settings.module.is_placeholder() {
-            warnings.push(
-                "the controller's --image is a placeholder, so proxies cannot pull the module and answer 403"
-                    .to_owned(),
-            );
-        }
-        let state = match self.write_plugins(compiled, &adopted, named).await {
+        // A plugin that works keeps its module until the registry has been asked about the new one.
+        let keeps_module = matches!(image, None | Some(Verdict::Wrong(_)));
+        let state = match self.write_plugins(compiled, &layout, keeps_module).await {
             Ok(state) => state,
             Err(error) if error.is::<Outdated>() => State::Raced,
             Err(error) => {
-                tracing::warn!(gateway = %gateway.key, "cannot write the config: {error:#}");
-                State::Failed(
-                    format!("{error:#}"),
-                    adopted.iter().copied().chain(named).any(|plugin| !plugin.config_fields.is_empty()),
-                )
+                tracing::warn!(%gateway, "cannot write the config: {error:#}");
+                State::Failed(format!("{error:#}"), layout.is_serving())
             }
         };
-        Delivery { state, warnings }
+        Delivery {
+            needs_retry: layout.depends_on_pods || matches!(state, State::Raced | State::Failed(..)),
+            state,
+            warnings,
+            awaits_image: image.is_none() && !layout.placements.is_empty(),
+            gap: layout.gap,
+            silence_hint: String::new(),
+        }
     }
 
-    /// `named` is the plugin that has the name of the generated one, whoever made it.
+    fn image_warning(&self, layout: &Layout<'_>, verdict: Option<&Verdict>) -> Option<String> {
+        let module = &self.reconciler.settings.module;
+        let image = module.url.split('?').next().unwrap_or_default();
+        let has_another = layout.generated.iter().any(|live| !module.is_named_by(live.last_asked()));
+        Some(match verdict? {
+            _ if module.is_placeholder() => {
+                "the controller's --image is a placeholder, so proxies cannot pull the module and answer 403"
+                    .to_owned()
+            }
+            Verdict::Present | Verdict::NotAsked => return None,
+            Verdict::Wrong(reason) if has_another => format!(
+                "the image {image} is wrong: {reason}. The WasmPlugin keeps its earlier module until `postern image push` has mended that"
+            ),
+            Verdict::Wrong(reason) => format!(
+                "the image {image} is wrong: {reason}. A proxy that must pull it answers 403 until `postern image push` has mended that"
+            ),
+            Verdict::Unknown(reason) => {
+                format!(
+                    "the image {image} cannot be checked: {reason}. A proxy that cannot pull it answers 403"
+                )
+            }
+        })
+    }
+
     async fn write_plugins(
         &self,
         compiled: &CompiledGateway<'_>,
-        adopted: &[&Plugin],
-        named: Option<&Plugin>,
+        layout: &Layout<'_>,
+        keeps_module: bool,
     ) -> Result<State> {
         if self.view.is_missing(&kinds::WASM_PLUGIN) {
             return Ok(State::MissingCrd);
         }
-        let generated = named.filter(|plugin| plugin.is_generated);
-        let is_off = compiled.topology.spec.wasm_plugin_off;
-        for plugin in adopted {
-            self.write(&plugin.key, Some(plugin), plugin.key.skeleton(), &compiled.config, true).await?;
+        // One plugin's failure must not keep a revocation from the pods of another.
+        let mut outcome = Ok(());
+        for plugin in &layout.adopted {
+            outcome = outcome
+                .and(self.write(&plugin.key, Some(plugin), Draft::unchanged(plugin), &compiled.config).await);
         }
-        if is_off || !adopted.is_empty() {
-            // Only now, so that the Gateway is never without one.
-            if let Some(plugin) = generated {
+        for placement in &layout.placements {
+            let (key, live) = (&placement.key, layout.live(&placement.key));
+            if live.is_none() && self.view.plugins.contains_key(key) {
+                outcome = outcome.and(Err(anyhow!("{key} exists, and is not for Postern on this Gateway")));
+                continue;
+            }
+            let module = &self.reconciler.settings.module;
+            let draft = Draft::new(compiled.topology.gateway, placement, module, live, keeps_module);
+            outcome = outcome.and(self.write(key, live, draft, &compiled.config).await);
+        }
+        outcome?;
+        // Only now, so that the Gateway is never without one.
+        for plugin in &layout.generated {
+            if layout.placements.iter().all(|placement| placement.key != plugin.key) {
                 self.delete(plugin).await?;
             }
-            return Ok(if adopted.is_empty() { State::TurnedOff } else { State::Written });
         }
-        // Once made it stays, because removing a filter drains the proxy's connections.
-        if generated.is_some() || compiled.has_policies() {
-            let key = wasm_plugin::key(&compiled.topology.gateway.key);
-            ensure!(
-                named.is_none() || generated.is_some(),
-                "{key} exists, and is not for Postern on this Gateway"
-            );
-            let (manifest, has_settings) =
-                self.generated_manifest(&key, compiled.topology.gateway, generated);
-            self.write(&key, generated, manifest, &compiled.config, has_settings).await?;
-        }
-        Ok(State::Written)
+        let is_off = compiled.topology.spec.wasm_plugin_off && layout.adopted.is_empty();
+        Ok(if is_off { State::TurnedOff } else { State::Written })
     }
 
-    /// Also whether the live plugin has these settings already. A setting that someone else has changed
-    /// stays as they made it, until the controller itself wants another value.
-    fn generated_manifest(&self, key: &ObjectKey, gateway: &Object, live: Option<&Plugin>) -> (Json, bool) {
-        let mut asked = self.reconciler.settings.module.settings(&gateway.key);
-        if matches!(&gateway.body, Body::Gateway(spec) if spec.hub_token_in_environment) {
-            asked["vmConfig"] =
-                json!({"env": [{"name": postern_shared::hub::TOKEN_VARIABLE, "valueFrom": "HOST"}]});
-        }
-        let mut settings = asked.clone();
-        let mut is_current = live.is_some_and(|live| {
-            live.asked_settings == asked
-                && live.owner_uids.iter().any(|uid| Some(uid) == gateway.meta.uid.as_ref())
-        });
-        for ((name, value), live) in
-            settings.as_object_mut().into_iter().flatten().zip(live.into_iter().cycle())
-        {
-            let theirs = &live.settings[name];
-            if !GUARDED_SETTINGS.contains(&name.as_str())
-                && !theirs.is_null()
-                && live.asked_settings[name] == *value
-            {
-                value.clone_from(theirs);
-            }
-            is_current &= theirs == value;
-        }
-        let mut manifest = key.skeleton();
-        let metadata = &mut manifest["metadata"];
-        metadata["labels"] = json!({"app.kubernetes.io/managed-by": "postern"});
-        metadata["annotations"] = json!({SETTINGS_ANNOTATION: asked.to_string()});
-        metadata["ownerReferences"] = json!([{"apiVersion": gateway.api_version, "kind": gateway.key.kind.name, "name": gateway.key.name, "uid": gateway.meta.uid}]);
-        manifest["spec"] = settings;
-        (manifest, is_current)
-    }
-
-    /// Writes `manifest` with `config` in it, unless that would change nothing.
+    /// Writes the draft with `config` in it, unless that would change nothing.
     async fn write(
         &self,
         key: &ObjectKey,
         live: Option<&Plugin>,
-        manifest: Json,
+        draft: Draft,
         config: &Config,
-        has_settings: bool,
     ) -> Result<()> {
         let json = json!(config);
         let config_digest = digest(&json);
-        let sent = digest(&json!([manifest, config_digest]));
+        let sent = digest(&json!([draft.manifest, config_digest]));
         if live.is_some_and(|it| {
-            (has_settings && it.config_digest == config_digest)
+            (draft.is_current && it.config_digest == config_digest)
                 || self.receipts.borrow().get(key) == Some(&(sent, it.resource_version))
         }) {
             return Ok(());
@@ -215,8 +189,8 @@ impl Courier<'_> {
         let Reconciler { cluster, election, metrics, store, .. } = self.reconciler;
         election.confirm(cluster).await?;
         let result = match live {
-            Some(live) if has_settings => cluster.replace(key, live.resource_version, CONFIG, json).await,
-            _ => self.apply(key, live, manifest, json).await,
+            Some(live) if draft.is_current => cluster.replace(key, live.resource_version, CONFIG, json).await,
+            _ => self.apply(key, live, draft, json).await,
         };
         metrics.count_write("config", result.is_ok());
         let written = result?;
@@ -233,14 +207,19 @@ impl Courier<'_> {
         &self,
         key: &ObjectKey,
         live: Option<&Plugin>,
-        mut manifest: Json,
+        draft: Draft,
         config: Json,
     ) -> Result<Json> {
+        let Draft { mut manifest, retargeting, .. } = draft;
         let cluster = &self.reconciler.cluster;
         if let Some(live) = live {
             let mut version = live.resource_version;
             if live.config_fields.iter().any(|name| config[name.as_str()].is_null()) {
                 version = resource_version(&cluster.replace(key, version, CONFIG, config.clone()).await?);
+            }
+            if let Some(mut patch) = retargeting {
+                patch["metadata"]["resourceVersion"] = json!(version.to_string());
+                version = resource_version(&cluster.write(key, Write::Merge(&patch)).await?);
             }
             manifest["metadata"]["resourceVersion"] = json!(version.to_string());
             manifest["metadata"]["uid"] = json!(live.uid);
@@ -287,9 +266,31 @@ impl Courier<'_> {
         if plugin.is_generated {
             self.delete(plugin).await
         } else {
-            self.write(&plugin.key, Some(plugin), plugin.key.skeleton(), &closed, true).await
+            self.write(&plugin.key, Some(plugin), Draft::unchanged(plugin), &closed).await
         }
     }
+}
+
+fn layout_warnings(layout: &Layout<'_>, compiled: &CompiledGateway<'_>) -> Vec<String> {
+    let plugins = layout.users.iter().chain(&layout.generated);
+    let mut warnings: Vec<String> = plugins.flat_map(|plugin| plugin.warnings()).collect();
+    let gateway = &compiled.topology.gateway.key;
+    let selectors: Vec<_> = layout.placements.iter().map(|it| it.target.labels(gateway)).collect();
+    let may_share_pods = selectors
+        .iter()
+        .enumerate()
+        .any(|(at, one)| selectors[..at].iter().any(|other| !are_disjoint(one, other)));
+    if layout.adopted.len() > 1 || may_share_pods {
+        warnings.push(format!(
+            "{gateway} has several WasmPlugins; a proxy that runs two counts each request twice"
+        ));
+    }
+    if layout.adopted.iter().any(|plugin| !plugin.settings["selector"].is_null())
+        || layout.placements.iter().any(|placement| placement.target != Target::Gateway)
+    {
+        warnings.extend(foreign_routes_warning(&compiled.config));
+    }
+    warnings
 }
 
 /// For a plugin on an ingress gateway, which may have VirtualServices' routes beside the config's.

@@ -28,6 +28,8 @@ pub(crate) struct HubSettings {
     pub(crate) service: String,
     /// This replica's own address, for the others.
     pub(crate) advertise: Option<IpAddr>,
+    /// The name of a headless Service over the replicas.
+    pub(crate) peer_service: Option<String>,
     pub(crate) store: Option<String>,
     /// The mesh encrypts the way from the proxies.
     pub(crate) mesh_tls: bool,
@@ -37,6 +39,25 @@ pub(crate) struct HubSettings {
 pub(super) type Fleets = BTreeMap<ObjectKey, BTreeSet<String>>;
 
 impl HubSettings {
+    pub(super) fn host(&self) -> &str {
+        postern_shared::hostname::without_port(&self.service)
+    }
+
+    /// Names the settings that can keep a proxy from the hub, and that Postern cannot write.
+    /// `obstacle` is why the Gateway's namespace has no reference to the hub.
+    pub(super) fn silence_hint(&self, obstacle: Option<String>) -> String {
+        let mut hint = format!(
+            "Istio's `discoverySelectors` must select the namespace of {}, and the chart's `hub.networkPolicy.from` must admit the gateway's pods.",
+            self.host()
+        );
+        if let Some(obstacle) = obstacle {
+            hint += &format!(
+                " With PILOT_FILTER_GATEWAY_CLUSTER_CONFIG, an EnvoyFilter must refer to the hub, but {obstacle}."
+            );
+        }
+        hint + " `postern doctor` checks these"
+    }
+
     pub(super) fn advertised(&self) -> Option<SocketAddr> {
         self.advertise.map(|address| SocketAddr::new(address, self.listen.port()))
     }
@@ -76,12 +97,14 @@ async fn stored_secret(cluster: &Cluster, key: &ObjectKey) -> Result<String> {
 }
 
 /// Without a shared store, only the leader's hub may count. If the API server is down, nothing changes.
-pub(super) async fn follow_leader(cluster: Cluster, seat: Seat, hub: Arc<Hub>) {
+pub(super) async fn follow_leader(cluster: Cluster, seat: Seat, hub: Arc<Hub>, peer_service: Option<String>) {
     loop {
         if let Ok(holder) = seat.holder(&cluster).await {
             let destination = match holder.rsplit_once('@') {
                 _ if holder == seat.identity => Destination::Here,
-                Some((_, address)) => Destination::Leader(address.to_owned()),
+                Some((_, address)) => {
+                    Destination::Leader { address: address.to_owned(), service: peer_service.clone() }
+                }
                 None => Destination::Nobody,
             };
             hub.destination

@@ -60,7 +60,7 @@ async fn list(cluster: &Cluster, source: &Source) -> kube::Result<Vec<Item>> {
     for version in source.kind.versions {
         let api = cluster.api(source.kind, version, source.namespace.as_deref());
         let mut parameters =
-            ListParams::default().limit(PAGE_SIZE).fields(source.field_selector().unwrap_or_default());
+            ListParams::default().limit(PAGE_SIZE).fields(&source.field_selector().unwrap_or_default());
         loop {
             let page = match api.list(&parameters).await {
                 Err(kube::Error::Api(status)) if status.code == 404 => break,

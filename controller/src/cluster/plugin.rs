@@ -7,11 +7,10 @@ use sha2::{Digest, Sha256};
 
 use super::client::{FIELD_MANAGER, items};
 use crate::api::{ObjectKey, kinds};
-use crate::wasm_plugin::PLUGIN_NAME;
+use crate::wasm_plugin::{self, GATEWAY_ANNOTATION, PLUGIN_NAME};
 
 /// The settings that the controller last asked for, so that it can tell its own changes from others'.
 pub(super) const SETTINGS_ANNOTATION: &str = "postern.dev/settings";
-const GATEWAY_ANNOTATION: &str = "postern.dev/gateway";
 
 #[derive(PartialEq)]
 pub(super) struct Plugin {
@@ -47,22 +46,34 @@ impl Plugin {
         let owns_settings = |entry: &Json| {
             entry["manager"] == FIELD_MANAGER && !entry["fieldsV1"]["f:spec"]["f:pluginName"].is_null()
         };
-        // A user's copy of a generated plugin has the annotation too, but not the name.
-        let was_asked_for =
-            gateways_of(key, &asked_settings).iter().any(|gateway| crate::wasm_plugin::key(gateway) == *key);
+        let annotated = metadata["annotations"][GATEWAY_ANNOTATION].as_str().map(|path| {
+            let (namespace, name) = path.split_once('/').unwrap_or((&key.namespace, path));
+            // Another namespace's config is not this plugin's owner's to ask for.
+            Vec::from_iter(
+                (namespace == key.namespace).then(|| ObjectKey::new(&kinds::GATEWAY, namespace, name)),
+            )
+        });
+        // A user's copy of a generated plugin has the annotations too, but not the name.
+        let has_generated_name = |gateway: &ObjectKey| {
+            let rest = key.name.strip_prefix(&wasm_plugin::key(gateway).name);
+            rest.is_some_and(|rest| {
+                rest.is_empty() || (rest.starts_with('.') && !asked_settings["selector"].is_null())
+            })
+        };
+        let asked_for = annotated.clone().unwrap_or_else(|| gateways_of(key, &asked_settings));
+        let was_asked_for = !asked_settings.is_null() && asked_for.iter().any(has_generated_name);
         let is_generated = was_asked_for || items(&metadata["managedFields"]).any(owns_settings);
         if !is_generated && settings["pluginName"] != PLUGIN_NAME && !key.name.starts_with("postern-") {
             return None;
         }
 
-        let annotated = metadata["annotations"][GATEWAY_ANNOTATION].as_str();
-        let gateways = match annotated.map(|path| path.split_once('/').unwrap_or((&key.namespace, path))) {
-            _ if settings["pluginName"] != PLUGIN_NAME => Vec::new(),
-            // Another namespace's config is not this plugin's owner's to ask for.
-            Some((namespace, name)) => Vec::from_iter(
-                (namespace == key.namespace).then(|| ObjectKey::new(&kinds::GATEWAY, namespace, name)),
-            ),
-            None => gateways_of(key, &settings),
+        let owners = named_gateways(key, items(&metadata["ownerReferences"]));
+        let gateways = if is_generated && owners.len() == 1 {
+            owners
+        } else if settings["pluginName"] != PLUGIN_NAME {
+            Vec::new()
+        } else {
+            annotated.unwrap_or_else(|| gateways_of(key, &settings))
         };
         let config =
             settings.as_object_mut().and_then(|spec| spec.remove("pluginConfig")).unwrap_or_default();
@@ -87,6 +98,11 @@ impl Plugin {
         self.gateways.first().filter(|_| self.gateways.len() == 1)
     }
 
+    /// The settings that the controller asked for last; or its own, if the record of those is gone.
+    pub(super) fn last_asked(&self) -> &Json {
+        if self.asked_settings["url"].is_string() { &self.asked_settings } else { &self.settings }
+    }
+
     /// What its settings put at risk.
     pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
         let risks = [
@@ -105,10 +121,12 @@ impl Plugin {
 }
 
 fn gateways_of(plugin: &ObjectKey, settings: &Json) -> Vec<ObjectKey> {
-    let references = items(&settings["targetRefs"])
-        .chain([&settings["targetRef"]])
-        .filter(|it| it["kind"] == kinds::GATEWAY.name);
+    named_gateways(plugin, items(&settings["targetRefs"]).chain([&settings["targetRef"]]))
+}
+
+fn named_gateways<'a>(plugin: &ObjectKey, references: impl Iterator<Item = &'a Json>) -> Vec<ObjectKey> {
     references
+        .filter(|it| it["kind"] == kinds::GATEWAY.name)
         .filter_map(|it| it["name"].as_str())
         .map(|name| ObjectKey::new(&kinds::GATEWAY, &plugin.namespace, name))
         .collect()

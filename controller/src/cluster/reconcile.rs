@@ -12,6 +12,8 @@ use super::Settings;
 use super::client::Cluster;
 use super::delivery::{Courier, Receipts};
 use super::hub::Fleets;
+use super::hub_reference::HubReferences;
+use super::image_watch::ImageWatch;
 use super::leader::Election;
 use super::operations::Metrics;
 use super::plugin::Plugin;
@@ -41,6 +43,7 @@ pub(super) struct Reconciler<'a> {
     pub(super) settings: &'a Settings,
     pub(super) election: &'a Election,
     pub(super) refresher: Refresher,
+    pub(super) images: ImageWatch,
     pub(super) fleets: watch::Receiver<Fleets>,
     pub(super) needs_pods: Arc<Notify>,
     pub(super) checker: Arc<Checker>,
@@ -54,6 +57,7 @@ struct Memory {
     receipts: Receipts,
     rollouts: Rollouts,
     provisioner: Provisioner,
+    hub_references: HubReferences,
     verdicts: Arc<Verdicts>,
 }
 
@@ -113,6 +117,7 @@ impl Reconciler<'_> {
     pub(super) async fn run(mut self) {
         let (mut keys, mut is_leader) = (self.refresher.subscribe(), self.election.is_leader.clone());
         let (mut settled, mut memory) = (Settled::default(), Memory::default());
+        let mut images = self.images.verdicts.subscribe();
         let mut retry: Option<Duration> = None;
         let mut published: Option<View> = None;
         loop {
@@ -120,6 +125,7 @@ impl Reconciler<'_> {
             tokio::select! {
                 () = self.store.view_changed.notified() => may_be_echo = true,
                 _ = keys.changed() => {}
+                _ = images.changed() => {}
                 Ok(()) = self.fleets.changed() => {}
                 // Even if the lease is back already, another replica may have held it meanwhile.
                 Ok(()) = is_leader.changed() => settled.is_latest = false,
@@ -148,6 +154,7 @@ impl Reconciler<'_> {
                 ..Snapshot::default()
             };
             self.refresher.follow(&key_requests(&snapshot));
+            self.images.follow(&snapshot);
             self.offer_keys(&snapshot.published_keys);
             if snapshot.identifies_by_pod() {
                 self.needs_pods.notify_one();
@@ -195,22 +202,29 @@ impl Reconciler<'_> {
 
     /// Whether everything is where it should be.
     async fn publish(&self, snapshot: &Snapshot, view: &View, memory: &mut Memory) -> bool {
-        let Memory { receipts, rollouts, provisioner, .. } = memory;
+        let Memory { receipts, rollouts, provisioner, hub_references, .. } = memory;
         let started = Instant::now();
         let compilation = compile(snapshot, &self.settings.options);
         self.checker.offer(Some(&compilation));
         let courier = Courier { reconciler: self, view, receipts: std::mem::take(receipts).into() };
-        let (deliveries, is_done) = courier.deliver_all(snapshot, &compilation).await;
+        let (mut deliveries, is_done) = courier.deliver_all(snapshot, &compilation).await;
         *receipts = courier.receipts.into_inner();
         rollouts.update(&compilation, &deliveries, &self.fleets.borrow());
         // From objects that a failed watch has frozen, the same writes would be made again and again.
         let is_provided =
             !view.is_current() || provisioner.provide(self, view, snapshot, &compilation.provisions).await;
+        let is_referenced = !view.is_current() || hub_references.keep(self, view, snapshot).await;
+        if let Some(hub) = &self.settings.hub {
+            for (gateway, delivery) in &mut deliveries {
+                delivery.silence_hint =
+                    hub.silence_hint(hub_references.obstacle(view, &gateway.namespace, hub.host()));
+            }
+        }
         let mut reports = report::wanted(snapshot, &compilation, &deliveries, rollouts, view);
         provisioner.amend(&mut reports, &compilation.provisions);
         self.statuses.send_replace(Arc::new(Some(reports)));
         self.measure(&compilation, started);
-        is_done && is_provided
+        is_done && is_provided && is_referenced
     }
 
     fn measure(&self, compilation: &Compilation<'_>, started: Instant) {

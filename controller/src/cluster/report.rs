@@ -10,6 +10,7 @@ use crate::api::{Body, Object, ObjectKey, kinds};
 use crate::compile::Compilation;
 use crate::compile::status::{Condition, Status, not_installed, warning};
 use crate::snapshot::Snapshot;
+use crate::wasm_plugin::Gap;
 
 /// The conditions that the controller should have on each object. One that is absent should have none.
 pub(super) type Wanted = HashMap<ObjectKey, Report>;
@@ -31,6 +32,8 @@ pub(super) struct Report {
 }
 
 pub(super) const RECONCILING: &str = "Reconciling";
+/// Ends the message of a policy that the proxies are known to have.
+pub(super) const SERVED: &str = "Every proxy that reports to the hub serves it";
 
 /// Whether a reason for `Enforced` is about how far the config has got, and not about the policy.
 pub(super) fn is_about_proxies(reason: &str) -> bool {
@@ -52,7 +55,7 @@ pub(super) fn wanted(
 ) -> Wanted {
     let mut wanted = affected::of_targets(snapshot, compilation);
     for (key, status) in &compilation.statuses {
-        let mut report = of_policy(status, snapshot, deliveries, rollouts, view);
+        let mut report = of_policy(status, deliveries, rollouts, view);
         report.is_pending |= compilation.awaiting_keys.contains(key);
         wanted.insert((*key).clone(), report);
     }
@@ -61,7 +64,6 @@ pub(super) fn wanted(
 
 fn of_policy(
     status: &Status<'_>,
-    snapshot: &Snapshot,
     deliveries: &BTreeMap<&ObjectKey, Delivery>,
     rollouts: &Rollouts,
     view: &View,
@@ -83,31 +85,41 @@ fn of_policy(
     }
     let Body::Policy(policy) = &status.object.body else { return report.with_warnings(warnings) };
 
-    let mut worst = if view.is_missing(&kinds::WASM_PLUGIN) { State::MissingCrd } else { State::Written };
-    let mut least = Reach::Loaded;
+    let mut worst = Progress { state: &State::Written, reach: Reach::Loaded, gap: None, silence_hint: "" };
+    if view.is_missing(&kinds::WASM_PLUGIN) {
+        worst.state = &State::MissingCrd;
+    }
     for (gateway, conditions) in &status.ancestors {
-        let Some(Delivery { state, warnings: of_delivery }) = deliveries.get(gateway) else { continue };
-        warnings.extend(of_delivery.iter().cloned().chain(foreign_class_warning(snapshot, gateway)));
+        let Some(delivery) = deliveries.get(gateway) else { continue };
+        let state = &delivery.state;
+        warnings.extend(delivery.warnings.iter().cloned());
         if let State::Failed(error, has_config) = state {
             warnings.insert(format!("the config of {gateway} cannot be written: {error}"));
             report.keeps_enforced |= *has_config;
         }
         let (reach, is_sure) = rollouts.reach(gateway, &status.object.key);
+        let has_proxies = matches!(reach, Reach::Lagging | Reach::Loaded);
+        let gap = delivery.gap.as_ref().filter(|gap| !(gap.is_presumed && has_proxies));
+        warnings.extend(gap.map(Gap::message));
+        let progress = Progress { state, reach, gap, silence_hint: &delivery.silence_hint };
         if conditions.iter().any(|it| it.name == Condition::ENFORCED && it.holds) {
-            least = least.min(reach);
+            if reach < worst.reach {
+                worst.reach = reach;
+                worst.silence_hint = progress.silence_hint;
+            }
+            worst.gap = worst.gap.or(gap);
             report.keeps_enforced |= !is_sure && *state == State::Written;
         }
-        report.is_pending |= *state == State::Raced;
+        report.is_pending |= *state == State::Raced || delivery.awaits_image;
         report.by_parent.push((
             gateway.reference(),
-            conditions.iter().map(|condition| delivered(condition, state, reach)).collect(),
+            conditions.iter().map(|condition| delivered(condition, &progress)).collect(),
         ));
         if *state != State::Written {
-            worst = state.clone();
+            worst.state = state;
         }
     }
-    report.conditions =
-        report.conditions.iter().map(|condition| delivered(condition, &worst, least)).collect();
+    report.conditions = report.conditions.iter().map(|condition| delivered(condition, &worst)).collect();
 
     let missing_target =
         policy.target.iter().map(|target| target.object.kind).find(|kind| view.is_missing(kind));
@@ -117,7 +129,7 @@ fn of_policy(
             *it = Condition::new(Condition::ACCEPTED, false, "MissingDependency", not_installed(kind))
         });
     }
-    if worst == State::MissingCrd
+    if *worst.state == State::MissingCrd
         && report.conditions.iter().all(|condition| condition.name != Condition::ENFORCED)
     {
         warnings.insert(not_installed(&kinds::WASM_PLUGIN));
@@ -125,10 +137,18 @@ fn of_policy(
     report.with_warnings(warnings)
 }
 
+/// How far a policy has got, on one Gateway or on the worst of them.
+struct Progress<'a> {
+    state: &'a State,
+    reach: Reach,
+    gap: Option<&'a Gap>,
+    silence_hint: &'a str,
+}
+
 /// `Enforced`, as far as delivery bears it out.
-fn delivered(condition: &Condition, state: &State, reach: Reach) -> Condition {
+fn delivered(condition: &Condition, progress: &Progress<'_>) -> Condition {
     let refuted = |reason, message: &str| Condition::new(Condition::ENFORCED, false, reason, message);
-    match state {
+    match progress.state {
         _ if condition.name != Condition::ENFORCED => condition.clone(),
         State::MissingCrd => refuted("MissingDependency", &not_installed(&kinds::WASM_PLUGIN)),
         _ if !condition.holds => condition.clone(),
@@ -136,36 +156,31 @@ fn delivered(condition: &Condition, state: &State, reach: Reach) -> Condition {
             "Disabled",
             "a Gateway's WasmPlugin is turned off by its annotation postern.dev/wasm-plugin",
         ),
+        _ if let Some(gap) = progress.gap => refuted(gap.reason, &gap.message()),
         State::Failed(..) => refuted(RECONCILING, "the config could not be written"),
         State::Written | State::Raced => {
             let confirmed = |claim: &str| Condition {
                 message: format!("{}. {claim}", condition.message),
                 ..condition.clone()
             };
-            match reach {
+            match progress.reach {
                 Reach::Lagging => {
                     refuted(RECONCILING, "the config has been written, but a proxy does not serve it yet")
                 }
                 Reach::Silent => refuted(
                     Condition::NO_PROXY_REPORTING,
-                    "the config has been written, but no proxy reports to the hub; can they pull the module, and reach the hub?",
+                    &format!(
+                        "the config has been written, but no proxy reports to the hub; can they pull the module, and reach the hub? {}",
+                        progress.silence_hint
+                    ),
                 ),
                 Reach::Written => {
                     confirmed("Its config has been written; whether every proxy has loaded it is not known")
                 }
-                Reach::Loaded => confirmed("Every proxy that reports to the hub serves it"),
+                Reach::Loaded => confirmed(SERVED),
             }
         }
     }
-}
-
-fn foreign_class_warning(snapshot: &Snapshot, gateway: &ObjectKey) -> Option<String> {
-    let Body::Gateway(spec) = &snapshot.get(gateway)?.body else { return None };
-    let controller = &snapshot.class_of(spec)?.controller;
-    let is_istio = ["istio", "openshift.io/"].iter().any(|mark| controller.contains(mark));
-    (!is_istio).then(|| {
-        format!("{gateway} is run by {controller}; unless that is Istio, nothing reads its WasmPlugin")
-    })
 }
 
 impl Report {

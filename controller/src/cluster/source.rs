@@ -6,8 +6,11 @@ use std::sync::Arc;
 use kube::api::DynamicObject;
 use serde_json::{Value as Json, json};
 
+use super::affected::is_ours;
 use super::client::{into_json, items, resource_version};
+use super::hub_reference;
 use super::plugin::Plugin;
+use crate::api::envoy_filter::ENVOY_FILTER;
 use crate::api::kinds::{self, Kind};
 use crate::api::{Body, Object, ObjectKey, Origin};
 
@@ -68,14 +71,17 @@ impl Source {
         key.kind == self.kind && self.namespace.as_ref().is_none_or(|name| *name == key.namespace)
     }
 
-    /// Helm's release records are the bulk of many clusters' Secrets.
-    pub(super) fn field_selector(&self) -> Option<&'static str> {
-        (*self.kind == kinds::SECRET).then_some("type!=helm.sh/release.v1")
+    /// Helm's release records are the bulk of many clusters' Secrets, and only its own EnvoyFilters are the controller's to see.
+    pub(super) fn field_selector(&self) -> Option<String> {
+        if *self.kind == kinds::SECRET {
+            return Some("type!=helm.sh/release.v1".to_owned());
+        }
+        (*self.kind == ENVOY_FILTER).then(|| format!("metadata.name={}", hub_reference::NAME))
     }
 
     /// Whether a config could be wrong without it.
     pub(super) fn is_essential(&self) -> bool {
-        *self.kind != kinds::NETWORK_POLICY
+        ![&kinds::NETWORK_POLICY, &ENVOY_FILTER].contains(&self.kind)
     }
 
     pub(super) fn definition(&self) -> Option<ObjectKey> {
@@ -121,7 +127,10 @@ impl Item {
         } else {
             match Object::read(kind, &json, Origin::Cluster) {
                 Ok(Object { body: Body::Secret(secret), .. }) if !secret.is_credential() => Content::Nothing,
-                Ok(Object { body: Body::VirtualService(spec), .. }) if spec.is_for_the_mesh() => {
+                // One that has left its gateways is kept until the controller has taken its condition back.
+                Ok(Object { body: Body::VirtualService(spec), .. })
+                    if spec.is_for_the_mesh() && !items(&json["status"]["conditions"]).any(is_ours) =>
+                {
                     Content::Nothing
                 }
                 Ok(object) => {

@@ -92,7 +92,9 @@ impl Backlog {
             })
         });
         // From the end: policies before their targets, and the latest edits first.
-        all.sort_by_key(|it| (it.object.key.kind.group != kinds::GATEWAY.group, it.resource_version));
+        let is_target =
+            |kind: &kinds::Kind| kind.group == kinds::GATEWAY.group || *kind == kinds::VIRTUAL_SERVICE;
+        all.sort_by_key(|it| (!is_target(it.object.key.kind), it.resource_version));
         let mut batch = Vec::new();
         while batch.len() < BATCH
             && let Some(observed) = all.pop()

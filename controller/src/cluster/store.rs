@@ -112,7 +112,7 @@ impl Store {
     }
 
     /// The Gateways that have a plugin.
-    pub(super) fn configured_gateways(&self) -> Vec<ObjectKey> {
+    pub(super) fn configured_gateways(&self) -> BTreeSet<ObjectKey> {
         self.lock().view.plugins.values().filter_map(|plugin| plugin.gateway().cloned()).collect()
     }
 

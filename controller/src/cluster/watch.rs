@@ -89,7 +89,7 @@ async fn follow_objects(
         tracing::warn!(crd = %source, missing = missing_fields.join(", "), "a CRD is older than the controller; apply `postern crds`");
     }
     let mut config = watcher::Config::default().page_size(PAGE_SIZE);
-    config.field_selector = source.field_selector().map(str::to_owned);
+    config.field_selector = source.field_selector();
     let mut events = pin!(watcher(cluster.api(source.kind, version, source.namespace.as_deref()), config));
     let mut listed = Vec::new();
     loop {

@@ -39,8 +39,12 @@ const LOG_PERIOD: Duration = Duration::from_secs(10);
 #[derive(Clone, PartialEq)]
 pub(crate) enum Destination {
     Here,
-    /// At this `host:port`.
-    Leader(String),
+    Leader {
+        /// Its pod's `address:port`.
+        address: String,
+        /// The `Host` to ask for. A sidecar uses mTLS only to a Service that it knows, and goes by that header.
+        service: Option<String>,
+    },
     Nobody,
 }
 
@@ -139,17 +143,20 @@ impl Hub {
             (_, PODS_PATH, Some(gateway)) => {
                 return self.signed(PODS_PATH, &body, &self.pods(gateway, parse(&body)?).await?);
             }
-            (Destination::Leader(address), path, _) if !request.headers.contains_key(FORWARDED_HEADER) => {
+            (Destination::Leader { address, service }, path, _)
+                if !request.headers.contains_key(FORWARDED_HEADER) =>
+            {
                 let call = self
                     .client
                     .post(format!("http://{address}{path}"))
+                    .header("host", service.unwrap_or(address))
                     .bearer_auth(token)
                     .header(FORWARDED_HEADER, "1")
                     .body(body);
                 let response = call.send().await.map_err(|_| NO_LEADER)?;
                 return Ok((response.status(), response.bytes().await.map_err(|_| NO_LEADER)?));
             }
-            (Destination::Leader(_) | Destination::Nobody, ..) => return Err(NO_LEADER),
+            (Destination::Leader { .. } | Destination::Nobody, ..) => return Err(NO_LEADER),
             (_, SYNC_PATH, Some(gateway)) => json!(self.sync(gateway, parse(&body)?).await?),
             (_, KEYS_PATH, Some(gateway)) => json!(self.refetch(gateway, parse(&body)?).await?),
             (_, LIMITS_PATH, None) => json!(self.list(parse(&body)?).await?),

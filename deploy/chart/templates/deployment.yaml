@@ -47,6 +47,9 @@ spec:
             {{- if ne .Values.kuadrant.namespace "kuadrant-system" }}
             - --kuadrant-namespace={{ .Values.kuadrant.namespace }}
             {{- end }}
+            {{- with .Values.istioNamespace }}
+            - --istio-namespace={{ . }}
+            {{- end }}
             {{- range .Values.secretNamespaces }}
             - --secret-namespace={{ . }}
             {{- end }}
@@ -56,6 +59,7 @@ spec:
             {{- if .Values.hub.enabled }}
             - --hub-listen=0.0.0.0:8082
             - --hub-service={{ .Release.Name }}-hub.{{ .Release.Namespace }}.svc.{{ .Values.hub.clusterDomain }}:8082
+            - --hub-peer-service={{ .Release.Name }}-peers.{{ .Release.Namespace }}.svc.{{ .Values.hub.clusterDomain }}:8082
             {{- if .Values.hub.meshTls }}
             - --hub-mesh-tls
             {{- end }}

@@ -6,7 +6,28 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels:
     {{- include "postern.selector" . | nindent 4 }}
+  annotations:
+    # Gateways in every namespace need it, whatever the mesh's defaultServiceExportTo.
+    networking.istio.io/exportTo: "*"
 spec:
+  selector:
+    {{- include "postern.selector" . | nindent 4 }}
+  ports:
+    - {name: http, port: 8082, targetPort: hub}
+---
+# Without a store, replicas forward to the leader's pod. A sidecar uses mTLS for that only through a headless Service.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ .Release.Name }}-peers
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "postern.selector" . | nindent 4 }}
+  annotations:
+    networking.istio.io/exportTo: "."
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
   selector:
     {{- include "postern.selector" . | nindent 4 }}
   ports:
@@ -19,6 +40,20 @@ kind: DestinationRule
 {{ include "postern.metadata" (list $ .Release.Namespace) }}
 spec:
   host: {{ .Release.Name }}-hub.{{ .Release.Namespace }}.svc.{{ .Values.hub.clusterDomain }}
+  exportTo: ["*"]
+  trafficPolicy:
+    tls: {mode: ISTIO_MUTUAL}
+---
+apiVersion: networking.istio.io/v1
+kind: DestinationRule
+metadata:
+  name: {{ .Release.Name }}-peers
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "postern.selector" . | nindent 4 }}
+spec:
+  host: {{ .Release.Name }}-peers.{{ .Release.Namespace }}.svc.{{ .Values.hub.clusterDomain }}
+  exportTo: ["."]
   trafficPolicy:
     tls: {mode: ISTIO_MUTUAL}
 {{- end }}
@@ -33,8 +68,10 @@ spec:
       {{- include "postern.selector" . | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: 8081}]
-    - ports: [{port: 8082}]
+    # Health and metrics. A sidecar serves them on ports of its own.
+    - ports: [{port: 8081}, {port: 15020}, {port: 15021}, {port: 15090}]
+    # The hub, and the tunnel that leads to it in ambient mode.
+    - ports: [{port: 8082}, {port: 15008}]
       from:
         - podSelector:
             matchLabels:

@@ -19,6 +19,12 @@ rules:
   - apiGroups: [kuadrant.io]
     resources: [authpolicies/status, ratelimitpolicies/status, tokenratelimitpolicies/status]
     verbs: [patch]
+  - apiGroups: [extensions.kuadrant.io]
+    resources: [oidcpolicies]
+    verbs: [list, watch]
+  - apiGroups: [extensions.kuadrant.io]
+    resources: [oidcpolicies/status]
+    verbs: [patch]
   {{- end }}
   - apiGroups: [gateway.networking.k8s.io, gateway.networking.x-k8s.io]
     resources: [gatewayclasses, gateways, grpcroutes, httproutes, listenersets, xlistenersets]
@@ -33,6 +39,9 @@ rules:
   - apiGroups: [networking.istio.io]
     resources: [gateways, virtualservices]
     verbs: [list, watch]
+  - apiGroups: [networking.istio.io]
+    resources: [virtualservices/status]
+    verbs: [patch]
   - apiGroups: [security.istio.io]
     resources: [requestauthentications]
     verbs: [list, watch]
@@ -46,6 +55,13 @@ rules:
   - apiGroups: [extensions.istio.io]
     resources: [wasmplugins]
     verbs: [list, watch, create, patch, delete]
+  {{- if .Values.hub.enabled }}
+  # What keeps the hub among a gateway's clusters.
+  - apiGroups: [networking.istio.io]
+    resources: [envoyfilters]
+    resourceNames: [postern-hub]
+    verbs: [list, watch, create, patch, delete]
+  {{- end }}
   - apiGroups: [""]
     resources: [namespaces, pods, services{{ if not .Values.secretNamespaces }}, secrets{{ end }}]
     verbs: [get, list, watch]

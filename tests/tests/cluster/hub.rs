@@ -32,7 +32,7 @@ fn case_28_enforced_means_that_every_live_proxy_serves_the_policy() {
         proxy.wait_for_hub();
     }
     assert!(cluster.wait_for_condition(POLICY, ENFORCED).contains("Every proxy"));
-    let before = cluster.get(POLICY);
+    let before = cluster.wait_for(POLICY, |policy| condition(policy, "Warning").is_null());
 
     cluster.apply(&route_policy("RateLimitPolicy", "a/orders", &per_hour(3)));
     cluster.wait_for_condition(LIMIT, "Enforced=False/Reconciling");

@@ -1,11 +1,15 @@
 //! The controller against a real API server, under the chart's own RBAC. `case_NN` names a field report.
 
+mod attachment;
 mod budget;
 mod delivery;
 mod dependencies;
+mod doctor;
 mod end_to_end;
 mod hub;
+mod image;
 mod kuadrant;
+mod mesh_settings;
 mod monitoring;
 mod packaging;
 mod resilience;
@@ -68,7 +72,7 @@ impl Published {
             .split_inclusive("---\n")
             .filter(|object| !object.contains("kind: DestinationRule"))
             .collect();
-        self.cluster.apply(&(chart.0.clone() + manifests));
+        self.cluster.apply(&format!("{}\n---\n{manifests}", chart.0));
         let controller = chart.start(&self.cluster);
         self.cluster.wait_for_condition(POLICY, ENFORCED);
         controller.settle(&self.cluster);

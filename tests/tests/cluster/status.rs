@@ -1,8 +1,10 @@
 //! What statuses say, and what they leave alone.
 
-use postern_tests::manifest::{NEEDS_KEY, api_key, object, per_hour, policy, route, route_policy};
-use postern_tests::{condition, eventually};
-use serde_json::json;
+use postern_tests::manifest::{
+    NEEDS_KEY, api_key, object, per_hour, policy, route, route_policy, route_with, tenant,
+};
+use postern_tests::{Crds, condition, eventually};
+use serde_json::{Value as Json, json};
 
 use crate::delivery::{admission, try_plugin};
 use crate::{ENFORCED, PLUGIN, POLICY, assert_no_writes, checks, items, key_count, running_shop};
@@ -151,5 +153,98 @@ fn tenants_follow_labels_and_secrets_can_be_limited_to_named_namespaces() {
                 .stdout,
             answer
         );
+    }
+}
+
+fn our_entries(route: &Json) -> Vec<&Json> {
+    items(&route["status"]["parents"])
+        .filter(|entry| entry["controllerName"] == "postern.dev/controller")
+        .collect()
+}
+
+#[test]
+fn a_routes_entries_are_accepted_and_leave_room_for_istios() {
+    const ROUTE: &str = "httproutes/a/orders";
+    let (cluster, _, controller) = running_shop(&[]);
+    let accepted = |route: &Json| {
+        our_entries(route)
+            .first()
+            .map(|entry| condition(&json!({"status": entry}), "Accepted")["status"].clone())
+    };
+    let istios = |reference: &Json, status: &str| {
+        let accepted = json!({"type": "Accepted", "status": status, "reason": "Any", "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z"});
+        json!({"controllerName": "istio.io/gateway-controller", "parentRef": reference, "conditions": [accepted]})
+    };
+    let route = cluster.wait_for(ROUTE, |route| accepted(route) == Some(json!("True")));
+    let refusal = istios(&route["spec"]["parentRefs"][0], "False");
+    cluster.patch("httproutes/a/orders/status", &json!({"status": {"parents": [refusal]}}));
+    cluster.wait_for(ROUTE, |route| accepted(route) == Some(json!("False")));
+
+    let names: Vec<_> = (0..20).map(|n| format!("l{n}")).collect();
+    let listeners: Json = (8000..)
+        .zip(&names)
+        .map(|(port, name)| json!({"name": name, "port": port, "protocol": "HTTP", "allowedRoutes": {"namespaces": {"from": "All"}}}))
+        .collect();
+    let parents: Json =
+        names.iter().map(|name| json!({"name": "gw", "namespace": "infra", "sectionName": name})).collect();
+    cluster.patch("httproutes/a/orders/status", &json!({"status": {"parents": []}}));
+    cluster.patch("gateways/infra/gw", &json!({"spec": {"listeners": listeners}}));
+    cluster.patch(ROUTE, &json!({"spec": {"parentRefs": parents}}));
+    let route = cluster.wait_for(ROUTE, |route| our_entries(route).len() == 12);
+    controller.settle(&cluster);
+    assert_no_writes(&cluster, || {
+        let theirs = items(&route["spec"]["parentRefs"]).map(|reference| istios(reference, "True"));
+        let all: Json = theirs.chain(our_entries(&route).into_iter().cloned()).collect();
+        cluster.patch("httproutes/a/orders/status", &json!({"status": {"parents": all}}));
+        controller.settle(&cluster);
+    });
+}
+
+#[test]
+fn a_route_or_virtual_service_that_leads_to_another_tenants_backend_is_told_so() {
+    const REFUSED: &str = "postern.dev/BackendRefused";
+    const LEGACY: &str = "virtualservices/a/legacy";
+    let (cluster, _, controller) = running_shop(&[]);
+    cluster.install(Crds::IstioTraffic);
+    let leading_to = |host: &str, gateway: &str| {
+        let backend = json!({"group": "networking.istio.io", "kind": "Hostname", "name": host, "port": 80});
+        let spec = json!({"hosts": ["legacy.test"], "gateways": [gateway], "http": [{"route": [{"destination": {"host": host}}]}]});
+        route_with("a/news", &[json!({"backendRefs": [backend]})])
+            + &object("networking.istio.io/v1", "VirtualService", "a/legacy", json!({"spec": spec}))
+    };
+    let servers = json!([{"hosts": ["*"], "port": {"number": 80, "name": "http", "protocol": "HTTP"}}]);
+    let edge =
+        json!({"spec": {"selector": {"gateway.networking.k8s.io/gateway-name": "gw"}, "servers": servers}});
+    let (own, foreign) = ("app.a.svc.cluster.local", "app.b.svc.cluster.local");
+    cluster.apply(
+        &[
+            tenant("red", "namespaces: [b]"),
+            object("networking.istio.io/v1", "Gateway", "a/edge", edge),
+            leading_to(own, "edge"),
+        ]
+        .concat(),
+    );
+    let theirs = json!({"type": "PassedAnalysis", "status": "True"});
+    cluster.patch(&format!("{LEGACY}/status"), &json!({"status": {"conditions": [theirs]}}));
+
+    // It is mended by another backend, or by leaving the gateway.
+    for mended in [leading_to(own, "edge"), leading_to(own, "mesh")] {
+        cluster.apply(&leading_to(foreign, "edge"));
+        cluster.wait_for_condition(LEGACY, &format!("{REFUSED}=True/OwnedByAnotherTenant"));
+        cluster.wait_for("httproutes/a/news", |route| {
+            our_entries(route).iter().any(|entry| {
+                condition(&json!({"status": entry}), REFUSED)["reason"] == "OwnedByAnotherTenant"
+            })
+        });
+        controller.settle(&cluster);
+        assert_no_writes(&cluster, || {
+            let mut ours = condition(&cluster.get(LEGACY), REFUSED).clone();
+            ours["observedGeneration"] = json!(ours["observedGeneration"].to_string());
+            cluster.patch(&format!("{LEGACY}/status"), &json!({"status": {"conditions": [ours, theirs]}}));
+            controller.settle(&cluster);
+        });
+        cluster.apply(&mended);
+        cluster.wait_for(LEGACY, |service| service["status"]["conditions"] == json!([theirs]));
+        cluster.wait_for("httproutes/a/news", |route| !route["status"].to_string().contains(REFUSED));
     }
 }

@@ -2,8 +2,9 @@
 
 use serde_json::{Value as Json, json};
 
+use crate::api::route::Route;
 use crate::api::{Body, Object, kinds};
-use crate::cluster::affected::PREFIX;
+use crate::cluster::affected::is_ours;
 use crate::cluster::client::items;
 use crate::cluster::plugin::digest;
 use crate::cluster::report::{Report, is_about_proxies};
@@ -12,6 +13,8 @@ use crate::compile::status::{CONTROLLER_NAME, Condition, MAX_ANCESTORS};
 
 /// Stands for the time of writing, so that the same change has the same digest whenever it is worked out.
 const NOW: &str = "now";
+/// Gateway API allows no more entries in a route's `status.parents`, from all controllers together.
+const MAX_PARENTS: usize = 32;
 
 pub(super) struct Change {
     status: Json,
@@ -53,24 +56,65 @@ pub(super) fn needed(observed: &Observed, report: &Report) -> Option<Change> {
     let live: &Json = &serde_json::from_str(&observed.status).unwrap_or_default();
     let generation = object.meta.generation;
     match &object.body {
-        Body::Route(_) => {
-            let (ours, theirs): (Vec<_>, Vec<_>) = items(&live["parents"])
-                .cloned()
-                .partition(|entry| entry["controllerName"] == CONTROLLER_NAME);
-            let wanted = by_parent(report, "parentRef", &ours, generation);
-            (wanted != ours).then(|| Change {
-                is_shared_list: true,
-                ..Change::new(json!({"parents": ([theirs, wanted].concat())}))
-            })
-        }
+        Body::Route(route) => of_route(route, generation, live, report),
+        Body::VirtualService(_) => of_virtual_service(generation, live, report),
         Body::Gateway(_) | Body::ListenerSet(_) => {
             let wanted = conditions(&report.conditions, &live["conditions"], generation, false);
-            let ours = items(&live["conditions"])
-                .filter(|it| it["type"].as_str().is_some_and(|name| name.starts_with(PREFIX)));
+            let ours = items(&live["conditions"]).filter(|it| is_ours(it));
             (!are_same(&wanted, ours)).then(|| Change::new(json!({"conditions": wanted})))
         }
         _ => of_our_own(object, live, report),
     }
+}
+
+fn of_route(route: &Route, generation: Option<i64>, live: &Json, report: &Report) -> Option<Change> {
+    let (ours, theirs): (Vec<_>, Vec<_>) =
+        items(&live["parents"]).cloned().partition(|entry| entry["controllerName"] == CONTROLLER_NAME);
+    let mut entries = report.by_parent.clone();
+    // Each parent's own controller must find room for its entry, whether or not it has written that yet.
+    let is_answered = |reference: &Json| theirs.iter().any(|entry| entry["parentRef"] == *reference);
+    let awaited = route.parents.iter().filter(|parent| !is_answered(&json!(parent))).count();
+    let room = MAX_PARENTS.saturating_sub(theirs.len() + awaited);
+    if entries.len() > room {
+        // Those that tell of a refusal come first.
+        entries.sort_by_key(|(_, conditions)| conditions.iter().all(|it| it.name.ends_with("Affected")));
+        entries.truncate(room);
+    }
+    for (reference, conditions) in &mut entries {
+        conditions.push(route_accepted(reference, &theirs));
+    }
+    let wanted = by_parent(&entries, "parentRef", &ours, generation, false);
+    (wanted != ours).then(|| Change {
+        is_shared_list: true,
+        ..Change::new(json!({"parents": ([theirs, wanted].concat())}))
+    })
+}
+
+/// Knative wants `Accepted` in every entry. Other readers take it from any, so it never contradicts a refusal.
+fn route_accepted(reference: &Json, theirs: &[Json]) -> Condition {
+    let of_parent = theirs.iter().filter(|entry| entry["parentRef"] == *reference);
+    let mut conditions = of_parent.flat_map(|entry| items(&entry["conditions"]));
+    if conditions.any(|it| it["type"] == Condition::ACCEPTED && it["status"] == "False") {
+        let message = "the parent's own controller has not accepted the route";
+        return Condition::new(Condition::ACCEPTED, false, "RefusedByParent", message);
+    }
+    Condition::new(Condition::ACCEPTED, true, "Accepted", "Postern has read the route")
+}
+
+/// Istio's CRD makes the conditions one atomic list.
+fn of_virtual_service(generation: Option<i64>, live: &Json, report: &Report) -> Option<Change> {
+    let (mut ours, theirs): (Vec<_>, Vec<_>) = items(&live["conditions"]).cloned().partition(is_ours);
+    // When Istio writes the list back, it spells numbers as text.
+    for condition in &mut ours {
+        if let Some(number) = condition["observedGeneration"].as_str().and_then(|it| it.parse::<i64>().ok()) {
+            condition["observedGeneration"] = json!(number);
+        }
+    }
+    let wanted = conditions(&report.conditions, &live["conditions"], generation, false);
+    (!are_same(&wanted, ours.iter())).then(|| Change {
+        is_shared_list: true,
+        ..Change::new(json!({"conditions": ([theirs, wanted].concat())}))
+    })
 }
 
 fn of_our_own(object: &Object, live: &Json, report: &Report) -> Option<Change> {
@@ -79,7 +123,7 @@ fn of_our_own(object: &Object, live: &Json, report: &Report) -> Option<Change> {
     // Kuadrant's CRDs have no such field.
     let live_ancestors: Vec<Json> = items(&live["ancestors"]).cloned().collect();
     let mut ancestors = if object.key.kind.group == kinds::GROUP {
-        by_parent(report, "ancestorRef", &live_ancestors, generation)
+        by_parent(&report.by_parent, "ancestorRef", &live_ancestors, generation, report.keeps_enforced)
     } else {
         Vec::new()
     };
@@ -113,15 +157,21 @@ fn are_same<'a>(wanted: &[Json], live: impl Iterator<Item = &'a Json> + Clone) -
     live.clone().count() == wanted.len() && live.into_iter().all(|condition| wanted.contains(condition))
 }
 
-fn by_parent(report: &Report, reference_field: &str, live: &[Json], generation: Option<i64>) -> Vec<Json> {
+fn by_parent(
+    entries: &[(Json, Vec<Condition>)],
+    reference_field: &str,
+    live: &[Json],
+    generation: Option<i64>,
+    keeps_enforced: bool,
+) -> Vec<Json> {
     let entry = |(reference, wanted): &(Json, Vec<Condition>)| {
         let before = live
             .iter()
             .find(|entry| entry[reference_field] == *reference)
             .map_or(&Json::Null, |entry| &entry["conditions"]);
-        json!({reference_field: reference, "controllerName": CONTROLLER_NAME, "conditions": conditions(wanted, before, generation, report.keeps_enforced)})
+        json!({reference_field: reference, "controllerName": CONTROLLER_NAME, "conditions": conditions(wanted, before, generation, keeps_enforced)})
     };
-    report.by_parent.iter().map(entry).collect()
+    entries.iter().map(entry).collect()
 }
 
 /// A transition time moves only when the condition's status does.

@@ -9,10 +9,14 @@ use crate::api::{Body, Field, Labels, Object, ObjectKey, kinds};
 use crate::compile::findings::{Findings, some_of};
 use crate::compile::status::Condition;
 use crate::compile::tenants::{Tenancy, Tenants};
-use crate::compile::topology::{GATEWAY_NAME_LABEL, Topology, proxy_port};
+use crate::compile::topology::{Topology, proxy_port};
 use crate::snapshot::Snapshot;
+use crate::wasm_plugin::{Attachment, is_subset};
 
 const NAME: &str = "postern-tenant";
+const DATAPLANE_LABEL: &str = "istio.io/dataplane-mode";
+/// In ambient mode, Istio gives the kubelet's probes these source addresses, which no other traffic has.
+const AMBIENT_PROBES: [&str; 2] = ["169.254.7.127/32", "fd16:9254:7127:1337:ffff:ffff:ffff:ffff/128"];
 
 /// The Tenants that listen on each port of one Gateway.
 type Ports<'t, 's> = BTreeMap<u16, BTreeMap<&'s str, &'t Tenancy<'s>>>;
@@ -35,8 +39,10 @@ pub(super) fn provide<'s>(
         }
     }
     let mut kept_ports = BTreeMap::<&ObjectKey, Vec<Result<String, Obstacle>>>::new();
-    for (gateway, ports) in gateways.iter().filter_map(|(key, ports)| Some((snapshot.get(key)?, ports))) {
-        for (tenant, outcome) in keep_ports(snapshot, tenants, gateway, ports, provisions, findings) {
+    let with_tenants: Vec<&Object> = gateways.keys().filter_map(|key| snapshot.get(key)).collect();
+    for gateway in with_tenants.iter().copied() {
+        let (ports, pods) = (&gateways[&gateway.key], own_pods(snapshot, gateway, &with_tenants));
+        for (tenant, outcome) in keep_ports(snapshot, tenants, gateway, pods, ports, provisions, findings) {
             kept_ports.entry(&tenant.key).or_default().push(outcome);
         }
     }
@@ -55,7 +61,7 @@ pub(super) fn provide<'s>(
                 Condition::NETWORK_POLICIES_READY,
                 vec![tenancy.object],
                 &Labels::new(),
-                spec.clone(),
+                with_probes(snapshot, namespace, spec.clone()),
             );
             provisions.add(snapshot, key, provision).map(|()| (*namespace).to_owned())
         });
@@ -68,6 +74,45 @@ pub(super) fn provide<'s>(
         );
         provisions.conclude(tenancy.object, Condition::NETWORK_POLICIES_READY, &obstacles, success);
     }
+}
+
+fn with_probes(snapshot: &Snapshot, namespace: &str, mut spec: Json) -> Json {
+    let namespace = snapshot.get(&ObjectKey::new(&kinds::NAMESPACE, "", namespace));
+    let mode = namespace.and_then(|namespace| namespace.meta.labels.get(DATAPLANE_LABEL));
+    if mode.is_some_and(|mode| mode == "ambient")
+        && let Some(rules) = spec["ingress"].as_array_mut()
+    {
+        rules.push(json!({"from": AMBIENT_PROBES.map(|cidr| json!({"ipBlock": {"cidr": cidr}}))}));
+    }
+    spec
+}
+
+/// The labels of the Gateway's pods, if one selector has them all.
+fn pods_of(snapshot: &Snapshot, gateway: &Object) -> Option<Labels> {
+    let Body::Gateway(spec) = &gateway.body else { return None };
+    let attachment = Attachment::of(snapshot, &gateway.key, spec);
+    match (attachment.placements.as_slice(), attachment.gap) {
+        ([only], None) => Some(only.target.labels(&gateway.key)),
+        _ => None,
+    }
+}
+
+/// The pods on which ports can be kept. Two Gateways' policies on the same pods would open each other's ports.
+fn own_pods(snapshot: &Snapshot, gateway: &Object, with_tenants: &[&Object]) -> Result<Labels, Obstacle> {
+    let unsupported =
+        |cause: String| ("Unsupported", format!("no port of {} can be kept, because {cause}", gateway.key));
+    let pods = pods_of(snapshot, gateway)
+        .ok_or_else(|| unsupported("its pods are not those of one Service's selector".to_owned()))?;
+    for other in with_tenants {
+        if other.key != gateway.key
+            && other.key.namespace == gateway.key.namespace
+            && pods_of(snapshot, other)
+                .is_some_and(|theirs| is_subset(&theirs, &pods) || is_subset(&pods, &theirs))
+        {
+            return Err(unsupported(format!("it shares its pods with {}", other.key)));
+        }
+    }
+    Ok(pods)
 }
 
 /// The policies would cut such a Tenant's routes off from their own gateway.
@@ -107,6 +152,7 @@ fn keep_ports<'s>(
     snapshot: &'s Snapshot,
     tenants: &Tenants<'s>,
     gateway: &'s Object,
+    pods: Result<Labels, Obstacle>,
     ports: &Ports<'_, 's>,
     provisions: &mut Provisions<'s>,
     findings: &mut Findings<'s>,
@@ -122,11 +168,16 @@ fn keep_ports<'s>(
     if kept.is_empty() {
         return Vec::new();
     }
+    let pods = match pods {
+        Ok(pods) => pods,
+        Err(obstacle) => {
+            return kept.iter().map(|(_, tenancy)| (tenancy.object, Err(obstacle.clone()))).collect();
+        }
+    };
     let proxy_ports: Vec<u16> =
         kept.iter().map(|(port, _)| proxy_port(snapshot, gateway, spec, *port, findings)).collect();
     let rule = |((_, tenancy), port): (&(u16, &Tenancy<'_>), &u16)| json!({"ports": [{"protocol": "TCP", "port": port}], "from": callers(tenants, tenancy)});
     let mut ingress: Vec<_> = kept.iter().zip(&proxy_ports).map(rule).collect();
-    let pods = Labels::from([(GATEWAY_NAME_LABEL.to_owned(), gateway.key.name.clone())]);
     let owners: BTreeMap<_, _> =
         kept.iter().map(|(_, tenancy)| (&tenancy.object.key, tenancy.object)).collect();
     // Policies add up, so opening the other ports would undo what the operator has closed.
