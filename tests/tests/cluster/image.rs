@@ -1,9 +1,10 @@
 //! The check of the module's image.
 
 use std::net::TcpListener;
+use std::process::Command;
 
 use postern_tests::manifest::{api_key, object};
-use postern_tests::{Chart, Controller, Kubernetes, Registry, condition, free_port, postern};
+use postern_tests::{Chart, Controller, Kubernetes, Registry, Server, condition, finish, free_port, postern};
 use rustix::process::Signal;
 use serde_json::{Value as Json, json};
 
@@ -92,5 +93,21 @@ fn a_private_registry_is_asked_with_the_pull_secret() {
         json!({"auths": {&private.host: {"username": Registry::USER, "password": Registry::PASSWORD}}});
     let secret = json!({"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": config.to_string()}});
     cluster.apply(&object("v1", "Secret", "infra/registry", secret));
+    wait_for_no_warning(cluster);
+}
+
+#[test]
+fn a_module_is_also_found_in_an_index_and_compared_on_a_web_server() {
+    let (published, server) = (Published::start(), Server::backend());
+    let (cluster, host) = (&published.cluster, &published.registry.host);
+    let mut controller = start(cluster, &server.url, "1", &[]);
+    cluster.apply(&shop());
+    cluster.wait_for_warning(POLICY, "is wrong: its digest is");
+    controller.process.stop(Signal::TERM);
+
+    let [image, index] = ["1", "all"].map(|tag| format!("{host}/postern-filter:{tag}"));
+    finish(Command::new("crane").args(["index", "append", "-m", &image, "-t", &index]), "").text();
+    let _controller = start(cluster, host, "all", &[]);
+    cluster.wait_for(PLUGIN, |plugin| plugin["spec"]["url"] == format!("oci://{index}"));
     wait_for_no_warning(cluster);
 }
