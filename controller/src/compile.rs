@@ -14,6 +14,7 @@ mod budget;
 mod emit;
 mod findings;
 mod interner;
+pub(crate) mod lint;
 pub(crate) mod merge;
 mod order;
 mod plan;

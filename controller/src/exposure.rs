@@ -1,15 +1,18 @@
 //! How open a rule is to a caller with no credential, and what protects it.
 
 pub(crate) mod diff;
+mod limits;
 pub(crate) mod tree;
 
 use std::collections::BTreeMap;
 
-use postern_shared::config::{AuthLayer, Checks, Config, Match, Method, Sourced, Text};
+use postern_shared::config::{ApiKeySet, AuthLayer, Checks, Config, Match, Method, Sourced, Text};
+use postern_shared::expr::{Attribute, Read};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use crate::compile::CompiledGateway;
+use limits::Limits;
 
 /// Least open first. Limits and dry runs count for nothing here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -68,11 +71,13 @@ impl Exposure {
 }
 
 /// What is enforced on one of a topology's paths.
-#[derive(PartialEq)]
 struct Protection {
     exposure: Exposure,
     /// Each rule and setting, by its policy and name, in a form that depends on nothing else in the config.
     parts: BTreeMap<String, Json>,
+    /// For each part that takes API keys: what the path's policies read of them, by its path.
+    key_fields: BTreeMap<String, BTreeMap<Vec<String>, Json>>,
+    limits: Limits,
 }
 
 impl Protection {
@@ -80,20 +85,47 @@ impl Protection {
         let (config, none) = (&gateway.config, Checks::default());
         let plan = config.rules[gateway.paths[path].0 as usize].plan;
         let checks = plan.map_or(&none, |plan| &config.plans[plan as usize].enforce);
-        let mut parts = BTreeMap::new();
+        let enforced = gateway.paths[path]
+            .1
+            .policies
+            .iter()
+            .filter(|it| !it.kept.is_empty() && !it.attached.policy.dry_run);
+        let mut reads: Vec<&Read> = Vec::new();
+        for merged in enforced {
+            reads.extend(&merged.attached.policy.reads);
+            reads.extend(merged.kept.iter().filter_map(|rule| rule.rego()).flat_map(|rego| &rego.reads));
+        }
+        let rules = checks.auth.iter().flat_map(|layer| &config.auth[layer.1 as usize].authorization);
+        let programs: Vec<&String> = rules.flat_map(|rule| &rule.precomputed).map(|it| &it.program).collect();
+        let (mut parts, mut key_fields) = (BTreeMap::new(), BTreeMap::new());
         let mut add = |kind: &str, layers: &[Sourced], stated: &dyn Fn(usize) -> Json| {
             for Sourced(policy, layer) in layers {
                 let policy = format!("{kind} {}", config.policies[*policy as usize]);
-                parts.extend(
-                    split(stated(*layer as usize))
-                        .map(|(name, part)| (format!("{policy}: {name}"), with_keys(config, part))),
-                );
+                for (name, part) in split(stated(*layer as usize)) {
+                    let name = format!("{policy}: {name}");
+                    if let Some(set) = part["method"]["apiKey"].as_u64() {
+                        key_fields
+                            .insert(name.clone(), as_read(&config.api_keys[set as usize], &reads, &programs));
+                    }
+                    parts.insert(name, with_keys(config, part));
+                }
             }
         };
         add("auth", &checks.auth, &|at| json!(config.auth[at]));
         add("isolation", &checks.isolation, &|at| json!(config.isolation[at]));
-        add("limits", &checks.limits, &|at| json!(config.limits[at]));
-        Self { exposure: Exposure::of(config, checks), parts }
+        for layer in &checks.limits {
+            let unit = config.limits[layer.1 as usize].limits.first().map_or("limits", limits::unit);
+            add(unit, &[*layer], &|at| json!(config.limits[at]));
+        }
+        Self { exposure: Exposure::of(config, checks), parts, key_fields, limits: Limits::of(config, checks) }
+    }
+
+    /// Whether the keys of a part differ in something that both sides read.
+    fn keys_differ(&self, other: &Self, part: &str) -> bool {
+        let (Some(ours), Some(theirs)) = (self.key_fields.get(part), other.key_fields.get(part)) else {
+            return false;
+        };
+        ours.iter().any(|(path, values)| theirs.get(path).is_some_and(|others| others != values))
     }
 }
 
@@ -113,11 +145,34 @@ fn split(layer: Json) -> impl Iterator<Item = (String, Json)> {
 fn with_keys(config: &Config, mut rule: Json) -> Json {
     let position = |index: &Json| index.as_u64().unwrap_or_default() as usize;
     if let Some(set) = rule.pointer_mut("/method/apiKey") {
-        *set = json!(config.api_keys[position(set)]);
+        *set = json!(config.api_keys[position(set)].digests);
     } else if let Some(set) = rule.pointer_mut("/method/jwt/keys") {
         *set = json!(config.signing_keys[position(set)]);
     }
     rule
+}
+
+/// What `reads` and `programs` find for each key. A set is shared, so its other fields are other routes' business.
+fn as_read(set: &ApiKeySet, reads: &[&Read], programs: &[&String]) -> BTreeMap<Vec<String>, Json> {
+    let mut found = BTreeMap::new();
+    for (program, verdicts) in set.verdicts.iter().filter(|(program, _)| programs.contains(&program)) {
+        found.insert(vec![program.clone()], json!(verdicts));
+    }
+    for read in
+        reads.iter().filter(|read| matches!(&read.attribute, Attribute::Auth(name) if &**name == "identity"))
+    {
+        for (path, values) in &set.fields {
+            if path.iter().zip(&read.fields).all(|(one, other)| one == other) {
+                // A field may be the whole of the labels, of which this reads one.
+                let below =
+                    read.fields.get(path.len()).filter(|_| path.len() == 2 && !path[1].starts_with("name"));
+                let column: Vec<&Json> =
+                    values.iter().map(|value| below.map_or(value, |name| &value[name])).collect();
+                found.insert(path.iter().chain(below).cloned().collect(), json!(column));
+            }
+        }
+    }
+    found
 }
 
 /// Such as `POST /admin/* x-team=red`.

@@ -2,6 +2,8 @@
 
 mod diagnostic;
 mod files;
+mod unenforced;
+mod value_count;
 mod yaml;
 
 pub(crate) use diagnostic::Diagnostic;
@@ -98,6 +100,10 @@ impl Manifests {
                 .iter_mut()
                 .filter(|_| !kind.is_empty())
                 .for_each(|documents| documents.push(json.clone()));
+            if let Some(problem) = unenforced::notice(&json) {
+                let line = Some(lines.of(&problem.field));
+                self.diagnostics.push(Diagnostic { file: file.clone(), line, object: None, problem });
+            }
             read_object(&json, in_folder)
                 .and_then(|object| object.map_or(Ok(()), |object| self.insert(file, object, &lines)))
         };

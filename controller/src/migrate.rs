@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::{Value as Json, json};
 
 use crate::api::kinds::{self, Kind};
-use crate::api::policy::{Content, Dialect, Policy};
+use crate::api::policy::{Content, Dialect, Policy, without_ports};
 use crate::api::{Body, Field, Object, ObjectKey, Problem};
 use crate::compile::{Compilation, kuadrant_limits_come_first};
 use crate::snapshot::Snapshot;
@@ -125,17 +125,62 @@ fn rewrite(document: &mut Json, dialect: Dialect, limits_come_first: bool) {
         if way_in["jwt"]["issuerUrl"].is_string() {
             set_default(way_in.get_mut("jwt"), "anyIssuer", json!(true));
         }
+        if ["jwt", "kubernetesTokenReview", "oauth2Introspection"]
+            .iter()
+            .any(|method| way_in[method].is_object())
+        {
+            set_default(Some(way_in), "bareChallenge", json!(true));
+        }
+        keep_first_place(way_in.get_mut("credentials"));
         for method in ["apiKey", "x509"].into_iter().filter(|_| dialect == Dialect::KuadrantV1) {
             let secrets = way_in.get_mut(method).filter(|it| it["allNamespaces"] != true);
             set_default(secrets, "kuadrantNamespace", json!(true));
         }
     }
+    for (rules, request) in
+        [("metadata", "/http"), ("callbacks", "/http"), ("authorization", "/opa/externalPolicy")]
+    {
+        for rule in members(body, &format!("/rules/{rules}")) {
+            keep_first_place(rule.pointer_mut(&format!("{request}/credentials")));
+        }
+    }
     if dialect == Dialect::KuadrantV1Beta2 {
         rewrite_v1beta2(body);
+        drop_ports(body);
     } else if limits_come_first {
         members(body, "/limits")
             .into_iter()
             .for_each(|limit| set_default(Some(limit), "beforeAuth", json!(true)));
+    }
+}
+
+/// Of several places for a credential, Kuadrant uses one.
+fn keep_first_place(credentials: Option<&mut Json>) {
+    let Some(Json::Object(places)) = credentials else { return };
+    let order = ["authorizationHeader", "customHeader", "queryString", "cookie"];
+    if let Some(first) = order.into_iter().find(|name| places.get(*name).is_some_and(Json::is_object)) {
+        places.retain(|name, _| name == first);
+    }
+}
+
+/// Names the attributes that have what v1beta2 means by an address.
+fn drop_ports(json: &mut Json) {
+    match json {
+        Json::Array(items) => items.iter_mut().for_each(drop_ports),
+        Json::Object(fields) => {
+            for (name, value) in fields.iter_mut().filter(|(name, _)| *name != "value") {
+                match (name.as_str(), value) {
+                    ("selector" | "url", Json::String(text)) => *text = without_ports(text),
+                    ("rego", Json::String(text)) => {
+                        *text = text
+                            .replace("input.source.address", "input.source.ip")
+                            .replace("input.destination.address", "input.destination.ip");
+                    }
+                    (_, other) => drop_ports(other),
+                }
+            }
+        }
+        _ => {}
     }
 }
 

@@ -1,13 +1,16 @@
 //! Runs Rego. A program is a tenant's input, so it runs in a child process that can be killed, and has little memory.
 
+mod built_ins;
+mod catch_up;
 mod child;
 
+pub(crate) use built_ins::names as built_in_names;
 pub(crate) use child::serve;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
@@ -47,25 +50,41 @@ pub(crate) enum Fault {
     Error(String),
     #[error("it takes over {} s, or too much memory", TIME_LIMIT.as_secs())]
     TooCostly,
+    #[error("Rego cannot be run: {0}")]
+    Unavailable(String),
+}
+
+impl Fault {
+    /// Time is measured by the clock, so a machine that is short of CPU looks the same as a slow program.
+    pub(crate) fn may_pass(&self) -> bool {
+        !matches!(self, Self::Error(_))
+    }
 }
 
 /// By the digest of a program and an input.
 pub(crate) type Verdicts = HashMap<[u8; 32], Result<bool, Fault>>;
-/// The verdicts that a compilation has looked for, each with the way to get it if it was missing.
+/// The verdicts that a compilation has looked for, each with the way to get it if it was missing, or is a
+/// fault that may pass.
 pub(crate) type Consulted = HashMap<[u8; 32], Option<Job>>;
 
+#[derive(Default)]
 pub(crate) struct Sandbox {
+    children: Arc<Children>,
+    backlog: tokio::sync::Mutex<catch_up::Backlog>,
+}
+
+struct Children {
     idle: Mutex<Vec<Runner>>,
     places: Semaphore,
 }
 
 struct Runner {
-    _child: Child,
+    child: Child,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
 }
 
-impl Default for Sandbox {
+impl Default for Children {
     fn default() -> Self {
         Self { idle: Mutex::default(), places: Semaphore::new(MAX_CHILDREN) }
     }
@@ -84,7 +103,7 @@ impl Runner {
         let mut child = command.spawn()?;
         let (input, output) =
             child.stdin.take().zip(child.stdout.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;
-        Ok(Self { _child: child, input, output: BufReader::new(output) })
+        Ok(Self { child, input, output: BufReader::new(output) })
     }
 
     async fn run(&mut self, job: Job<&Program>) -> Option<Evaluation> {
@@ -95,45 +114,23 @@ impl Runner {
     }
 }
 
-impl Sandbox {
-    pub(crate) async fn evaluate(&self, program: &Program, input: Option<Json>) -> Evaluation {
+impl Children {
+    async fn evaluate(&self, program: &Program, input: Option<Json>) -> Evaluation {
         let _place = self.places.acquire().await;
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        idle().retain_mut(|runner| matches!(runner.child.try_wait(), Ok(None)));
         let waiting = idle().pop();
-        let mut runner = waiting
-            .map_or_else(Runner::start, Ok)
-            .map_err(|error| Fault::Error(format!("Rego cannot be run: {error}")))?;
+        let mut runner =
+            waiting.map_or_else(Runner::start, Ok).map_err(|error| Fault::Unavailable(error.to_string()))?;
         let answer = tokio::time::timeout(KILL_AFTER, runner.run(Job { program, input })).await;
         let evaluation = answer.ok().flatten().ok_or(Fault::TooCostly)?;
         idle().push(runner);
         evaluation
     }
+}
 
-    /// Works out the missing verdicts until `deadline`, and forgets those that nothing looks for. Whether all are there.
-    pub(crate) async fn catch_up(
-        &self,
-        verdicts: &mut Verdicts,
-        consulted: Consulted,
-        deadline: Option<Instant>,
-    ) -> bool {
-        verdicts.retain(|digest, _| consulted.contains_key(digest));
-        let mut jobs: Vec<_> =
-            consulted.into_iter().filter_map(|(digest, job)| Some((digest, job?))).collect();
-        jobs.sort_by_key(|(_, job)| job.input.is_some());
-        // One slow program must not take its second for each of thousands of keys.
-        let mut too_costly = HashSet::new();
-        for (digest, Job { program, input }) in jobs {
-            if deadline.is_some_and(|deadline| Instant::now() > deadline) {
-                return false;
-            }
-            let evaluation = if too_costly.contains(&program) {
-                Err(Fault::TooCostly)
-            } else {
-                self.evaluate(&program, input).await
-            };
-            too_costly.extend((evaluation == Err(Fault::TooCostly)).then_some(program));
-            verdicts.insert(digest, evaluation.map(|values| values.is_some()));
-        }
-        true
+impl Sandbox {
+    pub(crate) async fn evaluate(&self, program: &Program, input: Option<Json>) -> Evaluation {
+        self.children.evaluate(program, input).await
     }
 }

@@ -1,5 +1,6 @@
 //! Runs a file of requests and expected verdicts against manifests. It calls no other service.
 
+mod callbacks;
 mod expectation;
 pub(crate) mod junit;
 mod stand_ins;
@@ -116,7 +117,7 @@ impl Case {
             services.check_all_answered()?;
             let which = if count > 1 { format!("request {number} of {count}: ") } else { String::new() };
             self.expect
-                .check(&explanation)
+                .check(&explanation, stage.gateway)
                 .map_err(|difference| anyhow!("{which}{difference}\n\n{explanation}"))?;
         }
         Ok(())

@@ -9,10 +9,13 @@
 //! regex on each call of `matches`, and cannot report an unknown name before a request arrives.
 
 mod attribute;
+mod budget;
 mod eval;
 mod functions;
+mod host;
 mod lower;
 mod operators;
+mod outline;
 mod pattern;
 mod predicate;
 mod selector;
@@ -23,6 +26,8 @@ mod time;
 mod value;
 
 pub use attribute::{Attribute, Read, Scope};
+pub use host::canonical_host;
+pub use outline::{Equality, Outline};
 pub use pattern::{regex, whole_regex};
 pub use predicate::{Condition, Operator, Predicate};
 pub use time::parse_duration;
@@ -32,6 +37,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use attribute::Context;
 use eval::Node;
 use selector::Template;
 
@@ -110,12 +116,14 @@ enum Form {
 impl Expression {
     /// Parses `source`, and adds what it reads to `reads`.
     pub fn parse(source: &Source, scope: Scope, reads: &mut Vec<Read>) -> Result<Self, ParseError> {
+        // A value that goes into a header or a URL needs the host's port. A counter must not split by it.
+        let context = Context { scope, keeps_port: scope != Scope::Limit };
         Ok(Self(match source {
             Source::Json(text) => Form::Cel(Node::Literal(
                 serde_json::from_str(text).map_err(|error| ParseError::new(format!("not JSON: {error}")))?,
             )),
-            Source::Selector(text) => Form::Selector(Template::parse(text, scope, reads)?),
-            Source::Cel(text) => Form::Cel(lower::parse(text, scope, reads)?),
+            Source::Selector(text) => Form::Selector(Template::parse(text, context, reads)?),
+            Source::Cel(text) => Form::Cel(lower::parse(text, context, reads)?),
             Source::Object(properties) => Form::Object(
                 properties
                     .iter()
@@ -125,15 +133,34 @@ impl Expression {
         }))
     }
 
+    /// The most memory that its compiled regexes take.
+    pub fn regex_bytes(&self) -> usize {
+        match &self.0 {
+            Form::Cel(node) => node.regex_bytes(),
+            Form::Selector(template) => template.regex_bytes(),
+            Form::Object(properties) => properties.iter().map(|(_, value)| value.regex_bytes()).sum(),
+        }
+    }
+
     /// A selector that finds nothing gives null. An object leaves out a property that has no value.
     pub fn evaluate(&self, environment: &dyn Environment) -> Result<Value, EvalError> {
         match &self.0 {
             Form::Cel(node) => eval::evaluate(node, environment).map(Value::without_optional),
             Form::Selector(template) => template.evaluate(environment),
-            Form::Object(properties) => Ok(Value::map(properties.iter().filter_map(|(name, expression)| {
-                let value = expression.evaluate(environment).ok()?;
-                (!value.is_null()).then(|| (name.clone(), value))
-            }))),
+            Form::Object(properties) => {
+                let mut entries = Vec::new();
+                for (name, expression) in properties {
+                    match expression.evaluate(environment) {
+                        Ok(value) if !value.is_null() => entries.push((name.clone(), value)),
+                        // To leave this out would let a caller hide a claim by padding it.
+                        Err(EvalError::TooCostly) => return Err(EvalError::TooCostly),
+                        Ok(_) | Err(_) => {}
+                    }
+                }
+                let object = Value::map(entries);
+                budget::Budget::run(environment, |budget| budget.weigh(&object))?;
+                Ok(object)
+            }
         }
     }
 }

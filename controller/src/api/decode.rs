@@ -199,7 +199,7 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
 
     fn deserialize_struct<V: Visitor<'de>>(
         self,
-        _name: &str,
+        name: &str,
         fields: &[&str],
         visitor: V,
     ) -> Result<V::Value, Error> {
@@ -214,11 +214,11 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
         if let Some(key) = map.keys().find(|key| self.unknown == Unknown::Refuse && !is_known(key)) {
             return Err(unknown_field(key, &[fields, self.beside].concat()));
         }
-        visitor.visit_map(
-            self.entries(
-                map.iter().filter(|(key, value)| fields.contains(&key.as_str()) && !value.is_null()),
-            ),
-        )
+        // As on the API server, a field that is null is absent, except where it is a policy's constant.
+        let is_present = |key: &str, value: &Json| !value.is_null() || (name, key) == ("ValueSpec", "value");
+        visitor.visit_map(self.entries(
+            map.iter().filter(|(key, value)| fields.contains(&key.as_str()) && is_present(key, value)),
+        ))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(

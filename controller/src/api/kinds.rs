@@ -13,6 +13,7 @@ pub(crate) const GROUP: &str = "postern.dev";
 pub(crate) const VERSION: &str = "v1alpha1";
 pub(crate) const GATEWAY_API: &str = "gateway.networking.k8s.io";
 pub(crate) const KUADRANT: &str = "kuadrant.io";
+const KUADRANT_EXTENSIONS: &str = "extensions.kuadrant.io";
 const ISTIO_NETWORKING: &str = "networking.istio.io";
 const ISTIO_SECURITY: &str = "security.istio.io";
 
@@ -76,6 +77,8 @@ pub(crate) static KUADRANT_RATE_LIMIT_POLICY: Kind =
 
 pub(crate) static KUADRANT_TOKEN_POLICY: Kind =
     kind(KUADRANT, "TokenRateLimitPolicy", &["v1alpha1"], policy::read::<LimitBody>);
+pub(crate) static KUADRANT_OIDC_POLICY: Kind =
+    kind(KUADRANT_EXTENSIONS, "OIDCPolicy", &["v1alpha1"], policy::oidc::read);
 pub(crate) static GATEWAY_CLASS: Kind =
     Kind { namespaced: false, ..kind(GATEWAY_API, "GatewayClass", &["v1", "v1beta1"], gateway::read_class) };
 
@@ -118,7 +121,8 @@ pub(crate) fn watched() -> impl Iterator<Item = &'static Kind> {
 }
 
 /// What is read from files.
-static ALL: [&Kind; 19] = [
+static ALL: [&Kind; 20] = [
+    &KUADRANT_OIDC_POLICY,
     &TOKEN_POLICY,
     &POD,
     &KUADRANT_TOKEN_POLICY,

@@ -4,11 +4,14 @@ mod auth;
 mod isolation;
 mod limit;
 mod lowering;
+pub(super) mod oidc;
 mod outside;
 mod rego;
 mod route_selectors;
+pub(crate) mod weight;
 
 pub(super) use limit::{rate, tightest};
+pub(crate) use lowering::without_ports;
 pub(crate) use rego::Rego;
 pub(crate) use route_selectors::RouteSelection;
 
@@ -26,6 +29,7 @@ use super::{Body, Field, LabelSelector, ObjectKey, Problem, Severity};
 use crate::jwks::KeyOrigin;
 use crate::outside::Definition;
 use lowering::Lowering;
+use weight::Weight;
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Policy {
@@ -36,6 +40,9 @@ pub(crate) struct Policy {
     pub(crate) overrides: bool,
     pub(crate) merges: bool,
     pub(crate) gate: Gate,
+    pub(crate) gate_weight: Weight,
+    /// Where its `when` stands.
+    pub(crate) gate_field: Field,
     pub(crate) rules: Vec<Rule>,
     /// What all its expressions read.
     pub(crate) reads: Vec<Read>,
@@ -75,13 +82,14 @@ pub(crate) struct Rule {
     pub(crate) name: String,
     pub(crate) field: Field,
     pub(crate) content: Content,
+    pub(crate) weight: Weight,
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Content {
     /// Stands for all the rules of a policy that cannot be carried out, and refuses every request.
     Broken,
-    Pattern(Vec<Condition>),
+    Pattern(NamedPattern),
     /// The method is a placeholder where the `Keys` say which keys to put in it.
     Authentication(Box<config::Authentication>, Option<Keys>),
     /// With its program, if that is inline.
@@ -95,6 +103,22 @@ pub(crate) enum Content {
     Limit(config::Limit, LimitTiming),
     Identify(Vec<config::Identify>),
     Allow(config::Allow),
+}
+
+/// What rules of different names can both set.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) enum Slot {
+    Authentication,
+    Header(String),
+    Filter(String),
+    Allow,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct NamedPattern {
+    pub(crate) all: Vec<Condition>,
+    /// Why it cannot stand in a top-level `when`.
+    pub(crate) fault_in_gate: Option<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -135,17 +159,34 @@ impl Policy {
 }
 
 impl Rule {
-    /// Whether this rule, in an override, makes `lower` a way round it.
-    pub(crate) fn shuts_out(&self, lower: &Self, is_conditional: bool) -> bool {
-        match (&self.content, &lower.content) {
+    fn broken(policy: &ObjectKey) -> Self {
+        Self {
+            section: "broken",
+            name: policy.path(),
+            field: Field::of("spec"),
+            content: Content::Broken,
+            weight: Weight::default(),
+        }
+    }
+
+    /// What lower policies may not use while this rule is in an override, since it would be a way round it.
+    pub(crate) fn reserves(&self, is_conditional: bool) -> Option<Slot> {
+        match &self.content {
             // Under a `when`, the filter decides this for each request.
-            (Content::Authentication(..), Content::Authentication(..)) => !is_conditional,
-            (Content::Header(ours), Content::Header(theirs))
-            | (Content::Filter(ours), Content::Filter(theirs)) => {
-                ours.key.replace('_', "-") == theirs.key.replace('_', "-")
-            }
-            (Content::Identify(_), Content::Allow(_)) => true,
-            _ => false,
+            Content::Authentication(..) if is_conditional => None,
+            Content::Identify(_) => Some(Slot::Allow),
+            Content::Allow(_) => None,
+            _ => self.slot(),
+        }
+    }
+
+    pub(crate) fn slot(&self) -> Option<Slot> {
+        match &self.content {
+            Content::Authentication(..) => Some(Slot::Authentication),
+            Content::Header(export) => Some(Slot::Header(export.key.replace('_', "-"))),
+            Content::Filter(export) => Some(Slot::Filter(export.key.replace('_', "-"))),
+            Content::Allow(_) => Some(Slot::Allow),
+            _ => None,
         }
     }
 
@@ -197,19 +238,14 @@ pub(super) fn read<B: PolicyBody>(input: &Input<'_>, problems: &mut Vec<Problem>
         overrides: true,
         ..Policy::default()
     };
-    let mut lowering = Lowering::new(policy, input.key, problems);
+    let mut lowering = Lowering::new(policy, input, problems);
     let whole = lower::<B>(spec, &mut lowering).map_err(|problem| lowering.problems.push(problem));
     let mut policy = lowering.policy;
     if B::FAILS_CLOSED && problems.iter().any(|problem| problem.severity != Severity::Warning) {
-        let broken = Rule {
-            section: "broken",
-            name: input.key.path(),
-            field: Field::of("spec"),
-            content: Content::Broken,
-        };
         policy = Policy {
             gate: Gate::default(),
-            rules: vec![broken],
+            gate_weight: Weight::default(),
+            rules: vec![Rule::broken(input.key)],
             reads: Vec::new(),
             inherited_patterns: Vec::new(),
             selections: Vec::new(),
@@ -250,6 +286,8 @@ fn lower<B: PolicyBody>(spec: &Json, lowering: &mut Lowering<'_>) -> Result<(), 
         allow_preflight: optional(spec, &root, "allowPreflight")?,
         when: lowering.conditions(body.when(), &field.key("when"), B::WHEN_SCOPE)?,
     };
+    lowering.policy.gate_weight = std::mem::take(&mut lowering.weight);
+    lowering.policy.gate_field = field.key("when");
     body.lower(&field, lowering)?;
     lowering.check_pattern_references()
 }

@@ -2,9 +2,12 @@
 
 use anyhow::{Result, bail};
 use postern_filter::engine::Engine;
+use serde_json::json;
 
-use super::input::{Input, report};
-use super::{Reported, print};
+use super::input::{DEFAULT_BUDGET_KIB, Input};
+use super::{Reported, TextOrJson, print, print_json};
+use crate::compile::lint;
+use crate::manifests::Diagnostic;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -13,13 +16,25 @@ pub(super) struct Args {
     /// Fail on warnings too, such as a missing target or Secret
     #[arg(long)]
     strict: bool,
+    /// How to write the problems
+    #[arg(short, long, value_enum, default_value_t = TextOrJson::Text)]
+    output: TextOrJson,
+    /// Warn of a Gateway's config that is larger than this, as the controller's flag of this name allows
+    #[arg(long, value_name = "KIB", default_value_t = DEFAULT_BUDGET_KIB)]
+    config_budget_kib: usize,
 }
 
 /// Makes no network call, so it says nothing of whether an issuer's keys can be fetched.
 pub(super) async fn execute(args: &Args) -> Result<()> {
     let manifests = args.input.read().await;
     let compilation = args.input.compile(&manifests);
-    let diagnostics = report(&manifests, &compilation);
+    let traps = lint::lint(&manifests.snapshot, &compilation, &args.input.dialects.options());
+    let oversized = lint::over_budget(&compilation, args.config_budget_kib);
+    let diagnostics =
+        manifests.diagnostics(compilation.findings.all().chain(traps.all()).chain(oversized.all()));
+    if matches!(args.output, TextOrJson::Text) {
+        diagnostics.iter().for_each(|diagnostic| eprintln!("{diagnostic}"));
+    }
     if args.input.gateway.is_some() {
         args.input.gateways(&compilation)?;
     }
@@ -28,14 +43,23 @@ pub(super) async fn execute(args: &Args) -> Result<()> {
     }
 
     let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
-    let warnings = diagnostics.len() - errors;
+    let warnings = diagnostics.iter().filter(|diagnostic| diagnostic.is_warning()).count();
+    let objects = manifests.snapshot.objects.len();
     let count = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
-    print(format!(
-        "{}: {}, {}\n",
-        count(manifests.snapshot.objects.len(), "object"),
-        count(errors, "error"),
-        count(warnings, "warning")
-    ))?;
+    match args.output {
+        TextOrJson::Text => print(format!(
+            "{}: {}, {}\n",
+            count(objects, "object"),
+            count(errors, "error"),
+            count(warnings, "warning")
+        ))?,
+        TextOrJson::Json => {
+            let problems: Vec<_> = diagnostics.iter().map(Diagnostic::json).collect();
+            print_json(
+                &json!({"objects": objects, "errors": errors, "warnings": warnings, "problems": problems}),
+            )?
+        }
+    }
     if errors > 0 || (args.strict && warnings > 0) {
         bail!(Reported);
     }

@@ -17,6 +17,9 @@ pub(super) struct Args {
     /// How to write the changes
     #[arg(short, long, value_enum, default_value_t = TextOrJson::Text)]
     output: TextOrJson,
+    /// Also fail if some traffic loses a limit, and gets none that is as tight in its place
+    #[arg(long)]
+    fail_on_lost_limit: bool,
     #[command(flatten)]
     dialects: Dialects,
 }
@@ -41,8 +44,13 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         TextOrJson::Text if changes.is_empty() => print("no route's protection changes\n")?,
         TextOrJson::Text => print(changes.iter().map(ToString::to_string).collect::<String>())?,
     }
-    match changes.iter().filter(|change| change.opens).count() {
-        0 => Ok(()),
-        count => bail!("{count} of the routes' matches would be open to more callers without a credential"),
+    let opened = changes.iter().filter(|change| change.opens).count();
+    if opened > 0 {
+        bail!("{opened} of the routes' matches would be open to more callers without a credential");
     }
+    let unlimited = changes.iter().filter(|change| change.loses_a_limit()).count();
+    if args.fail_on_lost_limit && unlimited > 0 {
+        bail!("{unlimited} of the routes' matches would lose a limit");
+    }
+    Ok(())
 }

@@ -11,7 +11,7 @@ use super::controller::ClusterFlags;
 use super::hub::SecretFlag;
 use super::{Reported, Usage};
 use crate::cluster;
-use crate::compile::{Compilation, CompiledGateway, Options, compile, key_requests};
+use crate::compile::{Compilation, CompiledGateway, Options, compile, key_requests, lint};
 use crate::envoy::HUB_CLUSTER;
 use crate::hub::{Address, Credentials, is_loopback};
 use crate::jwks::{self, Fetcher, Refresher};
@@ -19,6 +19,9 @@ use crate::manifests::{self, Diagnostic, Manifests};
 use crate::rego::Sandbox;
 use crate::snapshot::Snapshot;
 use crate::wasm_plugin::{ModuleSource, PLACEHOLDER_IMAGE};
+
+/// What the controller allows a Gateway's config, unless it is told otherwise.
+pub(super) const DEFAULT_BUDGET_KIB: usize = 1280;
 
 #[derive(clap::Args)]
 pub(super) struct Input {
@@ -55,9 +58,15 @@ impl Dialects {
 
     /// Runs the Rego whose result can be known before any request.
     pub(super) async fn run_programs(&self, snapshot: &mut Snapshot) {
-        if snapshot.has_outside_checks() {
+        if !snapshot.has_outside_checks() {
+            return;
+        }
+        // A fault that may pass gets a second try, in a new child.
+        for _ in 0..2 {
             let consulted = compile(snapshot, &self.options()).consulted;
-            Sandbox::default().catch_up(Arc::make_mut(&mut snapshot.rego), consulted, None).await;
+            if Sandbox::default().catch_up(Arc::make_mut(&mut snapshot.rego), consulted, None).await {
+                break;
+            }
         }
     }
 }
@@ -171,7 +180,8 @@ fn names(compilation: &Compilation<'_>) -> String {
 
 /// Prints every problem on standard error, and returns them.
 pub(super) fn report(manifests: &Manifests, compilation: &Compilation<'_>) -> Vec<Diagnostic> {
-    let diagnostics = manifests.diagnostics(compilation.findings.all());
+    let oversized = lint::over_budget(compilation, DEFAULT_BUDGET_KIB);
+    let diagnostics = manifests.diagnostics(compilation.findings.all().chain(oversized.all()));
     diagnostics.iter().for_each(|diagnostic| eprintln!("{diagnostic}"));
     diagnostics
 }

@@ -14,12 +14,17 @@ use crate::api::policy::{Content, Keys, SecretQuery, SecretScope};
 use crate::api::{Body, Field, Object, Problem, kinds};
 use crate::snapshot::Snapshot;
 
+/// How many Secrets one namespace's selectors may go through before a further selector is refused.
+const MAX_SECRETS_SEARCHED: usize = 500_000;
+/// With more labels or annotations read, a column for each would mostly hold nulls.
+const MAX_COLUMNS: usize = 16;
+
 type Key<'s> = (&'s Object, &'s [u8; 32]);
 
 /// The keys and the CAs that each of the policies' queries finds.
 pub(super) struct Secrets<'s> {
     keys: HashMap<Search<'s>, Selection<'s>>,
-    authorities: HashMap<Search<'s>, Vec<Authority>>,
+    authorities: HashMap<Search<'s>, Vec<&'s Authority>>,
 }
 
 /// A query, as one policy makes it.
@@ -76,6 +81,7 @@ impl<'s> Secrets<'s> {
     ) -> Self {
         let index = SecretIndex::new(snapshot);
         let (mut selections, mut authorities) = (HashMap::new(), HashMap::new());
+        let mut searched: HashMap<&str, usize> = HashMap::new();
         for (object, policy) in snapshot.policies() {
             for rule in &policy.rules {
                 if let Content::Authentication(_, Some(Keys::Authorities(query))) = &rule.content {
@@ -84,7 +90,7 @@ impl<'s> Secrets<'s> {
                         .authorities
                         .iter()
                         .filter(|(secret, _)| search.finds(secret, kuadrant_namespace));
-                    let found: Vec<_> = found.map(|(_, authority)| (*authority).clone()).collect();
+                    let found: Vec<_> = found.map(|(_, authority)| *authority).collect();
                     if found.is_empty() {
                         let warning = nothing_found(
                             &search,
@@ -99,9 +105,23 @@ impl<'s> Secrets<'s> {
                     authorities.insert(search, found);
                 }
                 let Content::Authentication(_, Some(Keys::Secrets(query))) = &rule.content else { continue };
-                let selection = selections
-                    .entry(Search::new(tenants, object, query))
-                    .or_insert_with_key(|search| index.select(search, kuadrant_namespace));
+                let search = Search::new(tenants, object, query);
+                let searched = searched.entry(&object.key.namespace).or_default();
+                if *searched > MAX_SECRETS_SEARCHED && !selections.contains_key(&search) {
+                    let message = format!(
+                        "the namespace's selectors have gone through {MAX_SECRETS_SEARCHED} Secrets, so this one accepts no key"
+                    );
+                    let problem = rule.field.key("apiKey").key("selector").warning(message);
+                    findings.add(
+                        object,
+                        problem.hint("use fewer different selectors, and narrow them with `matchLabels`"),
+                    );
+                    continue;
+                }
+                let selection = selections.entry(search).or_insert_with_key(|search| {
+                    *searched += index.candidates(search, kuadrant_namespace).len();
+                    index.select(search, kuadrant_namespace)
+                });
                 for warning in &selection.warnings {
                     findings.add(
                         object,
@@ -114,7 +134,7 @@ impl<'s> Secrets<'s> {
     }
 
     pub(super) fn authorities(&self, search: &Search<'s>) -> Vec<Authority> {
-        self.authorities.get(search).cloned().unwrap_or_default()
+        self.authorities.get(search).into_iter().flatten().map(|authority| (*authority).clone()).collect()
     }
 
     /// The Secrets whose keys `search` accepts.
@@ -139,7 +159,7 @@ impl<'s> SecretIndex<'s> {
         index
     }
 
-    fn select(&self, search: &Search<'s>, kuadrant_namespace: &str) -> Selection<'s> {
+    fn candidates(&self, search: &Search<'s>, kuadrant_namespace: &str) -> &[Key<'s>] {
         let (query, namespace) = (search.query, search.namespace(kuadrant_namespace));
         let labelled = query
             .selector
@@ -149,10 +169,12 @@ impl<'s> SecretIndex<'s> {
         let lists = labelled
             .chain(namespace.map(|name| self.by_namespace.get(name)))
             .map(|list| list.map_or(&[][..], Vec::as_slice));
-        let candidates = lists.min_by_key(|list| list.len()).unwrap_or(&self.all);
+        lists.min_by_key(|list| list.len()).unwrap_or(&self.all)
+    }
 
+    fn select(&self, search: &Search<'s>, kuadrant_namespace: &str) -> Selection<'s> {
         let mut holders: BTreeMap<&[u8; 32], Vec<Key<'s>>> = BTreeMap::new();
-        for key @ (object, digest) in candidates {
+        for key @ (object, digest) in self.candidates(search, kuadrant_namespace) {
             if search.finds(object, kuadrant_namespace) {
                 holders.entry(digest).or_default().push(*key);
             }
@@ -212,16 +234,41 @@ impl Projection {
         }
     }
 
+    pub(super) fn extend(&mut self, other: &Self) {
+        self.0.extend(other.0.iter().cloned());
+    }
+
     pub(super) fn key_set(&self, keys: &[Key<'_>], salt: &str) -> ApiKeySet {
-        let needed =
-            self.0.iter().filter(|(section, entry)| entry.is_none() || !self.0.contains(&(section, None)));
-        let fields = needed.map(|(section, entry)| {
-            let path = ["metadata", section].into_iter().chain(entry.as_deref()).map(str::to_owned).collect();
-            (path, keys.iter().map(|(object, _)| field(object, section, entry.as_deref())).collect())
-        });
+        let mut fields = Vec::new();
+        for section in SECTIONS {
+            let path = |entry: Option<&str>| {
+                ["metadata", section].into_iter().chain(entry).map(str::to_owned).collect()
+            };
+            let column =
+                |value: &dyn Fn(&Object) -> Json| keys.iter().map(|(object, _)| value(object)).collect();
+            let entries =
+                self.0.iter().filter(|(of, _)| *of == section).filter_map(|(_, entry)| entry.as_deref());
+            let entries: BTreeSet<&str> = entries.collect();
+            if self.0.contains(&(section, None)) {
+                fields.push((path(None), column(&|secret| field(secret, section, None))));
+            } else if entries.len() > MAX_COLUMNS {
+                let read_part = |secret: &Object| {
+                    let mut whole = field(secret, section, None);
+                    if let Json::Object(map) = &mut whole {
+                        map.retain(|name, _| entries.contains(name.as_str()));
+                    }
+                    whole
+                };
+                fields.push((path(None), column(&read_part)));
+            } else {
+                for entry in entries {
+                    fields.push((path(Some(entry)), column(&|secret| field(secret, section, Some(entry)))));
+                }
+            }
+        }
         ApiKeySet {
             digests: keys.iter().map(|(_, sha256)| api_key_digest(salt, sha256)).collect(),
-            fields: fields.collect(),
+            fields,
             verdicts: Vec::new(),
         }
     }

@@ -6,19 +6,32 @@ use crate::api::{Object, ObjectKey, Problem};
 
 /// A problem that is found on many paths is kept once.
 #[derive(Default)]
-pub(crate) struct Findings<'s>(BTreeMap<&'s ObjectKey, BTreeSet<Problem>>);
+pub(crate) struct Findings<'s> {
+    problems: BTreeMap<&'s ObjectKey, BTreeSet<Problem>>,
+    /// The policies for which planning has closed some route.
+    closing: BTreeSet<&'s ObjectKey>,
+}
 
 impl<'s> Findings<'s> {
     pub(super) fn add(&mut self, object: &'s Object, problem: Problem) {
-        self.0.entry(&object.key).or_default().insert(problem);
+        self.problems.entry(&object.key).or_default().insert(problem);
+    }
+
+    pub(super) fn add_closing(&mut self, policy: &'s Object, problem: Problem) {
+        self.add(policy, problem);
+        self.closing.insert(&policy.key);
+    }
+
+    pub(super) fn is_closing(&self, policy: &ObjectKey) -> bool {
+        self.closing.contains(policy)
     }
 
     pub(crate) fn of(&self, key: &ObjectKey) -> impl Iterator<Item = &Problem> + use<'_> {
-        self.0.get(key).into_iter().flatten()
+        self.problems.get(key).into_iter().flatten()
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = (&ObjectKey, &Problem)> {
-        self.0.iter().flat_map(|(key, problems)| problems.iter().map(|problem| (*key, problem)))
+        self.problems.iter().flat_map(|(key, problems)| problems.iter().map(|problem| (*key, problem)))
     }
 }
 

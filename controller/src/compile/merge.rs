@@ -1,5 +1,7 @@
 //! Works out which rules of the policies on a path are in force. It is the same for every kind.
 
+use std::collections::{HashMap, HashSet};
+
 use postern_shared::expr::Condition;
 
 use super::attach::Attached;
@@ -27,19 +29,35 @@ impl<'s> Merged<'s> {
     }
 
     /// Gives up the rules for which `winner` names another policy.
-    fn concede(&mut self, winner: impl Fn(&Rule) -> Option<&'s Object>) {
+    fn concede(&mut self, winner: impl Fn(&'s Rule) -> Option<&'s Object>) {
         self.kept.retain(|rule| winner(rule).inspect(|winner| self.lost.push((rule, winner))).is_none());
     }
 }
 
-fn are_rivals(one: &Rule, other: &Rule) -> bool {
-    one.section == other.section && one.name == other.name
+/// Rules that agree in this are rivals.
+fn place(rule: &Rule) -> (&str, &str) {
+    (rule.section, &rule.name)
+}
+
+impl<'s> Resolution<'s> {
+    /// How the same policies would merge if the dry run `promoted` were enforced.
+    pub(super) fn with_promoted(&self, promoted: &Object) -> Self {
+        let policies = self.policies.iter().map(|merged| (merged.attached, Vec::new()));
+        merge(policies, |attached| attached.policy.dry_run && attached.object.key != promoted.key)
+    }
+}
+
+pub(super) fn resolve<'s>(
+    policies: impl Iterator<Item = (Attached<'s>, Vec<Option<Condition>>)>,
+) -> Resolution<'s> {
+    merge(policies, |attached| attached.policy.dry_run)
 }
 
 /// Walks from the most specific policy to the least, and lets each decide how it meets those below it.
 /// Only policies of the same kind and mode meet, so a dry run never displaces what is enforced.
-pub(super) fn resolve<'s>(
+fn merge<'s>(
     policies: impl Iterator<Item = (Attached<'s>, Vec<Option<Condition>>)>,
+    is_dry_run: impl Fn(Attached<'s>) -> bool,
 ) -> Resolution<'s> {
     let mut policies: Vec<_> = policies
         .map(|(attached, selected)| Merged {
@@ -52,32 +70,36 @@ pub(super) fn resolve<'s>(
     for at in (0..policies.len()).rev() {
         let Some((upper, below)) = policies[at..].split_first_mut() else { continue };
         let Attached { object, policy } = upper.attached;
-        let meets = |it: &&mut Merged<'_>| {
-            it.attached.object.key.kind.name == object.key.kind.name
-                && it.attached.policy.dry_run == policy.dry_run
+        let dry_run = is_dry_run(upper.attached);
+        let meets = |it: &&mut Merged<'s>| {
+            it.attached.object.key.kind.name == object.key.kind.name && is_dry_run(it.attached) == dry_run
         };
         let below: Vec<_> = below.iter_mut().filter(meets).collect();
-        let holder = |test: &dyn Fn(&Rule) -> bool| {
-            below.iter().rfind(|it| it.kept.iter().any(|rule| test(rule))).map(|it| it.attached.object)
-        };
 
         match (policy.overrides, policy.merges) {
             (false, false) => {
-                let winner = holder(&Rule::acts);
+                let winner = below.iter().rfind(|it| it.is_in_force()).map(|it| it.attached.object);
                 upper.concede(|_| winner);
             }
-            (false, true) => upper.concede(|ours| holder(&|theirs| are_rivals(ours, theirs))),
+            (false, true) => {
+                let mut holders = HashMap::new();
+                for lower in &below {
+                    holders.extend(lower.kept.iter().map(|rule| (place(rule), lower.attached.object)));
+                }
+                upper.concede(|ours| holders.get(&place(ours)).copied());
+            }
             // An override whose limits are all broken has nothing to put in the others' place.
             (true, false) => {
                 below.into_iter().for_each(|lower| lower.concede(|_| upper.is_in_force().then_some(object)))
             }
             (true, true) => {
                 let is_conditional = !policy.gate.when.is_empty();
-                let beats = |theirs: &Rule| {
-                    upper
-                        .kept
-                        .iter()
-                        .any(|ours| are_rivals(ours, theirs) || ours.shuts_out(theirs, is_conditional))
+                let taken: HashSet<_> = upper.kept.iter().map(|rule| place(rule)).collect();
+                let reserved: HashSet<_> =
+                    upper.kept.iter().filter_map(|rule| rule.reserves(is_conditional)).collect();
+                let beats = |theirs: &'s Rule| {
+                    taken.contains(&place(theirs))
+                        || theirs.slot().is_some_and(|slot| reserved.contains(&slot))
                 };
                 below.into_iter().for_each(|lower| lower.concede(|theirs| beats(theirs).then_some(object)));
             }

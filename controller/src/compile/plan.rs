@@ -1,9 +1,10 @@
 //! Turns the rules that survived merging into a plan, and fills the config's tables as it goes.
 
+mod admission;
 mod conditions;
 mod programs;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use postern_shared::config::{
     self, AuthLayer, Checks, Config, Gate, Index, IsolationCheck, LimitLayer, Method, Plan, SigningKeySet,
@@ -21,12 +22,17 @@ use super::interner::Interner;
 use super::merge::{Merged, Resolution};
 use crate::api::policy::{Content, Keys, Rego, Rule};
 use crate::api::{Field, ObjectKey, Problem};
+use admission::{Admissions, Closure};
 use conditions::Patterns;
+
+/// A policy may export thousands of names, and each comparison takes time.
+const MAX_SUGGESTIONS: usize = 16;
 
 pub(super) struct Planner<'c, 's> {
     context: &'c Context<'s>,
     gateway: &'s ObjectKey,
     cuts: &'c Cuts,
+    admissions: Admissions<'s>,
     plans: Interner<Plan>,
     policies: Interner<String>,
     auth: Interner<AuthLayer>,
@@ -38,7 +44,15 @@ pub(super) struct Planner<'c, 's> {
     programs: HashMap<Index, BTreeMap<String, &'s Rego>>,
     /// Whether all those of a program on a set are known.
     are_known: HashMap<(Index, String), bool>,
+    /// How many verdicts each namespace's programs have asked for.
+    verdict_counts: HashMap<&'s str, usize>,
     signing_keys: Interner<SigningKeySet>,
+}
+
+struct Admitted<'s> {
+    attached: Attached<'s>,
+    auth: Option<AuthLayer>,
+    limits: Option<LimitLayer>,
 }
 
 impl<'c, 's> Planner<'c, 's> {
@@ -47,6 +61,7 @@ impl<'c, 's> Planner<'c, 's> {
             context,
             gateway,
             cuts,
+            admissions: Admissions::default(),
             plans: Interner::default(),
             policies: Interner::default(),
             auth: Interner::default(),
@@ -56,6 +71,7 @@ impl<'c, 's> Planner<'c, 's> {
             projections: HashMap::new(),
             programs: HashMap::new(),
             are_known: HashMap::new(),
+            verdict_counts: HashMap::new(),
             signing_keys: Interner::default(),
         }
     }
@@ -72,7 +88,12 @@ impl<'c, 's> Planner<'c, 's> {
         let [enforce, dry_run] = [false, true].map(|dry_run| {
             let policies: Vec<_> =
                 resolution.policies.iter().filter(|it| it.attached.policy.dry_run == dry_run).collect();
-            self.checks(&policies, resolution, findings)
+            self.checks(&policies, resolution, findings).unwrap_or_else(|Closure { policy, problem }| {
+                if let Some(problem) = problem {
+                    findings.add_closing(policy, problem);
+                }
+                Checks { closed_by: Some(self.policies.add(policy.key.path())), ..Checks::default() }
+            })
         });
         self.project_identities(resolution);
         check_exported_names(resolution, findings);
@@ -90,48 +111,58 @@ impl<'c, 's> Planner<'c, 's> {
         policies: &[&Merged<'s>],
         resolution: &Resolution<'s>,
         findings: &mut Findings<'s>,
-    ) -> Checks {
-        let rules = || policies.iter().flat_map(|merged| &merged.kept);
-        let patterns = rules().filter_map(|rule| {
-            if let Content::Pattern(all) = &rule.content { Some((rule.name.as_str(), all)) } else { None }
-        });
-        let patterns = Patterns(patterns.collect());
-        let broken = policies.iter().find(|merged| {
-            let undefined = merged
-                .attached
-                .policy
-                .inherited_patterns
-                .iter()
-                .find(|(name, _)| !patterns.0.contains_key(name.as_str()));
-            let undefined = undefined.filter(|_| merged.is_in_force());
-            undefined.inspect(|(name, field)| {
-                findings.add(merged.attached.object, undefined_pattern(name, field))
-            });
-            undefined.is_some()
-                || (merged.is_in_force() && self.context.broken_program(merged.attached.policy).is_some())
+    ) -> Result<Checks, Closure<'s>> {
+        let Some(payer) = policies.last().map(|merged| merged.attached.object) else {
+            return Ok(Checks::default());
+        };
+        let patterns = Patterns::new(policies);
+        for (position, merged) in policies.iter().enumerate().filter(|(_, merged)| merged.is_in_force()) {
+            admission::check_patterns(policies, position, &patterns)?;
+            if self.context.broken_program(merged.attached.policy).is_some()
                 || merged.kept.iter().any(|rule| rule.content == Content::Broken)
-        });
-        if let Some(broken) = broken {
-            return Checks {
-                closed_by: Some(self.policies.add(broken.attached.object.key.path())),
-                ..Checks::default()
-            };
+            {
+                return Err(Closure { policy: merged.attached.object, problem: None });
+            }
         }
 
-        let limits_come_first = kuadrant_limits_come_first(rules().copied());
-        let mut checks = Checks::default();
-        for merged in policies {
-            if let Some(layer) = self.auth_layer(merged, &patterns, resolution, findings) {
-                checks.auth.push(Sourced(self.name(merged.attached), self.auth.add(layer)));
+        let limits_come_first =
+            kuadrant_limits_come_first(policies.iter().flat_map(|merged| merged.kept.iter().copied()));
+        // Nothing enters a table until all of the path's layers are admitted.
+        let mut admitted = Vec::new();
+        for merged in policies.iter().filter(|merged| merged.is_in_force()) {
+            let owner = merged.attached.object;
+            let bytes = patterns.expanded_bytes(merged) + admission::authority_bytes(self.context, merged)?;
+            let auth = self.auth_layer(merged, &patterns, resolution, findings);
+            let limits = limit_layer(merged, &patterns, limits_come_first);
+            if let Some(layer) = &auth {
+                self.admissions.admit(layer, bytes, owner, payer)?;
             }
-            if let Some(layer) = limit_layer(merged, &patterns, limits_come_first) {
-                checks.limits.push(Sourced(self.name(merged.attached), self.limits.add(layer)));
+            if let Some(layer) = &limits {
+                self.admissions.admit(layer, bytes, owner, payer)?;
+            }
+            admitted.push(Admitted { attached: merged.attached, auth, limits });
+        }
+        let isolation = isolation_check(policies, findings);
+        if let Some((attached, check)) = &isolation {
+            let isolating =
+                policies.iter().filter(|merged| merged.attached.object.key.kind == attached.object.key.kind);
+            let bytes = isolating.map(|merged| patterns.expanded_bytes(merged)).sum();
+            self.admissions.admit(check, bytes, attached.object, payer)?;
+        }
+
+        let mut checks = Checks::default();
+        for Admitted { attached, auth, limits } in admitted {
+            if let Some(layer) = auth {
+                checks.auth.push(Sourced(self.name(attached), self.auth.add(layer)));
+            }
+            if let Some(layer) = limits {
+                checks.limits.push(Sourced(self.name(attached), self.limits.add(layer)));
             }
         }
-        if let Some((attached, check)) = isolation_check(policies, findings) {
+        if let Some((attached, check)) = isolation {
             checks.isolation.push(Sourced(self.name(attached), self.isolation.add(check)));
         }
-        checks
+        Ok(checks)
     }
 
     fn name(&mut self, attached: Attached<'_>) -> Index {
@@ -218,15 +249,14 @@ impl<'c, 's> Planner<'c, 's> {
     /// Any policy on the path may read the identity that any other's keys give.
     fn project_identities(&mut self, resolution: &Resolution<'s>) {
         let in_force = || resolution.policies.iter().filter(|merged| !merged.kept.is_empty());
+        let mut read = Projection::default();
+        in_force().flat_map(|merged| &merged.attached.policy.reads).for_each(|it| read.add(it));
         for (owner, rule) in
             in_force().flat_map(|merged| merged.kept.iter().map(|rule| (merged.attached.object, rule)))
         {
             if let Content::Authentication(_, Some(Keys::Secrets(query))) = &rule.content {
                 let search = Search::new(&self.context.tenants, owner, query);
-                let projection = self.projections.entry(self.queries.add(search)).or_default();
-                in_force()
-                    .flat_map(|merged| &merged.attached.policy.reads)
-                    .for_each(|read| projection.add(read));
+                self.projections.entry(self.queries.add(search)).or_default().extend(&read);
             }
         }
     }
@@ -270,11 +300,12 @@ pub(super) fn undefined_pattern(name: &str, field: &Field) -> Problem {
 /// Kuadrant runs limits before auth unless one of them reads `auth`. A header that auth sets counts as
 /// that too, since before auth it would be the client's own copy.
 pub(crate) fn kuadrant_limits_come_first<'s>(rules: impl Iterator<Item = &'s Rule> + Clone) -> bool {
-    let is_injected = |name: &str| {
-        rules.clone().any(|rule| matches!(&rule.content, Content::Header(export) if export.key == name))
-    };
+    let injected = rules.clone().filter_map(|rule| {
+        if let Content::Header(export) = &rule.content { Some(export.key.as_str()) } else { None }
+    });
+    let injected: HashSet<&str> = injected.collect();
     let needs_auth = |read: &Read| match &read.attribute {
-        Attribute::Header(name) => is_injected(name),
+        Attribute::Header(name) => injected.contains(&**name),
         attribute => matches!(attribute, Attribute::Auth(_)),
     };
     !rules
@@ -344,16 +375,16 @@ fn check_exported_names<'s>(resolution: &Resolution<'s>, findings: &mut Findings
         Content::Authentication(..) | Content::Authorization(..) | Content::Broken => Some("identity"),
         _ => None,
     });
-    let exported: Vec<&str> = exported.collect();
+    let exported: BTreeSet<&str> = exported.collect();
     for (object, rule) in rules() {
         let Content::Limit(_, timing) = &rule.content else { continue };
         for read in &timing.reads {
             let Attribute::Auth(name) = &read.attribute else { continue };
-            if !exported.contains(&&**name) {
+            if !exported.contains(&**name) {
                 let message = format!(
                     "on some routes no AuthPolicy provides `auth.{name}`, so there the limit treats all callers as one"
                 );
-                let hint = suggest::closest(name, exported.iter().copied())
+                let hint = suggest::closest(name, exported.iter().copied().take(MAX_SUGGESTIONS))
                     .map(|close| format!("did you mean `auth.{close}`?"));
                 findings.add(object, Problem { hint, ..rule.field.warning(message) });
             }

@@ -22,9 +22,10 @@ impl<'s> Context<'s> {
     fn look_up(&self, name: &str, rego: &Rego, input: Option<Json>) -> Option<&'s Result<bool, Fault>> {
         let digest = Sha256::digest(json!([name, input]).to_string()).into();
         let known = self.snapshot.rego.get(&digest);
+        let is_wanted = known.is_none_or(|verdict| verdict.as_ref().is_err_and(Fault::may_pass));
         self.consulted
             .borrow_mut()
-            .insert(digest, known.is_none().then(|| Job { program: Arc::clone(&rego.program), input }));
+            .insert(digest, is_wanted.then(|| Job { program: Arc::clone(&rego.program), input }));
         known
     }
 

@@ -226,7 +226,8 @@ fn of_policy<'s>(
 ) -> Status<'s> {
     let rejection = context.attachments.rejected.get(&object.key);
     let problems: Vec<_> = object.problems.iter().chain(findings.of(&object.key)).collect();
-    let consequence = match (by_gateway.is_empty() || policy.dry_run, object.key.kind.is_limit()) {
+    let drops_rules = object.key.kind.is_limit() && !findings.is_closing(&object.key);
+    let consequence = match (by_gateway.is_empty() || policy.dry_run, drops_rules) {
         (true, _) => "it has no effect",
         (false, true) if policy.rules.is_empty() => "its limits do not apply",
         (false, true) => "its other limits still apply",

@@ -11,6 +11,7 @@ use postern_shared::config::{Match, Text};
 use serde::Serialize;
 use url::Url;
 
+use super::limits::LimitChange;
 use super::{Exposure, Protection, describe};
 use crate::compile::{Compilation, CompiledGateway};
 use crate::explain::{Question, Simulator};
@@ -33,6 +34,8 @@ pub(crate) struct Change {
     after: Option<State>,
     /// Each starts with `+`, `-` or `~`.
     details: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    limits: Vec<LimitChange>,
 }
 
 #[derive(Serialize)]
@@ -133,7 +136,7 @@ impl Change {
         (port, host, stated): Traffic,
         [before, after]: [Option<Treatment>; 2],
     ) -> Option<Self> {
-        let (mut opens, mut details) = (false, Vec::new());
+        let (mut opens, mut details, mut limits) = (false, Vec::new(), Vec::new());
         let change = match (&before, &after) {
             (None, None) => return None,
             (None, Some(_)) => "added",
@@ -143,9 +146,13 @@ impl Change {
                 opens = new.exposure > old.exposure.max(Exposure::Protected)
                     || (before.refuses, after.refuses) == (Some(true), Some(false));
                 details = differences(old, new);
+                // A closed route passes nothing, so it has lost no limit.
+                if new.exposure != Exposure::Closed {
+                    limits = old.limits.changes(&new.limits);
+                }
                 match new.exposure {
                     _ if opens => "loses",
-                    _ if old == new => return None,
+                    _ if old.exposure == new.exposure && details.is_empty() => return None,
                     Exposure::Closed => "closes",
                     exposure if exposure < old.exposure => "gains",
                     _ => "changes",
@@ -163,16 +170,21 @@ impl Change {
             before: before.map(state),
             after: after.map(state),
             details,
+            limits,
         })
+    }
+
+    pub(crate) fn loses_a_limit(&self) -> bool {
+        self.limits.iter().any(|limit| limit.lost)
     }
 }
 
 fn differences(old: &Protection, new: &Protection) -> Vec<String> {
     let names: BTreeSet<_> = old.parts.keys().chain(new.parts.keys()).collect();
-    let line = |name| match (old.parts.get(name), new.parts.get(name)) {
+    let line = |name: &String| match (old.parts.get(name), new.parts.get(name)) {
         (None, _) => Some(format!("+ {name}")),
         (_, None) => Some(format!("- {name}")),
-        (old, new) => (old != new).then(|| format!("~ {name}")),
+        (before, after) => (before != after || old.keys_differ(new, name)).then(|| format!("~ {name}")),
     };
     names.into_iter().filter_map(line).collect()
 }
@@ -186,6 +198,12 @@ impl fmt::Display for Change {
                 writeln!(out, "  {side:<7}{}, {}", state.exposure.name(), state.route)
             })?;
         }
-        self.details.iter().try_for_each(|line| writeln!(out, "  {line}"))
+        for line in &self.details {
+            match self.limits.iter().find(|limit| limit.part == line[2..]) {
+                Some(numbers) => writeln!(out, "  {line} ({numbers})")?,
+                None => writeln!(out, "  {line}")?,
+            }
+        }
+        Ok(())
     }
 }

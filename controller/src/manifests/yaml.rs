@@ -1,5 +1,6 @@
 //! Parses YAML or JSON into JSON values, and remembers the line of each.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
@@ -7,13 +8,15 @@ use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 use serde_saphyr::Spanned;
+use serde_saphyr::budget::BudgetBreach;
 
-use super::File;
+use super::{File, value_count};
 use crate::api::{Field, Problem, Segment};
 
 /// Far more than a cluster's worth of objects; these stop only a document that unfolds through its aliases.
 const MAX_NODES: usize = 20_000_000;
 const MAX_ALIASES: usize = 1_000_000;
+const MAX_TEXT_BYTES: usize = 512 << 20;
 /// CRDs, which stand in many folders of manifests, are the deepest documents in use.
 const MAX_DEPTH: usize = 128;
 
@@ -58,8 +61,11 @@ type Fault = (Option<u32>, Problem);
 pub(super) fn parse_file(file: &File) -> Result<Vec<(Json, Lines)>, Fault> {
     let bytes = file.content.as_deref().map_err(|reason| (None, Field::default().malformed(reason)))?;
     let text = decode_text(bytes).map_err(|problem| (None, problem))?;
+    if value_count::exceeds(&text, MAX_NODES) {
+        return Err((None, too_large(&format!("{MAX_NODES} values"))));
+    }
     // `jq '.items[]'` and `kubectl` on several files print JSON values one after another, which is not YAML.
-    let text = separate_json_values(&text).unwrap_or(text);
+    let text = separate_json_values(&text).map_or(text, Cow::Owned);
     let options = serde_saphyr::options! {
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,
@@ -68,7 +74,7 @@ pub(super) fn parse_file(file: &File) -> Result<Vec<(Json, Lines)>, Fault> {
             max_documents: MAX_NODES,
             max_nodes: MAX_NODES,
             max_events: 2 * MAX_NODES,
-            max_total_scalar_bytes: 512 << 20,
+            max_total_scalar_bytes: MAX_TEXT_BYTES,
             max_depth: MAX_DEPTH,
             max_aliases: MAX_ALIASES,
             max_merge_keys: MAX_ALIASES,
@@ -81,8 +87,41 @@ pub(super) fn parse_file(file: &File) -> Result<Vec<(Json, Lines)>, Fault> {
     }
 }
 
+fn too_large(limit: &str) -> Problem {
+    Field::default()
+        .malformed(format!("the file is too large: it passes the limit of {limit}"))
+        .hint("docs/operations.md has the limits")
+}
+
+fn passed_limit(error: &serde_saphyr::Error) -> Option<String> {
+    use serde_saphyr::Error;
+    Some(match error {
+        Error::Budget { breach, .. } => match breach {
+            BudgetBreach::Depth { .. } => format!("{MAX_DEPTH} levels of depth"),
+            BudgetBreach::Nodes { .. } | BudgetBreach::Events { .. } | BudgetBreach::Documents { .. } => {
+                format!("{MAX_NODES} values")
+            }
+            BudgetBreach::Aliases { .. } | BudgetBreach::MergeKeys { .. } => format!("{MAX_ALIASES} aliases"),
+            BudgetBreach::Anchors { anchors } => format!("{} anchors", anchors - 1),
+            BudgetBreach::ScalarBytes { .. } => {
+                format!("{} MiB of text, with aliases unfolded", MAX_TEXT_BYTES >> 20)
+            }
+            _ => return None,
+        },
+        Error::AliasReplayLimitExceeded { max_total_replayed_events, .. } => {
+            format!("{max_total_replayed_events} values that aliases unfold to")
+        }
+        // The parser looks ahead in brackets, and may meet its own bound before ours.
+        _ if error.to_string().contains("recursion limit") => format!("{MAX_DEPTH} levels of depth"),
+        _ => return None,
+    })
+}
+
 fn describe(error: &serde_saphyr::Error, text: &str) -> Fault {
     let line = error.location().map(|location| location.line() as u32).filter(|line| *line > 0);
+    if let Some(limit) = passed_limit(error) {
+        return (line, too_large(&limit));
+    }
     let rendered = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
     let message = rendered.split(" at line ").next().unwrap_or_default();
     let source = line.and_then(|line| text.lines().nth(line as usize - 1)).unwrap_or_default();
@@ -105,7 +144,7 @@ fn describe(error: &serde_saphyr::Error, text: &str) -> Fault {
 }
 
 /// UTF-8, or the UTF-16 that PowerShell writes.
-fn decode_text(bytes: &[u8]) -> Result<String, Problem> {
+fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, Problem> {
     let (encoding, mark_length) = Encoding::for_bom(bytes).unwrap_or(match bytes {
         [0, 1..=255, ..] => (UTF_16BE, 0),
         [1..=255, 0, ..] => (UTF_16LE, 0),
@@ -118,7 +157,7 @@ fn decode_text(bytes: &[u8]) -> Result<String, Problem> {
             .hint("save it as UTF-8")
     })?;
     // Files that were joined with `cat` each bring their own mark.
-    Ok(text.replace("\n\u{feff}", "\n"))
+    Ok(if text.contains('\u{feff}') { text.replace("\n\u{feff}", "\n").into() } else { text })
 }
 
 /// Puts a document marker before each value, on the value's own line so that line numbers hold.

@@ -1,6 +1,6 @@
 //! The places in a policy where Postern does not do what Kuadrant does. docs/kuadrant.md has them all.
 
-use postern_shared::config::Method;
+use postern_shared::config::{Authorization, Method};
 
 use crate::api::policy::{Content, Dialect, Keys, Policy, Rule, SecretScope};
 use crate::api::{Field, Object, Problem};
@@ -28,12 +28,21 @@ pub(super) fn of(object: &Object, policy: &Policy, snapshot: &Snapshot) -> Vec<P
         general.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| Field::of("spec").note(text));
     general
         .chain(
-            policy.rules.iter().flat_map(|rule| of_rule(rule).into_iter().map(|text| rule.field.note(text))),
+            policy
+                .rules
+                .iter()
+                .flat_map(|rule| of_rule(rule, policy).into_iter().map(|text| rule.field.note(text))),
         )
         .collect()
 }
 
-fn of_rule(rule: &Rule) -> Vec<&'static str> {
+/// Whether a Rego program is given an address, which it may reach in a way that cannot be rewritten.
+fn reads_address(rule: &Authorization) -> bool {
+    let input = rule.outside.iter().flat_map(|check| &check.arguments).find(|(name, _)| name == "input");
+    input.is_some_and(|(_, input)| serde_json::json!(input).to_string().contains(".ip\""))
+}
+
+fn of_rule(rule: &Rule, policy: &Policy) -> Vec<&'static str> {
     const CACHED: &str =
         "the hub makes this call, and its answer is reused for the same arguments, for 10 s or `cache.ttl`";
     let candidates = match &rule.content {
@@ -77,6 +86,10 @@ fn of_rule(rule: &Rule) -> Vec<&'static str> {
                 "if its `when` cannot be evaluated, the rule applies, where Kuadrant skips it",
             ),
             (rego.is_some(), "regorus runs the program, within 1 s, in the controller or the hub"),
+            (
+                policy.dialect == Dialect::KuadrantV1Beta2 && reads_address(check),
+                "`source.address` and `destination.address` get their ports; `source.ip` and `destination.ip` have none",
+            ),
             (check.outside.is_some() && rego.is_none(), CACHED),
         ],
         Content::Metadata(_) => vec![(true, CACHED)],

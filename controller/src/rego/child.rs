@@ -43,6 +43,7 @@ pub(crate) fn serve() -> Result<()> {
 fn parse(program: &Program) -> Result<Engine> {
     let mut engine = Engine::new();
     engine.set_rego_v0(program.version == RegoVersion::V0);
+    let wrappers = super::built_ins::add_to(&mut engine, &program.text)?;
     engine.set_strict_builtin_errors(false);
     engine.set_policy_length_config(PolicyLengthConfig {
         max_col: NonZeroU32::MAX,
@@ -52,14 +53,14 @@ fn parse(program: &Program) -> Result<Engine> {
         limit: TIME_LIMIT,
         check_interval: NonZeroU32::MIN.saturating_add(63),
     });
-    // Both additions leave the lines where the author has them.
+    // The additions leave the lines where the author has them.
     let body = Regex::new(r"(?m)^[ \t]*package[ \t].*$")?.replace(&program.text, "");
     let default = if Regex::new(r"(?m)^\s*default\s+allow\b")?.is_match(&body) {
         ""
     } else {
         "\ndefault allow := false"
     };
-    engine.add_policy("rego".to_owned(), format!("package policy {body}{default}"))?;
+    engine.add_policy("rego".to_owned(), format!("package policy {body}{default}{wrappers}"))?;
     engine.compile_with_entrypoint(&format!("{PACKAGE}.allow").into())?;
     Ok(engine)
 }

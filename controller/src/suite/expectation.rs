@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::callbacks::{self, ExpectedCall};
+use crate::compile::CompiledGateway;
 use crate::explain::Explanation;
 
 /// What is left out is not checked.
@@ -22,11 +24,14 @@ pub(super) struct Expectation {
     request_headers: BTreeMap<String, Option<String>>,
     #[serde(default)]
     response_headers: BTreeMap<String, String>,
+    /// By name; null for one that is not made.
+    #[serde(default)]
+    callbacks: BTreeMap<String, Option<ExpectedCall>>,
 }
 
 impl Expectation {
     /// The error is the first difference.
-    pub(super) fn check(&self, found: &Explanation) -> Result<(), String> {
+    pub(super) fn check(&self, found: &Explanation, gateway: &CompiledGateway<'_>) -> Result<(), String> {
         let differs = |what: &str, expected: Option<&str>, found: Option<&str>| {
             Err(format!("{what} is {}, not {}", found.unwrap_or("absent"), expected.unwrap_or("absent")))
         };
@@ -53,6 +58,7 @@ impl Expectation {
             let (_, value) = edit.ok_or_else(|| format!("no policy sets or removes {name}"))?;
             same(name, expected.as_deref(), value.as_deref())?;
         }
+        callbacks::check(&self.callbacks, found, gateway)?;
         self.response_headers.iter().try_for_each(|(name, expected)| {
             let header = found.response_headers.iter().find(|(sent, _)| sent.eq_ignore_ascii_case(name));
             same(name, Some(expected), header.map(|(_, value)| value.as_str()))

@@ -29,6 +29,8 @@ const TOKEN_SECONDS: u64 = 3600;
 pub(crate) struct Issuers {
     key: Ed25519KeyPair,
     urls: BTreeSet<String>,
+    /// Some policy is invalid, so its issuers are not known. Its routes refuse whatever token a case has.
+    is_incomplete: bool,
 }
 
 impl Issuers {
@@ -47,20 +49,25 @@ impl Issuers {
             snapshot.signing_keys.insert(request, KeyState { set, ..KeyState::default() });
             urls.insert(url);
         }
-        Ok(Self { key, urls })
+        let is_incomplete =
+            snapshot.policies().any(|(object, _)| object.has_errors() && !object.key.kind.is_limit());
+        Ok(Self { key, urls, is_incomplete })
     }
 
     /// `iss` chooses among several issuers: it is the start of the URL.
     pub(super) fn sign(&self, claims: &Json, now_ms: u64) -> Result<String> {
         let mut claims = claims.as_object().context("`claims` must be a mapping")?.clone();
-        let stated = claims.get("iss").and_then(Json::as_str).unwrap_or_default().trim_end_matches('/');
+        let stated =
+            claims.get("iss").and_then(Json::as_str).unwrap_or_default().trim_end_matches('/').to_owned();
+        let stated = stated.as_str();
         let fitting: Vec<_> =
             self.urls.iter().filter(|url| self.urls.len() == 1 || url.starts_with(stated)).collect();
         let url = match fitting.as_slice() {
+            [only] => only.as_str(),
+            _ if self.is_incomplete && !self.urls.contains(stated) => stated,
             _ if self.urls.is_empty() => {
                 bail!("`claims` needs a policy that has an `issuerUrl` or a `jwksUrl`")
             }
-            [only] => *only,
             _ => self
                 .urls
                 .get(stated)

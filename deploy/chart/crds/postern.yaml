@@ -179,6 +179,11 @@ spec:
                               required:
                               - selector
                               type: object
+                            bareChallenge:
+                              description: >-
+                                Leave `error="invalid_token"` out of the challenge to a refused token, as
+                                Kuadrant does.
+                              type: boolean
                             cache:
                               description: For a rule that calls another service.
                               properties:
@@ -2057,6 +2062,11 @@ spec:
                               required:
                               - selector
                               type: object
+                            bareChallenge:
+                              description: >-
+                                Leave `error="invalid_token"` out of the challenge to a refused token, as
+                                Kuadrant does.
+                              type: boolean
                             cache:
                               description: For a rule that calls another service.
                               properties:
@@ -3926,6 +3936,11 @@ spec:
                           required:
                           - selector
                           type: object
+                        bareChallenge:
+                          description: >-
+                            Leave `error="invalid_token"` out of the challenge to a refused token, as
+                            Kuadrant does.
+                          type: boolean
                         cache:
                           description: For a rule that calls another service.
                           properties:

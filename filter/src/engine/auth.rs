@@ -55,7 +55,7 @@ struct Export {
 }
 
 /// What auth has established about a request.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Caller {
     /// Absent where no policy applied.
     identity: Option<Identity>,
@@ -63,6 +63,8 @@ pub(super) struct Caller {
     findings: Vec<(usize, Attribute, Rc<str>, Value)>,
     /// The position of the override that authenticated the caller. Later layers cannot speak for it.
     vouched_by: Option<usize>,
+    /// Who the caller is if that override, whose `when` could not be evaluated, does not apply after all.
+    alternatives: Vec<Alternative>,
     filters: Vec<Filter>,
     pub(super) edits: Vec<(String, Option<String>)>,
 }
@@ -71,6 +73,13 @@ pub(super) struct Caller {
 struct Identity {
     value: Value,
     origin: Origin,
+}
+
+#[derive(Clone)]
+struct Alternative {
+    identity: Identity,
+    /// The position of the first layer that would judge it.
+    first_layer: usize,
 }
 
 /// The identities that the controller knows in advance.
@@ -82,6 +91,7 @@ enum Origin {
     Other,
 }
 
+#[derive(Clone)]
 struct Filter {
     key: String,
     value: Value,
@@ -93,15 +103,27 @@ impl Caller {
         self.identity.is_some()
     }
 
+    pub(super) fn identity(&self) -> Option<&Value> {
+        self.identity.as_ref().map(|identity| &identity.value)
+    }
+
+    /// All that limits can read under `auth`.
+    pub(super) fn exports(&self, overriding: bool) -> Value {
+        let visible = self.filters.iter().filter(|filter| !(overriding && filter.below_override));
+        let identity = self.identity().map(|value| ("identity".into(), value.clone()));
+        Value::map(identity.into_iter().chain(visible.map(|it| (it.key.as_str().into(), it.value.clone()))))
+    }
+
+    /// How many results of rules it holds, which is what gathering them costs.
+    pub(super) fn result_count(&self) -> usize {
+        self.findings.len() + self.filters.len()
+    }
+
     /// `auth.<name>`: what a filter exported under the name, or else the identity itself.
     pub(super) fn value(&self, name: &str, overriding: bool) -> Option<&Value> {
         let exported =
             self.filters.iter().rfind(|filter| filter.key == name && !(overriding && filter.below_override));
-        exported.map(|filter| &filter.value).or(self
-            .identity
-            .as_ref()
-            .filter(|_| name == "identity")
-            .map(|identity| &identity.value))
+        exported.map(|filter| &filter.value).or(self.identity().filter(|_| name == "identity"))
     }
 
     pub(super) fn findings(&self, attribute: &Attribute, last_layer: usize) -> Value {

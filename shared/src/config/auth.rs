@@ -47,6 +47,9 @@ pub struct Authentication {
     pub when: Vec<Condition>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub credential: Credential,
+    /// The challenge has no `error`, as Kuadrant's has none.
+    #[serde(default, rename = "bareChallenge", skip_serializing_if = "is_default")]
+    pub bare_challenge: bool,
     /// Identity properties to set where they are absent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub defaults: Vec<(String, Source)>,

@@ -1,6 +1,6 @@
 //! The names that an expression can read.
 
-use super::ParseError;
+use super::{Environment, EvalError, ParseError, Value};
 use crate::suggest;
 
 /// Where in a policy an expression stands, which decides what `auth` means.
@@ -14,10 +14,21 @@ pub enum Scope {
     Limit,
 }
 
+/// What the names in one expression depend on.
+#[derive(Clone, Copy)]
+pub(super) struct Context {
+    pub(super) scope: Scope,
+    /// Whether `request.host` has the port that the client sent.
+    pub(super) keeps_port: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Attribute {
     Method,
+    /// As routing sees it: in lower case, with no port and no final dot.
     Host,
+    /// In lower case, with its port.
+    Authority,
     Scheme,
     Protocol,
     /// With the query.
@@ -48,6 +59,76 @@ pub enum Attribute {
     /// `auth.metadata` and `auth.authorization`, in auth rules.
     Metadata,
     Authorization,
+    /// `request.auth.claims`: the identity, even where a filter has taken the name `identity`.
+    Claims,
+    /// The whole of `auth`, in a limit.
+    Exports,
+    /// The first that the client's certificate has of a URI, a DNS name and a subject.
+    SourcePrincipal,
+    DestinationIp,
+    /// One of Authorino's that the gateway has no value for, by its name.
+    Unset(&'static str),
+}
+
+/// What a path starts with.
+#[derive(Debug)]
+pub(super) enum Root {
+    One(Attribute),
+    /// The whole of `request` or its like, by its members' names.
+    Group(Group),
+}
+
+#[derive(Debug)]
+pub(super) struct Group(Vec<(&'static str, Attribute)>);
+
+impl Group {
+    pub(super) fn value(&self, environment: &dyn Environment) -> Result<Value, EvalError> {
+        let mut entries = Vec::new();
+        for (name, attribute) in &self.0 {
+            if let Some(value) = environment.attribute(attribute)? {
+                entries.push(((*name).into(), value));
+            }
+        }
+        Ok(Value::map(entries))
+    }
+}
+
+impl Root {
+    /// Also how many segments of `path` it takes. Adds what that reads to `reads`.
+    pub(super) fn resolve(
+        path: &[&str],
+        context: Context,
+        reads: &mut Vec<Read>,
+    ) -> Result<(Self, usize), ParseError> {
+        let members = match (path, context.scope) {
+            (["auth"], Scope::Auth) => vec![
+                ("identity", Attribute::Auth("identity".into())),
+                ("metadata", Attribute::Metadata),
+                ("authorization", Attribute::Authorization),
+            ],
+            ([root @ ("request" | "source" | "destination" | "connection")], _) => members(root, context)?,
+            _ => {
+                let (attribute, length) = Attribute::resolve(path, context)?;
+                reads.push(attribute.read(path.get(length..).unwrap_or_default()));
+                return Ok((Self::One(attribute), length));
+            }
+        };
+        reads.extend(members.iter().map(|(_, attribute)| attribute.read(&[])));
+        Ok((Self::Group(Group(members)), 1))
+    }
+}
+
+fn members(root: &str, context: Context) -> Result<Vec<(&'static str, Attribute)>, ParseError> {
+    let mut members = Vec::new();
+    for name in PLAIN.iter().map(|(name, _)| *name).chain(HEADER_ALIASES.iter().map(|(name, _)| *name)) {
+        if let Some((parent, member)) = name.split_once('.')
+            && parent == root
+            && !member.contains('.')
+        {
+            members.push((member, Attribute::resolve(&[parent, member], context)?.0));
+        }
+    }
+    Ok(members)
 }
 
 /// An attribute that an expression reads, and the fields below it that the expression spells out.
@@ -60,6 +141,7 @@ pub struct Read {
 const PLAIN: &[(&str, Attribute)] = &[
     ("request.method", Attribute::Method),
     ("request.host", Attribute::Host),
+    ("request.hostname", Attribute::Host),
     ("request.scheme", Attribute::Scheme),
     ("request.protocol", Attribute::Protocol),
     ("request.path", Attribute::Path),
@@ -74,6 +156,8 @@ const PLAIN: &[(&str, Attribute)] = &[
     ("source.ip", Attribute::SourceIp),
     ("source.remote_address", Attribute::SourceIp),
     ("source.port", Attribute::SourcePort),
+    ("source.principal", Attribute::SourcePrincipal),
+    ("destination.ip", Attribute::DestinationIp),
     ("destination.address", Attribute::DestinationAddress),
     ("destination.port", Attribute::DestinationPort),
     ("connection.mtls", Attribute::Mtls),
@@ -91,17 +175,40 @@ const HEADER_ALIASES: &[(&str, &str)] = &[
     ("request.user_agent", "user-agent"),
 ];
 
+const UNSET: &[&str] = &[
+    "request.context_extensions",
+    "source.certificate",
+    "source.labels",
+    "source.service",
+    "destination.certificate",
+    "destination.labels",
+    "destination.principal",
+    "destination.service",
+];
+
 /// What Authorino also keeps under `auth`.
 const UNSUPPORTED_AUTH: &[&str] = &["response", "callbacks"];
 
 impl Attribute {
     /// Finds the attribute that `path` starts with, and how many of its segments that takes.
-    pub(super) fn resolve(path: &[&str], scope: Scope) -> Result<(Self, usize), ParseError> {
+    fn resolve(path: &[&str], Context { scope, keeps_port }: Context) -> Result<(Self, usize), ParseError> {
         match path {
+            ["auth"] if scope == Scope::Limit => return Ok((Self::Exports, 1)),
+            ["request", "auth", "claims", ..] => {
+                return Self::auth(&["identity"], scope).map(|_| (Self::Claims, 3));
+            }
+            ["request", "host"] if keeps_port => return Ok((Self::Authority, 2)),
+            ["request", name @ ("body" | "raw_body"), ..] => {
+                return Err(ParseError::new(format!("`request.{name}` is not supported yet"))
+                    .with_hint("policies see a request's headers, and not its body"));
+            }
             ["auth", rest @ ..] => return Self::auth(rest, scope).map(|attribute| (attribute, 2)),
             ["request", "headers", name] => return Ok((Self::Header(name.to_ascii_lowercase().into()), 3)),
             ["request", "time", "seconds" | "nanos"] => return Ok((Self::Time, 2)),
             _ => {}
+        }
+        if let Some(name) = UNSET.iter().find(|name| name.split('.').eq(path.iter().copied().take(2))) {
+            return Ok((Self::Unset(name), 2));
         }
         let is_path = |name: &str| name.split('.').eq(path.iter().copied());
         let plain = PLAIN.iter().find(|(name, _)| is_path(name)).map(|(_, attribute)| attribute.clone());
@@ -133,6 +240,16 @@ impl Attribute {
         }
     }
 
+    /// Other forms of the host and of the identity count as reads of those.
+    fn read(&self, fields: &[&str]) -> Read {
+        let attribute = match self {
+            Self::Authority => Self::Host,
+            Self::Claims | Self::Exports => Self::Auth("identity".into()),
+            other => other.clone(),
+        };
+        Read { attribute, fields: fields.iter().map(|field| (*field).to_owned()).collect() }
+    }
+
     /// Whether the value depends on how the path is read.
     pub fn is_of_path(&self) -> bool {
         match self {
@@ -149,10 +266,13 @@ fn unknown(path: &[&str]) -> ParseError {
             "auth.identity",
             "auth.metadata",
             "auth.authorization",
+            "request.auth.claims",
         ])
     };
-    let close =
-        (1..=path.len()).rev().find_map(|length| suggest::closest(&path.get(..length)?.join("."), names()));
+    // No attribute has more than three parts, and comparing long texts is slow.
+    let close = (1..=path.len().min(3))
+        .rev()
+        .find_map(|length| suggest::closest(&format!("{:.64}", path.get(..length)?.join(".")), names()));
     let hint = match close {
         Some(name) => format!("did you mean `{name}`?"),
         None => {

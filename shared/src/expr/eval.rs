@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use super::attribute::Group;
+use super::budget::{BYTES_PER_STEP, Budget};
 use super::functions::Function;
 use super::pattern::Pattern;
 use super::{Attribute, Environment, EvalError, Value, time};
-
-/// One step is a node of the tree, an item of a list, or 16 bytes of text.
-pub(super) const MAX_STEPS: usize = 100_000;
 
 #[derive(Debug)]
 pub(super) enum Node {
     Literal(Value),
     /// With its name, for the error when it is absent.
     Attribute(Attribute, Rc<str>, Access),
+    Group(Group),
     Local(usize),
     Field(Box<Node>, Rc<str>, Access),
     Index(Box<Node>, Box<Node>, Access),
@@ -34,6 +34,20 @@ impl Node {
         match self {
             Self::Literal(value) => Some(value),
             _ => None,
+        }
+    }
+
+    pub(super) fn regex_bytes(&self) -> usize {
+        let sum = |nodes: &[&Self]| nodes.iter().map(|node| node.regex_bytes()).sum();
+        match self {
+            Self::Literal(_) | Self::Attribute(..) | Self::Group(_) | Self::Local(_) => 0,
+            Self::Matches(subject, pattern) => subject.regex_bytes() + pattern.bytes(),
+            Self::Field(of, ..) | Self::NotFalse(of) => of.regex_bytes(),
+            Self::Index(left, right, _) | Self::Junction(_, left, right) => sum(&[left, right]),
+            Self::Conditional(test, yes, no) => sum(&[test, yes, no]),
+            Self::List(nodes) | Self::Call(_, nodes) => nodes.iter().map(Self::regex_bytes).sum(),
+            Self::Map(entries) => entries.iter().map(|(key, value)| sum(&[key, value])).sum(),
+            Self::Fold(fold) => sum(&[&fold.over, &fold.start, &fold.proceed, &fold.step, &fold.result]),
         }
     }
 }
@@ -70,11 +84,10 @@ pub(super) struct Fold {
 }
 
 pub(super) fn evaluate(node: &Node, environment: &dyn Environment) -> Outcome {
-    environment.spend(0)?;
-    let mut evaluation = Evaluation { environment, locals: Vec::new(), budget: MAX_STEPS };
-    let value = evaluation.value(node).and_then(|value| evaluation.weigh(&value).map(|()| value));
-    environment.spend(MAX_STEPS - evaluation.budget)?;
-    value
+    Budget::run(environment, |budget| {
+        let value = Evaluation { environment, locals: Vec::new(), budget }.value(node)?;
+        budget.weigh(&value).map(|()| value)
+    })
 }
 
 pub(super) type Outcome = Result<Value, EvalError>;
@@ -83,25 +96,29 @@ struct Evaluation<'a> {
     environment: &'a dyn Environment,
     /// A loop's accumulator may hold an error, which a later item can still outweigh.
     locals: Vec<Outcome>,
-    budget: usize,
+    budget: &'a mut Budget,
 }
 
 impl Evaluation<'_> {
     fn value(&mut self, node: &Node) -> Outcome {
-        self.spend(1)?;
+        self.budget.spend(1)?;
         match node {
             Node::Literal(value) => Ok(value.clone()),
             Node::Attribute(attribute, name, access) => {
                 access.apply(self.environment.attribute(attribute)?, || EvalError::Absent(name.clone()))
             }
+            Node::Group(group) => group.value(self.environment),
             Node::Local(slot) => self.locals.get(*slot).cloned().unwrap_or(Err(EvalError::NoSuchKey)),
             Node::Field(of, name, access) => {
+                self.budget.spend(name.len() / BYTES_PER_STEP)?;
                 member(&self.value(of)?, &Value::String(name.clone()), *access, || {
                     EvalError::Absent(name.clone())
                 })
             }
             Node::Index(of, key, access) => {
-                member(&self.value(of)?, &self.value(key)?, *access, || EvalError::NoSuchKey)
+                let (of, key) = (self.value(of)?, self.value(key)?);
+                self.budget.weigh(&key)?;
+                member(&of, &key, *access, || EvalError::NoSuchKey)
             }
             Node::List(items) => {
                 items.iter().map(|item| self.value(item)).collect::<Result<_, _>>().map(Value::List)
@@ -140,15 +157,6 @@ impl Evaluation<'_> {
         }
     }
 
-    fn spend(&mut self, steps: usize) -> Result<(), EvalError> {
-        self.budget = self.budget.saturating_sub(steps);
-        if self.budget == 0 { Err(EvalError::TooCostly) } else { Ok(()) }
-    }
-
-    fn weigh(&mut self, value: &Value) -> Result<(), EvalError> {
-        if value.fits(&mut self.budget) { Ok(()) } else { self.spend(usize::MAX) }
-    }
-
     fn truth(&mut self, node: &Node) -> Result<bool, EvalError> {
         match self.value(node)? {
             Value::Bool(value) => Ok(value),
@@ -166,9 +174,9 @@ impl Evaluation<'_> {
     }
 
     fn call(&mut self, function: Function, arguments: &[Value]) -> Outcome {
-        arguments.iter().try_for_each(|argument| self.weigh(argument))?;
+        arguments.iter().try_for_each(|argument| self.budget.weigh(argument))?;
         let result = function(arguments)?;
-        self.weigh(&result)?;
+        self.budget.weigh(&result)?;
         Ok(result)
     }
 
@@ -176,6 +184,7 @@ impl Evaluation<'_> {
         let mut map = BTreeMap::new();
         for (key, value) in entries {
             let Value::String(key) = self.value(key)? else { return Err(EvalError::WrongType) };
+            self.budget.spend(key.len() / BYTES_PER_STEP)?;
             map.insert(key, self.value(value)?);
         }
         Ok(Value::Map(Rc::new(map)))
@@ -185,7 +194,7 @@ impl Evaluation<'_> {
         let items = match self.value(&fold.over)? {
             Value::List(items) => items,
             Value::Map(map) => {
-                self.spend(map.len())?;
+                self.budget.spend(map.len())?;
                 map.keys().cloned().map(Value::String).collect()
             }
             _ => return Err(EvalError::WrongType),

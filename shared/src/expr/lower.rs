@@ -4,28 +4,48 @@ use cel::IdedExpr;
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators};
 use cel::parser::pratt_parser::{Lexer, PrattParser, TokenKind};
 
+use super::attribute::{Context, Root};
 use super::eval::{Access, Fold, Node};
 use super::pattern::Pattern;
-use super::{Attribute, ParseError, Read, Scope, Value, check_length, functions};
+use super::{ParseError, Read, Value, check_length, functions, host};
 
 /// Bounds the recursion of lowering and evaluation, which run on the module's small stack.
 const MAX_DEPTH: usize = 100;
 /// Bounds the depth of what the parser builds from a chain such as `1 + 1 + …`, which its own limits do not.
 const MAX_TOKENS: usize = 1_000;
 
-pub(super) fn parse(text: &str, scope: Scope, reads: &mut Vec<Read>) -> Result<Node, ParseError> {
+const TYPES: &[&str] = &[
+    "bool",
+    "bytes",
+    "double",
+    "int",
+    "list",
+    "map",
+    "null_type",
+    "optional_type",
+    "string",
+    "type",
+    "uint",
+    "google.protobuf.Duration",
+    "google.protobuf.Timestamp",
+];
+
+pub(super) fn parse(text: &str, context: Context, reads: &mut Vec<Read>) -> Result<Node, ParseError> {
+    Lowering { context, reads, locals: Vec::new(), depth: 0 }.node(&syntax_tree(text)?)
+}
+
+pub(super) fn syntax_tree(text: &str) -> Result<IdedExpr, ParseError> {
     check_length(text)?;
     check_tokens(text)?;
     let parser = PrattParser::new()
         .enable_optional_syntax(true)
         .enable_ident_escape_syntax(true)
         .max_recursion_depth(MAX_DEPTH as u16);
-    let tree = parser.parse(text).map_err(|errors| {
+    parser.parse(text).map_err(|errors| {
         let detail = errors.errors.first().map(|error| format!(" at column {}: {}", error.pos.1, error.msg));
         ParseError::new(format!("invalid CEL{}", detail.unwrap_or_default()))
             .with_hint("a comparison looks like request.headers['x-tier'] == 'gold'")
-    })?;
-    Lowering { scope, reads, locals: Vec::new(), depth: 0 }.node(&tree)
+    })
 }
 
 /// The items of a list of strings do not count.
@@ -46,7 +66,7 @@ fn check_tokens(text: &str) -> Result<(), ParseError> {
 }
 
 struct Lowering<'a> {
-    scope: Scope,
+    context: Context,
     reads: &'a mut Vec<Read>,
     /// The variables of the enclosing macros, outermost first.
     locals: Vec<String>,
@@ -83,9 +103,13 @@ impl Lowering<'_> {
             return Ok((Node::Local(slot), 0));
         }
         let path: Vec<&str> = [root].into_iter().chain(steps.iter().map(|(name, _)| *name)).collect();
-        let (attribute, length) = Attribute::resolve(&path, self.scope)?;
-        let fields = path.iter().skip(length).map(|field| (*field).to_owned()).collect();
-        self.reads.push(Read { attribute: attribute.clone(), fields });
+        if let Some(name) = TYPES.iter().find(|name| name.split('.').eq(path.iter().copied())) {
+            return Ok((Node::Literal(Value::Type(name)), steps.len()));
+        }
+        let (attribute, length) = match Root::resolve(&path, self.context, self.reads)? {
+            (Root::One(attribute), length) => (attribute, length),
+            (Root::Group(group), _) => return Ok((Node::Group(group), 0)),
+        };
         let mut accesses = steps.iter().take(length - 1).map(|(_, access)| *access);
         let access = accesses.rfind(|access| *access != Access::Required).unwrap_or(Access::Required);
         let name = path.get(..length).unwrap_or_default().join(".");
@@ -150,11 +174,27 @@ impl Lowering<'_> {
                     ParseError::new("the pattern of `matches` must be a string literal")
                         .with_hint("patterns are compiled once, before any request")
                 })?;
-                Node::Matches(self.boxed(subject)?, Pattern::new(pattern)?)
+                let mut subject = self.boxed(subject)?;
+                host::align_search(&mut subject, pattern);
+                Node::Matches(subject, Pattern::new(pattern)?)
             }
             _ => {
                 let function = functions::find(&name, arguments.len())?;
-                let arguments = self.nodes(arguments)?;
+                let mut arguments = self.nodes(arguments)?;
+                match (name.as_str(), arguments.as_mut_slice()) {
+                    (operators::EQUALS | operators::NOT_EQUALS | operators::IN, operands) => {
+                        host::align_equality(operands);
+                    }
+                    (
+                        "startsWith" | "endsWith" | "contains",
+                        [subject, Node::Literal(Value::String(part))],
+                    ) => {
+                        if host::align_search(subject, part) {
+                            *part = part.to_ascii_lowercase().into();
+                        }
+                    }
+                    _ => {}
+                }
                 functions::check_literals(&name, &arguments)?;
                 Node::Call(function, arguments)
             }
@@ -175,7 +215,7 @@ impl Lowering<'_> {
 }
 
 /// The operand, name and manner of an access to a field that the expression spells out.
-fn field_step(tree: &IdedExpr) -> Option<(&IdedExpr, &str, Access)> {
+pub(super) fn field_step(tree: &IdedExpr) -> Option<(&IdedExpr, &str, Access)> {
     match &tree.expr {
         Expr::Select(select) => {
             Some((&select.operand, &select.field, if select.test { Access::Test } else { Access::Required }))
@@ -197,7 +237,7 @@ fn is_headers(tree: &IdedExpr) -> bool {
         if select.field == "headers" && matches!(&select.operand.expr, Expr::Ident(root) if root == "request"))
 }
 
-fn string_literal(tree: &IdedExpr) -> Option<&str> {
+pub(super) fn string_literal(tree: &IdedExpr) -> Option<&str> {
     match &tree.expr {
         Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
         _ => None,

@@ -137,7 +137,9 @@ pub(super) fn to_bool(arguments: &[Value]) -> Outcome {
 pub(super) fn to_string(arguments: &[Value]) -> Outcome {
     match arguments {
         [Value::Bytes(bytes)] => str::from_utf8(bytes).map(Value::from).map_err(|_| EvalError::OutOfRange),
-        [Value::Null | Value::List(_) | Value::Map(_) | Value::Optional(_)] => Err(EvalError::WrongType),
+        [Value::Null | Value::List(_) | Value::Map(_) | Value::Optional(_) | Value::Type(_)] => {
+            Err(EvalError::WrongType)
+        }
         [scalar] => Ok(scalar.text().as_ref().into()),
         _ => Err(EvalError::WrongType),
     }

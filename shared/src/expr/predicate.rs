@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::attribute::Context;
 use super::eval::{self, Node};
 use super::pattern::Pattern;
 use super::selector::Selector;
-use super::{Environment, EvalError, ParseError, Read, Scope, Value, lower};
+use super::{Environment, EvalError, ParseError, Read, Scope, Value, host, lower};
 
 /// A condition as a policy states it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -65,6 +66,11 @@ impl Predicate {
             .map(Self)
     }
 
+    /// The most memory that its compiled regexes take.
+    pub fn regex_bytes(&self) -> usize {
+        self.0.iter().map(Test::regex_bytes).sum()
+    }
+
     /// An error means that the answer is unknown: no condition was false, but one could not be evaluated.
     pub fn evaluate(&self, environment: &dyn Environment) -> Result<bool, EvalError> {
         junction(&self.0, false, environment)
@@ -73,16 +79,36 @@ impl Predicate {
 
 impl Test {
     fn parse(condition: &Condition, scope: Scope, reads: &mut Vec<Read>) -> Result<Self, ParseError> {
+        let context = Context { scope, keeps_port: false };
         Ok(match condition {
-            Condition::Cel(text) => Self::Cel(lower::parse(text, scope, reads)?),
+            Condition::Cel(text) => Self::Cel(lower::parse(text, context, reads)?),
             Condition::Compare(selector, operator, expected) => {
-                Self::Compare(Selector::parse(selector, scope, reads)?, Comparison::new(*operator, expected)?)
+                let is_search =
+                    matches!(operator, Operator::Matches | Operator::StartsWith | Operator::EndsWith);
+                let keeps_port = is_search && host::mentions_port(expected);
+                let selector = Selector::parse(selector, Context { keeps_port, ..context }, reads)?;
+                let comparison = match operator {
+                    _ if !selector.is_the_host() => Comparison::new(*operator, expected),
+                    Operator::Matches => Comparison::new(*operator, expected),
+                    _ if is_search => Comparison::new(*operator, &expected.to_ascii_lowercase()),
+                    _ => Comparison::new(*operator, &host::canonical_host(expected)),
+                };
+                Self::Compare(selector, comparison?)
             }
             Condition::All(members) => Self::All(Predicate::parse(members, scope, reads)?.0),
             Condition::Any(members) => Self::Any(Predicate::parse(members, scope, reads)?.0),
             Condition::Selected(_) => return Err(ParseError::new("`routeSelectors` have not been resolved")),
             Condition::Named(name) => return Err(ParseError::new(format!("unknown pattern `{name}`"))),
         })
+    }
+
+    fn regex_bytes(&self) -> usize {
+        match self {
+            Self::Cel(node) => node.regex_bytes(),
+            Self::Compare(selector, Comparison::Regex(pattern)) => selector.regex_bytes() + pattern.bytes(),
+            Self::Compare(selector, Comparison::Text(..)) => selector.regex_bytes(),
+            Self::All(members) | Self::Any(members) => members.iter().map(Self::regex_bytes).sum(),
+        }
     }
 
     fn evaluate(&self, environment: &dyn Environment) -> Result<bool, EvalError> {
@@ -98,8 +124,8 @@ impl Test {
                     Comparison::Regex(regex) => regex.is_match(&found.text(), environment)?,
                 })
             }
-            Self::All(members) => junction(members, false, environment),
-            Self::Any(members) => junction(members, true, environment),
+            Self::All(members) => environment.spend(1).and_then(|()| junction(members, false, environment)),
+            Self::Any(members) => environment.spend(1).and_then(|()| junction(members, true, environment)),
         }
     }
 }

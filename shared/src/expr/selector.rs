@@ -3,26 +3,28 @@
 mod modifier;
 
 use modifier::Modifier;
-use regex_lite::Regex;
 
-use super::{
-    Attribute, Environment, EvalError, ParseError, Read, Scope, Value, check_length, time, whole_regex,
-};
+use super::attribute::{Context, Root};
+use super::budget::{BYTES_PER_STEP, Budget};
+use super::eval::Outcome;
+use super::pattern::Pattern;
+use super::{Attribute, Environment, EvalError, ParseError, Read, Value, check_length, time};
 
 const MAX_SEGMENTS: usize = 32;
 
 /// Paths of Envoy's external auth request, which older policies use, and today's names for them.
 const LEGACY_ROOTS: &[(&str, &str)] = &[
-    ("context.request.http.", "request."),
+    ("context.request.http", "request"),
     ("context.request.time", "request.time"),
     ("context.source.address.Address.SocketAddress.address", "source.ip"),
     ("context.source.address.socketAddress.address", "source.ip"),
+    ("context.source.principal", "source.principal"),
     ("metadata.filter_metadata.envoy\\.filters\\.http\\.ext_authz.", "auth."),
 ];
 
 #[derive(Debug)]
 pub(super) struct Selector {
-    root: Attribute,
+    root: Root,
     steps: Vec<Step>,
 }
 
@@ -31,7 +33,7 @@ enum Step {
     /// A map's key, or a list's index.
     Key(String),
     /// A key with `*` or `?`: the first that fits, in sorted order.
-    Wildcard(Regex),
+    Wildcard(Pattern),
     /// `#` at the end: a list's length.
     Count,
     /// `#` before other steps: those steps, on each item.
@@ -54,7 +56,7 @@ struct Query {
 type Segment<'a> = (&'a str, bool);
 
 impl Selector {
-    pub(super) fn parse(text: &str, scope: Scope, reads: &mut Vec<Read>) -> Result<Self, ParseError> {
+    pub(super) fn parse(text: &str, context: Context, reads: &mut Vec<Read>) -> Result<Self, ParseError> {
         check_length(text)?;
         let text = text.trim();
         let renamed =
@@ -65,15 +67,40 @@ impl Selector {
             .iter()
             .map_while(|step| if let Step::Key(key) = step { Some(key.as_str()) } else { None })
             .collect();
-        let (root, length) = Attribute::resolve(&keys, scope)?;
-        let fields = keys.iter().skip(length).map(|key| (*key).to_owned()).collect();
-        reads.push(Read { attribute: root.clone(), fields });
+        let (root, length) = Root::resolve(&keys, context, reads)?;
         Ok(Self { root, steps: steps.split_off(length) })
     }
 
-    pub(super) fn evaluate(&self, environment: &dyn Environment) -> Result<Value, EvalError> {
-        follow(environment.attribute(&self.root)?.unwrap_or_default(), &self.steps)
+    pub(super) fn is_the_host(&self) -> bool {
+        self.steps.is_empty() && matches!(self.root, Root::One(Attribute::Host | Attribute::Authority))
     }
+
+    pub(super) fn regex_bytes(&self) -> usize {
+        regex_bytes(&self.steps)
+    }
+
+    pub(super) fn evaluate(&self, environment: &dyn Environment) -> Outcome {
+        Budget::run(environment, |budget| self.find(environment, budget))
+    }
+
+    fn find(&self, environment: &dyn Environment, budget: &mut Budget) -> Outcome {
+        let start = match &self.root {
+            Root::One(attribute) => environment.attribute(attribute)?.unwrap_or_default(),
+            Root::Group(group) => group.value(environment)?,
+        };
+        let found = Walk { environment, budget }.follow(start, &self.steps)?;
+        budget.weigh(&found).map(|()| found)
+    }
+}
+
+fn regex_bytes(steps: &[Step]) -> usize {
+    let of_step = |step: &Step| match step {
+        Step::Wildcard(pattern) => pattern.bytes(),
+        Step::Each(steps) => regex_bytes(steps),
+        Step::First(query) | Step::Filter(query) => regex_bytes(&query.path),
+        Step::Key(_) | Step::Count | Step::Modify(_) => 0,
+    };
+    steps.iter().map(of_step).sum()
 }
 
 fn segments(text: &str) -> Result<Vec<Segment<'_>>, ParseError> {
@@ -149,7 +176,8 @@ fn step(segment: &str) -> Result<Step, ParseError> {
                 is_wildcard = true;
                 pattern.push_str(if c == '*' { ".*" } else { "." });
             }
-            '[' | '{' | '(' | ' ' => {
+            // As in GJSON, a bracket is part of the key unless the key starts with it.
+            '[' | '{' | '(' | ' ' if c != '[' || pattern.is_empty() => {
                 return Err(ParseError::new(format!("`{c}` in a selector's key is not supported"))
                     .with_hint(
                         "put a backslash before it if it is part of the key; for CEL use `expression`",
@@ -163,7 +191,7 @@ fn step(segment: &str) -> Result<Step, ParseError> {
         }
     }
     if is_wildcard {
-        whole_regex(&pattern).map(Step::Wildcard)
+        Pattern::whole(&pattern).map(Step::Wildcard)
     } else if key.is_empty() {
         Err(ParseError::new("the selector has an empty part"))
     } else {
@@ -186,41 +214,72 @@ impl Query {
         let path = if path.trim().is_empty() { Vec::new() } else { steps(&segments(path.trim())?)? };
         Ok(Self { path, equal, text: value.text().into_owned() })
     }
-
-    fn fits(&self, item: &Value) -> bool {
-        follow(item.clone(), &self.path)
-            .is_ok_and(|found| !found.is_null() && (found.text() == self.text) == self.equal)
-    }
 }
 
-fn follow(start: Value, steps: &[Step]) -> Result<Value, EvalError> {
-    steps.iter().try_fold(start, |value, step| {
-        let found = match (step, &value) {
+/// Follows steps through a value, and pays for each.
+struct Walk<'a> {
+    environment: &'a dyn Environment,
+    budget: &'a mut Budget,
+}
+
+impl Walk<'_> {
+    fn follow(&mut self, start: Value, steps: &[Step]) -> Outcome {
+        steps.iter().try_fold(start, |value, step| self.take(step, &value))
+    }
+
+    fn take(&mut self, step: &Step, value: &Value) -> Outcome {
+        self.budget.spend(1 + if let Step::Key(key) = step { key.len() / BYTES_PER_STEP } else { 0 })?;
+        let found = match (step, value) {
             (_, Value::Null) => None,
-            (Step::Modify(modifier), _) => Some(modifier.apply(&value)?),
+            (Step::Modify(modifier), _) => {
+                self.budget.weigh(value)?;
+                let changed = modifier.apply(value)?;
+                self.budget.weigh(&changed)?;
+                Some(changed)
+            }
             (Step::Key(key), Value::List(items)) => {
                 key.parse().ok().and_then(|at: usize| items.get(at)).cloned()
             }
             (Step::Key(key), Value::Timestamp(nanos)) => time::field(*nanos, key),
             (Step::Key(key), _) => value.get(key).cloned(),
             (Step::Wildcard(pattern), Value::Map(map)) => {
-                map.iter().find(|(key, _)| pattern.is_match(key)).map(|(_, found)| found.clone())
+                for (key, found) in map.iter() {
+                    if pattern.is_match(key, self.environment)? {
+                        return Ok(found.clone());
+                    }
+                }
+                None
             }
             (Step::Count, Value::List(items)) => Some(Value::Int(items.len() as i64)),
             (Step::Each(steps), Value::List(items)) => {
-                let found = items.iter().map(|item| follow(item.clone(), steps));
+                let found = items.iter().map(|item| self.follow(item.clone(), steps));
                 Some(Value::List(
                     found.filter(|item| !matches!(item, Ok(Value::Null))).collect::<Result<_, _>>()?,
                 ))
             }
-            (Step::First(query), Value::List(items)) => items.iter().find(|item| query.fits(item)).cloned(),
+            (Step::First(query), Value::List(items)) => self.fitting(query, items, 1)?.pop(),
             (Step::Filter(query), Value::List(items)) => {
-                Some(Value::List(items.iter().filter(|item| query.fits(item)).cloned().collect()))
+                Some(Value::List(self.fitting(query, items, usize::MAX)?.into()))
             }
             _ => None,
         };
         Ok(found.unwrap_or_default())
-    })
+    }
+
+    fn fitting(&mut self, query: &Query, items: &[Value], most: usize) -> Result<Vec<Value>, EvalError> {
+        let mut fitting = Vec::new();
+        for item in items {
+            let found = self.follow(item.clone(), &query.path)?;
+            self.budget.weigh(&found)?;
+            if !found.is_null() && (found.text() == query.text) == query.equal {
+                fitting.push(item.clone());
+            }
+            if fitting.len() == most {
+                break;
+            }
+        }
+        Ok(fitting)
+    }
 }
 
 /// A selector where a value is expected.
@@ -232,10 +291,10 @@ pub(super) enum Template {
 }
 
 impl Template {
-    pub(super) fn parse(text: &str, scope: Scope, reads: &mut Vec<Read>) -> Result<Self, ParseError> {
+    pub(super) fn parse(text: &str, context: Context, reads: &mut Vec<Read>) -> Result<Self, ParseError> {
         check_length(text)?;
         if !has_placeholder(text) {
-            return Selector::parse(text, scope, reads).map(Self::Whole);
+            return Selector::parse(text, context, reads).map(Self::Whole);
         }
         let (mut parts, mut literal) = (Vec::new(), String::new());
         let mut characters = text.chars();
@@ -249,7 +308,7 @@ impl Template {
                         end.and_then(|end| rest.get(..end).zip(rest.get(end + 1..))).ok_or_else(|| {
                             ParseError::new("a `{` is not closed").with_hint("write \\{ for a brace")
                         })?;
-                    parts.push((std::mem::take(&mut literal), Selector::parse(path, scope, reads)?));
+                    parts.push((std::mem::take(&mut literal), Selector::parse(path, context, reads)?));
                     characters = after.chars();
                 }
                 c => literal.push(c),
@@ -261,17 +320,24 @@ impl Template {
         Ok(Self::Text(parts, literal))
     }
 
-    pub(super) fn evaluate(&self, environment: &dyn Environment) -> Result<Value, EvalError> {
+    pub(super) fn regex_bytes(&self) -> usize {
+        match self {
+            Self::Whole(selector) => selector.regex_bytes(),
+            Self::Text(parts, _) => parts.iter().map(|(_, selector)| selector.regex_bytes()).sum(),
+        }
+    }
+
+    pub(super) fn evaluate(&self, environment: &dyn Environment) -> Outcome {
         match self {
             Self::Whole(selector) => selector.evaluate(environment),
-            Self::Text(parts, end) => {
+            Self::Text(parts, end) => Budget::run(environment, |budget| {
                 let mut text = String::new();
                 for (before, selector) in parts {
                     text.push_str(before);
-                    text.push_str(&selector.evaluate(environment)?.text());
+                    text.push_str(&selector.find(environment, budget)?.text());
                 }
                 Ok((text + end).into())
-            }
+            }),
         }
     }
 }

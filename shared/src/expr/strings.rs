@@ -1,6 +1,7 @@
 //! CEL's string functions. Positions count code points.
 
-use super::eval::{MAX_STEPS, Outcome};
+use super::budget::{BYTES_PER_STEP, MAX_STEPS};
+use super::eval::Outcome;
 use super::{EvalError, Value};
 
 pub(super) fn test(arguments: &[Value], holds: fn(&str, &str) -> bool) -> Outcome {
@@ -34,7 +35,11 @@ fn count(argument: &[Value]) -> Result<usize, EvalError> {
 
 /// Refuses to build a text that the step budget could not pay for anyway.
 fn check_growth(pieces: usize, piece_length: usize) -> Result<(), EvalError> {
-    if pieces.saturating_mul(piece_length) / 16 > MAX_STEPS { Err(EvalError::TooCostly) } else { Ok(()) }
+    if pieces.saturating_mul(piece_length) / BYTES_PER_STEP > MAX_STEPS {
+        Err(EvalError::TooCostly)
+    } else {
+        Ok(())
+    }
 }
 
 pub(super) fn char_at(arguments: &[Value]) -> Outcome {
@@ -96,7 +101,7 @@ pub(super) fn join(arguments: &[Value]) -> Outcome {
     Ok(parts.ok_or(EvalError::WrongType)?.join(separator).into())
 }
 
-/// `%s`, `%d`, `%f` with an optional precision, `%x`, `%X`, `%o`, `%b` and `%%`.
+/// `%s`, `%d`, `%f` and `%e` with an optional precision, `%x`, `%X`, `%o`, `%b` and `%%`.
 pub(super) fn format(arguments: &[Value]) -> Outcome {
     let [Value::String(template), Value::List(values)] = arguments else { return Err(EvalError::WrongType) };
     let (mut text, mut rest, mut values) = (String::new(), &**template, values.iter());
@@ -110,6 +115,7 @@ pub(super) fn format(arguments: &[Value]) -> Outcome {
                 .ok_or(EvalError::WrongType)?,
         };
         text.extend([before, &piece]);
+        check_growth(1, text.len())?;
         rest = tail;
     }
     Ok((text + rest).into())
@@ -121,12 +127,29 @@ fn formatted(value: &Value, verb: &str, precision: &str) -> Option<String> {
             .as_integer()
             .map(|number| format!("{}{}", if number < 0 { "-" } else { "" }, digits(number.unsigned_abs())))
     };
+    let digits =
+        || if precision.is_empty() { Some(6) } else { precision.strip_prefix('.')?.parse::<u8>().ok() };
+    let bytes = match value {
+        Value::String(text) => Some(text.as_bytes()),
+        Value::Bytes(bytes) => Some(&**bytes),
+        _ => None,
+    };
     match (verb, precision) {
-        ("f", "") => formatted(value, verb, ".6"),
-        ("f", _) => {
-            Some(format!("{:.*}", precision.strip_prefix('.')?.parse::<u8>().ok()?.into(), value.as_f64()?))
+        ("d" | "e" | "f", _) if value.as_f64().is_some_and(|number| !number.is_finite()) => {
+            Some(plain(value))
         }
-        ("s", "") => Some(value.text().into_owned()),
+        ("f", _) => Some(format!("{:.*}", digits()?.into(), value.as_f64()?)),
+        ("e", _) => {
+            let text = format!("{:.*e}", digits()?.into(), value.as_f64()?);
+            let (mantissa, exponent) = text.split_once('e')?;
+            Some(format!("{mantissa}e{:+03}", exponent.parse::<i32>().ok()?))
+        }
+        ("s", "") => Some(plain(value)),
+        ("x", "") if bytes.is_some() => Some(bytes?.iter().map(|byte| format!("{byte:02x}")).collect()),
+        ("X", "") if bytes.is_some() => Some(bytes?.iter().map(|byte| format!("{byte:02X}")).collect()),
+        ("b", "") if matches!(value, Value::Bool(_)) => {
+            Some(u8::from(*value == Value::Bool(true)).to_string())
+        }
         ("d", "") => signed(|number| number.to_string()),
         ("x", "") => signed(|number| format!("{number:x}")),
         ("X", "") => signed(|number| format!("{number:X}")),
@@ -134,4 +157,34 @@ fn formatted(value: &Value, verb: &str, precision: &str) -> Option<String> {
         ("b", "") => signed(|number| format!("{number:b}")),
         _ => None,
     }
+}
+
+/// A value as `%s` writes it.
+fn plain(value: &Value) -> String {
+    match value {
+        Value::Null => "null".to_owned(),
+        Value::Double(number) if number.is_infinite() => number.to_string().replace("inf", "Infinity"),
+        Value::Bytes(bytes) => String::from_utf8_lossy(bytes).into_owned(),
+        Value::List(items) => format!("[{}]", items.iter().map(plain).collect::<Vec<_>>().join(", ")),
+        Value::Map(map) => {
+            let entries: Vec<_> = map.iter().map(|(key, value)| format!("{key}: {}", plain(value))).collect();
+            format!("{{{}}}", entries.join(", "))
+        }
+        other => other.text().into_owned(),
+    }
+}
+
+pub(super) fn quote(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for c in text.chars() {
+        match "\x07\x08\t\n\x0b\x0c\r\"\\"
+            .chars()
+            .zip("abtnvfr\"\\".chars())
+            .find(|(special, _)| *special == c)
+        {
+            Some((_, letter)) => quoted.extend(['\\', letter]),
+            None => quoted.push(c),
+        }
+    }
+    quoted + "\""
 }

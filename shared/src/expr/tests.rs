@@ -12,11 +12,13 @@ impl Environment for Sample {
         let value = match attribute {
             Attribute::Method => json!("GET"),
             Attribute::Path => json!("/toys/7?color=red"),
+            Attribute::Host => json!("shop.test"),
+            Attribute::Authority => json!("shop.test:8443"),
             Attribute::SourceIp => json!("2001:db8:0:1::a"),
             Attribute::Time => return Ok(Some(Value::Timestamp(1_798_185_600_000_000_000))),
             Attribute::Header(name) => headers[&**name].clone(),
             Attribute::Headers => headers,
-            Attribute::Auth(_) => json!({
+            Attribute::Auth(_) | Attribute::Claims => json!({
                 "sub": "ann", "age": 42, "admin": true, "roles": ["reader", "editor"],
                 "kubernetes.io": {"namespace": "red"},
                 "teams": [{"name": "a", "lead": true}, {"name": "b", "lead": false}],
@@ -81,6 +83,11 @@ fn attributes_and_extensions_evaluate() {
         "request.time + duration('1h30m') - request.time == duration('90m') && duration('1.5h').getMinutes() == 90",
         "network(source.ip, 32, 64) == '2001:db8:0:1::/64' && network('10.1.2.3:80', 24, 64) == '10.1.2.0/24'",
         "'%s has %d'.format(['ann', 2]) == 'ann has 2'",
+        "type(auth.identity.sub) == string && type(auth.identity.roles) == list && type(type(1)) == type",
+        "type(request.time) == google.protobuf.Timestamp && type(1) != double && [1].all(int, int == 1)",
+        "[request].all(r, r.method == 'GET' && !has(r.query)) && 'identity' in auth",
+        "request.auth.claims['sub'] == 'ann' && !has(source.labels) && !has(request.context_extensions)",
+        "'%s %x %.1e'.format([[null, {'a': b'b'}], 'hi', 1234]) == '[null, {a: b}] 6869 1.2e+03'",
         "network('::ffff:10.1.2.3', 32, 64) == '10.1.2.3/32'",
     ] {
         assert_eq!(cel(text), Ok(Value::Bool(true)), "{text}");
@@ -112,7 +119,9 @@ fn expensive_expressions_run_out_of_steps() {
     let loops = (0..9).fold("true".to_owned(), |body, _| format!("{ten}.all(n, {body})"));
     let growing_text = format!("'aaaaaaaaaa'{}", ".replace('a', 'aaaaaaaaaa')".repeat(12));
     let shared_lists = format!("[1]{}", ".map(x, [x, x, x, x, x, x, x, x])".repeat(14));
-    for text in [loops, growing_text, shared_lists] {
+    let long_keys =
+        format!("[{{'{}': 0}}]{}", "k".repeat(4000), ".map(x, [x, x, x, x, x, x, x, x])".repeat(3));
+    for text in [loops, growing_text, shared_lists, long_keys] {
         assert_eq!(cel(&text), Err(EvalError::TooCostly), "{text}");
     }
 }
@@ -160,6 +169,8 @@ fn selectors_find_values() {
         ("context.request.http.headers.x-tier", "gold"),
         ("auth.identity.missing.deeper", ""),
         ("auth.identity.roles.1", "editor"),
+        ("auth.identity.roles[0]", ""),
+        ("auth|@keys", r#"["identity"]"#),
         ("auth.identity.roles.#", "2"),
         ("auth.identity.r?l*.1", "editor"),
         ("auth.identity.teams.#.name", r#"["a","b"]"#),
@@ -208,4 +219,53 @@ fn comparisons_use_the_text_of_a_value() {
 fn a_whole_regex_cannot_escape_its_anchors() {
     assert!(!whole_regex("/a|/b").unwrap().is_match("/a/x"));
     assert!(whole_regex("a)|(b").is_err());
+}
+
+#[test]
+fn every_part_of_a_selector_is_paid_for() {
+    struct Padded(std::cell::Cell<usize>);
+    impl Environment for Padded {
+        fn attribute(&self, _: &Attribute) -> Result<Option<Value>, EvalError> {
+            let keys = (0..1000).map(|number| (format!("k{number}").into(), Value::Int(number)));
+            let list = Value::List((0..1000).map(|_| Value::map([("a".into(), Value::Int(1))])).collect());
+            Ok(Some(Value::map(keys.chain([("list".into(), list)]))))
+        }
+
+        fn spend(&self, steps: usize) -> Result<(), EvalError> {
+            self.0.set(self.0.get() + steps);
+            Ok(())
+        }
+    }
+    for path in ["", "|@tostr|@fromstr.k1", ".@keys.0", ".z*", ".list.#.b", ".list.#(a==2)", ".list.#(a==2)#"]
+    {
+        let environment = Padded(0.into());
+        parse(Source::Selector(format!("auth.identity{path}"))).unwrap().evaluate(&environment).unwrap();
+        assert!(environment.0.get() >= 1000, "{path} took {} steps", environment.0.get());
+    }
+}
+
+#[test]
+fn a_host_is_compared_without_its_case_and_port_and_a_value_keeps_the_port() {
+    let holds = |condition: Condition| {
+        Predicate::parse(&[condition], Scope::Request, &mut Vec::new()).unwrap().evaluate(&Sample) == Ok(true)
+    };
+    for text in [
+        "request.host == 'shop.test' && 'Shop.test:80' == request.host && request.host in ['SHOP.test.']",
+        "request.host.endsWith('.Test') && request.host.matches('^(?:shop).test$')",
+        "request.host.endsWith(':8443') && request.host.matches(':[0-9]+$')",
+    ] {
+        assert!(holds(Condition::Cel(text.into())), "{text}");
+    }
+    for (operator, text) in
+        [(Operator::Eq, "Shop.test:80"), (Operator::EndsWith, "test"), (Operator::EndsWith, ":8443")]
+    {
+        assert!(holds(Condition::Compare("request.host".into(), operator, text.into())), "{text}");
+    }
+    assert_eq!(cel("'https://' + request.host"), Ok("https://shop.test:8443".into()));
+}
+
+#[test]
+fn a_regex_whose_groups_would_fill_memory_is_refused() {
+    assert!(regex(&"(a)".repeat(40)).is_ok());
+    assert!(regex(&"(a)".repeat(2000)).unwrap_err().message.contains("4 MiB"));
 }

@@ -11,6 +11,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::budget::BYTES_PER_STEP;
 use super::time;
 
 /// A CEL value. Cloning one never copies its contents.
@@ -31,6 +32,8 @@ pub enum Value {
     /// Nanoseconds.
     Duration(i64),
     Optional(Option<Rc<Value>>),
+    /// What `type()` gives, by its name in CEL.
+    Type(&'static str),
 }
 
 impl Value {
@@ -48,6 +51,24 @@ impl Value {
         match self {
             Self::Optional(inner) => inner.map_or(Self::Null, Rc::unwrap_or_clone),
             other => other,
+        }
+    }
+
+    pub(super) fn type_name(&self) -> &'static str {
+        match self {
+            Self::Null => "null_type",
+            Self::Bool(_) => "bool",
+            Self::Int(_) => "int",
+            Self::Uint(_) => "uint",
+            Self::Double(_) => "double",
+            Self::String(_) => "string",
+            Self::Bytes(_) => "bytes",
+            Self::List(_) => "list",
+            Self::Map(_) => "map",
+            Self::Timestamp(_) => "google.protobuf.Timestamp",
+            Self::Duration(_) => "google.protobuf.Duration",
+            Self::Optional(_) => "optional_type",
+            Self::Type(_) => "type",
         }
     }
 
@@ -96,6 +117,7 @@ impl Value {
             Self::Bytes(bytes) => STANDARD.encode(bytes).into(),
             Self::Timestamp(nanos) => time::format_timestamp(*nanos).into(),
             Self::Duration(nanos) => time::format_duration(*nanos).into(),
+            Self::Type(name) => (*name).into(),
             other => other.json().into(),
         }
     }
@@ -128,11 +150,14 @@ impl Value {
             Self::Bytes(bytes) => bytes.len(),
             _ => 0,
         };
-        let Some(left) = budget.checked_sub(1 + bytes / 16) else { return false };
+        let Some(left) = budget.checked_sub(1 + bytes / BYTES_PER_STEP) else { return false };
         *budget = left;
         match self {
             Self::List(items) => items.iter().all(|item| item.fits(budget)),
-            Self::Map(map) => map.values().all(|value| value.fits(budget)),
+            Self::Map(map) => map.iter().all(|(key, value)| {
+                *budget = budget.saturating_sub(key.len() / BYTES_PER_STEP);
+                value.fits(budget)
+            }),
             Self::Optional(Some(inner)) => inner.fits(budget),
             _ => true,
         }
@@ -146,6 +171,7 @@ impl PartialEq for Value {
             (Self::List(a), Self::List(b)) => a == b,
             (Self::Map(a), Self::Map(b)) => a == b,
             (Self::Optional(a), Self::Optional(b)) => a == b,
+            (Self::Type(a), Self::Type(b)) => a == b,
             _ => self.compare(other) == Some(Ordering::Equal),
         }
     }
@@ -174,7 +200,7 @@ impl Serialize for Value {
             Self::List(items) => serializer.collect_seq(items.iter()),
             Self::Map(map) => serializer.collect_map(map.iter().map(|(key, value)| (&**key, value))),
             Self::Optional(Some(inner)) => Value::serialize(inner, serializer),
-            Self::String(_) | Self::Bytes(_) | Self::Timestamp(_) | Self::Duration(_) => {
+            Self::String(_) | Self::Bytes(_) | Self::Timestamp(_) | Self::Duration(_) | Self::Type(_) => {
                 serializer.serialize_str(&self.text())
             }
         }

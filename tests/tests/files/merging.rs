@@ -5,6 +5,8 @@ use postern_tests::manifest::{GATEWAY, api_key, policy, route_with, rule};
 use postern_tests::{Folder, postern, postern_with_input};
 use serde_json::{Value as Json, json};
 
+use crate::suite::assert_passes;
+
 /// `a/<name>` is reached through the listener `http` of `infra/gw`, and its rule is `main`.
 fn route(name: &str) -> String {
     let mut main = rule(&format!("/{name}"), name);
@@ -88,6 +90,7 @@ fn hostile_policy(random: &mut Rng, route: &str, number: usize) -> String {
             "anonymous: {}",
             "anonymous: {}, priority: -1, overrides: {metadata: {value: {name: bob}}}",
             "plain: {expression: request.method}",
+            "plain: {value: {metadata: {name: ann}}}",
             "apiKey: {selector: {}}",
             "apiKey: {selector: {}}, when: [{predicate: 'false'}]",
         ],
@@ -127,11 +130,22 @@ fn hostile_policy(random: &mut Rng, route: &str, number: usize) -> String {
 #[test]
 fn no_lower_policy_weakens_an_override() {
     const ROUTES: usize = 150;
-    for (seed, strategy) in [(1, "merge"), (2, "merge"), (3, "atomic")] {
+    // No request has the header, so the first `when` is an error and the second is true.
+    let unsure = "when: [{predicate: \"request.headers['x-zone'] != 'public'\"}]";
+    let sure = "when: [{predicate: \"!('x-zone' in request.headers)\"}]";
+    for (seed, strategy, when) in [
+        (1, "merge", ""),
+        (2, "merge", ""),
+        (3, "atomic", ""),
+        (4, "merge", sure),
+        (5, "merge", unsure),
+        (6, "atomic", unsure),
+    ] {
         let auth = format!(
             "overrides:
             strategy: {strategy}
-            patterns: {{writer: {{allOf: [{{selector: request.method, operator: eq, value: GET}}]}}}}
+            {when}
+            patterns: {{writer: {{allOf: [{{selector: request.method, operator: eq, value: GET}}, {{predicate: auth.identity.metadata.name == 'ann'}}]}}}}
             rules:
               authentication: {{keys: {{apiKey: {{selector: {{}}}}}}}}
               authorization: {{reads: {{patternMatching: {{patterns: [{{patternRef: writer}}]}}}}}}"
@@ -139,22 +153,32 @@ fn no_lower_policy_weakens_an_override() {
         let limit = format!(
             "overrides: {{strategy: {strategy}, limits: {{each: {{rates: [{{limit: 1, window: 1h}}], counters: [{{expression: auth.identity.metadata.name}}]}}}}}}"
         );
-        let mut manifests = [GATEWAY, &api_key("infra/ann", "good"), &api_key("a/own", "own")].concat()
+        let mut manifests = [
+            GATEWAY,
+            &api_key("infra/ann", "good"),
+            &api_key("infra/guest", "guest"),
+            &api_key("a/own", "own"),
+        ]
+        .concat()
             + &policy("AuthPolicy", "infra/all", "Gateway/gw", &auth)
             + &policy("RateLimitPolicy", "infra/all", "Gateway/gw", &limit);
         let (mut random, mut cases) = (Rng::with_seed(seed), Vec::new());
         for name in (0..ROUTES).map(|number| format!("r{number}")) {
             manifests += &route(&name).replace("\"main\"", &format!("\"{name}-main\""));
-            manifests.extend((0..random.usize(1..4)).map(|number| {
-                hostile_policy(&mut random, &name, number).replace("\"main\"", &format!("\"{name}-main\""))
-            }));
+            let own: String =
+                (0..random.usize(1..4)).map(|number| hostile_policy(&mut random, &name, number)).collect();
+            manifests += &own.replace("\"main\"", &format!("\"{name}-main\""));
             let requests = [
                 ("GET", "", 401),
                 ("GET", "own", 401),
                 ("POST", "good", 403),
+                ("GET", "guest", 403),
                 ("GET", "good", 200),
                 ("GET", "good", 429),
             ];
+            // Under an error the route's own rules must be met too, and a key of its own meets none of the override's.
+            let needs_own_key = when == unsure && strategy == "merge" && own.contains("apiKey");
+            let requests = if needs_own_key { &requests[..2] } else { &requests[..] };
             cases.extend(requests.iter().enumerate().map(|(at, (method, key, status))| {
                 json!({"url": format!("http://x/{name}?{at}"), "method": method, "headers": {"authorization": format!("Bearer {key}")}, "expect": {"status": status}})
             }));
@@ -171,4 +195,31 @@ fn no_lower_policy_weakens_an_override() {
             output.stderr
         );
     }
+}
+
+#[test]
+fn where_an_overrides_when_is_an_error_each_policy_judges_the_identity_that_it_gave() {
+    let admits = |name: &str| {
+        format!(
+            "authorization: {{{name}: {{patternMatching: {{patterns: [{{predicate: \"auth.identity.metadata.name != 'no-{name}'\"}}]}}}}}}"
+        )
+    };
+    let gateway = format!(
+        "overrides: {{strategy: merge, when: [{{predicate: request.headers.absent == ''}}],
+          rules: {{authentication: {{keys: {{apiKey: {{selector: {{}}}}}}}}, {}}}}}",
+        admits("gateway")
+    );
+    let own = format!(
+        "rules: {{authentication: {{own: {{plain: {{expression: \"{{'metadata': {{'name': request.query}}}}\"}}}}}}, {}}}",
+        admits("route")
+    );
+    let manifests =
+        [GATEWAY, &route("toys"), &api_key("infra/ann", "good"), &api_key("infra/no-gateway", "bad")]
+            .concat()
+            + &policy("AuthPolicy", "infra/all", "Gateway/gw", &gateway)
+            + &policy("AuthPolicy", "a/toys", "HTTPRoute/toys", &own);
+    let cases = [("good", "ann", 200), ("bad", "ann", 403), ("good", "no-route", 403)].map(|(key, claimed, status)| {
+        json!({"url": format!("x/toys?{claimed}"), "headers": {"authorization": format!("Bearer {key}")}, "expect": {"status": status}})
+    });
+    assert_passes(&manifests, &json!(cases).to_string());
 }

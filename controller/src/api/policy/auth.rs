@@ -8,6 +8,7 @@ use serde_json::Value as Json;
 
 use super::lowering::{Lowering, exactly_one, filled};
 use super::outside::{Call, web_address};
+use super::weight::fault_in_gate;
 use super::{Content, Dialect, Keys, PolicyBody, SecretQuery, SecretScope};
 use crate::api::decode::{Unknown, decode};
 use crate::api::spec::{
@@ -53,6 +54,7 @@ impl PolicyBody for AuthBody {
     fn lower(&self, field: &Field, lowering: &mut Lowering<'_>) -> Result<(), Problem> {
         let selected = lowering.route_selectors(&self.route_selectors, field)?;
         lowering.policy.gate.when.extend(selected);
+        lowering.policy.gate_weight.bytes += lowering.weight.bytes;
         for (name, pattern) in &self.patterns {
             lowering.add("pattern", name, field.key("patterns").key(name), |lowering, field| {
                 named_pattern(&pattern.0, field, lowering)
@@ -122,7 +124,10 @@ fn named_pattern(json: &Json, field: &Field, lowering: &mut Lowering<'_>) -> Res
     let conditions = lowering.conditions(&patterns, &field, Scope::Auth)?;
     match lowering.policy.inherited_patterns.get(references_before) {
         Some((_, field)) => Err(field.invalid("a named pattern cannot refer to another")),
-        None => Ok(Content::Pattern(conditions)),
+        None => Ok(Content::Pattern(super::NamedPattern {
+            fault_in_gate: fault_in_gate(&conditions),
+            all: conditions,
+        })),
     }
 }
 
@@ -132,7 +137,7 @@ fn authentication(
     field: &Field,
     lowering: &mut Lowering<'_>,
 ) -> Result<Content, Problem> {
-    let credential = credential(&spec.credentials, &field.key("credentials"))?;
+    let credential = credential(&spec.credentials, &field.key("credentials"), lowering)?;
     let call = |key| Call::new(field.key(key), spec.cache.as_ref());
     let mut methods = Vec::new();
     if let Some(it) = &spec.api_key {
@@ -170,7 +175,9 @@ fn authentication(
             "apiKey, jwt, x509, kubernetesTokenReview, oauth2Introspection, plain, anonymous",
         ));
     };
+    let takes_tokens = matches!(method, Method::Jwt { .. } | Method::Outside(_));
     let rule = config::Authentication {
+        bare_challenge: takes_tokens && (spec.bare_challenge || lowering.policy.dialect != Dialect::Postern),
         name: name.to_owned(),
         priority: spec.priority,
         when: common_fields!(lowering, spec, field, matches!(method, Method::Outside(_))),
@@ -247,24 +254,44 @@ fn signing_keys(spec: &JwtSpec, field: &Field, lowering: &mut Lowering<'_>) -> R
     })
 }
 
-pub(super) fn credential(spec: &CredentialsSpec, field: &Field) -> Result<Credential, Problem> {
+pub(super) fn credential(
+    spec: &CredentialsSpec,
+    field: &Field,
+    lowering: &mut Lowering<'_>,
+) -> Result<Credential, Problem> {
+    // In the order in which Authorino picks one.
+    let places = [
+        ("authorizationHeader", spec.authorization_header.is_some()),
+        ("customHeader", spec.custom_header.is_some()),
+        ("queryString", spec.query_string.is_some()),
+        ("cookie", spec.cookie.is_some()),
+    ];
+    let stated: Vec<&str> =
+        places.into_iter().filter(|(_, is_stated)| *is_stated).map(|(name, _)| name).collect();
+    if let [used, ignored @ ..] = stated.as_slice() {
+        for name in ignored {
+            if lowering.policy.dialect == Dialect::Postern {
+                return Err(exactly_one(field, "authorizationHeader, customHeader, queryString, cookie"));
+            }
+            let problem =
+                field.key(name).warning(format!("beside `{used}`, this has no effect, as in Kuadrant"));
+            lowering.problems.push(problem.hint("to accept both, write a rule for each place"));
+        }
+    }
     let printable = |text: &str, key: &str| match text.is_empty() || text.contains(char::is_control) {
         true => Err(field.key(key).invalid("the name is empty, or has control characters")),
         false => Ok(text.to_owned()),
     };
     match (&spec.authorization_header, &spec.custom_header, &spec.query_string, &spec.cookie) {
-        (header, None, None, None) => match header.as_ref().and_then(|header| filled(&header.prefix)) {
+        (None, Some(header), ..) => {
+            header_name(&header.name, &field.key("customHeader")).map(Credential::Header)
+        }
+        (None, None, Some(parameter), _) => printable(&parameter.name, "queryString").map(Credential::Query),
+        (None, None, None, Some(cookie)) => printable(&cookie.name, "cookie").map(Credential::Cookie),
+        (header, ..) => match header.as_ref().and_then(|header| filled(&header.prefix)) {
             Some(prefix) => printable(prefix.trim(), "authorizationHeader").map(Credential::Prefix),
             None => Ok(Credential::default()),
         },
-        (None, Some(header), None, None) => {
-            header_name(&header.name, &field.key("customHeader")).map(Credential::Header)
-        }
-        (None, None, Some(parameter), None) => {
-            printable(&parameter.name, "queryString").map(Credential::Query)
-        }
-        (None, None, None, Some(cookie)) => printable(&cookie.name, "cookie").map(Credential::Cookie),
-        _ => Err(exactly_one(field, "authorizationHeader, customHeader, queryString, cookie")),
     }
 }
 

@@ -5,6 +5,7 @@ use postern_shared::expr::{Attribute, Scope, Source, parse_duration};
 use serde_json::Value as Json;
 
 use super::lowering::{Lowering, exactly_one, filled};
+use super::weight::NODE_BYTES;
 use super::{Content, Dialect, LimitTiming, PolicyBody};
 use crate::api::decode::{Unknown, decode};
 use crate::api::spec::{
@@ -84,6 +85,8 @@ fn limit(
         replica_only: spec.scope == Some(LimitScope::Replica),
         refuse_in_outage: spec.on_outage == Some(OnOutage::Refuse),
     };
+    // Each limit keeps its own copy of what the policy's `when` reads.
+    lowering.weigh(NODE_BYTES * reads_of_when, field)?;
     let reads = [&lowering.policy.reads[..reads_of_when], &lowering.policy.reads[first_read..]].concat();
     if limit.before_auth && reads.iter().any(|read| matches!(read.attribute, Attribute::Auth(_))) {
         let problem = field

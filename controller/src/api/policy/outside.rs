@@ -47,8 +47,8 @@ pub(super) fn web_address(text: &str, field: &Field) -> Result<Url, Problem> {
 /// Whether what is read cannot be a credential.
 fn is_harmless(read: &Read) -> bool {
     use Attribute::{
-        Auth, DecodedUrlPath, DestinationAddress, DestinationPort, Host, Method, Protocol, Scheme, Size,
-        SourceAddress, SourceIp, SourcePort, Time,
+        Auth, DecodedUrlPath, DestinationAddress, DestinationIp, DestinationPort, Host, Method, Protocol,
+        Scheme, Size, SourceAddress, SourceIp, SourcePort, SourcePrincipal, Time, Unset,
     };
     matches!(
         read.attribute,
@@ -64,7 +64,10 @@ fn is_harmless(read: &Read) -> bool {
             | SourceAddress
             | SourceIp
             | SourcePort
+            | SourcePrincipal
+            | DestinationIp
             | Time
+            | Unset(_)
     )
 }
 
@@ -221,7 +224,7 @@ impl Call {
                         "this policy has no authentication rule `{name}` with an `issuerUrl`"
                     ))
                 })?;
-                (web_address(issuer, &field)?, credential(place, &field)?)
+                (web_address(issuer, &field)?, credential(place, &field, lowering)?)
             }
             _ => return Err(exactly_one(&self.field, "identitySource, userInfoUrl")),
         };
@@ -253,7 +256,7 @@ impl Call {
         };
         match (filled(&spec.rego), &spec.external_policy) {
             (Some(text), None) => {
-                let (rego, input) = Rego::new(program(text), self.field.key("rego"))?;
+                let (rego, input) = Rego::new(program(text), self.field.key("rego"), lowering)?;
                 self.add("input", input);
                 let (service, confidential) =
                     (Service::Rego(rego.program.as_ref().clone()), !rego.reads.iter().all(is_harmless));
@@ -268,7 +271,7 @@ impl Call {
                         "the request for a program cannot depend on the request that is being checked",
                     ));
                 }
-                let input = lowering.source(rego::whole_input(), &field, Scope::Auth)?;
+                let input = lowering.source(rego::whole_input(lowering.is_v1beta2()), &field, Scope::Auth)?;
                 self.add("input", input);
                 let seconds = source.ttl.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_PROGRAM_SECONDS);
                 Ok((
@@ -322,7 +325,7 @@ impl Call {
                 .invalid("a secret cannot be sent to a server that the request chooses")
                 .hint("start the URL with a constant scheme and host"));
         }
-        let place = credential(&spec.credentials, &field.key("credentials"))?;
+        let place = credential(&spec.credentials, &field.key("credentials"), lowering)?;
         Ok(Http {
             within,
             method: method.to_owned(),

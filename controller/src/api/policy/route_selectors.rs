@@ -5,6 +5,7 @@ use postern_shared::expr::{Condition, Operator};
 use postern_shared::hostname;
 
 use super::lowering::Lowering;
+use super::weight::NODE_BYTES;
 use crate::api::gateway::checked_hostname;
 use crate::api::route::{Route, read_selector_match};
 use crate::api::spec::RouteSelectorSpec;
@@ -39,6 +40,8 @@ impl Lowering<'_> {
                 .invalid("`routeSelectors` need an HTTPRoute as the target")
                 .hint("use `when` instead"));
         }
+        let hostnames = specs.iter().flat_map(|spec| &spec.hostnames);
+        self.weigh(hostnames.map(|name| NODE_BYTES + name.len()).sum(), &field)?;
         let selectors = specs.iter().enumerate().map(|(at, spec)| {
             let hostnames =
                 spec.hostnames.iter().map(|name| checked_hostname(name, &field.index(at).key("hostnames")));
@@ -67,23 +70,24 @@ impl RouteSelection {
         };
         let is_served =
             |name: &&String| route.hostnames.iter().any(|own| own == *name || own == hostname::ANY);
-        let mut patterns = Vec::new();
+        let mut hosts = Vec::new();
         for selector in self.selectors.iter().filter(picks) {
             if selector.hostnames.is_empty() {
                 return Some(Condition::All(Vec::new()));
             }
-            patterns.extend(
-                selector
-                    .hostnames
-                    .iter()
-                    .filter(is_served)
-                    .map(|name| regex_lite::escape(name).replace("\\*", ".+")),
-            );
+            hosts.extend(selector.hostnames.iter().filter(is_served).map(|name| is_host(name)));
         }
-        // However the client spells the host.
-        let host = format!("(?i)^({})\\.*(:.*)?$", patterns.join("|"));
-        (!patterns.is_empty()).then(|| Condition::Compare("request.host".to_owned(), Operator::Matches, host))
+        (!hosts.is_empty()).then_some(Condition::Any(hosts))
     }
+}
+
+/// No regex, since any number of names must load.
+fn is_host(pattern: &str) -> Condition {
+    let (operator, text) = match pattern.strip_prefix('*') {
+        Some(suffix) => (Operator::EndsWith, suffix),
+        None => (Operator::Eq, pattern),
+    };
+    Condition::Compare("request.host".to_owned(), operator, text.to_owned())
 }
 
 fn contains(whole: &Match, part: &Match) -> bool {

@@ -82,6 +82,8 @@ auth_rule! {
         pub(crate) plain: Option<ValueSpec>,
         /// Where the key or token is. The default is `Authorization: Bearer`.
         pub(crate) credentials: CredentialsSpec,
+        /// Leave `error="invalid_token"` out of the challenge to a refused token, as Kuadrant does.
+        pub(crate) bare_challenge: bool,
         /// Identity properties to set where they are absent.
         pub(crate) defaults: BTreeMap<String, ValueSpec>,
         /// Identity properties to set always.

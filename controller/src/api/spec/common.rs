@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use postern_shared::expr::Operator;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 
 /// The object that the policy applies to, in the policy's own namespace.
@@ -78,12 +78,18 @@ pub(crate) struct Pattern {
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct ValueSpec {
     /// A constant.
-    #[schemars(with = "Option<AnyValue>")]
+    #[serde(default, deserialize_with = "present")]
+    #[schemars(with = "Option<AnyValue>", skip_serializing_if = "Option::is_none")]
     pub(crate) value: Option<Json>,
     /// A path such as auth.identity.sub, or text with such paths in braces.
     pub(crate) selector: Option<String>,
     /// A CEL expression.
     pub(crate) expression: Option<String>,
+}
+
+/// Null is a constant too.
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
+    Json::deserialize(deserializer).map(Some)
 }
 
 /// Picks the rules of an HTTPRoute that have a match with all that one of these states.

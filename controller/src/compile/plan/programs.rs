@@ -13,6 +13,9 @@ use crate::compile::findings::Findings;
 use crate::compile::merge::Resolution;
 use crate::compile::precompute::program_name;
 
+/// How many verdicts one namespace's programs get in advance. The hub runs further programs for each request.
+const MAX_VERDICTS: usize = 200_000;
+
 /// A caller for whom the program fails is denied.
 pub(super) fn marks<'a>(
     context: &Context<'_>,
@@ -91,6 +94,13 @@ impl<'s> Planner<'_, 's> {
         findings: &mut Findings<'s>,
     ) -> bool {
         let (set, context): (Index, _) = (self.queries.add(search.clone()), self.context);
+        if !self.are_known.contains_key(&(set, name.to_owned())) {
+            let asked = self.verdict_counts.entry(&policy.key.namespace).or_default();
+            if *asked > MAX_VERDICTS {
+                return false;
+            }
+            *asked += context.secrets.selected(search).len();
+        }
         self.programs.entry(set).or_default().insert(name.to_owned(), rego);
         *self.are_known.entry((set, name.to_owned())).or_insert_with(|| {
             let verdicts: Vec<_> = context

@@ -8,7 +8,7 @@ use postern_shared::expr::{Expression, ParseError, Predicate, Value};
 use super::api_key::ApiKeys;
 use super::certificate::{Certificates, Trust};
 use super::jwt::{Expected, Tokens};
-use super::{Caller, Gated, Identity, Layers, Origin, credential, reply};
+use super::{Alternative, Caller, Gated, Identity, Layers, Origin, credential, reply};
 use crate::engine::exchange::View;
 use crate::engine::load::Parser;
 use crate::engine::outside::{Check, NoAnswer, Outside};
@@ -63,6 +63,7 @@ pub(super) struct Authenticator {
     priority: i32,
     when: Predicate,
     credential: Credential,
+    bare_challenge: bool,
     defaults: Vec<(String, Expression)>,
     overrides: Vec<(String, Expression)>,
 }
@@ -99,6 +100,7 @@ impl Authenticator {
             priority: rule.priority,
             when: parser.predicate(&rule.when)?,
             credential: rule.credential.clone(),
+            bare_challenge: rule.bare_challenge,
             defaults: parser.named(&rule.defaults)?,
             overrides: parser.named(&rule.overrides)?,
         })
@@ -124,6 +126,14 @@ impl Authenticator {
                 Some(credential::challenge_name(&self.credential))
             }
         }
+    }
+
+    /// Whether the challenge says that a bearer token was refused, as RFC 6750 asks.
+    fn reports_invalid_token(&self, failure: Failure) -> bool {
+        !self.bare_challenge
+            && matches!(failure, Failure::Invalid(_) | Failure::UnknownKey(_))
+            && matches!(self.method, Method::Jwt(_) | Method::Outside(_))
+            && matches!(&self.credential, Credential::Prefix(scheme) if scheme.eq_ignore_ascii_case("Bearer"))
     }
 
     fn identify(&self, view: &View<'_>, verifiers: &Verifiers) -> Result<Identity, Failure> {
@@ -179,7 +189,8 @@ impl<'e> Layers<'e> {
     /// Without authentication rules the caller is `known`, in a dry run, or else anonymous.
     ///
     /// The layers that surely apply offer their rules together, down to the first override. A layer whose
-    /// `when` could not be evaluated must be satisfied on its own, since it may or may not apply.
+    /// `when` could not be evaluated must be satisfied on its own, since it may or may not apply. If it
+    /// is an override, the caller is who that says, and the layers below it judge their own identity as well.
     pub(in crate::engine) fn authenticate(
         &self,
         view: &View<'_>,
@@ -188,19 +199,31 @@ impl<'e> Layers<'e> {
         let authenticates = |gated: &Gated<'_>| !gated.layer.authentication.is_empty();
         let is_sure_override =
             |gated: &Gated<'_>| gated.applies == Some(true) && gated.layer.overrides && authenticates(gated);
-        let vouched_by = self.gated.iter().position(is_sure_override);
-        let reachable = self.gated.iter().take(vouched_by.map_or(usize::MAX, |position| position + 1));
-        let offering =
-            |applies| reachable.clone().filter(move |gated| gated.applies == applies && authenticates(gated));
+        let mut vouched_by = self.gated.iter().position(is_sure_override);
+        let reachable =
+            self.gated.iter().enumerate().take(vouched_by.map_or(usize::MAX, |position| position + 1));
+        let offering = |applies| {
+            reachable.clone().filter(move |(_, gated)| gated.applies == applies && authenticates(gated))
+        };
 
-        let mut identity = self.first_success(offering(Some(true)), view)?;
-        for unsure in offering(None) {
-            identity = identity.or(self.first_success([unsure].into_iter(), view)?);
+        let mut identity = self.first_success(offering(Some(true)).map(|(_, gated)| gated), view)?;
+        let mut alternatives = Vec::new();
+        // From the lowest up, so that the highest override has the last word.
+        for (position, unsure) in offering(None).rev() {
+            let own = self.first_success([unsure].into_iter(), view)?;
+            if unsure.layer.overrides {
+                if let Some(identity) = std::mem::replace(&mut identity, own) {
+                    alternatives.push(Alternative { identity, first_layer: position + 1 });
+                }
+                vouched_by = Some(position);
+            } else if identity.is_none() {
+                identity = own;
+            }
         }
         let identity = identity
             .or_else(|| known?.identity.clone())
             .or_else(|| self.active().next().map(|_| anonymous()));
-        Ok(Caller { identity, vouched_by, ..Caller::default() })
+        Ok(Caller { identity, vouched_by, alternatives, ..Caller::default() })
     }
 
     /// `None` if `layers` is empty.
@@ -258,9 +281,10 @@ impl<'e> Layers<'e> {
         if matches!(worst.failure, Failure::Unverifiable(_) | Failure::NoAnswer(_)) {
             return refusal(Outcome::Closed);
         }
-        let challenges = attempts.iter().filter_map(|Attempt { rule, .. }| {
+        let challenges = attempts.iter().filter_map(|Attempt { rule, failure, .. }| {
             let realm = rule.name.replace('\\', "\\\\").replace('"', "\\\"");
-            Some(("www-authenticate".to_owned(), format!("{} realm=\"{realm}\"", rule.challenge()?)))
+            let error = if rule.reports_invalid_token(*failure) { ", error=\"invalid_token\"" } else { "" };
+            Some(("www-authenticate".to_owned(), format!("{} realm=\"{realm}\"{error}", rule.challenge()?)))
         });
         let wait = attempts.iter().find_map(|attempt| {
             if let Failure::UnknownKey(set) = attempt.failure {

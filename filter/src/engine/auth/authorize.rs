@@ -65,7 +65,20 @@ impl<'e> Layers<'e> {
         view: &View<'_>,
         caller: &mut Caller,
     ) -> Result<(), Refusal<'e>> {
-        for (position, gated) in self.active() {
+        for alternative in &caller.alternatives {
+            let mut other = Caller { identity: Some(alternative.identity.clone()), ..caller.clone() };
+            self.authorize_from(alternative.first_layer, view, &mut other)?;
+        }
+        self.authorize_from(0, view, caller)
+    }
+
+    fn authorize_from(
+        &self,
+        first_layer: usize,
+        view: &View<'_>,
+        caller: &mut Caller,
+    ) -> Result<(), Refusal<'e>> {
+        for (position, gated) in self.active().filter(|(position, _)| *position >= first_layer) {
             for rule in &gated.layer.authorization {
                 let (view, name, policy) =
                     (&self.view_from(position, view, caller), &*rule.name, gated.policy);

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use postern_shared::config;
-use postern_shared::expr::{Attribute, ParseError, Predicate};
+use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Scope, Value};
 
 use super::{Caller, Layers, credential};
 use crate::engine::exchange::View;
@@ -16,6 +16,8 @@ pub(super) struct Errand {
     priority: i32,
     when: Predicate,
     check: Check,
+    /// For the account of a callback that `explain` and `test` give.
+    stated: config::OutsideCheck,
 }
 
 impl Errand {
@@ -25,7 +27,18 @@ impl Errand {
             priority: stated.priority,
             when: parser.predicate(&stated.when)?,
             check: Check::load(&stated.check, parser)?,
+            stated: stated.check.clone(),
         })
+    }
+
+    /// What the call would carry; `None` if the request lacks some of it.
+    fn account(&self, view: &View<'_>) -> Option<Value> {
+        let mut arguments = Vec::new();
+        for (name, source) in &self.stated.arguments {
+            let value = Expression::parse(source, Scope::Auth, &mut Vec::new()).ok()?.evaluate(view).ok()?;
+            arguments.push((name.as_str().into(), value));
+        }
+        Some(Value::map(arguments))
     }
 }
 
@@ -74,15 +87,34 @@ impl<'e> Layers<'e> {
     }
 
     pub(in crate::engine) fn call_back(&self, view: &View<'_>, caller: &Caller) {
+        if self.gated.iter().all(|gated| gated.layer.callbacks.is_empty()) {
+            return;
+        }
+        // Filters are for limits. Here one called `identity` must not hide the identity.
+        let caller = Caller { filters: Vec::new(), ..caller.clone() };
         for (position, gated) in self.active() {
-            for Errand { name, when, check, .. } in &gated.layer.callbacks {
-                let view = &self.view_from(position, view, caller);
-                if when.evaluate(view) == Ok(true) {
-                    self.verifiers.outside.tell(check, view).ok();
-                    view.exchange.note("callback", || {
-                        format!("\"{name}\" of {} applies; it is not made here", gated.policy)
-                    });
+            for callback in &gated.layer.callbacks {
+                let (view, name, policy) =
+                    (&self.view_from(position, view, &caller), &callback.name, gated.policy);
+                if callback.when.evaluate(view) != Ok(true) {
+                    continue;
                 }
+                if self.verifiers.outside.tell(&callback.check, view) == Err(NoAnswer::Unaskable) {
+                    view.exchange.note("callback", || {
+                        format!("\"{name}\" of {policy} is dropped: {}", NoAnswer::Unaskable.reason())
+                    });
+                    continue;
+                }
+                view.exchange
+                    .note("callback", || format!("\"{name}\" of {policy} applies; it is not made here"));
+                view.exchange.note("sends", || {
+                    let fields = [
+                        ("callback".into(), Value::String(name.clone())),
+                        ("id".into(), callback.stated.id.as_str().into()),
+                        ("with".into(), callback.account(view).unwrap_or_default()),
+                    ];
+                    Value::map(fields).text().into_owned()
+                });
             }
         }
     }

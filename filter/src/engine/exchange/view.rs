@@ -1,9 +1,10 @@
 //! What expressions see of a request.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::rc::Rc;
 
-use postern_shared::expr::{Attribute, Environment, EvalError, Value};
+use postern_shared::expr::{Attribute, Environment, EvalError, Value, canonical_host};
 
 use super::{Exchange, MAX_STEPS};
 use crate::engine::auth::Caller;
@@ -76,8 +77,14 @@ impl<'a> View<'a> {
             Attribute::Metadata | Attribute::Authorization => {
                 self.caller.map(|caller| caller.findings(attribute, self.last_layer))
             }
+            Attribute::Claims => self.caller.and_then(Caller::identity).cloned(),
+            Attribute::Exports => self.caller.map(|caller| caller.exports(self.overriding)),
+            Attribute::Unset(_) => None,
             Attribute::Method => pseudo(":method"),
-            Attribute::Host => pseudo(":authority"),
+            Attribute::Host => exchange.request.pseudo(":authority").map(|sent| canonical_host(sent).into()),
+            Attribute::Authority => {
+                exchange.request.pseudo(":authority").map(|sent| sent.to_ascii_lowercase().into())
+            }
             Attribute::Scheme => pseudo(":scheme"),
             Attribute::Protocol => text(Property::Protocol),
             Attribute::Path => Some(match self.query() {
@@ -99,6 +106,13 @@ impl<'a> View<'a> {
             Attribute::SourceAddress => exchange.source().map(|source| source.to_string().into()),
             Attribute::SourceIp => exchange.source_ip().map(|ip| ip.to_string().into()),
             Attribute::SourcePort => exchange.source().map(|source| Value::Int(source.port().into())),
+            Attribute::SourcePrincipal => {
+                [Property::PeerUriSan, Property::PeerDnsSan, Property::PeerSubject].into_iter().find_map(text)
+            }
+            Attribute::DestinationIp => {
+                let address = exchange.text(Property::DestinationAddress).and_then(|text| text.parse().ok());
+                address.map(|address: SocketAddr| address.ip().to_canonical().to_string().into())
+            }
             Attribute::DestinationAddress => text(Property::DestinationAddress),
             Attribute::DestinationPort => exchange.port().map(|port| Value::Int(port.into())),
             Attribute::Mtls => Some(Value::Bool(exchange.is_mtls())),
@@ -118,6 +132,9 @@ impl Environment for View<'_> {
         let copied = match (attribute, &value) {
             (Attribute::Headers, _) => {
                 self.exchange.request.headers().map(|(name, value)| 64 + name.len() + value.len()).sum()
+            }
+            (Attribute::Metadata | Attribute::Authorization | Attribute::Exports, _) => {
+                64 * self.caller.map_or(0, Caller::result_count)
             }
             (_, Some(Value::String(text))) => text.len(),
             _ => 0,

@@ -3,8 +3,8 @@
 use base64::Engine as _;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 
-use crate::expr::eval::{MAX_STEPS, Outcome};
-use crate::expr::{EvalError, ParseError, Value, strings};
+use crate::expr::eval::Outcome;
+use crate::expr::{ParseError, Value, strings};
 use crate::suggest;
 
 const NAMES: &[&str] =
@@ -67,7 +67,7 @@ impl Modifier {
     }
 
     pub(super) fn apply(&self, value: &Value) -> Outcome {
-        let result = match self {
+        Ok(match self {
             Self::Extract { separator, position } => {
                 value.text().split(separator).nth(*position).map(Value::from).unwrap_or_default()
             }
@@ -76,10 +76,7 @@ impl Modifier {
             }
             Self::Text(change) => change(&value.text()),
             Self::Whole(change) => change(value),
-        };
-        // Chained modifiers can each multiply the size.
-        let mut budget = MAX_STEPS / 16;
-        if result.fits(&mut budget) { Ok(result) } else { Err(EvalError::TooCostly) }
+        })
     }
 }
 
