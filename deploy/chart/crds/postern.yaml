@@ -287,6 +287,11 @@ spec:
                                 jwksUrl:
                                   description: The URL of a JSON Web Key Set.
                                   type: string
+                                requireExpiry:
+                                  description: >-
+                                    Whether a token must have `exp`. The default is true. One that has it expires
+                                    either way.
+                                  type: boolean
                                 timeout:
                                   description: "Has no effect: no request waits for the keys."
                                   minimum: 0
@@ -2170,6 +2175,11 @@ spec:
                                 jwksUrl:
                                   description: The URL of a JSON Web Key Set.
                                   type: string
+                                requireExpiry:
+                                  description: >-
+                                    Whether a token must have `exp`. The default is true. One that has it expires
+                                    either way.
+                                  type: boolean
                                 timeout:
                                   description: "Has no effect: no request waits for the keys."
                                   minimum: 0
@@ -4044,6 +4054,11 @@ spec:
                             jwksUrl:
                               description: The URL of a JSON Web Key Set.
                               type: string
+                            requireExpiry:
+                              description: >-
+                                Whether a token must have `exp`. The default is true. One that has it expires
+                                either way.
+                              type: boolean
                             timeout:
                               description: "Has no effect: no request waits for the keys."
                               minimum: 0

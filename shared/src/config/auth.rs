@@ -70,6 +70,9 @@ pub enum Method {
         issuer: Option<String>,
         #[serde(default, skip_serializing_if = "is_default")]
         audiences: Vec<String>,
+        /// A token may lack `exp`.
+        #[serde(default, rename = "optionalExpiry", skip_serializing_if = "is_default")]
+        optional_expiry: bool,
     },
     X509 {
         source: CertificateSource,

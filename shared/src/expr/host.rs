@@ -43,3 +43,12 @@ pub(super) fn align_search(subject: &mut Node, part: &str) -> bool {
     *host = if mentions_port(part) { Attribute::Authority } else { Attribute::Host };
     true
 }
+
+/// As [`align_search`], for a constant part that is no regex, and so can be put in lower case.
+pub(super) fn align_part(operands: &mut [Node]) {
+    if let [subject, Node::Literal(Value::String(part))] = operands
+        && align_search(subject, part)
+    {
+        *part = part.to_ascii_lowercase().into();
+    }
+}

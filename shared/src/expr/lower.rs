@@ -185,14 +185,7 @@ impl Lowering<'_> {
                     (operators::EQUALS | operators::NOT_EQUALS | operators::IN, operands) => {
                         host::align_equality(operands);
                     }
-                    (
-                        "startsWith" | "endsWith" | "contains",
-                        [subject, Node::Literal(Value::String(part))],
-                    ) => {
-                        if host::align_search(subject, part) {
-                            *part = part.to_ascii_lowercase().into();
-                        }
-                    }
+                    ("startsWith" | "endsWith" | "contains", operands) => host::align_part(operands),
                     _ => {}
                 }
                 functions::check_literals(&name, &arguments)?;

@@ -5,6 +5,7 @@ mod bad_requests;
 mod cli;
 mod containment;
 mod edges;
+mod expiry;
 mod field;
 mod generated;
 mod golden;

@@ -150,6 +150,7 @@ fn authentication(
             keys: 0,
             issuer: filled(&jwt.issuer).map(str::to_owned),
             audiences: jwt.audiences.clone(),
+            optional_expiry: jwt.require_expiry == Some(false),
         };
         methods.push((method, Some(signing_keys(jwt, &field.key("jwt"), lowering)?)));
     }

@@ -186,6 +186,8 @@ pub(crate) struct JwtSpec {
     pub(crate) any_issuer: bool,
     /// Tokens must name one of these in `aud`.
     pub(crate) audiences: Vec<String>,
+    /// Whether a token must have `exp`. The default is true. One that has it expires either way.
+    pub(crate) require_expiry: Option<bool>,
     /// Seconds between refreshes of the keys. The default is 300.
     pub(crate) ttl: u32,
     /// Has no effect: no request waits for the keys.

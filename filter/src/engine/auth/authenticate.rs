@@ -93,8 +93,8 @@ impl Authenticator {
                     Method::X509(Trust::load(source, &authorities, config, parser)?)
                 }
                 config::Method::Outside(check) => Method::Outside(Check::load(&check, parser)?),
-                config::Method::Jwt { keys, issuer, audiences } => {
-                    Method::Jwt(Expected { keys, issuer, audiences })
+                config::Method::Jwt { keys, issuer, audiences, optional_expiry } => {
+                    Method::Jwt(Expected { keys, issuer, audiences, optional_expiry })
                 }
             },
             priority: rule.priority,

@@ -32,6 +32,7 @@ pub(super) struct Expected {
     pub(super) keys: Index,
     pub(super) issuer: Option<String>,
     pub(super) audiences: Vec<String>,
+    pub(super) optional_expiry: bool,
 }
 
 pub(super) struct Tokens {
@@ -192,8 +193,9 @@ impl KeySet {
 impl Expected {
     fn check(&self, claims: &Value, now: f64) -> Result<(), Failure> {
         let ensure = |holds: bool, reason| if holds { Ok(()) } else { Err(Failure::Invalid(reason)) };
-        let expiry =
-            claims.get("exp").and_then(Value::as_f64).ok_or(Failure::Invalid("the token has no expiry"))?;
+        let if_absent = self.optional_expiry.then_some(f64::INFINITY);
+        let expiry = claims.get("exp").map_or(if_absent, Value::as_f64);
+        let expiry = expiry.ok_or(Failure::Invalid("the token has no expiry"))?;
         ensure(now < expiry + CLOCK_SKEW_SECONDS, "the token has expired")?;
         let has_started =
             |start: &Value| start.as_f64().is_some_and(|start| start - CLOCK_SKEW_SECONDS <= now);
