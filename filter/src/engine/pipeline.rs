@@ -192,7 +192,7 @@ impl<'e> Passage<'e, '_> {
 
     fn check_open(&self, checks: &Checks) -> Result<(), Refusal<'e>> {
         checks.closed_by.map_or(Ok(()), |policy| {
-            let reason = "a policy of this route is broken; its status says why";
+            let reason = "a policy of this route is broken; its status or `postern check` says why";
             Err(Refusal::new(Outcome::Closed, reason).by(self.engine.policy(policy), None))
         })
     }

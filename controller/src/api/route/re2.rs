@@ -29,9 +29,13 @@ pub(super) fn translate(pattern: &str) -> Translation {
         }
     }
     // RE2 folds by Unicode's rules, in which the Kelvin sign is a `k`.
-    let accuracy = if folds_case && (!pattern.is_ascii() || pattern.contains(r"\x{")) {
+    let folds_beyond_ascii = folds_case && (!pattern.is_ascii() || pattern.contains(r"\x{"));
+    // Where Envoy reads Latin-1, such a count is of the character's last byte only.
+    let counts_a_wide_character =
+        pattern.as_bytes().windows(2).any(|pair| !pair[0].is_ascii() && b"?*{".contains(&pair[1]));
+    let accuracy = if folds_beyond_ascii || counts_a_wide_character {
         Accuracy::Partial
-    } else if folds_case || translator.is_ascii_only {
+    } else if folds_case || translator.is_ascii_only || !pattern.is_ascii() {
         Accuracy::Ascii
     } else {
         Accuracy::Exact
@@ -193,6 +197,8 @@ mod tests {
             (r"/[a-z]+/\d{1,3}(?:x|y)", Accuracy::Exact),
             (r"/\pL", Accuracy::Ascii),
             (r"(?i)/admin", Accuracy::Ascii),
+            ("café|tea", Accuracy::Ascii),
+            ("café?", Accuracy::Partial),
             ("(?i)/\u{212A}", Accuracy::Partial),
         ] {
             assert_eq!(translate(pattern).accuracy, accuracy, "{pattern}");

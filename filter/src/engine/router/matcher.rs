@@ -172,7 +172,14 @@ impl TextMatcher {
                 match str::from_utf8(text) {
                     Ok(text) if spent <= MAX_STEPS && (accuracy == Accuracy::Exact || text.is_ascii()) => {
                         steps.set(spent);
-                        Fit::from(regex.is_match(text))
+                        let is_match = regex.is_match(text);
+                        // Some releases of Envoy read the text as UTF-8, and others as Latin-1.
+                        let as_latin_1 = || text.bytes().map(char::from).collect::<String>();
+                        if text.is_ascii() || regex.is_match(&as_latin_1()) == is_match {
+                            Fit::from(is_match)
+                        } else {
+                            Fit::Maybe
+                        }
                     }
                     _ => Fit::Maybe,
                 }
