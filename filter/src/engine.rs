@@ -18,20 +18,23 @@ mod pods;
 mod request;
 mod router;
 mod shards;
+mod shares;
 mod tenants;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod verdict;
 
 pub use auth::{api_key_digest, check_signing_key};
 pub use host::{EnvoyRoute, Host, Property, Shared};
-pub use hub::{Call, Lobby, Wait};
+pub use hub::{Call, Lobby, Ticket, Wait};
 pub use limit::Meter;
 pub use load::LoadError;
 pub use memory::{MemoryHost, Oracle};
 pub use request::Request;
 pub use verdict::{Decision, Outcome, Quota, Refusal, Step};
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use postern_shared::config::{Config, Hub, Index, Plan, ProxyProtocol, Rule, VERSION};
@@ -44,11 +47,16 @@ use limit::Limits;
 use pods::Pods;
 use router::Router;
 use tenants::Tenants;
+use turns::Turns;
 
 /// One config, parsed and indexed. It belongs to one thread.
 pub struct Engine {
+    gateway: String,
     router: Router,
     plans: Vec<Plan>,
+    /// For each plan, whether its expressions have ever taken many steps. Its requests then take turns.
+    costly_plans: Vec<Cell<bool>>,
+    turns: Rc<Turns>,
     no_plan: Plan,
     trusted_hops: u32,
     proxy_protocol: ProxyProtocol,
@@ -94,6 +102,9 @@ impl Engine {
             cors: config.cors.iter().map(cors::Policy::new).collect(),
             router: Router::load(&mut config)?,
             proxy_protocol: config.proxy_protocol,
+            costly_plans: vec![Cell::new(false); config.plans.len()],
+            turns: Rc::default(),
+            gateway: config.gateway,
             plans: config.plans,
             no_plan: Plan::default(),
             trusted_hops: config.trusted_hops,
@@ -101,31 +112,40 @@ impl Engine {
         })
     }
 
-    /// Keeps what the config that this one replaces has learnt from the same hub.
+    /// Takes over the caches, the leases and the queued calls of the config that this one replaces.
     pub fn succeed(&mut self, previous: &Self) {
-        let key = |engine: &Self| {
-            engine.hub().filter(|_| engine.pods.are_from_the_hub()).map(|hub| hub.public_key.clone())
-        };
-        if key(self).is_some() && key(self) == key(previous) {
+        let key = |engine: &Self| engine.hub().map(|hub| hub.public_key.clone());
+        let has_same_hub = key(self) == key(previous);
+        if has_same_hub && self.pods.are_from_the_hub() && previous.pods.are_from_the_hub() {
             self.pods = previous.pods.clone();
         }
+        self.turns = previous.turns.clone();
+        self.auth.succeed(&previous.auth, has_same_hub);
+        if self.is_for_same_gateway(previous)
+            && let (Some(link), Some(previous)) = (&mut self.hub, &previous.hub)
+        {
+            link.succeed(previous);
+        }
+    }
+
+    /// Gateways that share a proxy each have a config there.
+    pub fn is_for_same_gateway(&self, other: &Self) -> bool {
+        self.gateway == other.gateway
     }
 
     /// Decides a request, and charges its limits.
     pub fn decide(&self, request: &Request<'_>, host: &dyn Host) -> Decision<'_> {
-        pipeline::decide(self, &Exchange::new(request, host, self.trusted_hops, false))
+        pipeline::decide(self, &Exchange::new(self, request, host))
     }
 
     /// As [`Self::decide`], for a request whose wait is over.
     pub fn decide_again(&self, request: &Request<'_>, host: &dyn Host, wait: &Wait) -> Decision<'_> {
-        let exchange = Exchange::new(request, host, self.trusted_hops, false);
-        exchange.errands.borrow_mut().recollection.clone_from(&wait.recollection);
-        pipeline::decide(self, &exchange)
+        pipeline::decide(self, &Exchange::new(self, request, host).after(wait))
     }
 
     /// As [`Self::decide`], with an account of each step.
     pub fn explain(&self, request: &Request<'_>, host: &dyn Host) -> (Decision<'_>, Vec<Step>) {
-        let exchange = Exchange::new(request, host, self.trusted_hops, true);
+        let exchange = Exchange::new(self, request, host).explained();
         (pipeline::decide(self, &exchange), exchange.into_steps())
     }
 

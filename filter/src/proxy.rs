@@ -8,14 +8,14 @@ mod stats;
 mod tally;
 
 use std::cell::{Cell, RefCell};
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 
 use postern_shared::hub::TOKEN_VARIABLE;
 use proxy_wasm::hostcalls;
 use proxy_wasm::traits::{Context, HttpContext, RootContext};
 use proxy_wasm::types::{Action, ContextType, LogLevel};
 
-use crate::engine::{Decision, Engine, Host, Meter, Outcome, Quota, Refusal, Request, Wait};
+use crate::engine::{Decision, Engine, Host, Meter, Outcome, Quota, Refusal, Request, Ticket, Wait};
 use envoy::Envoy;
 use hub::Worker;
 
@@ -30,11 +30,6 @@ proxy_wasm::main! {{
     proxy_wasm::set_log_level(LogLevel::Info);
     proxy_wasm::set_root_context(|id| Box::new(Root { id, mode: Mode::Unconfigured, reported_second: 0 }));
 }}
-
-thread_local! {
-    /// The config that this thread loaded last, while it lives.
-    static LATEST: RefCell<Weak<Worker>> = const { RefCell::new(Weak::new()) };
-}
 
 #[derive(Clone)]
 enum Mode {
@@ -83,11 +78,9 @@ impl RootContext for Root {
             return true;
         }
         match Engine::from_json(&json) {
-            Ok(mut engine) => {
-                LATEST.take().upgrade().inspect(|previous| engine.succeed(&previous.engine));
+            Ok(engine) => {
                 report::loaded(&engine, &json, Envoy.now_microseconds().saturating_sub(started));
-                let worker = Rc::new(Worker::new(engine, self.id, variable(TOKEN_VARIABLE)));
-                LATEST.set(Rc::downgrade(&worker));
+                let worker = Worker::start(engine, self.id, variable(TOKEN_VARIABLE));
                 worker.pace();
                 self.mode = Mode::Enforcing(worker);
                 true
@@ -115,7 +108,7 @@ impl RootContext for Root {
 
     fn create_http_context(&self, id: u32) -> Option<Box<dyn HttpContext>> {
         let exchange =
-            Exchange { id, quota: Cell::new(None), meter: RefCell::new(None), is_waiting: Cell::new(false) };
+            Exchange { id, quota: Cell::new(None), meter: RefCell::new(None), ticket: Cell::new(None) };
         Some(Box::new(Stream { mode: self.mode.clone(), exchange: Rc::new(exchange) }))
     }
 }
@@ -130,7 +123,8 @@ struct Exchange {
     id: u32,
     quota: Cell<Option<Quota>>,
     meter: RefCell<Option<Box<Meter>>>,
-    is_waiting: Cell<bool>,
+    /// Present while it waits.
+    ticket: Cell<Option<Ticket>>,
 }
 
 enum Progress {
@@ -145,10 +139,10 @@ impl Context for Stream {}
 impl Drop for Stream {
     fn drop(&mut self) {
         self.finish_meter(false);
-        if let (Mode::Enforcing(worker), true) = (&self.mode, self.exchange.is_waiting.get())
+        if let (Mode::Enforcing(worker), Some(ticket)) = (&self.mode, self.exchange.ticket.get())
             && let Ok(mut lobby) = worker.lobby.try_borrow_mut()
         {
-            lobby.remove(|waiting| waiting.id == self.exchange.id);
+            lobby.cancel(ticket);
         }
     }
 }
@@ -163,13 +157,13 @@ impl HttpContext for Stream {
             }
             Mode::Enforcing(worker) => worker,
         };
-        let may_wait = worker.lobby.borrow().has_room();
-        let action = match self.exchange.decide(worker, None, may_wait) {
+        let may_wait = |wait: &Wait| worker.lobby.borrow().has_room_for(wait);
+        let action = match self.exchange.decide(worker, None, &may_wait) {
             Progress::Passes => Action::Continue,
             Progress::Refused => Action::Pause,
             Progress::Waits(wait) => {
-                self.exchange.is_waiting.set(true);
-                worker.lobby.borrow_mut().enter(self.exchange.clone(), wait, Envoy.now_ms());
+                let ticket = worker.lobby.borrow_mut().pause(self.exchange.clone(), wait, Envoy.now_ms());
+                self.exchange.ticket.set(Some(ticket));
                 Action::Pause
             }
         };
@@ -223,16 +217,16 @@ impl Exchange {
     /// Decides a waiting request again, from the root. Returns its next wait, if it has one.
     fn resume(&self, worker: &Worker, wait: &Wait, may_wait: bool) -> Option<Wait> {
         hostcalls::set_effective_context(self.id).ok()?;
-        match self.decide(worker, Some(wait), may_wait) {
+        match self.decide(worker, Some(wait), &|_| may_wait) {
             Progress::Waits(wait) => return Some(wait),
             Progress::Passes => abi::resume_request(),
             Progress::Refused => {}
         }
-        self.is_waiting.set(false);
+        self.ticket.set(None);
         None
     }
 
-    fn decide(&self, worker: &Worker, earlier: Option<&Wait>, may_wait: bool) -> Progress {
+    fn decide(&self, worker: &Worker, earlier: Option<&Wait>, may_wait: &dyn Fn(&Wait) -> bool) -> Progress {
         let serialized = abi::request_headers();
         let Some(request) = abi::parse_headers(&serialized).map(Request::new) else {
             return self.carry_out(Some(worker), closed("the request's headers could not be read"), false);
@@ -241,7 +235,7 @@ impl Exchange {
             None => worker.engine.decide(&request, &Envoy),
             Some(wait) => worker.engine.decide_again(&request, &Envoy, wait),
         };
-        match decision.wait.take().filter(|_| may_wait) {
+        match decision.wait.take().filter(may_wait) {
             Some(wait) => Progress::Waits(wait),
             None => {
                 let is_grpc = decision.refusal.is_some() && request.is_grpc();

@@ -182,7 +182,10 @@ impl Hub {
         if request.gateway != gateway {
             return Err(FORBIDDEN);
         }
-        let reply = self.sources.checker.check(gateway, &request.check, request.arguments).await;
+        // As a task of its own, so that a callback is still made if the proxy reloads and drops its connection.
+        let (checker, id) = (self.sources.checker.clone(), request.check.clone());
+        let call = async move { checker.check(&request.gateway, &id, request.arguments).await };
+        let reply = tokio::spawn(call).await.ok().flatten();
         let reply = reply.ok_or((StatusCode::NOT_FOUND, "the Gateway has no such check\n"))?;
         if let Verdict::Failed(reason) = &reply.answer
             && self.may_log()

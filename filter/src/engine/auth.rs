@@ -144,6 +144,13 @@ impl Auth {
         Ok(Self { layers, verifiers: Verifiers::load(config)? })
     }
 
+    pub(super) fn succeed(&mut self, previous: &Self, has_same_hub: bool) {
+        self.verifiers.succeed(&previous.verifiers);
+        if has_same_hub {
+            self.verifiers.outside.succeed(&previous.verifiers.outside);
+        }
+    }
+
     pub(super) fn outside(&self) -> &Outside {
         &self.verifiers.outside
     }

@@ -1,5 +1,6 @@
 //! One request while it is being decided.
 
+mod effort;
 mod errands;
 mod view;
 
@@ -9,15 +10,23 @@ pub(super) use view::View;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::net::{IpAddr, SocketAddr};
 
-use super::{Host, Outcome, Property, Refusal, Request, Step};
+use super::turns::Turns;
+use super::{Engine, Host, Outcome, Property, Refusal, Request, Step, Wait};
+use effort::Effort;
 
 /// For all of a request's expressions together, so that no policy stalls a worker by having many.
 const MAX_STEPS: usize = 1_000_000;
+const BYTES_PER_STEP: usize = 16;
 
 pub(super) struct Exchange<'a> {
     pub(super) request: &'a Request<'a>,
     pub(super) host: &'a dyn Host,
     trusted_hops: u32,
+    turns: &'a Turns,
+    /// The tag of the route's tenant, once the request is bound.
+    owner: Cell<u64>,
+    has_waited: bool,
+    effort: Effort,
     now_ms: OnceCell<u64>,
     /// An expression asked for a header that is not UTF-8.
     read_garbage: Cell<bool>,
@@ -29,23 +38,39 @@ pub(super) struct Exchange<'a> {
 }
 
 impl<'a> Exchange<'a> {
-    pub(super) fn new(
-        request: &'a Request<'a>,
-        host: &'a dyn Host,
-        trusted_hops: u32,
-        explain: bool,
-    ) -> Self {
+    pub(super) fn new(engine: &'a Engine, request: &'a Request<'a>, host: &'a dyn Host) -> Self {
         Self {
             request,
             host,
-            trusted_hops,
+            trusted_hops: engine.trusted_hops,
+            turns: &engine.turns,
+            owner: Cell::new(0),
+            has_waited: false,
+            effort: Effort::default(),
             now_ms: OnceCell::new(),
             read_garbage: Cell::new(false),
             dry_run: Cell::new(false),
             spent: Default::default(),
-            steps: explain.then(RefCell::default),
+            steps: None,
             errands: RefCell::default(),
         }
+    }
+
+    pub(super) fn explained(self) -> Self {
+        Self { steps: Some(RefCell::default()), ..self }
+    }
+
+    pub(super) fn after(self, wait: &Wait) -> Self {
+        let errands = Errands { recollection: wait.recollection.clone(), ..Errands::default() };
+        Self { has_waited: true, errands: RefCell::new(errands), ..self }
+    }
+
+    pub(super) fn owner(&self) -> u64 {
+        self.owner.get()
+    }
+
+    pub(super) fn set_owner(&self, tag: u64) {
+        self.owner.set(tag);
     }
 
     pub(super) fn now_ms(&self) -> u64 {
@@ -55,6 +80,12 @@ impl<'a> Exchange<'a> {
     fn spent(&self) -> &Cell<usize> {
         let [enforced, dry_run] = &self.spent;
         if self.is_dry_run() { dry_run } else { enforced }
+    }
+
+    /// Pays for going through the request's headers once more. False if the steps have run out.
+    pub(super) fn spend_on_headers(&self) -> bool {
+        self.spent().update(|steps| steps.saturating_add(self.request.bytes() / BYTES_PER_STEP));
+        self.spent().get() <= MAX_STEPS
     }
 
     /// Refuses the request if expressions have run out of steps, or have asked for a header that is not UTF-8.

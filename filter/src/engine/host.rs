@@ -8,6 +8,11 @@ pub trait Host {
     /// Milliseconds since 1970. The clock may step back.
     fn now_ms(&self) -> u64;
 
+    /// A finer clock, by which tenants' costly requests share the thread. Without it none waits for a turn.
+    fn now_us(&self) -> Option<u64> {
+        None
+    }
+
     /// Bytes that no client can guess.
     fn random(&self) -> [u8; 16];
 

@@ -5,82 +5,34 @@
 //!         └► no lease ─► Lobby ─► Call ─► hub ─► reply ─► decided again
 //! ```
 
+mod backlog;
 mod calls;
 mod checks;
 mod lease;
 mod lobby;
 mod pods;
 mod presence;
+mod wait;
 
 pub use calls::Call;
-pub use lobby::Lobby;
+pub use lobby::{Lobby, Ticket};
+pub use wait::Wait;
+pub(super) use wait::Want;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashSet, VecDeque};
-use std::net::IpAddr;
+use std::collections::HashSet;
+use std::rc::Rc;
 
 use postern_shared::config::{self, Config, Index};
 use siphasher::sip::SipHasher13;
 
 use super::Host;
-use super::exchange::Recollection;
 use super::limit::{Bucket, Level};
-use super::outside::Question;
-use super::shards::{Id, MAX_ATTEMPTS, Shards, Slot};
+use super::shards::{MAX_ATTEMPTS, Shards, Slot};
+use backlog::Backlog;
 use lease::Lease;
 use presence::Presence;
-
-/// Past this many, a lease is not watched, and what is left of it goes when its window does.
-const MAX_HELD: usize = 20_000;
-
-/// What a request is waiting for.
-#[derive(Clone, Debug)]
-pub struct Wait {
-    awaited: Awaited,
-    pub(super) recollection: Recollection,
-}
-
-#[derive(Clone, Debug)]
-enum Awaited {
-    Leases(Vec<Want>),
-    /// A key set that lacks a token's key.
-    Keys(Index),
-    /// An address that the table of pods lacks.
-    Pod(IpAddr),
-    Answer(Question),
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Want {
-    pub(super) bucket: Bucket,
-    pub(super) label: String,
-}
-
-impl Wait {
-    fn new(awaited: Awaited) -> Self {
-        Self { awaited, recollection: Recollection::default() }
-    }
-
-    pub(super) fn answer(question: Question) -> Self {
-        Self::new(Awaited::Answer(question))
-    }
-
-    pub(super) fn leases(wants: Vec<Want>) -> Self {
-        Self::new(Awaited::Leases(wants))
-    }
-
-    pub(super) fn keys(set: Index) -> Self {
-        Self::new(Awaited::Keys(set))
-    }
-
-    pub(super) fn pod(address: IpAddr) -> Self {
-        Self::new(Awaited::Pod(address))
-    }
-
-    pub(super) fn is_for_keys(&self) -> bool {
-        matches!(self.awaited, Awaited::Keys(_))
-    }
-}
+use wait::Awaited;
 
 /// What a replica can say of a request without asking.
 pub(super) enum Standing {
@@ -100,9 +52,11 @@ pub(super) struct Link {
     presence_key: String,
     leases: Shards<{ lease::WORDS }>,
     worker: RefCell<Worker>,
+    backlog: Rc<RefCell<Backlog>>,
+    outbox: Rc<checks::Outbox>,
 }
 
-/// What only this worker knows.
+/// The calls that this config has under way on this worker.
 #[derive(Default)]
 struct Worker {
     loaded_ms: Option<u64>,
@@ -110,18 +64,6 @@ struct Worker {
     refetching: HashSet<Index>,
     pods: pods::Following,
     checks: checks::Asking,
-    renewals: BTreeMap<Id, Bucket>,
-    /// The leases that this worker was granted, each with when it was last looked at, oldest first.
-    held: VecDeque<(u64, Bucket)>,
-    held_ids: HashSet<Id>,
-}
-
-impl Worker {
-    fn hold(&mut self, bucket: &Bucket, now_ms: u64) {
-        if self.held.len() < MAX_HELD && self.held_ids.insert(bucket.id) {
-            self.held.push_back((now_ms, *bucket));
-        }
-    }
 }
 
 impl Link {
@@ -134,13 +76,22 @@ impl Link {
             presence_key: format!("postern/1/hub/{}", config.salt),
             leases: Shards::new(b"postern/2/l", 16),
             worker: RefCell::default(),
+            backlog: Rc::default(),
+            outbox: Rc::default(),
             settings,
         })
     }
 
+    /// Takes on what the earlier config has yet to tell the same hub.
+    pub(super) fn succeed(&mut self, previous: &Self) {
+        if self.settings.cluster == previous.settings.cluster {
+            self.backlog = previous.backlog.clone();
+            self.outbox = previous.outbox.clone();
+        }
+    }
+
     pub(super) fn has_work(&self) -> bool {
-        let worker = self.worker.borrow();
-        !worker.renewals.is_empty() || worker.checks.has_work()
+        self.backlog.borrow().has_renewals() || !self.outbox.is_empty()
     }
 
     pub(super) fn is_down(&self, host: &dyn Host) -> bool {
@@ -208,9 +159,8 @@ impl Link {
             lease.covers(bucket, now_ms).then(|| lease.spend(bucket.cost, now_ms)).map(|spent| (spent, spent))
         };
         let lease = self.update(host, bucket, now_ms, Some(*slot), spend)?;
-        let mut worker = self.worker.borrow_mut();
-        if lease.wants_renewal(now_ms) && worker.renewals.len() < MAX_HELD {
-            worker.renewals.insert(bucket.id, *bucket);
+        if lease.wants_renewal(now_ms) {
+            self.backlog.borrow_mut().renew(bucket);
         }
         Some(lease.level(bucket, now_ms))
     }
@@ -220,11 +170,8 @@ impl Link {
         let lease = self.update(host, bucket, now_ms, None, |lease| {
             Some(lease.owing(bucket, amount, now_ms)).map(|owing| (owing, owing))
         });
-        let mut worker = self.worker.borrow_mut();
-        if lease.is_some_and(|lease| lease.debt(now_ms) > 0 || lease.wants_renewal(now_ms))
-            && worker.renewals.len() < MAX_HELD
-        {
-            worker.renewals.insert(bucket.id, *bucket);
+        if lease.is_some_and(|lease| lease.debt(now_ms) > 0 || lease.wants_renewal(now_ms)) {
+            self.backlog.borrow_mut().renew(bucket);
         }
     }
 

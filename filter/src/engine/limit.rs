@@ -7,7 +7,7 @@ mod tab;
 
 pub(super) use bucket::{Bucket, Level};
 pub use meter::Meter;
-pub(super) use tab::Tab;
+pub(super) use tab::{Payment, Tab};
 
 use std::hash::Hasher;
 use std::rc::Rc;

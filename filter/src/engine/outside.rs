@@ -15,6 +15,8 @@ use super::load::Parser;
 /// Any answer, a failure too, lasts long enough for the requests that wait for it to take it.
 const SHORTEST_LIFE_MS: u64 = 100;
 const ENTRY_BYTES: usize = 200;
+/// About how many times its text a parsed value takes.
+const PARSED_FACTOR: usize = 4;
 
 pub(super) type Answer = hub::Answer<Value>;
 pub(super) type Key = [u8; 32];
@@ -30,6 +32,10 @@ pub(super) struct Question {
     pub(super) key: Key,
     pub(super) check: Rc<OutsideCheck>,
     pub(super) arguments: Value,
+    /// The size of the arguments as text.
+    pub(super) bytes: usize,
+    /// The tag of the route's tenant.
+    pub(super) owner: u64,
 }
 
 /// The arguments may hold a credential.
@@ -47,6 +53,8 @@ pub(super) enum NoAnswer {
     Failed(&'static str),
     /// The request must wait, and be decided again.
     Pending,
+    /// The same, until its tenant has a turn at verifying signatures.
+    Busy,
 }
 
 impl NoAnswer {
@@ -55,15 +63,26 @@ impl NoAnswer {
             Self::Unaskable => "the request lacks something that a check needs",
             Self::Failed(reason) => reason,
             Self::Pending => "a check with another service was not answered in time",
+            Self::Busy => "the gateway is too busy with this tenant's requests",
         }
+    }
+
+    pub(super) fn is_worth_waiting_out(self) -> bool {
+        matches!(self, Self::Pending | Self::Busy)
     }
 }
 
 pub(super) struct Outside {
     /// Whether the way to the hub is confidential; absent if there is no hub.
     hub: Option<bool>,
-    /// Each with when it came, and how long it lasts.
-    answers: RefCell<Cache<Key, (Answer, u64, u64)>>,
+    answers: Rc<RefCell<Cache<Key, Kept>>>,
+}
+
+struct Kept {
+    answer: Answer,
+    bytes: usize,
+    since_ms: u64,
+    life_ms: u64,
 }
 
 impl Check {
@@ -82,15 +101,23 @@ impl Check {
             arguments.extend((!value.is_null()).then(|| (name.as_str().into(), value)));
         }
         let arguments = Value::map(arguments);
-        let key =
-            Sha256::new().chain_update(&self.stated.id).chain_update(&*arguments.text()).finalize().into();
-        Ok(Question { key, check: self.stated.clone(), arguments })
+        let text = arguments.text();
+        // With the tenant, because each keeps its own answers.
+        let owner = view.exchange.owner();
+        let digest = Sha256::new().chain_update(owner.to_le_bytes()).chain_update(&self.stated.id);
+        let (key, bytes) = (digest.chain_update(&*text).finalize().into(), text.len());
+        Ok(Question { key, check: self.stated.clone(), arguments, bytes, owner })
     }
 }
 
 impl Outside {
     pub(super) fn load(config: &Config) -> Self {
-        Self { hub: config.hub.as_ref().map(|hub| hub.confidential), answers: RefCell::default() }
+        Self { hub: config.hub.as_ref().map(|hub| hub.confidential), answers: Rc::default() }
+    }
+
+    /// A check's id covers all that decides its answer, so the answers hold under any config.
+    pub(super) fn succeed(&mut self, previous: &Self) {
+        self.answers = previous.answers.clone();
     }
 
     fn check_way(&self, check: &Check) -> Result<(), NoAnswer> {
@@ -111,13 +138,16 @@ impl Outside {
         credential: Option<&str>,
     ) -> Result<Option<Value>, NoAnswer> {
         let (question, exchange) = (check.question(view, credential)?, view.exchange);
-        let known = exchange.recall(&question.key).or_else(|| self.answer(&question.key, exchange.now_ms()));
-        let Some(answer) = known.or_else(|| exchange.host.ask(&check.stated.id, &question.arguments)) else {
+        let known = exchange.recall(&question.key).map(|answer| (answer, 0));
+        let by_host = || Some((exchange.host.ask(&check.stated.id, &question.arguments)?, 0));
+        let Some((answer, bytes)) =
+            known.or_else(|| self.answer(&question, exchange.now_ms())).or_else(by_host)
+        else {
             self.check_way(check)?;
             exchange.await_answer(question);
             return Err(NoAnswer::Pending);
         };
-        exchange.remember(question.key, &answer);
+        exchange.remember(question.key, &answer, ENTRY_BYTES + PARSED_FACTOR * bytes);
         match answer {
             Answer::Passed(value) => Ok(Some(value)),
             Answer::Refused => Ok(None),
@@ -134,9 +164,12 @@ impl Outside {
         self.check_way(check).map(|()| view.exchange.send_later(question, false))
     }
 
-    pub(super) fn answer(&self, key: &Key, now_ms: u64) -> Option<Answer> {
-        self.answers.borrow_mut().find(*key, |(answer, since_ms, life_ms)| {
-            (now_ms.abs_diff(*since_ms) < *life_ms).then(|| answer.clone())
+    /// A kept answer, and its size as text.
+    pub(super) fn answer(&self, question: &Question, now_ms: u64) -> Option<(Answer, usize)> {
+        self.answers.borrow_mut().find(question.owner, question.key, |kept| {
+            // The policy may have been edited to keep answers for less time.
+            let life_ms = kept.life_ms.min(question.check.cache_ms).max(SHORTEST_LIFE_MS);
+            (now_ms.abs_diff(kept.since_ms) < life_ms).then(|| (kept.answer.clone(), kept.bytes))
         })
     }
 
@@ -156,10 +189,7 @@ impl Outside {
             Answer::Failed(_) => 0,
             _ => question.check.cache_ms.min(reply.max_age_ms.unwrap_or(u64::MAX)),
         };
-        self.answers.borrow_mut().insert(
-            question.key,
-            (reply.answer, now_ms, life_ms.max(SHORTEST_LIFE_MS)),
-            ENTRY_BYTES + bytes,
-        );
+        let kept = Kept { answer: reply.answer, bytes, since_ms: now_ms, life_ms };
+        self.answers.borrow_mut().insert(question.owner, question.key, kept, ENTRY_BYTES + bytes);
     }
 }

@@ -62,6 +62,7 @@ fn route_and_check<'e>(
     engine.router.settle(exchange, &mut binding, &engine.tenants)?;
     (decision.rule, decision.plan) = (binding.rule, binding.plan);
     let target = target_of(binding.rule);
+    exchange.set_owner(target.owner.tag);
     if binding.plan.is_none() && !binding.is_near_enforced_rules() && !engine.limits.has_share(target) {
         return Ok(());
     }
@@ -89,21 +90,28 @@ fn route_and_check<'e>(
         name: &name,
         target,
     };
+    let is_costly = binding.plan.and_then(|plan| engine.costly_plans.get(plan as usize));
     let (mut enforced, mut dry_run) = (Tab::new(engine, false), Tab::new(engine, true));
-    let mut result = passage.check(plan.unwrap_or(&engine.no_plan), &mut enforced, &mut dry_run, decision);
-    let Errands { recollection, awaited, unawaited } = exchange.errands.take();
-    if let Err(refusal) = &mut result {
-        let can_be_answered =
-            |wait: &Wait| engine.hub.is_some() && !(wait.is_for_keys() && engine.is_hub_down(exchange.host));
-        decision.wait =
-            awaited.map(Wait::answer).or(refusal.wait.take().map(|wait| *wait)).filter(can_be_answered);
+    let mut result = match is_costly.filter(|flag| flag.get()).map(|_| exchange.take_turn()) {
+        Some(Err(cause)) => Err(Refusal::new(Outcome::Closed, cause.reason())),
+        _ => passage.check(plan.unwrap_or(&engine.no_plan), &mut enforced, &mut dry_run, decision),
+    };
+    if let Some(flag) = is_costly.filter(|_| exchange.had_costly_expressions()) {
+        flag.set(true);
     }
-    if let Some(wait) = &mut decision.wait {
-        wait.recollection = recollection;
+    let Errands { mut recollection, awaited, unawaited } = exchange.errands.take();
+    let wait = result.as_mut().err().and_then(|refusal| {
+        let for_turn = exchange.awaits_turn().then(|| Wait::turn(exchange.source_ip()));
+        for_turn.or(awaited.map(Wait::answer)).or(refusal.wait.take().map(|wait| *wait))
+    });
+    exchange.end_turn();
+    if let Some(wait) = wait.filter(|wait| wait.can_end(engine, exchange.host)) {
+        enforced.record_kept(&mut recollection.payments);
         enforced.refund(exchange);
         dry_run.refund(exchange);
+        decision.wait = Some(wait.of(exchange, recollection));
     } else if let Some(hub) = engine.hub.as_ref().filter(|_| !unawaited.is_empty()) {
-        hub.send_later(unawaited);
+        decision.dropped_calls = hub.send_later(unawaited);
     }
     if result.is_ok() {
         [&enforced, &dry_run].into_iter().for_each(|tab| tab.open_meter(exchange, &mut decision.meter));
@@ -139,12 +147,18 @@ impl<'e> Passage<'e, '_> {
         let (engine, exchange) = (self.engine, self.view.exchange);
         self.check_open(&plan.enforce)?;
 
-        self.charge(&plan.enforce, Phase::BeforeAuth, None, enforced)?;
+        let unpaid = enforced.resume(exchange, self.demands(&plan.enforce, Phase::BeforeAuth, None)?);
+        enforced.charge(exchange, &unpaid)?;
         self.rehearse(decision, &plan.dry_run, || {
             self.charge(&plan.dry_run, Phase::BeforeAuth, None, dry_run)
         });
 
-        let mut caller = self.admit(&plan.enforce, None)?;
+        let admitted = self.admit(&plan.enforce, None);
+        // These limits guard other services, so a request that calls one stays charged, even if its client leaves.
+        if exchange.calls_another_service() {
+            enforced.keep();
+        }
+        let mut caller = admitted?;
         let demands = self.demands(&plan.enforce, Phase::AfterAuth, Some(&caller))?;
         if demands.iter().any(Demand::counts_tokens) {
             // The usage in a compressed reply cannot be read.
@@ -182,7 +196,9 @@ impl<'e> Passage<'e, '_> {
             return None;
         }
         // What has not been answered yet is no verdict.
-        let is_verdict = |refusal: &Refusal<'_>| refusal.reason != NoAnswer::Pending.reason();
+        let is_verdict = |refusal: &Refusal<'_>| {
+            [NoAnswer::Pending, NoAnswer::Busy].iter().all(|cause| refusal.reason != cause.reason())
+        };
         self.view
             .exchange
             .as_dry_run(step)

@@ -17,6 +17,10 @@ impl<'a> Request<'a> {
         self.headers.iter().copied()
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.headers().map(|(name, value)| name.len() + value.len()).sum()
+    }
+
     pub(super) fn values(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
         self.headers().filter(move |(key, _)| *key == name.as_bytes()).map(|(_, value)| value)
     }

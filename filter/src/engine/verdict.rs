@@ -18,7 +18,7 @@ pub struct Decision<'e> {
     pub unrouted: bool,
     /// Present unless the request passes.
     pub refusal: Option<Refusal<'e>>,
-    /// The hub may change the refusal. Nothing has been charged, so the request can be decided again then.
+    /// Waiting may change the refusal. [`Engine::decide_again`](super::Engine::decide_again) then charges nothing twice.
     pub wait: Option<Wait>,
     /// Headers to set on the request, or to remove from it, before it goes to the backend.
     pub edits: Vec<(String, Option<String>)>,
@@ -30,6 +30,8 @@ pub struct Decision<'e> {
     pub dry_run: Vec<Refusal<'e>>,
     /// Counters that a full table forgot to make room for this request's.
     pub evictions: u32,
+    /// Callbacks and dry runs' checks that were not made, because the tenant has too many queued.
+    pub dropped_calls: u32,
 }
 
 impl Decision<'_> {

@@ -30,6 +30,10 @@ impl Host for Envoy {
         self.now_microseconds() / 1000
     }
 
+    fn now_us(&self) -> Option<u64> {
+        Some(self.now_microseconds())
+    }
+
     fn random(&self) -> [u8; 16] {
         abi::random()
     }

@@ -5,7 +5,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use proxy_wasm::hostcalls;
@@ -19,6 +19,18 @@ use crate::engine::{Call, Engine, Lobby};
 const BUSY_TICK: Duration = Duration::from_millis(1);
 const IDLE_TICK: Duration = Duration::from_millis(100);
 
+thread_local! {
+    /// The configs that live on this thread, oldest first.
+    static WORKERS: RefCell<Vec<Weak<Worker>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The newest config of the same Gateway.
+fn latest_beside(engine: &Engine) -> Option<Rc<Worker>> {
+    WORKERS.with_borrow(|workers| {
+        workers.iter().rev().filter_map(Weak::upgrade).find(|other| other.engine.is_for_same_gateway(engine))
+    })
+}
+
 /// One config on one thread.
 pub(super) struct Worker {
     pub(super) engine: Engine,
@@ -27,6 +39,8 @@ pub(super) struct Worker {
     pub(super) lobby: RefCell<Lobby<Rc<Exchange>>>,
     pub(super) tally: RefCell<Tally>,
     under_way: RefCell<HashMap<u32, Call>>,
+    /// Calls whose config went before their replies came.
+    inherited: RefCell<Vec<Call>>,
     is_busy: Cell<Option<bool>>,
     was_down: Cell<bool>,
 }
@@ -34,22 +48,37 @@ pub(super) struct Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         self.tally.get_mut().send(&self.engine, u64::MAX);
+        if let Some(successor) = latest_beside(&self.engine) {
+            let calls = self.under_way.take().into_values().chain(self.inherited.take());
+            successor.inherited.borrow_mut().extend(calls.filter(Call::is_worth_handing_over));
+        }
     }
 }
 
 impl Worker {
-    pub(super) fn new(engine: Engine, root_id: u32, environment_token: Option<String>) -> Self {
+    pub(super) fn start(mut engine: Engine, root_id: u32, environment_token: Option<String>) -> Rc<Self> {
         let token = environment_token.or_else(|| engine.hub()?.token.clone()).unwrap_or_default();
-        Self {
+        let mut lobby = Lobby::default();
+        if let Some(previous) = latest_beside(&engine) {
+            engine.succeed(&previous.engine);
+            lobby = previous.lobby.borrow().successor();
+        }
+        let worker = Rc::new(Self {
             engine,
             root_id,
             authorization: format!("Bearer {}", token.trim()),
-            lobby: RefCell::default(),
+            lobby: RefCell::new(lobby),
             tally: RefCell::default(),
             under_way: RefCell::default(),
+            inherited: RefCell::default(),
             is_busy: Cell::new(None),
             was_down: Cell::new(false),
-        }
+        });
+        WORKERS.with_borrow_mut(|workers| {
+            workers.retain(|other| other.strong_count() > 0);
+            workers.push(Rc::downgrade(&worker));
+        });
+        worker
     }
 
     /// Ticks fast only while there is something to do. Setting the period restarts the timer.
@@ -68,7 +97,9 @@ impl Worker {
                 exchange.resume(self, wait, may_wait)
             });
         hostcalls::set_effective_context(self.root_id).ok();
-        calls.into_iter().for_each(|call| self.send(call));
+        for call in self.inherited.take().into_iter().chain(calls) {
+            self.send(call);
+        }
         self.pace();
     }
 

@@ -47,6 +47,9 @@ pub(super) fn decision(worker: Option<&Worker>, decision: &Decision<'_>) {
     if decision.evictions > 0 {
         stats::add("counters.evicted", decision.evictions);
     }
+    if decision.dropped_calls > 0 {
+        stats::add("hub.calls.dropped", decision.dropped_calls);
+    }
     decision.dry_run.iter().for_each(dry_run);
 }
 

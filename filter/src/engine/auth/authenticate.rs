@@ -30,6 +30,12 @@ impl Verifiers {
             outside: Outside::load(config),
         })
     }
+
+    /// Keeps what the earlier config has verified by itself.
+    pub(super) fn succeed(&mut self, previous: &Self) {
+        self.tokens.succeed(&previous.tokens);
+        self.certificates = previous.certificates.clone();
+    }
 }
 
 /// Why one rule did not authenticate a request, least informative first.
@@ -245,10 +251,14 @@ impl<'e> Layers<'e> {
             })
             .collect();
         attempts.sort_by_key(|attempt| attempt.rule.rank());
-        let mut unanswered = None;
-        for Attempt { policy, rule, failure } in &mut attempts {
+        let mut unanswered: Option<NoAnswer> = None;
+        for (position, Attempt { policy, rule, failure }) in attempts.iter_mut().enumerate() {
             // While a credential may be good, the caller is not let in as someone else for want of an answer.
-            if unanswered.is_some_and(|cause| cause == NoAnswer::Pending || rule.challenge().is_none()) {
+            if unanswered.is_some_and(|cause| cause.is_worth_waiting_out() || rule.challenge().is_none()) {
+                break;
+            }
+            // Each rule looks for its credential and reads it, and a policy may have thousands.
+            if position > 0 && !view.exchange.spend_on_headers() {
                 break;
             }
             let result = rule.identify(view, self.verifiers);

@@ -58,8 +58,10 @@ enum Place {
 }
 
 /// The subjects of those that have been verified, and when.
-#[derive(Default)]
-pub(super) struct Certificates(RefCell<Cache<[u8; 32], (Value, u64)>>);
+#[derive(Clone, Default)]
+pub(super) struct Certificates(Rc<RefCell<Verified>>);
+
+type Verified = Cache<[u8; 32], (Value, u64)>;
 
 impl Trust {
     pub(super) fn load(
@@ -158,14 +160,17 @@ impl Certificates {
             view.exchange.now_ms(),
             self.0.borrow_mut(),
         );
-        match cache.find(key, |(subject, since_ms)| {
+        let owner = view.exchange.owner();
+        let known = cache.find(owner, key, |(subject, since_ms)| {
             (now_ms.abs_diff(*since_ms) < VERIFIED_LASTS_MS).then(|| subject.clone())
-        }) {
-            Some(subject) => Ok(subject),
-            None => trust
-                .subject(der, now_ms / 1000)
-                .inspect(|subject| cache.insert(key, (subject.clone(), now_ms), der.len())),
+        });
+        if let Some(subject) = known {
+            return Ok(subject);
         }
+        view.exchange.begin_verification().map_err(Failure::NoAnswer)?;
+        let subject = trust.subject(der, now_ms / 1000)?;
+        cache.insert(owner, key, (subject.clone(), now_ms), der.len());
+        Ok(subject)
     }
 }
 

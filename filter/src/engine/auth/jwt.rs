@@ -1,6 +1,7 @@
 //! JSON Web Tokens.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -9,8 +10,7 @@ use postern_shared::expr::Value;
 use postern_shared::hub::REFETCH_COOLDOWN_MS;
 
 use super::authenticate::Failure;
-use super::signature::Key;
-use crate::engine::Host;
+use super::signature::{Fingerprint, Key};
 use crate::engine::cache::Cache;
 use crate::engine::exchange::Exchange;
 
@@ -24,8 +24,12 @@ const REFETCHED_KEYS_LAST_MS: u64 = 5 * 60 * 1000;
 
 const MALFORMED: Failure = Failure::Invalid("the token is malformed");
 
-/// From a key set and the end of a signature, to the token that was verified and its claims.
-type TokenCache = Cache<(Index, [u8; 16]), (Box<str>, Value)>;
+/// A token whose signature is right. It counts for any set that has the key, and for as long as one does.
+struct Verified {
+    token: Box<str>,
+    claims: Value,
+    key: Fingerprint,
+}
 
 /// What one rule asks of a token.
 pub(super) struct Expected {
@@ -37,15 +41,21 @@ pub(super) struct Expected {
 
 pub(super) struct Tokens {
     sets: Vec<KeySet>,
-    cache: RefCell<TokenCache>,
+    /// By the end of the signature.
+    cache: Rc<RefCell<Cache<[u8; 16], Verified>>>,
 }
 
 struct KeySet {
     keys: Vec<Key>,
     stale_since: Option<u64>,
     origin: Option<String>,
-    /// When the hub was last asked, and the keys that it had.
-    refetched: RefCell<Option<(u64, Vec<Key>)>>,
+    refetched: Rc<RefCell<Option<Refetched>>>,
+}
+
+/// The keys that the hub had when it was last asked.
+struct Refetched {
+    keys: Vec<Key>,
+    at_ms: u64,
 }
 
 fn decode(keys: &[Jwk]) -> Vec<Key> {
@@ -57,10 +67,25 @@ impl Tokens {
         let sets = config.signing_keys.iter().map(|set| KeySet {
             keys: decode(&set.keys),
             origin: set.origin.clone(),
-            refetched: RefCell::default(),
+            refetched: Rc::default(),
             stale_since: set.stale_since,
         });
-        Self { sets: sets.collect(), cache: RefCell::default() }
+        Self { sets: sets.collect(), cache: Rc::default() }
+    }
+
+    pub(super) fn succeed(&mut self, previous: &Self) {
+        self.cache = previous.cache.clone();
+        for earlier in previous.sets.iter().filter(|set| set.refetched.borrow().is_some()) {
+            // If the config's keys have changed they are the newer, and may have dropped one.
+            let is_unchanged = |set: &&mut KeySet| {
+                let fingerprint = |key: &Key| key.fingerprint;
+                set.origin == earlier.origin
+                    && set.keys.iter().map(fingerprint).eq(earlier.keys.iter().map(fingerprint))
+            };
+            for set in self.sets.iter_mut().filter(is_unchanged) {
+                set.refetched = earlier.refetched.clone();
+            }
+        }
     }
 
     pub(super) fn keys_stale_since(&self) -> Option<u64> {
@@ -73,21 +98,14 @@ impl Tokens {
             .refetched
             .borrow()
             .as_ref()
-            .is_some_and(|(at_ms, _)| now_ms.abs_diff(*at_ms) < REFETCH_COOLDOWN_MS);
+            .is_some_and(|refetched| now_ms.abs_diff(refetched.at_ms) < REFETCH_COOLDOWN_MS);
         set.origin.as_deref().filter(|_| !is_cooling)
     }
 
     /// `keys` is empty if the hub could not say.
     pub(super) fn refetched(&self, set: Index, keys: &[Jwk], now_ms: u64) {
-        let earlier =
-            self.sets.get(set as usize).and_then(|set| set.refetched.replace(Some((now_ms, decode(keys)))));
-        self.forget(earlier);
-    }
-
-    /// Tokens that refetched keys verified must not outlive them in the cache.
-    fn forget(&self, refetched: Option<(u64, Vec<Key>)>) {
-        if refetched.is_some_and(|(_, keys)| !keys.is_empty()) {
-            self.cache.take();
+        if let Some(set) = self.sets.get(set as usize) {
+            set.refetched.replace(Some(Refetched { keys: decode(keys), at_ms: now_ms }));
         }
     }
 
@@ -109,24 +127,24 @@ impl Tokens {
             Parts::split(token)?;
             return Err(Failure::Unverifiable("the issuer's signing keys are unavailable"));
         };
-        self.forget(
-            set.refetched
-                .borrow_mut()
-                .take_if(|(at_ms, _)| now_ms.abs_diff(*at_ms) >= REFETCHED_KEYS_LAST_MS),
-        );
+        set.refetched
+            .borrow_mut()
+            .take_if(|refetched| now_ms.abs_diff(refetched.at_ms) >= REFETCHED_KEYS_LAST_MS);
         let mut cache = self.cache.borrow_mut();
-        let key = (expected.keys, *token.as_bytes().last_chunk().ok_or(MALFORMED)?);
-        let claims =
-            match cache.find(key, |(verified, claims)| (**verified == *token).then(|| claims.clone())) {
-                Some(claims) => claims,
-                None => set
-                    .signed_claims(
-                        token,
-                        exchange.host,
-                        self.may_refetch(expected.keys, now_ms).map(|_| expected.keys),
-                    )
-                    .inspect(|claims| cache.insert(key, (token.into(), claims.clone()), token.len()))?,
-            };
+        let (owner, end) = (exchange.owner(), *token.as_bytes().last_chunk().ok_or(MALFORMED)?);
+        let known = cache.find(owner, end, |verified| {
+            (*verified.token == *token && set.has(&verified.key)).then(|| verified.claims.clone())
+        });
+        let claims = match known {
+            Some(claims) => claims,
+            None => {
+                let to_refetch = self.may_refetch(expected.keys, now_ms).map(|_| expected.keys);
+                let verified = set.verify(token, exchange, to_refetch)?;
+                let claims = verified.claims.clone();
+                cache.insert(owner, end, verified, token.len());
+                claims
+            }
+        };
         expected.check(&claims, now_ms as f64 / 1000.0)?;
         Ok(claims)
     }
@@ -158,13 +176,19 @@ fn object(encoded: &str) -> Result<Value, Failure> {
 }
 
 impl KeySet {
+    fn has(&self, fingerprint: &Fingerprint) -> bool {
+        let is_among = |keys: &[Key]| keys.iter().any(|key| key.fingerprint == *fingerprint);
+        is_among(&self.keys)
+            || self.refetched.borrow().as_ref().is_some_and(|refetched| is_among(&refetched.keys))
+    }
+
     /// `to_refetch` is this set's index, if the hub could be asked for it.
-    fn signed_claims(
+    fn verify(
         &self,
         token: &str,
-        host: &dyn Host,
+        exchange: &Exchange<'_>,
         to_refetch: Option<Index>,
-    ) -> Result<Value, Failure> {
+    ) -> Result<Verified, Failure> {
         let Parts { header, signed, payload, signature } = Parts::split(token)?;
         let algorithm = header.get("alg").and_then(Value::as_str).ok_or(MALFORMED)?;
         if header.get("crit").is_some() {
@@ -173,7 +197,7 @@ impl KeySet {
         let id = header.get("kid").and_then(Value::as_str);
         let is_named = |key: &&Key| id.is_none() || key.id.is_none() || key.id.as_deref() == id;
         let refetched = self.refetched.borrow();
-        let mut known = [&self.keys].into_iter().chain(refetched.as_ref().map(|(_, keys)| keys));
+        let mut known = [&self.keys].into_iter().chain(refetched.as_ref().map(|refetched| &refetched.keys));
         let named = known
             .find(|keys| keys.iter().any(|key| is_named(&key)))
             .ok_or(Failure::UnknownKey(to_refetch))?
@@ -183,10 +207,13 @@ impl KeySet {
         if suited.peek().is_none() {
             return Err(Failure::Invalid("the token's algorithm is not one that the issuer's key is for"));
         }
-        if !suited.any(|key| key.verify(algorithm, signed.as_bytes(), &signature, host)) {
-            return Err(Failure::Invalid("the token's signature is wrong"));
+        for key in suited {
+            exchange.begin_verification().map_err(Failure::NoAnswer)?;
+            if key.verify(algorithm, signed.as_bytes(), &signature, exchange.host) {
+                return Ok(Verified { token: token.into(), claims: object(payload)?, key: key.fingerprint });
+            }
         }
-        object(payload)
+        Err(Failure::Invalid("the token's signature is wrong"))
     }
 }
 

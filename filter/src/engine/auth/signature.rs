@@ -6,7 +6,7 @@ use p256::ecdsa::signature::Verifier as _;
 use postern_shared::config::Jwk;
 use rsa::BoxedUint;
 use rsa::pkcs8::EncodePublicKey;
-use sha2::{Sha256, Sha384, Sha512};
+use sha2::{Digest, Sha256, Sha384, Sha512};
 
 use crate::engine::Host;
 
@@ -17,7 +17,11 @@ pub fn check_signing_key(jwk: &Jwk) -> Result<(), &'static str> {
     Key::decode(jwk).map(drop)
 }
 
+/// The same for a key in every config.
+pub(super) type Fingerprint = [u8; 32];
+
 pub(super) struct Key {
+    pub(super) fingerprint: Fingerprint,
     pub(super) id: Option<String>,
     /// Every algorithm that the key is for. No symmetric one is ever among them, nor `none`.
     algorithms: Vec<&'static str>,
@@ -70,7 +74,8 @@ impl Key {
             Material::P384(key) => der(&p384::PublicKey::from(key)),
             Material::Ed25519(_) => Vec::new(),
         };
-        Ok(Self { id: jwk.kid.clone(), algorithms, material, der })
+        let fingerprint = Sha256::digest(serde_json::to_vec(jwk).map_err(|_| "it cannot be written")?).into();
+        Ok(Self { fingerprint, id: jwk.kid.clone(), algorithms, material, der })
     }
 
     pub(super) fn is_for(&self, algorithm: &str) -> bool {

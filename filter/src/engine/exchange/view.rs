@@ -6,12 +6,10 @@ use std::rc::Rc;
 
 use postern_shared::expr::{Attribute, Environment, EvalError, Value, canonical_host};
 
-use super::{Exchange, MAX_STEPS};
+use super::{BYTES_PER_STEP, Exchange, MAX_STEPS};
 use crate::engine::auth::Caller;
 use crate::engine::request::split_target;
 use crate::engine::{Property, path};
-
-const BYTES_PER_STEP: usize = 16;
 
 /// The request under one reading of its path, at one point of the pipeline.
 #[derive(Clone, Copy)]

@@ -1,6 +1,6 @@
 //! The calls that a worker makes to the hub, and what it does with the replies.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -11,12 +11,12 @@ use postern_shared::hub::{
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use super::lease::IDLE_MS;
 use super::presence::Presence;
 use super::{Awaited, Link, Wait};
 use crate::engine::limit::Bucket;
 use crate::engine::outside::Question;
 use crate::engine::shards::{Id, shared_seed};
+use crate::engine::shares::Claim;
 use crate::engine::{Engine, Host, hex};
 
 const SYNC_TIMEOUT_MS: u64 = 1_000;
@@ -25,6 +25,10 @@ const KEYS_TIMEOUT_MS: u64 = 2_000;
 /// A call that fails at once has probably met one dead hub of several, so it is sent again.
 const MAX_TRIES: u32 = 3;
 const QUICK_FAILURE_MS: u64 = 300;
+
+/// How far waiting requests, and then renewals, may fill a call. The rest is for idle leases.
+const MAX_AWAITED_ASKS: usize = MAX_ASKS * 3 / 4;
+const MAX_ASKS_WITH_RENEWALS: usize = MAX_ASKS * 7 / 8;
 
 /// Bounds the work of one tick.
 const MAX_IDLE_CHECKS: usize = 2 * MAX_ASKS;
@@ -51,6 +55,13 @@ impl Call {
         Self { path, body: body.unwrap_or_default(), timeout_ms, purpose, sent_ms: now_ms, tries: 1 }
     }
 
+    /// Whether the next config should send it again, if its own goes before the reply has come.
+    ///
+    /// The hub answers a repeated call for leases as it did the first, and the quota would be lost otherwise.
+    pub fn is_worth_handing_over(&self) -> bool {
+        matches!(&self.purpose, Purpose::Sync(buckets) if !buckets.is_empty())
+    }
+
     /// A larger reply counts as a failure. The largest clusters' pods take under half of theirs.
     pub fn max_reply_bytes(&self) -> usize {
         if matches!(self.purpose, Purpose::Pods(_)) { 16 << 20 } else { 512 << 10 }
@@ -62,23 +73,16 @@ pub(super) enum Purpose {
     Sync(Vec<Bucket>),
     Keys(Index, KeysRequest),
     Pods(PodsRequest),
-    /// With whether its answer is to be kept.
-    Check(Question, bool),
+    Check { question: Question, keeps_answer: bool, _room: Claim },
 }
 
 impl Link {
     /// At most one call for leases is under way, and whatever comes up meanwhile shares the next.
-    pub(super) fn calls<'a>(
-        &self,
-        engine: &Engine,
-        host: &dyn Host,
-        waits: impl Iterator<Item = &'a Wait> + Clone,
-        now_ms: u64,
-    ) -> Vec<Call> {
-        let mut calls = self.pod_calls(engine, host, waits.clone(), now_ms);
-        calls.extend(self.check_calls(host, waits.clone(), now_ms));
+    pub(super) fn calls(&self, engine: &Engine, host: &dyn Host, waits: &[&Wait], now_ms: u64) -> Vec<Call> {
+        let mut calls = self.pod_calls(engine, host, waits, now_ms);
+        calls.extend(self.check_calls(host, waits, now_ms));
         for set in waits
-            .clone()
+            .iter()
             .filter_map(|wait| if let Awaited::Keys(set) = wait.awaited { Some(set) } else { None })
         {
             if let Some(origin) = engine
@@ -115,12 +119,7 @@ impl Link {
         calls
     }
 
-    fn sync<'a>(
-        &self,
-        host: &dyn Host,
-        waits: impl Iterator<Item = &'a Wait>,
-        now_ms: u64,
-    ) -> Option<(Sync, Vec<Bucket>)> {
+    fn sync(&self, host: &dyn Host, waits: &[&Wait], now_ms: u64) -> Option<(Sync, Vec<Bucket>)> {
         let loaded_ms = *self.worker.borrow_mut().loaded_ms.get_or_insert(now_ms);
         let take_report =
             |it: &mut Presence| (it.take_report(self.revision_tag, loaded_ms, now_ms), it.is_down);
@@ -161,40 +160,46 @@ impl Link {
     }
 
     /// The buckets to ask about, each with what its waiting requests cost: those first, then renewals, then idle leases.
-    fn errands<'a>(
-        &self,
-        host: &dyn Host,
-        waits: impl Iterator<Item = &'a Wait>,
-        now_ms: u64,
-    ) -> Vec<(Bucket, u64, &'a str)> {
+    fn errands<'a>(&self, host: &dyn Host, waits: &[&'a Wait], now_ms: u64) -> Vec<(Bucket, u64, &'a str)> {
         let mut errands: BTreeMap<Id, (Bucket, u64, &str)> = BTreeMap::new();
-        for want in waits
-            .flat_map(|wait| if let Awaited::Leases(wants) = &wait.awaited { wants.as_slice() } else { &[] })
-        {
-            if errands.len() < MAX_ASKS || errands.contains_key(&want.bucket.id) {
-                let (_, cost, _) = errands.entry(want.bucket.id).or_insert((want.bucket, 0, &want.label));
-                *cost = cost.saturating_add(want.bucket.cost);
+        let wants = || {
+            waits.iter().filter_map(|wait| match &wait.awaited {
+                Awaited::Leases(wants) => Some((wait.owner, wants)),
+                _ => None,
+            })
+        };
+        let tenants = wants().map(|(owner, _)| owner).collect::<BTreeSet<_>>().len();
+        let (share, mut asked) = ((MAX_AWAITED_ASKS / tenants.max(1)).max(1), BTreeMap::<u64, usize>::new());
+        for (owner, wants) in wants() {
+            let asked = asked.entry(owner).or_default();
+            for want in wants {
+                if let Some((_, cost, _)) = errands.get_mut(&want.bucket.id) {
+                    *cost = cost.saturating_add(want.bucket.cost);
+                } else if *asked < share && errands.len() < MAX_AWAITED_ASKS {
+                    errands.insert(want.bucket.id, (want.bucket, want.bucket.cost, &want.label));
+                    *asked += 1;
+                } else {
+                    break;
+                }
             }
         }
-        let mut worker = self.worker.borrow_mut();
-        while errands.len() < MAX_ASKS
-            && let Some((id, bucket)) = worker.renewals.pop_first()
+        let mut backlog = self.backlog.borrow_mut();
+        while errands.len() < MAX_ASKS_WITH_RENEWALS
+            && let Some(bucket) = backlog.next_renewal()
         {
-            errands.entry(id).or_insert((bucket, 0, ""));
+            errands.entry(bucket.id).or_insert((bucket, 0, ""));
         }
         for _ in 0..MAX_IDLE_CHECKS {
-            let is_due = |(checked_ms, _): &mut (u64, Bucket)| {
-                errands.len() < MAX_ASKS && now_ms.abs_diff(*checked_ms) >= IDLE_MS
-            };
-            let Some((_, bucket)) = worker.held.pop_front_if(is_due) else { break };
-            let (_, lease) = self.read(host, &bucket, now_ms);
-            if !lease.has_spare(&bucket, now_ms) {
-                worker.held_ids.remove(&bucket.id);
-                continue;
+            if errands.len() == MAX_ASKS {
+                break;
             }
-            worker.held.push_back((now_ms, bucket));
-            if lease.is_idle(now_ms) {
-                errands.entry(bucket.id).or_insert((bucket, 0, ""));
+            let Some(bucket) = backlog.next_due(now_ms) else { break };
+            let (_, lease) = self.read(host, &bucket, now_ms);
+            if lease.has_spare(&bucket, now_ms) {
+                backlog.hold(&bucket, now_ms);
+                if lease.is_idle(now_ms) {
+                    errands.entry(bucket.id).or_insert((bucket, 0, ""));
+                }
             }
         }
         errands.into_values().collect()
@@ -221,7 +226,7 @@ impl Link {
                     now_ms,
                 );
             }
-            Purpose::Check(question, keeps_answer) => {
+            Purpose::Check { question, keeps_answer, .. } => {
                 self.check_replied(engine, &call, question, *keeps_answer, body, now_ms)
             }
             Purpose::Pods(request) => self.pods_replied(engine, &call, request, body, now_ms),
@@ -254,7 +259,7 @@ impl Link {
                 Some((lease.end_ask(bucket, grant, sent_ms, now_ms), ()))
             });
             if grant.is_some_and(|grant| grant.granted > 0) {
-                self.worker.borrow_mut().hold(bucket, now_ms);
+                self.backlog.borrow_mut().hold(bucket, now_ms);
             }
         }
         self.worker.borrow_mut().is_syncing = false;

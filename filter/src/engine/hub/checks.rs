@@ -1,87 +1,122 @@
 //! Sends a worker's outside checks to the hub, each as a call of its own.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::rc::Rc;
 
 use postern_shared::hub::{CHECK_PATH, CheckRequest};
 
 use super::calls::{Call, Purpose};
 use super::{Awaited, Link, Wait};
 use crate::engine::outside::{Key, Question};
+use crate::engine::shares::{Claim, Shares};
 use crate::engine::{Engine, Host, hex};
 
-/// For each check, so that a slow service leaves room for the others.
+/// For each check, so that a slow service leaves room for the tenant's others.
 const MAX_UNDER_WAY: usize = 64;
-/// Past this many, a callback is dropped.
-const MAX_UNAWAITED: usize = 1_000;
+/// A call counts as at least `CALL_BYTES`, so one tenant has at most 256 under way.
+const UNDER_WAY_BYTES: usize = 512 * CALL_BYTES;
+const CALL_BYTES: usize = 16 << 10;
+/// A callback past its tenant's share of this is dropped.
+const UNAWAITED_BYTES: usize = 8 << 20;
+const QUEUED_BYTES: usize = 1024;
 /// What the way to the hub and back may add to a check's own timeout.
 pub(super) const SLACK_MS: u64 = 1_000;
 
+/// The calls that one config has under way.
 #[derive(Default)]
 pub(super) struct Asking {
-    unawaited: VecDeque<(Question, bool)>,
-    /// The check of each call.
-    under_way: Vec<String>,
+    /// How many there are of each check.
+    counts: BTreeMap<String, usize>,
     /// Those whose answers will be kept, and so need not be asked twice.
     keys: BTreeSet<Key>,
 }
 
-impl Asking {
-    pub(super) fn has_work(&self) -> bool {
-        !self.unawaited.is_empty()
-    }
+/// The calls that no request waits for, and the room for all calls. They outlive a config.
+pub(super) struct Outbox {
+    /// By tenant and check. None is empty.
+    queues: RefCell<BTreeMap<(u64, String), VecDeque<Unawaited>>>,
+    queued: Rc<Shares>,
+    under_way: Rc<Shares>,
+}
 
-    fn has_room(&self, question: &Question) -> bool {
-        self.under_way.iter().filter(|id| **id == question.check.id).count() < MAX_UNDER_WAY
+struct Unawaited {
+    question: Question,
+    keeps_answer: bool,
+    _memory: Claim,
+}
+
+impl Default for Outbox {
+    fn default() -> Self {
+        Self {
+            queues: RefCell::default(),
+            queued: Shares::new(UNAWAITED_BYTES),
+            under_way: Shares::new(UNDER_WAY_BYTES),
+        }
+    }
+}
+
+impl Outbox {
+    pub(super) fn is_empty(&self) -> bool {
+        self.queues.borrow().is_empty()
     }
 }
 
 impl Link {
-    pub(in crate::engine) fn send_later(&self, questions: Vec<(Question, bool)>) {
-        let unawaited = &mut self.worker.borrow_mut().checks.unawaited;
-        unawaited.extend(questions.into_iter().take(MAX_UNAWAITED.saturating_sub(unawaited.len())));
+    /// Queues each question, with whether its answer is to be kept. Returns how many there was no room for.
+    pub(in crate::engine) fn send_later(&self, questions: Vec<(Question, bool)>) -> u32 {
+        let mut dropped = 0;
+        for (question, keeps_answer) in questions {
+            let Some(memory) = self.outbox.queued.claim(question.owner, QUEUED_BYTES + question.bytes) else {
+                dropped += 1;
+                continue;
+            };
+            let mut queues = self.outbox.queues.borrow_mut();
+            let queue = queues.entry((question.owner, question.check.id.clone())).or_default();
+            queue.push_back(Unawaited { question, keeps_answer, _memory: memory });
+        }
+        dropped
     }
 
-    pub(super) fn check_calls<'a>(
-        &self,
-        host: &dyn Host,
-        waits: impl Iterator<Item = &'a Wait>,
-        now_ms: u64,
-    ) -> Vec<Call> {
+    pub(super) fn check_calls(&self, host: &dyn Host, waits: &[&Wait], now_ms: u64) -> Vec<Call> {
         let (asking, mut calls) = (&mut self.worker.borrow_mut().checks, Vec::new());
         // False if the question must wait for room.
-        let mut start = |asking: &mut Asking, question: &Question, keeps_answer: bool| {
+        let mut start = |question: &Question, keeps_answer: bool| {
+            let id = &question.check.id;
             if keeps_answer && asking.keys.contains(&question.key) {
                 return true;
             }
-            if !asking.has_room(question) {
+            if asking.counts.get(id).is_some_and(|count| *count >= MAX_UNDER_WAY) {
                 return false;
             }
-            asking.keys.extend(keeps_answer.then_some(question.key));
-            asking.under_way.push(question.check.id.clone());
+            let Some(room) = self.outbox.under_way.claim(question.owner, question.bytes.max(CALL_BYTES))
+            else {
+                return false;
+            };
+            if keeps_answer {
+                asking.keys.insert(question.key);
+            }
+            *asking.counts.entry(id.clone()).or_default() += 1;
             let request = CheckRequest {
                 gateway: self.gateway.clone(),
                 nonce: hex(&host.random()),
-                check: question.check.id.clone(),
+                check: id.clone(),
                 arguments: &question.arguments,
             };
-            let purpose = Purpose::Check(question.clone(), keeps_answer);
-            calls.push(Call::new(
-                CHECK_PATH,
-                serde_json::to_vec(&request),
-                question.check.timeout_ms + SLACK_MS,
-                purpose,
-                now_ms,
-            ));
+            let purpose = Purpose::Check { question: question.clone(), keeps_answer, _room: room };
+            let timeout_ms = question.check.timeout_ms + SLACK_MS;
+            calls.push(Call::new(CHECK_PATH, serde_json::to_vec(&request), timeout_ms, purpose, now_ms));
             true
         };
         for wait in waits {
             if let Awaited::Answer(question) = &wait.awaited {
-                start(asking, question, true);
+                start(question, true);
             }
         }
-        let mut unawaited = std::mem::take(&mut asking.unawaited);
-        unawaited.retain(|(question, keeps_answer)| !start(asking, question, *keeps_answer));
-        asking.unawaited = unawaited;
+        self.outbox.queues.borrow_mut().retain(|_, queue| {
+            while queue.pop_front_if(|next| start(&next.question, next.keeps_answer)).is_some() {}
+            !queue.is_empty()
+        });
         calls
     }
 
@@ -95,11 +130,9 @@ impl Link {
         now_ms: u64,
     ) {
         let asking = &mut self.worker.borrow_mut().checks;
-        asking
-            .under_way
-            .iter()
-            .position(|id| *id == question.check.id)
-            .map(|at| asking.under_way.swap_remove(at));
+        if let Some(count) = asking.counts.get_mut(&question.check.id) {
+            *count = count.saturating_sub(1);
+        }
         if keeps_answer {
             asking.keys.remove(&question.key);
             engine.auth.outside().learn(

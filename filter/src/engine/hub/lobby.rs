@@ -1,45 +1,102 @@
-//! One worker's requests that are waiting for the hub.
+//! One worker's paused requests.
+//!
+//! Each tenant has a queue for each kind of wait, and a share of the memory. A round looks only at the front of
+//! each queue, and takes the tenants in turn, so one tenant's backlog costs the others next to nothing.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
-use super::{Awaited, Call, Standing, Wait, checks};
+use postern_shared::hub::MAX_ASKS;
+
+use super::wait::{Kind, Outstanding};
+use super::{Call, Wait};
+use crate::engine::shares::{Claim, Shares};
 use crate::engine::{Engine, Host};
 
-/// Longer than a call may take, and than the call before it.
-const PATIENCE_MS: u64 = 2_500;
-const MAX_WAITING: usize = 10_000;
+const CAPACITY_BYTES: usize = 32 << 20;
+/// Envoy carries out each answer of one callback a level deeper in its stack, and the VM traps at about 300.
+const MAX_DECISIONS_PER_ROUND: usize = 64;
+/// How far a round looks into one queue, and into all of a tenant's together.
+const QUEUE_FRONT: usize = MAX_ASKS;
+const TENANT_FRONT: usize = 2 * QUEUE_FRONT;
+
+/// Names a paused request. An earlier request has a lower one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(u64);
 
 /// `T` is however the caller knows a request.
 pub struct Lobby<T> {
-    /// In order of arrival, each with when that was.
-    waiting: VecDeque<(T, Wait, u64)>,
+    paused: BTreeMap<Ticket, Paused<T>>,
+    /// By the tenant's tag. None is empty.
+    queues: BTreeMap<u64, BTreeMap<Kind, BTreeSet<Ticket>>>,
+    memory: Rc<Shares>,
+    tickets_issued: u64,
+    rounds: usize,
+}
+
+struct Paused<T> {
+    request: T,
+    wait: Wait,
+    since_ms: u64,
+    _memory: Claim,
 }
 
 impl<T> Default for Lobby<T> {
     fn default() -> Self {
-        Self { waiting: VecDeque::new() }
+        Self::within(Shares::new(CAPACITY_BYTES))
     }
 }
 
 impl<T> Lobby<T> {
+    fn within(memory: Rc<Shares>) -> Self {
+        Self { paused: BTreeMap::new(), queues: BTreeMap::new(), memory, tickets_issued: 0, rounds: 0 }
+    }
+
+    /// An empty one for the next config. The two share one bound on memory.
+    pub fn successor(&self) -> Self {
+        Self::within(self.memory.clone())
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.waiting.is_empty()
+        self.paused.is_empty()
     }
 
+    /// Whether every tenant has room left. [`Self::has_room_for`] asks about one request's.
     pub fn has_room(&self) -> bool {
-        self.waiting.len() < MAX_WAITING
+        self.queues.keys().all(|owner| self.memory.has_room(*owner, 0))
     }
 
+    pub fn has_room_for(&self, wait: &Wait) -> bool {
+        self.memory.has_room(wait.owner, wait.bytes)
+    }
+
+    /// As [`Self::pause`], for a caller that never cancels.
     pub fn enter(&mut self, request: T, wait: Wait, now_ms: u64) {
-        self.waiting.push_back((request, wait, now_ms));
+        self.pause(request, wait, now_ms);
     }
 
-    /// For requests whose clients have gone.
+    /// Ask [`Self::has_room_for`] first.
+    pub fn pause(&mut self, request: T, wait: Wait, now_ms: u64) -> Ticket {
+        self.tickets_issued += 1;
+        let ticket = Ticket(self.tickets_issued);
+        self.insert(ticket, request, wait, now_ms);
+        ticket
+    }
+
+    /// For a request whose client has gone.
+    pub fn cancel(&mut self, ticket: Ticket) {
+        self.take(ticket);
+    }
+
+    /// As [`Self::cancel`], but it goes through every request.
     pub fn remove(&mut self, is_gone: impl Fn(&T) -> bool) {
-        self.waiting.retain(|(request, ..)| !is_gone(request));
+        let gone = self.paused.iter().filter(|(_, paused)| is_gone(&paused.request));
+        for ticket in gone.map(|(ticket, _)| *ticket).collect::<Vec<_>>() {
+            self.cancel(ticket);
+        }
     }
 
-    /// Has `decide_again` take each request whose wait is over, and returns the calls to make now. It is
+    /// Has `decide_again` take some of the requests whose waits are over, and returns the calls to make now. It is
     /// told whether the request may wait once more, and returns that wait if it does.
     ///
     /// Call this often while [`Self::is_empty`] is false or [`Engine::has_hub_work`] is true, now and then
@@ -62,39 +119,75 @@ impl<T> Lobby<T> {
         host: &dyn Host,
         mut decide_again: impl FnMut(&T, &Wait, bool) -> Option<Wait>,
     ) -> Vec<Call> {
-        let Some(hub) = &engine.hub else { return Vec::new() };
         let now_ms = host.now_ms();
-        // Many requests wait for one bucket, which need not be read for each.
-        let mut unleased = HashSet::new();
-        self.waiting.retain_mut(|(request, wait, since_ms)| {
-            let of_check = if let Awaited::Answer(question) = &wait.awaited {
-                question.check.timeout_ms + checks::SLACK_MS
-            } else {
-                0
-            };
-            let may_wait = now_ms.abs_diff(*since_ms) < PATIENCE_MS + of_check;
-            let goes_on = match &wait.awaited {
-                Awaited::Keys(set) => engine.auth.may_refetch(*set, now_ms).is_some(),
-                Awaited::Answer(question) => engine.auth.outside().answer(&question.key, now_ms).is_none(),
-                Awaited::Pod(address) => engine.pods.is_worth_asking_about(*address, now_ms),
-                Awaited::Leases(wants) => wants.iter().any(|want| {
-                    let key = (want.bucket.id, want.bucket.cost);
-                    unleased.contains(&key)
-                        || (matches!(hub.standing(host, &want.bucket, now_ms), Standing::Unknown)
-                            && unleased.insert(key))
-                }),
-            };
-            if goes_on && may_wait {
-                return true;
+        let (mut outstanding, mut still_waiting, mut decisions) = (Outstanding::default(), Vec::new(), 0);
+        for ticket in self.next_round() {
+            let Some(Paused { wait, since_ms, .. }) = self.paused.get(&ticket) else { continue };
+            let is_in_time = now_ms.abs_diff(*since_ms) < wait.timeout_ms();
+            if is_in_time && wait.goes_on(engine, host, now_ms, &mut outstanding) {
+                still_waiting.push(ticket);
+                continue;
             }
-            let Some(next) = decide_again(request, wait, may_wait) else { return false };
-            // Each answer is a step forward, and a policy has only so many checks.
-            if next.recollection.answers.len() > wait.recollection.answers.len() {
-                *since_ms = now_ms;
+            if decisions == MAX_DECISIONS_PER_ROUND {
+                continue;
             }
-            *wait = next;
-            true
-        });
-        hub.calls(engine, host, self.waiting.iter().map(|(_, wait, _)| wait), now_ms)
+            decisions += 1;
+            let Some((request, wait, since_ms)) = self.take(ticket) else { continue };
+            if let Some(next) = decide_again(&request, &wait, is_in_time && self.has_room_for(&wait)) {
+                // Each answer is a step forward, and a policy has only so many checks.
+                let has_progressed = next.recollection.answers.len() > wait.recollection.answers.len();
+                self.insert(ticket, request, next, if has_progressed { now_ms } else { since_ms });
+                still_waiting.push(ticket);
+            }
+        }
+        let Some(hub) = &engine.hub else { return Vec::new() };
+        let waits = still_waiting.iter().filter_map(|ticket| Some(&self.paused.get(ticket)?.wait));
+        hub.calls(engine, host, &waits.collect::<Vec<_>>(), now_ms)
     }
+
+    fn insert(&mut self, ticket: Ticket, request: T, wait: Wait, since_ms: u64) {
+        self.queues.entry(wait.owner).or_default().entry(wait.kind()).or_default().insert(ticket);
+        let memory = self.memory.claim_regardless(wait.owner, wait.bytes);
+        self.paused.insert(ticket, Paused { request, wait, since_ms, _memory: memory });
+    }
+
+    fn take(&mut self, ticket: Ticket) -> Option<(T, Wait, u64)> {
+        let Paused { request, wait, since_ms, .. } = self.paused.remove(&ticket)?;
+        let (queues, kind) = (self.queues.get_mut(&wait.owner)?, wait.kind());
+        let queue = queues.get_mut(&kind)?;
+        queue.remove(&ticket);
+        if queue.is_empty() {
+            queues.remove(&kind);
+        }
+        if queues.is_empty() {
+            self.queues.remove(&wait.owner);
+        }
+        Some((request, wait, since_ms))
+    }
+
+    /// The requests at the front of the queues, in a fair order.
+    fn next_round(&mut self) -> Vec<Ticket> {
+        self.rounds = self.rounds.wrapping_add(1);
+        // Scrambled, or a tenant that gets a turn every few rounds could start with the same queue each time.
+        let first = self.rounds.wrapping_mul(0x9E37_79B9) >> 16;
+        let of_tenant = |queues: &BTreeMap<Kind, BTreeSet<Ticket>>| {
+            let depth = (TENANT_FRONT / queues.len().max(1)).clamp(1, QUEUE_FRONT);
+            let front = |queue: &BTreeSet<Ticket>| queue.iter().take(depth).copied().collect();
+            interleave(queues.values().map(front).collect(), first)
+        };
+        interleave(self.queues.values().map(of_tenant).collect(), self.rounds)
+    }
+}
+
+/// The first of each list, then the second of each, and so on, starting with the list at `first`.
+fn interleave(mut lists: Vec<Vec<Ticket>>, first: usize) -> Vec<Ticket> {
+    let start = first.checked_rem(lists.len()).unwrap_or(0);
+    lists.rotate_left(start);
+    let (mut merged, mut position) = (Vec::new(), 0);
+    while !lists.is_empty() {
+        merged.extend(lists.iter().filter_map(|list| list.get(position)));
+        position += 1;
+        lists.retain(|list| position < list.len());
+    }
+    merged
 }

@@ -23,11 +23,11 @@ pub(super) struct Following {
 }
 
 impl Link {
-    pub(super) fn pod_calls<'a>(
+    pub(super) fn pod_calls(
         &self,
         engine: &Engine,
         host: &dyn Host,
-        waits: impl Iterator<Item = &'a Wait>,
+        waits: &[&Wait],
         now_ms: u64,
     ) -> Vec<Call> {
         if !engine.pods.are_from_the_hub() {
@@ -48,11 +48,16 @@ impl Link {
             calls.push(call(Vec::new(), PODS_HOLD_MS + TIMEOUT_MS));
         }
         if !following.is_asking {
-            let addresses =
-                waits.filter_map(
-                    |wait| if let Awaited::Pod(address) = wait.awaited { Some(address) } else { None },
-                );
-            let ask = Vec::from_iter(addresses.collect::<BTreeSet<_>>().into_iter().take(MAX_ASKS));
+            // In the order given, which is fair to the tenants.
+            let mut ask = BTreeSet::new();
+            for wait in waits {
+                if let Awaited::Pod(address) = wait.awaited
+                    && ask.len() < MAX_ASKS
+                {
+                    ask.insert(address);
+                }
+            }
+            let ask = Vec::from_iter(ask);
             following.is_asking = !ask.is_empty();
             calls.extend(following.is_asking.then(|| call(ask, TIMEOUT_MS)));
         }

@@ -18,7 +18,7 @@ pub(in crate::engine) struct Bucket {
     pub(in crate::engine) cost: u64,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(in crate::engine) struct Level {
     pub(in crate::engine) used: u64,
     pub(in crate::engine) ends_ms: u64,

@@ -17,16 +17,24 @@ pub(in crate::engine) struct Tab<'e> {
     /// A dry run must not delay a request, so it counts this replica's share and never asks the hub.
     is_dry_run: bool,
     charged: Vec<Charge<'e>>,
+    /// How many of the first charges stand whatever happens next.
+    kept: usize,
     refused: Option<Quota>,
     now_ms: u64,
     pub(in crate::engine) evictions: u32,
 }
 
 struct Charge<'e> {
+    payment: Payment,
+    usage: Option<&'e Rc<Usage>>,
+}
+
+/// What one bucket was charged.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::engine) struct Payment {
     bucket: Bucket,
     level: Level,
     is_leased: bool,
-    usage: Option<&'e Rc<Usage>>,
 }
 
 /// Where a demand would be met from.
@@ -38,7 +46,16 @@ enum Source {
 impl<'e> Tab<'e> {
     pub(in crate::engine) fn new(engine: &'e Engine, is_dry_run: bool) -> Self {
         let (counters, hub) = (&engine.limits.counters, engine.hub.as_ref());
-        Self { counters, hub, is_dry_run, charged: Vec::new(), refused: None, now_ms: 0, evictions: 0 }
+        Self {
+            counters,
+            hub,
+            is_dry_run,
+            charged: Vec::new(),
+            kept: 0,
+            refused: None,
+            now_ms: 0,
+            evictions: 0,
+        }
     }
 
     /// The bucket that refused, or else the one with least left of those that count requests.
@@ -47,13 +64,13 @@ impl<'e> Tab<'e> {
             .charged
             .iter()
             .filter(|it| it.usage.is_none())
-            .map(|it| it.bucket.quota(&it.level, self.now_ms));
+            .map(|it| it.payment.bucket.quota(&it.payment.level, self.now_ms));
         self.refused.or_else(|| quotas.min_by_key(|quota| (quota.remaining, u64::MAX - quota.reset_seconds)))
     }
 
     /// Has the reply's tokens charged to the buckets that count them.
     pub(in crate::engine) fn open_meter(&self, exchange: &Exchange<'_>, meter: &mut Option<Box<Meter>>) {
-        for Charge { bucket, is_leased, usage, .. } in &self.charged {
+        for Charge { payment: Payment { bucket, is_leased, .. }, usage } in &self.charged {
             usage.inspect(|usage| {
                 meter
                     .get_or_insert_with(|| Box::new(Meter::new(exchange.request)))
@@ -62,7 +79,39 @@ impl<'e> Tab<'e> {
         }
     }
 
-    /// Charges every demand, or else gives back all that is on the tab.
+    /// Puts on the tab what the request paid before it waited, and returns the demands that are left.
+    pub(in crate::engine) fn resume(
+        &mut self,
+        exchange: &Exchange<'_>,
+        mut demands: Vec<Demand<'e>>,
+    ) -> Vec<Demand<'e>> {
+        let errands = exchange.errands.borrow();
+        let mut payments = errands.recollection.payments.iter().peekable();
+        demands.retain(|demand| {
+            let Some(payment) = payments.next_if(|payment| payment.bucket.id == demand.bucket.id) else {
+                return true;
+            };
+            self.now_ms = exchange.now_ms();
+            self.charged.push(Charge { payment: *payment, usage: demand.limit.usage.as_ref() });
+            false
+        });
+        self.keep();
+        demands
+    }
+
+    /// Makes the charges so far final.
+    pub(in crate::engine) fn keep(&mut self) {
+        self.kept = self.charged.len();
+    }
+
+    /// Writes down the final charges for [`Self::resume`]. A decision that stopped before that leaves them be.
+    pub(in crate::engine) fn record_kept(&self, payments: &mut Vec<Payment>) {
+        if self.kept > 0 {
+            *payments = self.charged.iter().take(self.kept).map(|charge| charge.payment).collect();
+        }
+    }
+
+    /// Charges every demand, or else gives back all on the tab that is not final.
     pub(in crate::engine) fn charge(
         &mut self,
         exchange: &Exchange<'_>,
@@ -76,7 +125,8 @@ impl<'e> Tab<'e> {
     }
 
     pub(in crate::engine) fn refund(&mut self, exchange: &Exchange<'_>) {
-        for Charge { bucket, level, is_leased, .. } in self.charged.drain(..) {
+        for charge in self.charged.split_off(self.kept) {
+            let Payment { bucket, level, is_leased } = charge.payment;
             match self.hub.filter(|_| is_leased) {
                 Some(hub) => hub.give_back(exchange.host, &bucket, self.now_ms, level.ends_ms),
                 None => self.counters.give_back(exchange.host, &bucket, self.now_ms, level.ends_ms),
@@ -155,7 +205,10 @@ impl<'e> Tab<'e> {
                 },
             };
             exchange.note("limit", || describe(demand, &bucket, &level));
-            self.charged.push(Charge { bucket, level, is_leased, usage: demand.limit.usage.as_ref() });
+            self.charged.push(Charge {
+                payment: Payment { bucket, level, is_leased },
+                usage: demand.limit.usage.as_ref(),
+            });
         }
         Ok(())
     }

@@ -1,0 +1,74 @@
+//! The leases that a worker has yet to renew or to hand back. They outlive a config.
+
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::rc::Rc;
+
+use super::lease::IDLE_MS;
+use crate::engine::limit::Bucket;
+use crate::engine::shards::Id;
+use crate::engine::shares::{Claim, Shares};
+
+/// A lease past its tenant's share of these is not watched, and what is left of it goes when its window does.
+const CAPACITY: usize = 40_000;
+
+pub(super) struct Backlog {
+    renewals: BTreeMap<Id, (Bucket, Claim)>,
+    renewal_shares: Rc<Shares>,
+    /// The leases that this worker was granted, oldest first.
+    held: VecDeque<Held>,
+    held_ids: HashSet<Id>,
+    held_shares: Rc<Shares>,
+}
+
+struct Held {
+    bucket: Bucket,
+    checked_ms: u64,
+    _share: Claim,
+}
+
+impl Default for Backlog {
+    fn default() -> Self {
+        Self {
+            renewals: BTreeMap::new(),
+            renewal_shares: Shares::new(CAPACITY),
+            held: VecDeque::new(),
+            held_ids: HashSet::new(),
+            held_shares: Shares::new(CAPACITY),
+        }
+    }
+}
+
+impl Backlog {
+    pub(super) fn has_renewals(&self) -> bool {
+        !self.renewals.is_empty()
+    }
+
+    pub(super) fn renew(&mut self, bucket: &Bucket) {
+        if let Some((queued, _)) = self.renewals.get_mut(&bucket.id) {
+            *queued = *bucket;
+        } else if let Some(share) = self.renewal_shares.claim(bucket.owner, 1) {
+            self.renewals.insert(bucket.id, (*bucket, share));
+        }
+    }
+
+    pub(super) fn next_renewal(&mut self) -> Option<Bucket> {
+        self.renewals.pop_first().map(|(_, (bucket, _))| bucket)
+    }
+
+    /// Has the lease looked at again in a while.
+    pub(super) fn hold(&mut self, bucket: &Bucket, now_ms: u64) {
+        if let Some(share) = self.held_shares.claim(bucket.owner, 1)
+            && self.held_ids.insert(bucket.id)
+        {
+            self.held.push_back(Held { bucket: *bucket, checked_ms: now_ms, _share: share });
+        }
+    }
+
+    /// Takes a held lease that may have fallen idle by now.
+    pub(super) fn next_due(&mut self, now_ms: u64) -> Option<Bucket> {
+        let Held { bucket, .. } =
+            self.held.pop_front_if(|held| now_ms.abs_diff(held.checked_ms) >= IDLE_MS)?;
+        self.held_ids.remove(&bucket.id);
+        Some(bucket)
+    }
+}

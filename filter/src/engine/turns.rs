@@ -1,0 +1,72 @@
+//! Divides a worker's time between tenants whose requests are costly to decide.
+//!
+//! Time that goes to signatures or to heavy expressions becomes the tenant's debt, which shrinks as the clock
+//! runs. A tenant in too much debt waits for its turn, so that the worker gets back to everyone else.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+
+/// What all tenants' costly work together may take of a worker's time.
+const SHARE_PERCENT: u64 = 66;
+const MAX_DEBT_US: u64 = 4_000;
+/// A request that has waited may run up a little more, so that newer ones do not overtake it.
+const PRECEDENCE_US: u64 = 1_000;
+/// A longer time is more likely the thread being stopped, or the clock stepping.
+const MAX_CHARGE_US: u64 = 100_000;
+
+#[derive(Default)]
+pub(super) struct Turns {
+    debts_us: RefCell<BTreeMap<u64, u64>>,
+    repaid_until_us: Cell<u64>,
+}
+
+impl Turns {
+    pub(super) fn admits(&self, owner: u64, has_waited: bool, now_us: u64) -> bool {
+        self.repay(now_us);
+        let allowed_us = MAX_DEBT_US + if has_waited { PRECEDENCE_US } else { 0 };
+        self.debts_us.borrow().get(&owner).is_none_or(|debt_us| *debt_us <= allowed_us)
+    }
+
+    pub(super) fn charge(&self, owner: u64, started_us: u64, now_us: u64) {
+        let taken_us = now_us.saturating_sub(started_us).min(MAX_CHARGE_US);
+        *self.debts_us.borrow_mut().entry(owner).or_default() += taken_us;
+        self.repay(now_us);
+    }
+
+    /// Shares the time that has passed equally between those in debt.
+    fn repay(&self, now_us: u64) {
+        let mut debts_us = self.debts_us.borrow_mut();
+        let available_us = now_us.abs_diff(self.repaid_until_us.get()).saturating_mul(SHARE_PERCENT) / 100;
+        let each_us = available_us / debts_us.len().max(1) as u64;
+        if each_us > 0 {
+            self.repaid_until_us.set(now_us);
+            debts_us.retain(|_, debt_us| {
+                *debt_us = debt_us.saturating_sub(each_us);
+                *debt_us > 0
+            });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn floods_share_two_thirds_of_the_time_equally_and_a_light_tenant_never_waits() {
+        let (turns, mut now_us, mut used_us) = (Turns::default(), 1, [0, 0]);
+        while now_us < 10_000_000 {
+            for (owner, cost_us) in [(0, 500), (1, 20_000)] {
+                while turns.admits(owner, true, now_us) {
+                    turns.charge(owner, now_us, now_us + cost_us);
+                    now_us += cost_us;
+                    used_us[owner as usize] += cost_us;
+                }
+            }
+            assert!(turns.admits(2, false, now_us));
+            turns.charge(2, now_us, now_us + 50);
+            now_us += 1_000;
+        }
+        assert!(used_us.iter().all(|used_us| (2_500_000..3_400_000).contains(used_us)), "{used_us:?}");
+    }
+}
