@@ -5,7 +5,7 @@ WASM := --target wasm32-unknown-unknown
 POSTERN := $(or $(CARGO_TARGET_DIR),target)/debug/postern
 RELEASE := $(abspath $(subst /debug/,/release/,$(POSTERN)))
 
-.PHONY: demo run build debug dist test test-oldest-envoy test-istio record-istio fuzz soak lint manifests bench bench-engine bench-controller bench-hub
+.PHONY: demo run build debug dist test test-oldest-envoy test-istio record-istio fuzz soak lint manifests bench bench-engine bench-controller bench-hub bench-neighbour
 
 demo: debug
 	@scripts/install-tools envoy
@@ -34,7 +34,7 @@ test: debug
 test-oldest-envoy: debug
 	@scripts/install-tools envoy-1.36 valkey openssl
 	POSTERN_ENVOY=envoy-1.36 cargo test --locked --workspace --no-fail-fast --test files --test hub -- \
-		golden:: recorded:: grpc:: bad_requests:: mtls:: plain_envoy:: x509:: outside:: token_limits:: key_rotation::
+		golden:: recorded:: grpc:: bad_requests:: mtls:: plain_envoy:: x509:: outside:: paused_requests:: token_limits:: key_rotation::
 
 # Against real istiod and its agent, from PATH. ONLY chooses tests; TOPOLOGIES and SEED set the random ones.
 test-istio: debug
@@ -93,3 +93,7 @@ bench-hub: build
 	@scripts/install-tools valkey
 	cargo bench --locked --package postern-filter --bench hub
 	POSTERN_BIN=$(RELEASE) cargo bench --locked --workspace --profile dev --bench hub_cost
+
+bench-neighbour: build
+	@scripts/install-tools envoy
+	POSTERN_BIN=$(RELEASE) cargo bench --locked --workspace --profile dev --bench neighbour

@@ -3,6 +3,7 @@
 //! Everything listens on loopback, on ports that the system picks, and ends with the test that started it.
 
 mod binary;
+mod burst;
 mod controller;
 mod envoy;
 mod folder;
@@ -23,6 +24,7 @@ mod server;
 mod wait;
 
 pub use binary::{Output, finish, postern, postern_with_input, postern_within};
+pub use burst::Burst;
 pub use controller::{Chart, Controller};
 pub use envoy::{Admin, PlainEnvoy};
 pub use folder::Folder;

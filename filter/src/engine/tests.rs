@@ -1,5 +1,6 @@
 //! What needs a clock that can be set, or a host that misbehaves. The same tests run as wasm.
 
+mod effort;
 mod meter;
 mod tenancy;
 

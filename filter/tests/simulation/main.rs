@@ -1,4 +1,4 @@
-//! Leases under delay, loss, duplication and restarts. A failure names its seed, which repeats it.
+//! Leases under delay, loss, duplication, reloads and restarts. A failure names its seed, which repeats it.
 
 mod world;
 
@@ -89,8 +89,10 @@ fn no_window_admits_more_than_the_limit_whatever_the_network_does() {
                 world.pass(1);
                 had_outage |= world.is_any_replica_cut_off();
             }
-            if world.random.u8(..10) == 0 {
-                world.restart(favourite);
+            match world.random.u8(..10) {
+                0 => world.restart(favourite),
+                1..4 => world.reload(favourite),
+                _ => {}
             }
         }
         world.pass(3_000);
@@ -138,6 +140,26 @@ fn a_hot_key_is_renewed_ahead_of_need_and_an_idle_lease_is_handed_back() {
     assert!(world.leased() > world.tally.sent);
     world.pass(2_500);
     assert_eq!(world.leased(), world.tally.sent);
+}
+
+#[test]
+fn reloads_strand_no_quota_even_while_a_renewal_is_under_way() {
+    let mut handed_over = 0;
+    for seed in 0..10 {
+        let mut world = World::new(Setup { seed, limit: 1_000_000, max_delay_ms: 20, ..CALM });
+        load(&mut world, 3_000, 1, |world| {
+            let replica = anywhere(world);
+            if world.random.u8(..20) == 0 {
+                world.reload(replica);
+            }
+            replica
+        });
+        (0..3).for_each(|replica| world.reload(replica));
+        world.pass(2_500);
+        assert_eq!((admitted(&world), world.leased()), (3_000, 3_000), "seed {seed}");
+        handed_over += world.tally.handed_over;
+    }
+    assert!(handed_over > 0);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use fastrand::Rng;
-use postern_filter::engine::{Call, Engine, Lobby, MemoryHost, Outcome, Request, Wait};
+use postern_filter::engine::{Call, Engine, Lobby, MemoryHost, Outcome, Request};
 use postern_shared::hub::{Account, LIVE_MS, Sync, SyncReply};
 use serde_json::json;
 
@@ -25,7 +25,14 @@ pub(crate) struct Setup {
     pub(crate) duplication: f64,
 }
 
+/// One thread of a proxy. An old config lives until the last of its requests has been answered.
 struct Worker {
+    /// The newest is last.
+    configs: Vec<Config>,
+}
+
+struct Config {
+    id: u64,
     engine: Engine,
     /// A request is its key, and when it came.
     lobby: Lobby<(u32, u64)>,
@@ -38,8 +45,14 @@ struct Replica {
     workers: Vec<Worker>,
 }
 
-/// A replica, its incarnation, and one of its workers.
-type Sender = (usize, u64, usize);
+#[derive(Clone, Copy)]
+struct Sender {
+    replica: usize,
+    /// Differs after each restart.
+    incarnation: u64,
+    worker: usize,
+    config: u64,
+}
 
 enum Event {
     AtHub(Vec<u8>, Option<(Sender, Call)>),
@@ -57,6 +70,8 @@ pub(crate) struct Tally {
     pub(crate) longest_wait_ms: u64,
     pub(crate) calls: u64,
     pub(crate) asks: u64,
+    /// Calls that a new config sent again for an old one.
+    pub(crate) handed_over: u64,
     /// The end of each window that the hub opened.
     pub(crate) windows: Vec<u64>,
 }
@@ -96,23 +111,22 @@ impl World {
         world
     }
 
-    fn new_replica(&mut self) -> Replica {
+    fn engine(&self) -> Engine {
         let limit = json!({"name": "all", "rates": [{"limit": self.setup.limit, "windowMs": self.setup.window_ms}], "counters": [{"cel": "request.query"}]});
         let config = json!({
             "version": 1, "gateway": "a/gw", "hub": {"cluster": "hub"}, "plan": 0, "policies": ["a/limit"],
             "plans": [{"enforce": {"limits": [[0, 0]]}}], "limits": [{"limits": [limit]}],
         });
-        let worker = |_| Worker {
-            engine: Engine::from_json(config.to_string().as_bytes()).unwrap(),
-            lobby: Lobby::default(),
-        };
+        Engine::from_json(config.to_string().as_bytes()).unwrap()
+    }
+
+    fn new_replica(&mut self) -> Replica {
+        let worker =
+            |_| Worker { configs: vec![Config { id: 0, engine: self.engine(), lobby: Lobby::default() }] };
+        let workers = (0..self.setup.workers).map(worker).collect();
         let mut host = MemoryHost::new(80, 0);
         host.seed = self.random.u64(..);
-        Replica {
-            host,
-            skew_ms: self.random.u64(..600_000),
-            workers: (0..self.setup.workers).map(worker).collect(),
-        }
+        Replica { host, skew_ms: self.random.u64(..600_000), workers }
     }
 
     /// Its leases and its waiting requests are lost.
@@ -120,14 +134,31 @@ impl World {
         self.replicas[replica] = self.new_replica();
     }
 
+    /// Gives each of its workers a new config, as any tenant's edit does.
+    pub(crate) fn reload(&mut self, replica: usize) {
+        for worker in 0..self.setup.workers {
+            let mut engine = self.engine();
+            let configs = &mut self.replicas[replica].workers[worker].configs;
+            let previous = configs.last().unwrap();
+            engine.succeed(&previous.engine);
+            configs.push(Config { id: previous.id + 1, engine, lobby: previous.lobby.successor() });
+        }
+    }
+
     pub(crate) fn send(&mut self, replica: usize, key: u32) {
         let Replica { host, skew_ms, workers } = &mut self.replicas[replica];
         host.now_ms = self.now_ms + *skew_ms;
-        let worker = &mut workers[self.random.usize(..self.setup.workers)];
+        let Config { engine, lobby, .. } =
+            workers[self.random.usize(..self.setup.workers)].configs.last_mut().unwrap();
         self.tally.sent += 1;
-        if let Some(wait) = self.tally.decide(&worker.engine, host, (key, self.now_ms), self.now_ms, true) {
-            self.tally.waited += 1;
-            worker.lobby.enter((key, self.now_ms), wait, host.now_ms);
+        let (request, target) = ((key, self.now_ms), target(key));
+        let mut decision = engine.decide(&Request::new(vec![(b":path", target.as_bytes())]), host);
+        match decision.wait.take().filter(|wait| lobby.has_room_for(wait)) {
+            Some(wait) => {
+                self.tally.waited += 1;
+                lobby.pause(request, wait, host.now_ms);
+            }
+            None => self.tally.count(decision.outcome(), request, self.now_ms),
         }
     }
 
@@ -144,23 +175,37 @@ impl World {
                 .flat_map(|replica| (0..self.setup.workers).map(move |worker| (replica, worker)))
                 .collect::<Vec<_>>()
             {
-                let Worker { engine, lobby } = &self.replicas[replica].workers[worker];
-                if !lobby.is_empty()
-                    || engine.has_hub_work()
-                    || (self.now_ms + replica as u64).is_multiple_of(IDLE_TICK_MS)
-                {
-                    self.advance(replica, worker);
+                let configs = &mut self.replicas[replica].workers[worker].configs;
+                let newest = configs.last().unwrap().id;
+                configs.retain(|config| config.id == newest || !config.lobby.is_empty());
+                for position in 0..configs.len() {
+                    let Config { engine, lobby, .. } =
+                        &self.replicas[replica].workers[worker].configs[position];
+                    if !lobby.is_empty()
+                        || engine.has_hub_work()
+                        || (self.now_ms + replica as u64).is_multiple_of(IDLE_TICK_MS)
+                    {
+                        self.advance(replica, worker, position);
+                    }
                 }
             }
         }
     }
 
-    fn advance(&mut self, replica: usize, worker: usize) {
+    fn advance(&mut self, replica: usize, worker: usize, position: usize) {
         let Replica { host, skew_ms, workers } = &mut self.replicas[replica];
         host.now_ms = self.now_ms + *skew_ms;
-        let (Worker { engine, lobby }, sender) = (&mut workers[worker], (replica, host.seed, worker));
-        let calls = lobby.advance(engine, host, |request, may_wait| {
-            self.tally.decide(engine, host, *request, self.now_ms, may_wait)
+        let Config { id, engine, lobby } = &mut workers[worker].configs[position];
+        let sender = Sender { replica, incarnation: host.seed, worker, config: *id };
+        let calls = lobby.advance_with_waits(engine, host, |request, wait, may_wait| {
+            let target = target(request.0);
+            let decision =
+                engine.decide_again(&Request::new(vec![(b":path", target.as_bytes())]), host, wait);
+            if may_wait && decision.wait.is_some() {
+                return decision.wait;
+            }
+            self.tally.count(decision.outcome(), *request, self.now_ms);
+            None
         });
         calls.into_iter().for_each(|call| self.post(sender, call));
     }
@@ -209,24 +254,30 @@ impl World {
         }
     }
 
-    fn at_worker(
-        &mut self,
-        sender @ (replica, incarnation, worker): Sender,
-        call: Call,
-        body: Option<&[u8]>,
-    ) {
-        let Replica { host, skew_ms, workers } = &mut self.replicas[replica];
+    fn at_worker(&mut self, sender: Sender, call: Call, body: Option<&[u8]>) {
+        let Replica { host, skew_ms, workers } = &mut self.replicas[sender.replica];
         host.now_ms = self.now_ms + *skew_ms;
-        if host.seed == incarnation {
-            match workers[worker].engine.hub_replied(host, call, body) {
-                Some(again) => self.post(sender, again),
-                None => self.advance(replica, worker),
+        if host.seed != sender.incarnation {
+            return;
+        }
+        let configs = &workers[sender.worker].configs;
+        let Some(position) = configs.iter().position(|config| config.id == sender.config) else {
+            // The reply is lost with its config.
+            if call.is_worth_handing_over() {
+                self.tally.handed_over += 1;
+                let config = configs.last().unwrap().id;
+                self.post(Sender { config, ..sender }, call);
             }
+            return;
+        };
+        match configs[position].engine.hub_replied(host, call, body) {
+            Some(again) => self.post(sender, again),
+            None => self.advance(sender.replica, sender.worker, position),
         }
     }
 
     pub(crate) fn is_any_replica_cut_off(&self) -> bool {
-        self.replicas.iter().any(|replica| replica.workers[0].engine.is_hub_down(&replica.host))
+        self.replicas.iter().any(|replica| replica.workers[0].configs[0].engine.is_hub_down(&replica.host))
     }
 
     /// What the hub has handed out in windows that are still open.
@@ -239,24 +290,17 @@ impl World {
     }
 }
 
+fn target(key: u32) -> String {
+    format!("/?{key}")
+}
+
 impl Tally {
-    fn decide(
-        &mut self,
-        engine: &Engine,
-        host: &MemoryHost,
-        (key, came_ms): (u32, u64),
-        now_ms: u64,
-        may_wait: bool,
-    ) -> Option<Wait> {
-        let target = format!("/?{key}");
-        let decision = engine.decide(&Request::new(vec![(b":path", target.as_bytes())]), host);
-        match decision.outcome() {
-            _ if decision.wait.is_some() && may_wait => return decision.wait,
+    fn count(&mut self, outcome: Outcome, (key, came_ms): (u32, u64), now_ms: u64) {
+        match outcome {
             Outcome::Allowed => self.admitted.push((key, now_ms)),
             Outcome::Limited => self.limited += 1,
             _ => self.closed += 1,
         }
         self.longest_wait_ms = self.longest_wait_ms.max(now_ms - came_ms);
-        None
     }
 }

@@ -3,6 +3,7 @@
 mod key_rotation;
 mod outages;
 mod outside;
+mod paused_requests;
 mod quota;
 mod routes;
 mod token_limits;
