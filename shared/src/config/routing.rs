@@ -81,7 +81,8 @@ pub struct Rule {
     /// `service.namespace` of each backend, in configs that lack `to`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub backends: Vec<String>,
-    /// `host:port` of each backend. A Service is `name.namespace.svc`, or `name` in the route's namespace.
+    /// `host:port` of each backend. A Service is `name.namespace.svc`, or `name` in the route's namespace,
+    /// or empty if it also has the route's name.
     /// Absent: they are not known.
     #[serde(default, skip_serializing_if = "is_default")]
     pub to: Option<Vec<String>>,

@@ -50,8 +50,13 @@ fn destinations(snapshot: &Snapshot, path: &Path<'_>) -> Option<Vec<String>> {
     let mut destinations = BTreeSet::new();
     for backend in &path.rule().backends {
         for host in aliases(snapshot, backend.host(namespace)?) {
-            let short = host.strip_suffix(&at_home).filter(|name| !name.contains('.'));
-            destinations.insert(format!("{}:{}", short.unwrap_or(&host), backend.port?));
+            let short = match host.strip_suffix(&at_home) {
+                Some(name) if name.contains('.') => &host,
+                Some(name) if name == path.object.key.name => "",
+                Some(name) => name,
+                None => &host,
+            };
+            destinations.insert(format!("{short}:{}", backend.port?));
         }
     }
     Some(destinations.into_iter().collect())

@@ -51,8 +51,12 @@ impl Backend {
         };
         let parse = |backend: &String| {
             let (host, port) = backend.rsplit_once(':')?;
-            let host =
-                if host.contains('.') { host.to_owned() } else { format!("{host}.{}.svc", rule.namespace()) };
+            let (namespace, name) = rule.route.split_once('/')?;
+            let host = match host {
+                "" => format!("{name}.{namespace}.svc"),
+                _ if host.contains('.') => host.to_owned(),
+                _ => format!("{host}.{namespace}.svc"),
+            };
             Some(Self { host, port: Some(port.parse().ok()?) })
         };
         stated.iter().map(parse).collect::<Option<_>>().map(Some).ok_or(LoadError::Invalid("backend"))
