@@ -46,9 +46,10 @@ test-istio: debug
 record-istio:
 	@RECORD=1 $(MAKE) --no-print-directory test-istio ONLY=scenarios::
 
+# Ten minutes for each target, or FUZZ_SECONDS. ONLY chooses targets.
 fuzz:
 	@scripts/install-tools rust
-	FUZZ_SEED=$${FUZZ_SEED:-$$RANDOM} FUZZ_RUNS=$${FUZZ_RUNS:-200000} cargo test --locked --workspace --test fuzz
+	scripts/fuzz $(ONLY)
 
 soak: debug
 	@scripts/install-tools envoy valkey
@@ -61,7 +62,7 @@ dist: build
 lint:
 	@scripts/install-tools rust shellcheck selene cargo-deny
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets --test istio -- -D warnings
+	cargo clippy --locked --workspace --all-targets --test istio --features postern-fuzz/guided -- -D warnings
 	cargo clippy --locked $(WASM) --all-targets --all-features --package postern-shared --package postern-filter -- -D warnings
 	cargo deny --locked check licenses bans
 	shellcheck .ci/run scripts/* examples/*/*.sh
