@@ -35,7 +35,7 @@ pub use istio::Istio;
 pub use kubernetes::{Crds, Kubernetes, Write};
 pub use mesh::{GatewayPod, Mesh, MeshSettings, Proxy};
 pub use pki::{Authority, Identity};
-pub use process::{Process, cpu_time, free_port, resident_bytes};
+pub use process::{Process, children_of, cpu_time, free_port, resident_bytes};
 pub use recording::Recording;
 pub use registry::Registry;
 pub use run::Run;

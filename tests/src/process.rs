@@ -117,3 +117,10 @@ pub fn resident_bytes(id: u32) -> u64 {
     let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
     line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() * 1024
 }
+
+pub fn children_of(id: u32) -> Vec<Pid> {
+    let threads = crate::entries(format!("/proc/{id}/task").as_ref());
+    let children = threads.iter().filter_map(|thread| std::fs::read_to_string(thread.join("children")).ok());
+    let children: String = children.collect();
+    children.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().unwrap())).collect()
+}

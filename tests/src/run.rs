@@ -40,11 +40,7 @@ impl Run {
     }
 
     pub fn envoy_ids(&self) -> Vec<Pid> {
-        let threads = crate::entries(format!("/proc/{}/task", self.process.id()).as_ref());
-        let children =
-            threads.iter().filter_map(|thread| std::fs::read_to_string(thread.join("children")).ok());
-        let children: String = children.collect();
-        children.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().unwrap())).collect()
+        crate::children_of(self.process.id())
     }
 
     /// Where the first replica serves a listener's port.

@@ -2,6 +2,7 @@
 
 mod attachment;
 mod budget;
+mod containment;
 mod delivery;
 mod dependencies;
 mod doctor;

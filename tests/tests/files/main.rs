@@ -2,6 +2,7 @@
 
 mod api_keys;
 mod bad_requests;
+mod binding;
 mod cli;
 mod containment;
 mod edges;
