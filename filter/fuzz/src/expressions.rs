@@ -28,7 +28,8 @@ pub(crate) const SELECTORS: Target = Target {
             r#"request.headers.x|@fromstr|a.#(k=="v")#.k"#,
             r#"Hi {request.path.@extract:{"sep":"/","pos":1}|@base64:encode|@replace:{"old":"a","new":"b"}} \{"#,
             r"context.request.http.headers.x*.@case:upper|@tostr",
-            r"request.headers['x']|@fromstr|@values|0.#",
+            r"request.headers.x|@fromstr|@values|0.#",
+            r"auth.identity.levels[0]",
         ])
     },
     run: |input| evaluates("selector", input),
