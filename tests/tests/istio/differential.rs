@@ -46,6 +46,11 @@ fn deploy(mesh: &Mesh, proxy: &Proxy, topology: &Topology) {
     proxy.admin.wait_for_stat("total_listeners_warming", |count| count == 0);
 }
 
+/// istiod sends a listener that Envoy rejects if two ListenerSets, or one and the Gateway, have the same TLS hostname.
+fn has_rejected_a_listener(proxy: &Proxy) -> bool {
+    proxy.admin.try_get("/config_dump?resource=dynamic_listeners").unwrap().contains("error_state")
+}
+
 /// Sends one random request. `None` if no listener takes the connection.
 fn try_request(proxy: &Proxy, topology: &Topology, random: &mut Rng) -> Option<Result<Ending, String>> {
     let sent = Sent { host: pick(random, &HOSTS), has_pass: random.u8(..3) > 0 };
@@ -98,6 +103,9 @@ fn what_reaches_a_backend_has_passed_its_own_routes_policies_and_good_requests_a
         let (mut random, earlier) = (Rng::with_seed(!seed), faults.len());
         for result in (0..REQUESTS).filter_map(|_| try_request(&proxy, &topology, &mut random)) {
             match result {
+                Ok(Ending::RouteOfAnEarlierTopology) if !has_rejected_a_listener(&proxy) => {
+                    faults.push(format!("seed {seed}: a deleted route is still served"));
+                }
                 Ok(ending) => *endings.entry(ending).or_default() += 1,
                 Err(fault) => faults.push(fault),
             }

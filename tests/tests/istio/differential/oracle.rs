@@ -21,6 +21,8 @@ pub(super) enum Ending {
     VirtualServiceClosed,
     /// Envoy tells Postern the same of another route's rule, so it got 503 or that rule's policy beside none.
     HeldToANamesake,
+    /// Envoy rejected istiod's new listener, and went on serving the old one with routes that have been deleted.
+    RouteOfAnEarlierTopology,
 }
 
 pub(super) struct Sent<'a> {
@@ -54,7 +56,9 @@ impl Topology {
                 Err("it had no route".to_owned())
             };
         };
-        let rule = &self.rules[&label];
+        let Some(rule) = self.rules.get(&label) else {
+            return Ok(Ending::RouteOfAnEarlierTopology);
+        };
         let backend_namespace = rule.backend.split_once('/').unwrap().0;
         let takes_a_hostname =
             self.has_owned_hostnames && sent.host.ends_with(".red.example.com") && rule.namespace != "red";
