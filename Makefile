@@ -5,7 +5,7 @@ WASM := --target wasm32-unknown-unknown
 POSTERN := $(or $(CARGO_TARGET_DIR),target)/debug/postern
 RELEASE := $(abspath $(subst /debug/,/release/,$(POSTERN)))
 
-.PHONY: demo run build debug dist test test-oldest-envoy test-istio record-istio fuzz soak lint manifests bench bench-engine bench-controller bench-hub bench-neighbour
+.PHONY: demo run build debug dist test test-oldest-envoy test-istio record-istio fuzz soak lint manifests reference bench bench-engine bench-controller bench-hub bench-neighbour
 
 demo: debug
 	@scripts/install-tools envoy
@@ -66,13 +66,17 @@ lint:
 	cargo clippy --locked $(WASM) --all-targets --all-features --package postern-shared --package postern-filter -- -D warnings
 	cargo deny --locked check licenses bans
 	shellcheck .ci/run scripts/* examples/*/*.sh
-	cd controller/src/hub/valkey && selene .
+	cd controller/hub/src/valkey && selene .
 
 # What is generated in deploy/. A test fails if it is out of date.
 manifests: debug
 	@scripts/install-tools helm
 	$(POSTERN) crds > deploy/chart/crds/postern.yaml
 	helm template postern deploy/chart --namespace postern-system > deploy/postern.yaml
+
+# docs/reference/, from the CRDs, the chart's values and --help. A test fails if it is out of date.
+reference: debug
+	UPDATE_GOLDEN=1 cargo test --locked --workspace --test files reference::
 
 # ONLY chooses among the benchmark's groups.
 bench:

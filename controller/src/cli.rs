@@ -5,13 +5,17 @@ mod compile;
 mod controller;
 mod diff;
 mod doctor;
+mod envoy_flags;
+mod examples;
 mod explain;
 mod hub;
 mod image;
+mod init;
 mod input;
 mod limits;
 mod migrate;
 mod run;
+mod schema;
 mod tenants;
 mod test;
 mod topology;
@@ -28,7 +32,7 @@ use tracing_subscriber::prelude::*;
 
 /// Authentication, rate limits and namespace isolation inside Envoy and Istio gateways
 #[derive(Parser)]
-#[command(name = "postern", version)]
+#[command(name = "postern", version, after_help = examples::POSTERN)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -36,45 +40,67 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a small set of manifests and a test suite to start from
+    #[command(after_help = examples::INIT)]
+    Init(init::Args),
     /// Find the errors in manifests
+    #[command(after_help = examples::CHECK)]
     Check(check::Args),
     /// Turn manifests into a WasmPlugin, the filter's config, an Envoy config, or statuses
+    #[command(after_help = examples::COMPILE)]
     Compile(compile::Args),
     /// Say what happens to one request, and why. Without -f, it reads the cluster
+    #[command(after_help = examples::EXPLAIN)]
     Explain(explain::Args),
     /// Run requests against manifests, and compare their verdicts with those expected
+    #[command(after_help = examples::TEST)]
     Test(test::Args),
     /// Show which routes gain, lose or change protection between two sets of manifests
+    #[command(after_help = examples::DIFF)]
     Diff(diff::Args),
     /// Draw Gateways, routes and the policies in force. Without -f, it reads the cluster
+    #[command(after_help = examples::TOPOLOGY)]
     Topology(topology::Args),
     /// Enforce manifests in a local Envoy, reloading when they change
+    #[command(after_help = examples::RUN)]
     Run(run::Args),
     /// Enforce a cluster's policies on its Istio gateways
+    #[command(after_help = examples::CONTROLLER)]
     Controller(controller::Args),
     /// Check a cluster's install, and say how to mend what is wrong
+    #[command(after_help = examples::DOCTOR)]
     Doctor(doctor::Args),
     /// Lease quota to gateways' replicas, so that limits hold across them
+    #[command(after_help = examples::HUB)]
     Hub(hub::Args),
     /// List a Gateway's live counters, most used first, or reset one
+    #[command(after_help = examples::LIMITS)]
     Limits(limits::Args),
     /// Show each Tenant's namespaces, and who may call whom. Without -f, it reads the cluster
+    #[command(after_help = examples::TENANTS)]
     Tenants(tenants::Args),
     /// Rewrite Kuadrant's policies as Postern's, and list where Postern behaves differently
+    #[command(after_help = examples::MIGRATE)]
     Migrate(migrate::Args),
-    #[command(name = crate::rego::COMMAND, hide = true)]
+    #[command(name = postern_outbound::rego::COMMAND, hide = true)]
     RegoChild,
     /// Print the script that completes commands in a shell
+    #[command(after_help = examples::COMPLETIONS)]
     Completions {
         /// The shell
         shell: clap_complete::Shell,
     },
     /// Print the CustomResourceDefinitions
+    #[command(after_help = examples::CRDS)]
     Crds,
+    /// Print a JSON Schema of the policies or of test suites, for editors
+    #[command(after_help = examples::SCHEMA)]
+    Schema(schema::Args),
     /// Build or push the module's OCI image
-    #[command(subcommand)]
+    #[command(subcommand, after_help = examples::IMAGE)]
     Image(image::Command),
     /// Write the Wasm module to a file
+    #[command(after_help = examples::MODULE)]
     Module {
         /// The file, or - for standard output
         #[arg(short, long, value_name = "FILE")]
@@ -116,9 +142,11 @@ pub fn main() -> ExitCode {
 
 async fn execute(command: Command) -> Result<()> {
     match command {
+        Command::Init(args) => init::execute(&args),
+        Command::Schema(args) => schema::execute(&args),
         Command::Check(args) => check::execute(&args).await,
         Command::Migrate(args) => migrate::execute(&args).await,
-        Command::RegoChild => crate::rego::serve(),
+        Command::RegoChild => postern_outbound::rego::serve(),
         Command::Compile(args) => compile::execute(args).await,
         Command::Explain(args) => explain::execute(args).await,
         Command::Controller(args) => controller::execute(args).await,
@@ -134,11 +162,11 @@ async fn execute(command: Command) -> Result<()> {
             clap_complete::generate(shell, &mut Cli::command(), "postern", &mut script);
             print(script)
         }
-        Command::Crds => print_yaml(&crate::crds::all()),
+        Command::Crds => print_yaml(&postern_api::crds::all()),
         Command::Image(command) => image::execute(command).await,
         Command::Run(args) => run::execute(args).await,
-        Command::Module { output } if output.as_os_str() == "-" => print(crate::MODULE),
-        Command::Module { output } => std::fs::write(&output, crate::MODULE)
+        Command::Module { output } if output.as_os_str() == "-" => print(crate::module::MODULE),
+        Command::Module { output } => std::fs::write(&output, crate::module::MODULE)
             .with_context(|| format!("cannot write {}", output.display())),
     }
 }
@@ -182,4 +210,25 @@ fn print_json(value: &impl serde::Serialize) -> Result<()> {
 
 fn print_yaml(documents: &[serde_json::Value]) -> Result<()> {
     print(serde_saphyr::to_string_multiple(documents)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_examples_that_parse() {
+        for command in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples: Vec<_> = help.lines().skip(1).collect();
+            assert!(!examples.is_empty(), "{} has no example", command.get_name());
+            for example in examples {
+                let words = shlex::split(example.split(['>', '|']).next().unwrap()).unwrap();
+                assert_eq!(words[1], command.get_name());
+                if let Err(error) = Cli::try_parse_from(words) {
+                    panic!("{example}: {error}");
+                }
+            }
+        }
+    }
 }

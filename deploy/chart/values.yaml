@@ -1,51 +1,55 @@
-# The controller's image, which deploy/Dockerfile builds.
 image:
+  # The controller's image, which `make dist` or deploy/Dockerfile builds.
   repository: registry.example.com/postern
-  # Empty: the chart's appVersion.
+  # Its tag. If it is empty, the chart's appVersion is used.
   tag: ""
+  # When a node pulls the image.
   pullPolicy: IfNotPresent
-# Such as [{name: registry}].
+# The Secrets with which to pull the controller's image, such as `[{name: registry}]`.
 imagePullSecrets: []
 
-# The Wasm module's image, which `postern image push` pushes. Gateways pull it.
 module:
+  # The Wasm module's image, which gateways pull. `postern image push` pushes it.
   repository: registry.example.com/postern-filter
-  # Empty: the chart's appVersion. The controller pins it to the digest of its own module.
+  # Its tag. If it is empty, the chart's appVersion is used. The controller pins it to the digest of its own module.
   tag: ""
   # The name of a pull Secret, which must exist in each Gateway's namespace.
   pullSecret: ""
 
+# How many controllers run. One of them leads.
 replicas: 2
 
-# Istio's root namespace. Empty: istio-system.
+# Istio's root namespace, if it is not istio-system.
 istioNamespace: ""
 
 kuadrant:
-  # Also enforce kuadrant.io policies, and write their status. Never beside a running Kuadrant.
+  # Also enforce kuadrant.io policies, and write their status. Never use this beside a running Kuadrant.
   enabled: false
-  # Where kuadrant.io/v1 policies, and ours with `kuadrantNamespace`, look for Secrets.
+  # Where kuadrant.io/v1 policies, and Postern's with `kuadrantNamespace`, look for Secrets.
   namespace: kuadrant-system
 
-# The only namespaces in which the controller may read Secrets. Empty: all.
+# The only namespaces in which the controller may read Secrets. If the list is empty, it reads all.
 secretNamespaces: []
 
-# Internal CIDRs, hostnames and *.suffixes that policies may have the controller call.
+# The internal CIDRs, hostnames and `*.suffixes` that policies may have the controller call.
 allowFetch: []
 
 hub:
-  # Without it, limits are per replica, and status cannot tell what the proxies serve.
+  # Without the hub, each replica has its own limits, and a status cannot tell what the proxies serve.
   enabled: true
+  # The cluster's DNS domain, for the name of the hub's Service.
   clusterDomain: cluster.local
   # Put the controller in the mesh, and have gateways reach it by mTLS only. Checks that carry a credential need this.
   meshTls: false
-  # Valkey or Redis. Without one, the counts are in the leader's memory, and go when it does.
   store:
+    # The URL of Valkey or Redis. Without one, the counts are in the leader's memory, and are lost when it stops.
     url: ""
-    # A Secret whose `url` has it instead, for a URL with a password.
+    # A Secret whose `url` has the URL instead, for one with a password.
     existingSecret: ""
   networkPolicy:
+    # Let only the pods in `from` call the hub.
     enabled: true
-    # Who may call the hub, beside the controller's own pods: gateways that Istio deploys, and those of its charts.
+    # Who may call the hub, beside the controller's own pods. The default has the gateways that Istio deploys, and those of its charts.
     from:
       - namespaceSelector: {}
         podSelector:
@@ -54,17 +58,24 @@ hub:
         podSelector:
           matchExpressions: [{key: istio, operator: Exists}]
 
+# More flags for `postern controller`.
 extraArgs: []
-# For a private CA: mount it, and name it in SSL_CERT_FILE.
+# More environment variables. For a private CA, mount it and name it in SSL_CERT_FILE.
 extraEnv: []
+# More volumes for the pod.
 extraVolumes: []
+# Where to mount those volumes.
 extraVolumeMounts: []
 
+# The controller's CPU and memory.
 resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 512Mi}
+# The pods' annotations.
 podAnnotations:
   prometheus.io/scrape: "true"
   prometheus.io/port: "8081"
+# The labels of the nodes that may run the controller.
 nodeSelector: {}
+# The taints that the pods tolerate.
 tolerations: []

@@ -35,16 +35,16 @@ fn run(name: &str, limit: u64, per_second: u64, key: impl Fn(&mut World) -> u32)
         world.pass(1);
     }
     world.pass(10);
-    let (tally, admitted) = (&world.tally, world.tally.admitted.len() as u64);
+    let (stats_buffer, admitted) = (&world.stats_buffer, world.stats_buffer.admitted.len() as u64);
     let ideal: u64 = demand.values().map(|wanted| limit.min(*wanted)).sum();
-    assert!(admitted <= ideal && tally.closed == 0);
+    assert!(admitted <= ideal && stats_buffer.closed == 0);
     let percent = |part: u64, whole: u64| 100.0 * part as f64 / whole as f64;
     println!(
         "| {name} | {} | {} | {} | {:.1}% | {:.2}% | {:.2}% |",
         demand.len(),
-        tally.calls / SECONDS,
-        tally.asks / SECONDS,
-        percent(tally.waited, tally.sent),
+        stats_buffer.calls / SECONDS,
+        stats_buffer.asks / SECONDS,
+        percent(stats_buffer.waited, stats_buffer.sent),
         percent(world.leased() - admitted, world.leased()),
         percent(ideal - admitted, ideal),
     );

@@ -1,73 +1,80 @@
 //! The decisions, with no I/O: whatever is outside comes in through [`Host`].
+//!
+//! A module imports only from those in the rows below its own, or to its right:
+//!
+//! ```text
+//! paused, Engine                          what the proxy calls
+//! pipeline, decision, loaded, state       the order of the steps, a revision of the config, and a worker's state
+//! limit, hub, auth, isolation, router     the steps
+//! external, tenants, parser, context      what the steps share
+//! step, wait, bucket, auth_context, …     plain data, and the `Host` trait
+//! ```
 
 mod auth;
+mod auth_context;
+mod bucket;
 mod cache;
+mod context;
 mod cors;
-mod exchange;
+mod decision;
+mod external;
 mod host;
 mod host_map;
 mod hub;
 mod isolation;
 mod limit;
 mod load;
+mod loaded;
 mod memory;
-mod outside;
+mod parser;
 mod path;
+mod paused;
 mod pipeline;
 mod pods;
 mod request;
 mod router;
 mod shards;
 mod shares;
+mod state;
+mod step;
 mod tenants;
 #[cfg(test)]
 mod tests;
 mod turns;
 mod verdict;
+mod wait;
 
 pub use auth::{api_key_digest, check_signing_key};
-pub use host::{EnvoyRoute, Host, Property, Shared};
-pub use hub::{Call, Lobby, Ticket, Wait};
-pub use limit::Meter;
+pub use decision::Decision;
+pub use host::{EnvoyRoute, Host, Property, VersionedValue};
+pub use hub::Call;
+pub use limit::UsageTracker;
 pub use load::LoadError;
-pub use memory::{MemoryHost, Oracle};
+pub use memory::{CheckStub, MemoryHost};
+pub use paused::{PausedRequests, Ticket};
 pub use request::Request;
-pub use verdict::{Decision, Outcome, Quota, Refusal, Step};
+pub use verdict::{Outcome, Quota, Refusal, Step};
+pub use wait::Wait;
 
-use std::cell::Cell;
-use std::rc::Rc;
+// Programs that were written against earlier releases use these names.
+#[doc(hidden)]
+pub use self::{
+    CheckStub as Oracle, PausedRequests as Lobby, UsageTracker as Meter, VersionedValue as Shared,
+};
 
-use postern_shared::config::{Config, Hub, Index, Plan, ProxyProtocol, Rule, VERSION};
+use postern_shared::config::{Config, Hub, Index, Rule, VERSION};
+use postern_shared::profile::ProxyProfile;
 use serde::Deserialize;
 
-use auth::Auth;
-use exchange::Exchange;
-use isolation::Isolation;
-use limit::Limits;
-use pods::Pods;
-use router::Router;
-use tenants::Tenants;
-use turns::Turns;
+use context::RequestContext;
+use hub::HubData;
+use loaded::LoadedConfig;
+use state::WorkerState;
 
-/// One config, parsed and indexed. It belongs to one thread.
+/// One revision of the config, and the state of the thread that it belongs to.
 pub struct Engine {
-    gateway: String,
-    router: Router,
-    plans: Vec<Plan>,
-    /// For each plan, whether its expressions have ever taken many steps. Its requests then take turns.
-    costly_plans: Vec<Cell<bool>>,
-    turns: Rc<Turns>,
-    no_plan: Plan,
-    trusted_hops: u32,
-    proxy_protocol: ProxyProtocol,
-    policies: Vec<String>,
-    auth: Auth,
-    isolation: Isolation,
-    tenants: Tenants,
-    pods: Rc<Pods>,
-    limits: Limits,
-    hub: Option<hub::Link>,
-    cors: Vec<cors::Policy>,
+    config: LoadedConfig,
+    state: WorkerState,
 }
 
 impl Engine {
@@ -87,77 +94,60 @@ impl Engine {
         }
     }
 
-    pub fn new(mut config: Config) -> Result<Self, LoadError> {
+    pub fn new(config: Config) -> Result<Self, LoadError> {
         if config.version != VERSION {
             return Err(LoadError::Version(config.version));
         }
         load::check_references(&config)?;
-        Ok(Self {
-            auth: Auth::load(&config)?,
-            isolation: Isolation::load(&config)?,
-            tenants: Tenants::load(&config),
-            pods: Rc::new(Pods::load(&config)),
-            limits: Limits::load(&config)?,
-            hub: hub::Link::load(&config),
-            cors: config.cors.iter().map(cors::Policy::new).collect(),
-            router: Router::load(&mut config)?,
-            proxy_protocol: config.proxy_protocol,
-            costly_plans: vec![Cell::new(false); config.plans.len()],
-            turns: Rc::default(),
-            gateway: config.gateway,
-            plans: config.plans,
-            no_plan: Plan::default(),
-            trusted_hops: config.trusted_hops,
-            policies: config.policies,
-        })
+        Ok(Self { state: WorkerState::new(&config), config: LoadedConfig::new(config)? })
     }
 
     /// Takes over the caches, the leases and the queued calls of the config that this one replaces.
+    pub fn inherit_state(&mut self, previous: &Self) {
+        self.config.auth.key_sets_mut().keep_refetched(previous.config.auth.key_sets());
+        self.state.inherit(&previous.state, self.is_for_same_gateway(previous));
+    }
+
+    #[doc(hidden)]
     pub fn succeed(&mut self, previous: &Self) {
-        let key = |engine: &Self| engine.hub().map(|hub| hub.public_key.clone());
-        let has_same_hub = key(self) == key(previous);
-        if has_same_hub && self.pods.are_from_the_hub() && previous.pods.are_from_the_hub() {
-            self.pods = previous.pods.clone();
-        }
-        self.turns = previous.turns.clone();
-        self.auth.succeed(&previous.auth, has_same_hub);
-        if self.is_for_same_gateway(previous)
-            && let (Some(link), Some(previous)) = (&mut self.hub, &previous.hub)
-        {
-            link.succeed(previous);
-        }
+        self.inherit_state(previous);
     }
 
     /// Gateways that share a proxy each have a config there.
     pub fn is_for_same_gateway(&self, other: &Self) -> bool {
-        self.gateway == other.gateway
+        self.config.gateway == other.config.gateway
     }
 
     /// Decides a request, and charges its limits.
     pub fn decide(&self, request: &Request<'_>, host: &dyn Host) -> Decision<'_> {
-        pipeline::decide(self, &Exchange::new(self, request, host))
+        pipeline::decide(&self.config, &self.state, &self.context(request, host))
     }
 
     /// As [`Self::decide`], for a request whose wait is over.
     pub fn decide_again(&self, request: &Request<'_>, host: &dyn Host, wait: &Wait) -> Decision<'_> {
-        pipeline::decide(self, &Exchange::new(self, request, host).after(wait))
+        pipeline::decide(&self.config, &self.state, &self.context(request, host).after(wait))
     }
 
     /// As [`Self::decide`], with an account of each step.
     pub fn explain(&self, request: &Request<'_>, host: &dyn Host) -> (Decision<'_>, Vec<Step>) {
-        let exchange = Exchange::new(self, request, host).explained();
-        (pipeline::decide(self, &exchange), exchange.into_steps())
+        let context = self.context(request, host).explained();
+        (pipeline::decide(&self.config, &self.state, &context), context.into_steps())
+    }
+
+    pub fn profile(&self) -> &'static dyn ProxyProfile {
+        self.config.router.profile
     }
 
     pub fn rule(&self, index: Index) -> Option<&Rule> {
-        self.router.rule(index)
+        self.config.router.rule(index)
     }
 
     /// Each policy that a plan enforces, as `namespace/name`. Policies of different kinds may share a name.
     pub fn enforced_policies(&self, plan: Index) -> Vec<&str> {
-        let checks = self.plans.get(plan as usize).map(|plan| &plan.enforce);
-        let layers = checks.into_iter().flat_map(|it| [&it.auth, &it.isolation, &it.limits]).flatten();
-        let mut names: Vec<&str> = layers.map(|layer| self.policy(layer.0)).collect();
+        let checks = self.config.plan(Some(plan)).map(|plan| &plan.enforce);
+        let layers =
+            checks.into_iter().flat_map(|checks| [&checks.auth, &checks.isolation, &checks.limits]).flatten();
+        let mut names: Vec<&str> = layers.map(|layer| self.config.policies.get(layer.0)).collect();
         names.sort_unstable();
         names.dedup();
         names
@@ -165,42 +155,54 @@ impl Engine {
 
     /// The name of the declared tenant that a rule belongs to.
     pub fn tenant(&self, rule: Index) -> Option<&str> {
-        self.tenants.get(self.tenants.of_rule(rule).tenant).map(|tenant| tenant.name.as_str())
+        self.config.tenants.get(self.config.tenants.of_rule(rule).tenant).map(|tenant| tenant.name.as_str())
     }
 
     /// Since when, in seconds since 1970, the stalest set of signing keys has failed to refresh.
     pub fn keys_stale_since(&self) -> Option<u64> {
-        self.auth.keys_stale_since()
+        self.config.auth.key_sets().keys_stale_since()
     }
 
     pub fn hub(&self) -> Option<&Hub> {
-        self.hub.as_ref().map(|link| &link.settings)
+        self.state.hub.as_ref().map(|client| &client.settings)
     }
 
-    /// Whether [`Lobby::advance`] has a call to make although no request waits.
+    /// Whether [`PausedRequests::poll`] has a call to make although no request waits.
     pub fn has_hub_work(&self) -> bool {
-        self.hub.as_ref().is_some_and(hub::Link::has_work)
+        self.state.hub.as_ref().is_some_and(hub::HubClient::has_work)
     }
 
     pub fn is_hub_down(&self, host: &dyn Host) -> bool {
-        self.hub.as_ref().is_some_and(|link| link.is_down(host))
+        self.state.hub.as_ref().is_some_and(|client| client.is_down(host))
     }
 
     /// Takes the body of a 200, or `None` for any failure. Returns the call if it is to be sent again.
     #[must_use]
     pub fn hub_replied(&self, host: &dyn Host, call: Call, body: Option<&[u8]>) -> Option<Call> {
-        self.hub.as_ref()?.replied(self, host, call, body)
+        self.state.hub.as_ref()?.replied(self.hub_data(), host, call, body)
     }
 
-    fn policy(&self, index: Index) -> &str {
-        self.policies.get(index as usize).map_or("", String::as_str)
+    fn context<'a>(&'a self, request: &'a Request<'a>, host: &'a dyn Host) -> RequestContext<'a> {
+        RequestContext::new(request, host, self.config.trusted_hops, &self.state.turns)
+    }
+
+    fn hub_data(&self) -> HubData<'_> {
+        HubData {
+            key_sets: self.config.auth.key_sets(),
+            answers: &self.state.auth_caches.answers,
+            pods: &self.state.pods,
+        }
     }
 }
 
-fn hex(bytes: &[u8]) -> String {
-    bytes
-        .iter()
-        .flat_map(|byte| [byte >> 4, byte & 15])
-        .filter_map(|digit| char::from_digit(digit.into(), 16))
-        .collect()
+impl UsageTracker {
+    /// Usage is charged as soon as it is seen, and so before the client has it and can send another request.
+    pub fn read_chunk(&mut self, engine: &Engine, host: &dyn Host, chunk: &[u8]) {
+        self.charge_chunk(engine.state.limit_stores(), host, chunk);
+    }
+
+    /// `is_complete` is false if the client has left, or the stream was reset.
+    pub fn finish(self, engine: &Engine, host: &dyn Host, is_complete: bool) {
+        self.charge_rest(engine.state.limit_stores(), host, is_complete);
+    }
 }

@@ -2,22 +2,22 @@
 
 mod abi;
 mod envoy;
-mod hub;
 mod report;
 mod stats;
-mod tally;
+mod stats_buffer;
+mod stream;
+mod worker;
 
-use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use postern_shared::hub::TOKEN_VARIABLE;
-use proxy_wasm::hostcalls;
 use proxy_wasm::traits::{Context, HttpContext, RootContext};
 use proxy_wasm::types::{Action, ContextType, LogLevel};
 
-use crate::engine::{Decision, Engine, Host, Meter, Outcome, Quota, Refusal, Request, Ticket, Wait};
+use crate::engine::{Engine, Host, Quota, Wait};
 use envoy::Envoy;
-use hub::Worker;
+use stream::{Progress, StreamState, closed};
+use worker::Worker;
 
 /// The most of a reply that is in the module's memory at a time.
 const PIECE_BYTES: usize = 64 * 1024;
@@ -79,9 +79,10 @@ impl RootContext for Root {
         }
         match Engine::from_json(&json) {
             Ok(engine) => {
+                envoy::PROFILE.set(engine.profile());
                 report::loaded(&engine, &json, Envoy.now_microseconds().saturating_sub(started));
                 let worker = Worker::start(engine, self.id, variable(TOKEN_VARIABLE));
-                worker.pace();
+                worker.update_tick_period();
                 self.mode = Mode::Enforcing(worker);
                 true
             }
@@ -94,9 +95,9 @@ impl RootContext for Root {
 
     fn on_tick(&mut self) {
         let Mode::Enforcing(worker) = &self.mode else { return };
-        worker.advance();
+        worker.poll();
         let now_ms = Envoy.now_ms();
-        worker.tally.borrow_mut().send(&worker.engine, now_ms);
+        worker.stats_buffer.borrow_mut().send(&worker.engine, now_ms);
         if std::mem::replace(&mut self.reported_second, now_ms / 1000) != now_ms / 1000 {
             report::health(&worker.engine, now_ms / 1000);
         }
@@ -107,30 +108,13 @@ impl RootContext for Root {
     }
 
     fn create_http_context(&self, id: u32) -> Option<Box<dyn HttpContext>> {
-        let exchange =
-            Exchange { id, quota: Cell::new(None), meter: RefCell::new(None), ticket: Cell::new(None) };
-        Some(Box::new(Stream { mode: self.mode.clone(), exchange: Rc::new(exchange) }))
+        Some(Box::new(Stream { mode: self.mode.clone(), state: Rc::new(StreamState::new(id)) }))
     }
 }
 
 struct Stream {
     mode: Mode,
-    exchange: Rc<Exchange>,
-}
-
-/// The part of a stream that the root needs while the request waits.
-struct Exchange {
-    id: u32,
-    quota: Cell<Option<Quota>>,
-    meter: RefCell<Option<Box<Meter>>>,
-    /// Present while it waits.
-    ticket: Cell<Option<Ticket>>,
-}
-
-enum Progress {
-    Passes,
-    Refused,
-    Waits(Wait),
+    state: Rc<StreamState>,
 }
 
 impl Context for Stream {}
@@ -139,10 +123,10 @@ impl Context for Stream {}
 impl Drop for Stream {
     fn drop(&mut self) {
         self.finish_meter(false);
-        if let (Mode::Enforcing(worker), Some(ticket)) = (&self.mode, self.exchange.ticket.get())
-            && let Ok(mut lobby) = worker.lobby.try_borrow_mut()
+        if let (Mode::Enforcing(worker), Some(ticket)) = (&self.mode, self.state.ticket.get())
+            && let Ok(mut paused) = worker.paused.try_borrow_mut()
         {
-            lobby.cancel(ticket);
+            paused.cancel(ticket);
         }
     }
 }
@@ -152,34 +136,34 @@ impl HttpContext for Stream {
         let worker = match &self.mode {
             Mode::Open => return Action::Continue,
             Mode::Unconfigured => {
-                self.exchange.carry_out(None, closed("the Postern filter has no configuration yet"), false);
+                self.state.apply(None, closed("the Postern filter has no configuration yet"), false);
                 return Action::Pause;
             }
             Mode::Enforcing(worker) => worker,
         };
-        let may_wait = |wait: &Wait| worker.lobby.borrow().has_room_for(wait);
-        let action = match self.exchange.decide(worker, None, &may_wait) {
+        let may_wait = |wait: &Wait| worker.paused.borrow().has_room_for(wait);
+        let action = match self.state.decide(worker.active(), None, &may_wait) {
             Progress::Passes => Action::Continue,
             Progress::Refused => Action::Pause,
             Progress::Waits(wait) => {
-                let ticket = worker.lobby.borrow_mut().pause(self.exchange.clone(), wait, Envoy.now_ms());
-                self.exchange.ticket.set(Some(ticket));
+                let ticket = worker.paused.borrow_mut().pause(self.state.clone(), wait, Envoy.now_ms());
+                self.state.ticket.set(Some(ticket));
                 Action::Pause
             }
         };
-        worker.pace();
+        worker.update_tick_period();
         action
     }
 
     /// Also runs for the filter's own refusals.
     fn on_http_response_headers(&mut self, _count: usize, end_of_stream: bool) -> Action {
-        if let Some(meter) = &mut *self.exchange.meter.borrow_mut() {
+        if let Some(meter) = &mut *self.state.meter.borrow_mut() {
             meter.read_head(abi::response_header);
         }
         if end_of_stream {
             self.finish_meter(true);
         }
-        for (name, value) in self.exchange.quota.get().iter().flat_map(Quota::headers) {
+        for (name, value) in self.state.quota.get().iter().flat_map(Quota::headers) {
             abi::set_response_header(name, &value.to_string());
         }
         Action::Continue
@@ -187,11 +171,11 @@ impl HttpContext for Stream {
 
     /// Never holds a chunk back, so Envoy's buffer has only the new one.
     fn on_http_response_body(&mut self, size: usize, end_of_stream: bool) -> Action {
-        if let (Mode::Enforcing(worker), Some(meter)) = (&self.mode, &mut *self.exchange.meter.borrow_mut()) {
+        if let (Mode::Enforcing(worker), Some(meter)) = (&self.mode, &mut *self.state.meter.borrow_mut()) {
             for start in (0..size).step_by(PIECE_BYTES) {
                 meter.read_chunk(&worker.engine, &Envoy, &abi::response_body(start, PIECE_BYTES));
             }
-            worker.pace();
+            worker.update_tick_period();
         }
         if end_of_stream {
             self.finish_meter(true);
@@ -202,78 +186,9 @@ impl HttpContext for Stream {
 
 impl Stream {
     fn finish_meter(&self, is_complete: bool) {
-        if let (Mode::Enforcing(worker), Some(meter)) = (&self.mode, self.exchange.meter.take()) {
+        if let (Mode::Enforcing(worker), Some(meter)) = (&self.mode, self.state.meter.take()) {
             meter.finish(&worker.engine, &Envoy, is_complete);
-            worker.pace();
+            worker.update_tick_period();
         }
-    }
-}
-
-fn closed(reason: &'static str) -> Decision<'static> {
-    Decision { refusal: Some(Refusal::new(Outcome::Closed, reason)), ..Decision::default() }
-}
-
-impl Exchange {
-    /// Decides a waiting request again, from the root. Returns its next wait, if it has one.
-    fn resume(&self, worker: &Worker, wait: &Wait, may_wait: bool) -> Option<Wait> {
-        hostcalls::set_effective_context(self.id).ok()?;
-        match self.decide(worker, Some(wait), &|_| may_wait) {
-            Progress::Waits(wait) => return Some(wait),
-            Progress::Passes => abi::resume_request(),
-            Progress::Refused => {}
-        }
-        self.ticket.set(None);
-        None
-    }
-
-    fn decide(&self, worker: &Worker, earlier: Option<&Wait>, may_wait: &dyn Fn(&Wait) -> bool) -> Progress {
-        let serialized = abi::request_headers();
-        let Some(request) = abi::parse_headers(&serialized).map(Request::new) else {
-            return self.carry_out(Some(worker), closed("the request's headers could not be read"), false);
-        };
-        let mut decision = match earlier {
-            None => worker.engine.decide(&request, &Envoy),
-            Some(wait) => worker.engine.decide_again(&request, &Envoy, wait),
-        };
-        match decision.wait.take().filter(may_wait) {
-            Some(wait) => Progress::Waits(wait),
-            None => {
-                let is_grpc = decision.refusal.is_some() && request.is_grpc();
-                self.carry_out(Some(worker), decision, is_grpc)
-            }
-        }
-    }
-
-    fn carry_out(&self, worker: Option<&Worker>, decision: Decision<'_>, is_grpc: bool) -> Progress {
-        report::decision(worker, &decision);
-        self.quota.set(decision.quota);
-        let refusal = match decision.refusal {
-            None if decision.unrouted => {
-                // Envoy would answer the same, unless a later filter had it pick a route that nothing has judged.
-                abi::send_reply(404, "route_not_found", &[], "", Outcome::NoRoute.grpc_status());
-                return Progress::Refused;
-            }
-            None if decision
-                .edits
-                .iter()
-                .all(|(name, value)| abi::edit_request_header(name, value.as_deref())) =>
-            {
-                self.meter.replace(decision.meter);
-                return Progress::Passes;
-            }
-            None => Refusal::new(Outcome::Closed, "the policy's headers could not be set"),
-            Some(refusal) => refusal,
-        };
-        let stated = refusal.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let headers: Vec<_> = stated.chain([(Refusal::REASON_HEADER, &*refusal.reason)]).collect();
-        // For gRPC, Envoy sends the body as `grpc-message`.
-        let body = if is_grpc {
-            refusal.reason.to_string()
-        } else {
-            refusal.body.clone().unwrap_or_else(|| format!("{}\n", refusal.reason))
-        };
-        let details = format!("postern_{}", refusal.outcome.name());
-        abi::send_reply(refusal.status, &details, &headers, &body, refusal.outcome.grpc_status());
-        Progress::Refused
     }
 }

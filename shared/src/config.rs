@@ -17,6 +17,12 @@ pub use limit::*;
 pub use routing::*;
 pub use surroundings::*;
 
+// Programs that were written against earlier releases use these names.
+#[doc(hidden)]
+pub use self::{
+    Callout as Errand, ExternalCheck as OutsideCheck, PolicyRef as Sourced, Precondition as Gate,
+};
+
 use serde::{Deserialize, Serialize};
 
 use crate::expr::Condition;
@@ -91,14 +97,17 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn outside_checks(&self) -> impl Iterator<Item = &OutsideCheck> {
+    pub fn external_checks(&self) -> impl Iterator<Item = &ExternalCheck> {
         self.auth.iter().flat_map(|layer| {
-            let ways_in = layer.authentication.iter().filter_map(|rule| {
-                if let Method::Outside(check) = &rule.method { Some(check) } else { None }
-            });
-            let errands = layer.metadata.iter().chain(&layer.callbacks).map(|errand| &errand.check);
-            ways_in.chain(errands).chain(layer.authorization.iter().flat_map(|rule| &rule.outside))
+            let auth_rules = layer.authentication.iter().filter_map(|rule| rule.method.external_check());
+            let callouts = layer.metadata.iter().chain(&layer.callbacks).map(|callout| &callout.check);
+            auth_rules.chain(callouts).chain(layer.authorization.iter().flat_map(|rule| &rule.outside))
         })
+    }
+
+    #[doc(hidden)]
+    pub fn outside_checks(&self) -> impl Iterator<Item = &ExternalCheck> {
+        self.external_checks()
     }
 
     pub fn identifies_by_pod(&self) -> bool {
@@ -107,7 +116,7 @@ impl Config {
 }
 
 /// How to reach the hub.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Hub {
     /// Envoy's name for it.
@@ -155,11 +164,11 @@ pub struct Checks {
     #[serde(skip_serializing_if = "is_default")]
     pub closed_by: Option<Index>,
     #[serde(skip_serializing_if = "is_default")]
-    pub auth: Vec<Sourced>,
+    pub auth: Vec<PolicyRef>,
     #[serde(skip_serializing_if = "is_default")]
-    pub isolation: Vec<Sourced>,
+    pub isolation: Vec<PolicyRef>,
     #[serde(skip_serializing_if = "is_default")]
-    pub limits: Vec<Sourced>,
+    pub limits: Vec<PolicyRef>,
 }
 
 impl Checks {
@@ -177,7 +186,7 @@ impl Checks {
         self.includes_guards_of(other) && other.limits.iter().all(|limit| self.limits.contains(limit))
     }
 
-    /// As [`Self::includes`], apart from limits. One more auth layer can add a way in, so only equal lists do.
+    /// As [`Self::includes`], apart from limits. One more auth layer can add an authentication method, so only equal lists do.
     pub fn includes_guards_of(&self, other: &Self) -> bool {
         (other.closed_by.is_none() || self.closed_by.is_some())
             && (other.auth.is_empty() || other.auth == self.auth)
@@ -187,12 +196,12 @@ impl Checks {
 
 /// A policy's name and what it contributes, apart so that policies that are alike share the latter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Sourced(pub Index, pub Index);
+pub struct PolicyRef(pub Index, pub Index);
 
 /// The requests that one policy's rules apply to. It never gates another policy's rules.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub struct Gate {
+pub struct Precondition {
     #[serde(skip_serializing_if = "is_default")]
     pub when: Vec<Condition>,
     #[serde(skip_serializing_if = "is_default")]
@@ -201,4 +210,15 @@ pub struct Gate {
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// This leaves out the token, so that it cannot end up in a log.
+impl std::fmt::Debug for Hub {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter
+            .debug_struct("Hub")
+            .field("cluster", &self.cluster)
+            .field("revision", &self.revision)
+            .finish_non_exhaustive()
+    }
 }

@@ -18,7 +18,7 @@ pub fn intersection<'a>(one: &'a str, other: &'a str) -> Option<&'a str> {
 
 /// Every pattern that covers `pattern`, narrowest first.
 pub fn covering(pattern: &str) -> impl Iterator<Item = String> {
-    let suffixes = pattern.match_indices('.').filter_map(|(at, _)| pattern.get(at..));
+    let suffixes = pattern.match_indices('.').filter_map(|(position, _)| pattern.get(position..));
     let wider = suffixes.chain([""]).map(|suffix| format!("*{suffix}")).filter(move |wider| wider != pattern);
     [pattern.to_owned()].into_iter().chain(wider)
 }

@@ -2,14 +2,18 @@
 //!
 //! Unknown fields are ignored both ways, so that neighbouring releases can talk. The paths carry the version.
 
-mod account;
+mod bucket;
 mod checks;
 mod pods;
 pub mod signed;
 
-pub use account::{Account, Holder};
+pub use bucket::{Holder, QuotaBucket};
 pub use checks::*;
 pub use pods::*;
+
+// Programs that were written against earlier releases use these names.
+#[doc(hidden)]
+pub use self::{LeaseRequest as Ask, QuotaBucket as Account};
 
 use serde::{Deserialize, Serialize};
 
@@ -41,13 +45,13 @@ pub struct Sync {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
     #[serde(default)]
-    pub asks: Vec<Ask>,
+    pub asks: Vec<LeaseRequest>,
 }
 
 /// Asks for a slice of one bucket's quota, hands some back, or both.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Ask {
+pub struct LeaseRequest {
     /// 32 hex digits.
     pub bucket: String,
     /// What the bucket is, for people.

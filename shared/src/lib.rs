@@ -13,5 +13,6 @@ pub mod config;
 pub mod expr;
 pub mod hostname;
 pub mod hub;
-pub mod istio;
+pub mod profile;
+pub mod service;
 pub mod suggest;

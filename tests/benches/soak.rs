@@ -80,7 +80,9 @@ fn main() {
         let next = (round % 10 == 0).then(|| SigningKey::new(&round.to_string()));
         sent += load(&run, &cases, || {
             run.reload(|| edit(round));
-            next.iter().for_each(|next| issuer.answer(Answer::Keys(vec![key.jwk(), next.jwk()])));
+            if let Some(next) = &next {
+                issuer.answer(Answer::Keys(vec![key.jwk(), next.jwk()]));
+            }
             if round == ROUNDS / 2 {
                 hub.restart(Some(&valkey));
             }

@@ -5,11 +5,15 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 /// `POSTERN_BIN`, or the binary that was built with the tests.
-pub(crate) fn command() -> Command {
+pub fn path() -> PathBuf {
     let beside_tests = || std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("postern");
     let path = std::env::var_os("POSTERN_BIN").map_or_else(beside_tests, PathBuf::from);
     assert!(path.exists(), "{} is missing; `make test` builds it", path.display());
-    Command::new(path)
+    path
+}
+
+pub(crate) fn command() -> Command {
+    Command::new(path())
 }
 
 #[derive(Debug)]

@@ -8,7 +8,9 @@ pub struct Folder(tempfile::TempDir);
 impl Folder {
     pub fn with(files: &[(&str, &str)]) -> Self {
         let folder = Self(tempfile::tempdir().unwrap());
-        files.iter().for_each(|(name, text)| drop(folder.write(name, text)));
+        for (name, text) in files {
+            folder.write(name, text);
+        }
         folder
     }
 

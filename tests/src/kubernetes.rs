@@ -62,7 +62,8 @@ impl Kubernetes {
         cluster
     }
 
-    fn start() -> Self {
+    /// Starts a cluster with no CRDs.
+    pub fn start() -> Self {
         let (authority, [port, etcd_port, peer_port]) =
             (Authority::new("cluster"), [(); 3].map(|()| free_port()));
         let (identity, url) = (authority.issue("127.0.0.1"), format!("https://127.0.0.1:{port}"));
@@ -152,7 +153,7 @@ impl Kubernetes {
         self.collector = Some(Process::spawn(Command::new("kube-controller-manager").args(flags)));
     }
 
-    pub(crate) fn kubeconfig(&self, user: &str) -> String {
+    pub fn kubeconfig(&self, user: &str) -> String {
         self.folder.file(user)
     }
 
@@ -336,6 +337,7 @@ impl Crds {
                 return [
                     bare_crd("networking.istio.io", &["v1"], "VirtualService", "virtualservices"),
                     bare_crd("networking.istio.io", &["v1"], "Gateway", "gateways"),
+                    bare_crd("networking.istio.io", &["v1"], "DestinationRule", "destinationrules"),
                     bare_crd("networking.istio.io", &["v1alpha3"], "EnvoyFilter", "envoyfilters"),
                     bare_crd("security.istio.io", &["v1"], "AuthorizationPolicy", "authorizationpolicies"),
                 ]

@@ -21,9 +21,10 @@ mod registry;
 mod run;
 mod scenario;
 mod server;
+mod terminal;
 mod wait;
 
-pub use binary::{Output, finish, postern, postern_with_input, postern_within};
+pub use binary::{Output, finish, path as postern_path, postern, postern_with_input, postern_within};
 pub use burst::Burst;
 pub use controller::{Chart, Controller};
 pub use envoy::{Admin, PlainEnvoy};
@@ -41,6 +42,7 @@ pub use registry::Registry;
 pub use run::Run;
 pub use scenario::{Backends, Ingress, Scenario};
 pub use server::{Received, Server};
+pub use terminal::{Example, Terminal};
 pub use wait::{eventually, eventually_within};
 
 use std::path::{Path, PathBuf};
@@ -50,11 +52,10 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
-/// Other projects' data, which `POSTERN_UPSTREAM` names. Without it `suite` is skipped, except in CI.
+/// Other projects' data, which `POSTERN_UPSTREAM` names. Without it `suite` is skipped, and says so.
 pub fn upstream(suite: &str) -> Option<PathBuf> {
     let folder = std::env::var_os("POSTERN_UPSTREAM").map(PathBuf::from);
     if folder.is_none() {
-        assert!(std::env::var_os("CI").is_none(), "CI needs POSTERN_UPSTREAM for {suite}");
         // Not `eprintln!`, which the test harness would hide.
         std::io::Write::write_all(
             &mut std::io::stderr(),

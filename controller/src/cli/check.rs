@@ -1,13 +1,13 @@
 //! `postern check`.
 
 use anyhow::{Result, bail};
+use postern_compiler::lint;
 use postern_filter::engine::Engine;
+use postern_tools::manifests::Diagnostic;
 use serde_json::json;
 
 use super::input::{DEFAULT_BUDGET_KIB, Input};
 use super::{Reported, TextOrJson, print, print_json};
-use crate::compile::lint;
-use crate::manifests::Diagnostic;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -33,13 +33,15 @@ pub(super) async fn execute(args: &Args) -> Result<()> {
     let diagnostics =
         manifests.diagnostics(compilation.findings.all().chain(traps.all()).chain(oversized.all()));
     if matches!(args.output, TextOrJson::Text) {
-        diagnostics.iter().for_each(|diagnostic| eprintln!("{diagnostic}"));
+        for diagnostic in diagnostics.iter() {
+            eprintln!("{diagnostic}");
+        }
     }
     if args.input.gateway.is_some() {
         args.input.gateways(&compilation)?;
     }
     for gateway in compilation.gateways.values() {
-        Engine::new(gateway.config.clone())?;
+        Engine::new(gateway.config.as_ref().clone())?;
     }
 
     let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();

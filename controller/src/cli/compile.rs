@@ -3,17 +3,18 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use postern_compiler::snapshot::Snapshot;
+use postern_compiler::status::Status;
+use postern_compiler::wasm_plugin::{Attachment, Gap, Placement};
+use postern_compiler::{CompiledGateway, Options, compile};
 use postern_filter::engine::Engine;
+use postern_tools::envoy::{EnvoyConfig, EnvoyOptions, Fallback, Module, Upstream};
+use postern_tools::manifests::Diagnostic;
 use serde_json::json;
 
-use super::input::{EnvoyFlags, Input, ModuleFlags, plain_hub_address, report};
+use super::envoy_flags::{EnvoyFlags, plain_hub_address};
+use super::input::{Input, ModuleFlags, report};
 use super::{Reported, Usage, print_json, print_yaml};
-use crate::compile::status::Status;
-use crate::compile::{CompiledGateway, Options, compile};
-use crate::envoy::{Blueprint, Fallback, Module, Site, Upstream};
-use crate::manifests::Diagnostic;
-use crate::snapshot::Snapshot;
-use crate::wasm_plugin::{Attachment, Gap, Placement};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -61,11 +62,13 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     if hub.is_some() && matches!(args.output, Format::Wasmplugin) {
         bail!(Usage("--hub is for a plain Envoy; under Istio the controller has the hub".to_owned()));
     }
-    let compilation =
-        compile(&manifests.snapshot, &Options { hub: hub.transpose()?, ..input.dialects.options() });
+    let compilation = compile(
+        &manifests.snapshot,
+        &Options { hub: hub.transpose()?.map(|hub| hub.for_compiler()), ..input.dialects.options() },
+    );
     let mut has_errors = report(&manifests, &compilation).iter().any(Diagnostic::is_error);
     for gateway in compilation.gateways.values() {
-        Engine::new(gateway.config.clone())?;
+        Engine::new(gateway.config.as_ref().clone())?;
     }
     if compilation.gateways.values().any(|gateway| gateway.config.pods.is_some())
         && !matches!(args.output, Format::Status | Format::Tenancy)
@@ -101,7 +104,9 @@ pub(super) async fn execute(args: Args) -> Result<()> {
                 if placements.is_empty() {
                     placements.push(Placement::on_gateway(key));
                 }
-                plugins.extend(placements.iter().map(|it| module.manifest(key, it, &gateway.config)));
+                plugins.extend(
+                    placements.iter().map(|placement| module.manifest(key, placement, &gateway.config)),
+                );
             }
             print_yaml(&plugins)?;
         }
@@ -110,9 +115,14 @@ pub(super) async fn execute(args: Args) -> Result<()> {
             let ports = args.ports(gateway);
             print_json(&gateway.config_on(|port| ports[&port]))?;
         }
-        Format::Envoy => print_json(&args.envoy_config(&manifests.snapshot, input.gateway(&compilation)?))?,
+        Format::Envoy => print_json(&args.envoy_config(&manifests.snapshot, input.gateway(&compilation)?)?)?,
         Format::Tenancy => print_yaml(
-            &compilation.provisions.wanted.values().map(|it| it.manifest.clone()).collect::<Vec<_>>(),
+            &compilation
+                .provisions
+                .wanted
+                .values()
+                .map(|provision| provision.manifest.clone())
+                .collect::<Vec<_>>(),
         )?,
         Format::Status => {
             print_yaml(&compilation.statuses.values().map(status_document).collect::<Vec<_>>())?
@@ -132,26 +142,29 @@ impl Args {
         tables.iter().map(|table| (table.port, table.proxy_port)).chain(first).collect()
     }
 
-    fn envoy_config(&self, snapshot: &Snapshot, gateway: &CompiledGateway<'_>) -> serde_json::Value {
-        let site = Site {
+    fn envoy_config(&self, snapshot: &Snapshot, gateway: &CompiledGateway<'_>) -> Result<serde_json::Value> {
+        let site = EnvoyOptions {
             address: "0.0.0.0",
-            upstream: self.envoy.upstream.clone().map_or(Upstream::Services, Upstream::Fixed),
+            module: crate::module::MODULE,
+            upstreams: self.envoy.upstreams(Upstream::Services)?,
             trusted_hops: self.envoy.trusted_hops,
             certificates: Fallback::Files,
             hubs: self.envoy.hubs.clone(),
         };
-        let blueprint = Blueprint::new(snapshot, gateway, &site);
-        blueprint.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+        let envoy_config = EnvoyConfig::new(snapshot, gateway, &site);
+        for warning in &envoy_config.warnings {
+            eprintln!("warning: {warning}");
+        }
         if gateway.config.signing_keys.iter().any(|set| set.origin.is_some()) {
             eprintln!(
                 "warning: the config holds the issuers' keys as they are now; compile it again when they rotate"
             );
         }
-        blueprint.standalone(
+        Ok(envoy_config.standalone(
             &self.ports(gateway),
             &self.module.as_deref().map_or(Module::Inline, Module::File),
             self.admin_port,
-        )
+        ))
     }
 }
 

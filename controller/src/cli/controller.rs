@@ -3,13 +3,13 @@
 use std::net::{IpAddr, SocketAddr};
 
 use anyhow::Result;
+use postern_compiler::Options;
+use postern_kube::{self, HubSettings, Settings};
+use postern_outbound::http::Allowed;
 
 use super::hub::StoreFlag;
-use super::input::{Dialects, ModuleFlags};
+use super::input::{ClusterFlags, Dialects, ModuleFlags};
 use super::{log_as_json, shutdown_signal};
-use crate::cluster::{self, HubSettings, Selection, Settings};
-use crate::compile::Options;
-use crate::jwks::Allowed;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -50,31 +50,6 @@ pub(super) struct Args {
     store: StoreFlag,
 }
 
-/// What to read from a cluster, and how large a config it can store.
-#[derive(clap::Args)]
-#[command(next_help_heading = "Cluster")]
-pub(super) struct ClusterFlags {
-    /// Also take kuadrant.io policies. Never use it beside a running Kuadrant
-    #[arg(long)]
-    kuadrant: bool,
-    /// Read Secrets in this namespace only. Repeat it for more
-    #[arg(long, value_name = "NAMESPACE")]
-    secret_namespace: Vec<String>,
-    /// The most that one Gateway's config may take. etcd stores 1536 KiB by default
-    #[arg(long, value_name = "N", default_value_t = 1280, value_parser = clap::value_parser!(u32).range(4..))]
-    config_budget_kib: u32,
-}
-
-impl ClusterFlags {
-    pub(super) fn selection(&self) -> Selection {
-        Selection { kuadrant: self.kuadrant, secret_namespaces: self.secret_namespace.clone() }
-    }
-
-    pub(super) fn options(&self, dialects: &Dialects) -> Options {
-        Options { size_budget: Some(self.config_budget_kib as usize * 1024), ..dialects.options() }
-    }
-}
-
 pub(super) async fn execute(args: Args) -> Result<()> {
     log_as_json();
     let shutdown = shutdown_signal()?;
@@ -99,5 +74,5 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     if settings.module.is_placeholder() {
         tracing::warn!("--image is a placeholder; push the module with `postern image push`, and name it");
     }
-    cluster::run(settings, shutdown).await
+    postern_kube::run(settings, shutdown).await
 }

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use postern_tools::coverage::diff;
 
 use super::input::{Dialects, Input, report};
 use super::{TextOrJson, print, print_json};
-use crate::exposure::diff;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

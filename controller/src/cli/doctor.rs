@@ -1,10 +1,10 @@
 //! `postern doctor`.
 
 use anyhow::{Result, bail};
+use postern_kube::doctor::{self, Scope, Severity};
 use serde_json::json;
 
 use super::{Reported, TextOrJson, print, print_json};
-use crate::cluster::doctor::{self, Scope, Severity};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

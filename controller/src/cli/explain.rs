@@ -4,15 +4,16 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
-use postern_filter::engine::Oracle;
+use postern_filter::engine::CheckStub;
+use postern_kube::kubernetes_api;
+use postern_outbound::external::ExternalClient;
+use postern_outbound::http::HttpClient;
+use postern_tools::explain::{SimulatedRequest, Simulator, answer_now, request_url};
 use url::Url;
 
-use super::controller::ClusterFlags;
+use super::input::ClusterFlags;
 use super::input::Input;
 use super::{TextOrJson, print, print_json};
-use crate::explain::{Question, Simulator, answer_now, request_url};
-use crate::jwks::Fetcher;
-use crate::outside::Checker;
 
 #[derive(clap::Args)]
 #[command(mut_arg("paths", |paths| paths.required(false)))]
@@ -55,13 +56,15 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
 pub(super) async fn execute(args: Args) -> Result<()> {
     let source = args.input.files_or_cluster(&args.cluster, Some(args.from)).await?;
     let compilation = source.compile();
-    let checker =
-        Checker::new(if args.input.paths.is_empty() { Fetcher::offline() } else { Fetcher::default() });
-    checker.offer(Some(&compilation));
+    let external_client = ExternalClient::new(
+        if args.input.paths.is_empty() { HttpClient::offline() } else { HttpClient::trusting() },
+        kubernetes_api(),
+    );
+    external_client.register(Some(&compilation));
     let read = |path: &PathBuf| {
         std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
     };
-    let question = Question {
+    let simulated = SimulatedRequest {
         certificate: args.certificate.as_ref().map(read).transpose()?,
         method: args.method.to_uppercase(),
         url: args.url,
@@ -72,8 +75,8 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     let gateway = args.input.gateway(&compilation)?;
     let (mut simulator, name) = (Simulator::new(gateway)?, gateway.config.gateway.clone());
     simulator.host.oracle =
-        Some(Oracle(Box::new(move |id, arguments| answer_now(&checker, &name, id, arguments))));
-    let explanation = simulator.ask(&question)?;
+        Some(CheckStub(Box::new(move |id, arguments| answer_now(&external_client, &name, id, arguments))));
+    let explanation = simulator.explain(&simulated)?;
     match args.output {
         TextOrJson::Text => print(format!("{explanation}\n")),
         TextOrJson::Json => print_json(&explanation),

@@ -5,13 +5,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
+use postern_compiler::key_requests;
+use postern_hub::{Credentials, Hub, Pods, SECRET_VARIABLE, Sources, open_store};
+use postern_kube::kubernetes_api;
+use postern_outbound::external::ExternalClient;
+use postern_outbound::http::HttpClient;
+use postern_outbound::jwks::Refresher;
 use tokio::net::TcpListener;
 
 use super::input::Input;
 use super::{Usage, log_as_json, print, shutdown_signal};
-use crate::compile::key_requests;
-use crate::hub::{Credentials, Hub, SECRET_VARIABLE, Sources, Store};
-use crate::jwks::{Fetcher, Refresher};
 
 #[derive(clap::Args)]
 #[command(mut_arg("paths", |paths| paths.required(false)))]
@@ -66,24 +69,37 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         return print(credentials.token(Some(gateway)) + "\n");
     }
     log_as_json();
-    let mut refresher = Refresher::new(Fetcher::default());
-    let sources = Sources { keys: refresher.refetcher.clone(), ..Sources::default() };
+    let mut refresher = Refresher::new(HttpClient::trusting());
+    let sources = sources_for_files(&refresher);
     if !args.input.paths.is_empty() {
         let manifests = args.input.read_with_keys().await?;
         let compilation = args.input.compile(&manifests);
-        refresher.follow(&key_requests(&manifests.snapshot));
-        sources.keys.offer(
-            compilation.gateways.values().map(|it| (it.config.gateway.clone(), &it.config.signing_keys)),
+        refresher.track(&key_requests(&manifests.snapshot));
+        sources.keys.register(
+            compilation
+                .gateways
+                .values()
+                .map(|gateway| (gateway.config.gateway.clone(), &gateway.config.signing_keys)),
         );
-        sources.checker.offer(Some(&compilation));
+        sources.external_client.register(Some(&compilation));
     }
     let (hub, shutdown) =
-        (Hub::new(Store::open(args.store.store.as_deref())?, credentials, sources)?, shutdown_signal()?);
+        (Hub::new(open_store(args.store.store.as_deref())?, credentials, sources)?, shutdown_signal()?);
     let listener =
         TcpListener::bind(args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
     print(format!("ready http://{}\n", listener.local_addr()?))?;
     tokio::select! {
-        () = hub.serve(listener) => Ok(()),
+        () = postern_hub::serve(hub, listener) => Ok(()),
         () = shutdown => Ok(()),
+    }
+}
+
+/// What a hub starts with if its manifests come from files.
+pub(super) fn sources_for_files(refresher: &Refresher) -> Sources {
+    let external_client = ExternalClient::new(HttpClient::trusting(), kubernetes_api());
+    Sources {
+        keys: refresher.refetcher.clone(),
+        pods: Pods::default(),
+        external_client: Arc::new(external_client),
     }
 }

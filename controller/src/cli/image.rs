@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use oci_client::Reference;
+use postern_outbound::image::Image;
 
 use super::print;
-use crate::image::Image;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -29,7 +29,7 @@ pub(super) enum Command {
 }
 
 pub(super) async fn execute(command: Command) -> Result<()> {
-    let image = Image::build()?;
+    let image = Image::build(crate::module::MODULE)?;
     match command {
         Command::Build { output } => {
             image.write_layout(&output).with_context(|| format!("cannot write {}", output.display()))?;

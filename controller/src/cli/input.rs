@@ -5,20 +5,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use url::Url;
+use postern_compiler::snapshot::Snapshot;
+use postern_compiler::wasm_plugin::{ModuleSource, PLACEHOLDER_IMAGE};
+use postern_compiler::{Compilation, CompiledGateway, Options, compile, key_requests, lint};
+use postern_kube::Selection;
+use postern_outbound::http::HttpClient;
+use postern_outbound::image::Image;
+use postern_outbound::jwks::Refresher;
+use postern_outbound::rego::Sandbox;
+use postern_tools::manifests::{self, Diagnostic, Manifests};
+use sha2::{Digest, Sha256};
 
-use super::controller::ClusterFlags;
-use super::hub::SecretFlag;
 use super::{Reported, Usage};
-use crate::cluster;
-use crate::compile::{Compilation, CompiledGateway, Options, compile, key_requests, lint};
-use crate::envoy::HUB_CLUSTER;
-use crate::hub::{Address, Credentials, is_loopback};
-use crate::jwks::{self, Fetcher, Refresher};
-use crate::manifests::{self, Diagnostic, Manifests};
-use crate::rego::Sandbox;
-use crate::snapshot::Snapshot;
-use crate::wasm_plugin::{ModuleSource, PLACEHOLDER_IMAGE};
+use crate::module::MODULE;
 
 /// What the controller allows a Gateway's config, unless it is told otherwise.
 pub(super) const DEFAULT_BUDGET_KIB: usize = 1280;
@@ -58,7 +57,7 @@ impl Dialects {
 
     /// Runs the Rego whose result can be known before any request.
     pub(super) async fn run_programs(&self, snapshot: &mut Snapshot) {
-        if !snapshot.has_outside_checks() {
+        if !snapshot.has_external_checks() {
             return;
         }
         // A fault that may pass gets a second try, in a new child.
@@ -78,7 +77,7 @@ pub(super) enum Source {
 }
 
 impl Source {
-    /// Also prints the problems of files. A cluster has its own in statuses.
+    /// Compiles, and prints the problems of files. A cluster has its own in statuses.
     pub(super) fn compile(&self) -> Compilation<'_> {
         match self {
             Self::Cluster(snapshot, options) => compile(snapshot, options),
@@ -99,7 +98,7 @@ impl Input {
         client: Option<IpAddr>,
     ) -> Result<Source> {
         if self.paths.is_empty() {
-            let mut snapshot = cluster::read_snapshot(&flags.selection(), client).await?;
+            let mut snapshot = postern_kube::read_snapshot(&flags.selection(), client).await?;
             self.dialects.run_programs(&mut snapshot).await;
             return Ok(Source::Cluster(snapshot.into(), flags.options(&self.dialects)));
         }
@@ -129,8 +128,8 @@ impl Input {
     /// Reads the manifests, and tries once to fetch each issuer's keys.
     pub(super) async fn read_with_keys(&self) -> Result<Manifests> {
         let mut manifests = self.well_formed(self.read().await)?;
-        let mut refresher = Refresher::new(Fetcher::default());
-        refresher.follow(&key_requests(&manifests.snapshot));
+        let mut refresher = Refresher::new(HttpClient::trusting());
+        refresher.track(&key_requests(&manifests.snapshot));
         manifests.snapshot.signing_keys = refresher.first_results().await;
         Ok(manifests)
     }
@@ -182,45 +181,10 @@ fn names(compilation: &Compilation<'_>) -> String {
 pub(super) fn report(manifests: &Manifests, compilation: &Compilation<'_>) -> Vec<Diagnostic> {
     let oversized = lint::over_budget(compilation, DEFAULT_BUDGET_KIB);
     let diagnostics = manifests.diagnostics(compilation.findings.all().chain(oversized.all()));
-    diagnostics.iter().for_each(|diagnostic| eprintln!("{diagnostic}"));
+    for diagnostic in diagnostics.iter() {
+        eprintln!("{diagnostic}");
+    }
     diagnostics
-}
-
-/// The flags of a plain Envoy.
-#[derive(clap::Args)]
-pub(super) struct EnvoyFlags {
-    /// Send all that passes to this server, whichever Service a route names
-    #[arg(long, value_name = "URL", value_parser = server_url)]
-    pub(super) upstream: Option<Url>,
-    /// How many proxies in front of Envoy append to X-Forwarded-For [default: 0]
-    #[arg(long, value_name = "N")]
-    pub(super) trusted_hops: Option<u32>,
-    /// A `postern hub` for limits to hold across replicas. Repeat it for several that share a store
-    #[arg(long = "hub", value_name = "URL", value_parser = server_url)]
-    pub(super) hubs: Vec<Url>,
-    #[command(flatten)]
-    pub(super) secret: SecretFlag,
-}
-
-/// Where Postern configures Envoy itself, the token can always come from Envoy's environment.
-pub(super) fn plain_hub_address(hubs: &[Url], credentials: Arc<Credentials>) -> Address {
-    Address {
-        cluster: HUB_CLUSTER.to_owned(),
-        authority: hubs.first().map(Url::authority).unwrap_or_default().to_owned(),
-        credentials,
-        token_in_environment: true,
-        confidential: hubs
-            .iter()
-            .all(|hub| hub.scheme() == "https" || hub.host_str().is_some_and(is_loopback)),
-    }
-}
-
-fn server_url(text: &str) -> Result<Url, String> {
-    let url = jwks::parse_url(text)?;
-    if url.path() != "/" || url.query().is_some() {
-        return Err("give the scheme, host and port only, as in http://127.0.0.1:3000".to_owned());
-    }
-    Ok(url)
 }
 
 /// Where proxies get the module.
@@ -235,8 +199,43 @@ pub(super) struct ModuleFlags {
 }
 
 impl ModuleFlags {
+    /// A reference without a digest is pinned to this release's own module, so the two cannot disagree.
     pub(super) fn source(&self) -> Result<ModuleSource> {
-        ModuleSource::new(&self.image, self.image_pull_secret.clone())
-            .map_err(|error| Usage(error.to_string()).into())
+        let reference = &self.image;
+        let url = if reference.contains("://") { reference.clone() } else { format!("oci://{reference}") };
+        let sha256 = match url.split_once("@sha256:") {
+            Some((_, digest)) => digest.to_owned(),
+            None if url.starts_with("oci://") => Image::build(MODULE)?.digest().replace("sha256:", ""),
+            None => hex::encode(Sha256::digest(MODULE)),
+        };
+        if sha256.len() != 64 || !sha256.chars().all(|c| matches!(c, '0'..='9' | 'a'..='f')) {
+            bail!(Usage(format!("the digest in {reference} is not a SHA-256")));
+        }
+        Ok(ModuleSource { url, sha256, pull_secret: self.image_pull_secret.clone() })
+    }
+}
+
+/// What to read from a cluster, and how large a config it can store.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub(super) struct ClusterFlags {
+    /// Also take kuadrant.io policies. Never use it beside a running Kuadrant
+    #[arg(long)]
+    kuadrant: bool,
+    /// Read Secrets in this namespace only. Repeat it for more
+    #[arg(long, value_name = "NAMESPACE")]
+    secret_namespace: Vec<String>,
+    /// The most that one Gateway's config may take. etcd stores 1536 KiB by default
+    #[arg(long, value_name = "N", default_value_t = 1280, value_parser = clap::value_parser!(u32).range(4..))]
+    config_budget_kib: u32,
+}
+
+impl ClusterFlags {
+    pub(super) fn selection(&self) -> Selection {
+        Selection { kuadrant: self.kuadrant, secret_namespaces: self.secret_namespace.clone() }
+    }
+
+    pub(super) fn options(&self, dialects: &Dialects) -> Options {
+        Options { size_budget: Some(self.config_budget_kib as usize * 1024), ..dialects.options() }
     }
 }

@@ -3,19 +3,19 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
+use postern_hub::{Counter, LIMITS_PATH, Listing, RESET_PATH, Reset};
 use serde_json::{Value as Json, json};
 use url::Url;
 
 use super::hub::SecretFlag;
 use super::{TextOrJson, print, print_json};
-use crate::hub::{Counter, LIMITS_PATH, Listing, RESET_PATH, Reset};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The hub
-    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:8082", value_parser = crate::jwks::parse_url)]
+    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:8082", value_parser = postern_compiler::model::web_address::parse_url)]
     hub: Url,
     /// The Gateway whose counters to show
     #[arg(long, value_name = "NAMESPACE/NAME")]
@@ -47,12 +47,12 @@ pub(super) async fn execute(args: Args) -> Result<()> {
             let row = |used: &str, reset: &str, id: &str, label: &str| {
                 format!("{used:>17}  {reset:>9}  {id:<42}  {label}\n")
             };
-            let rows = counters.iter().map(|it| {
+            let rows = counters.iter().map(|counter| {
                 row(
-                    &format!("{}/{}", it.used, it.limit),
-                    &format!("{} s", it.reset_ms.div_ceil(1000)),
-                    &it.id,
-                    &it.label,
+                    &format!("{}/{}", counter.used, counter.limit),
+                    &format!("{} s", counter.reset_ms.div_ceil(1000)),
+                    &counter.id,
+                    &counter.label,
                 )
             });
             print(

@@ -1,11 +1,11 @@
 //! `postern migrate`.
 
 use anyhow::{Result, bail};
+use postern_tools::manifests::{self, Diagnostic, Manifests};
+use postern_tools::migrate::migrate;
 
 use super::input::{Input, report};
 use super::{Reported, print_yaml};
-use crate::manifests::{self, Diagnostic, Manifests};
-use crate::migrate::migrate;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -23,7 +23,9 @@ pub(super) async fn execute(args: &Args) -> Result<()> {
     let diagnostics = report(&manifests, &compilation);
     let migration = migrate(documents, &manifests.snapshot, &compilation);
     let notes = manifests.diagnostics(migration.notes.iter().map(|(key, note)| (*key, note)));
-    notes.iter().filter(|note| !diagnostics.contains(note)).for_each(|note| eprintln!("{note}"));
+    for note in notes.iter().filter(|note| !diagnostics.contains(note)) {
+        eprintln!("{note}");
+    }
     print_yaml(&migration.documents)?;
     if diagnostics.iter().any(Diagnostic::is_error) {
         bail!(Reported);

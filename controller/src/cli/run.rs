@@ -6,20 +6,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use postern_api::kinds;
+use postern_compiler::model::Body;
+use postern_compiler::snapshot::Snapshot;
+use postern_compiler::{CompiledGateway, Options, compile, key_requests};
 use postern_filter::engine::Engine;
+use postern_hub::{Address, Credentials, Freshness, Hub, Sources, open_store};
+use postern_outbound::http::HttpClient;
+use postern_outbound::jwks::Refresher;
+use postern_tools::envoy::{ChosenPorts, EnvoyConfig, EnvoyOptions, Fallback, Replica, Upstream, serve_echo};
+use postern_tools::manifests::{self, File, Manifests};
 use tokio::net::TcpListener;
 use url::Url;
 
-use super::hub::StoreFlag;
-use super::input::{EnvoyFlags, Input, plain_hub_address, report};
-use super::{print, shutdown_signal};
-use crate::api::{Body, kinds};
-use crate::compile::{CompiledGateway, Options, compile, key_requests};
-use crate::envoy::{Blueprint, Fallback, Replica, Site, Upstream, serve_echo};
-use crate::hub::{Address, Credentials, Currency, Hub, Sources, Store};
-use crate::jwks::{Fetcher, Refresher};
-use crate::manifests::{self, File, Manifests};
-use crate::snapshot::Snapshot;
+use super::envoy_flags::{EnvoyFlags, plain_hub_address};
+use super::hub::{StoreFlag, sources_for_files};
+use super::input::{Input, report};
+use super::{Usage, print, shutdown_signal};
 
 const SECRET_FILE: &str = "hub-secret";
 
@@ -33,6 +36,9 @@ pub(super) struct Args {
     /// The port for the first listener; 0 for any that is free. Other listeners and replicas get free ports
     #[arg(long, value_name = "N", default_value_t = 8080)]
     port: u16,
+    /// The loopback port for the first replica's admin interface, which has its stats [default: any that is free]
+    #[arg(long, value_name = "N")]
+    admin_port: Option<u16>,
     /// Envoy's worker threads
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u16).range(1..=256))]
     workers: u16,
@@ -48,21 +54,22 @@ pub(super) struct Args {
 pub(super) async fn execute(args: Args) -> Result<()> {
     let files = manifests::load(&args.input.paths);
     let manifests = args.input.well_formed(Manifests::parse(&files))?;
-    let upstream = match &args.envoy.upstream {
-        Some(url) => Upstream::Fixed(url.clone()),
-        None => Upstream::Echo(serve_echo().await?),
-    };
+    if args.port != 0 && args.admin_port == Some(args.port) {
+        bail!(Usage("--port and --admin-port need different ports".to_owned()));
+    }
+    let upstreams = args.envoy.upstreams(Upstream::Echo(serve_echo().await?))?;
     // Only its owner can read it, which matters because it holds the listeners' keys.
     let folder = tempfile::Builder::new()
         .prefix("postern-")
         .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
         .tempdir()?;
-    let (shutdown, refresher) = (shutdown_signal()?, Refresher::new(Fetcher::default()));
-    let sources = Sources { keys: refresher.refetcher.clone(), ..Sources::default() };
+    let (shutdown, refresher) = (shutdown_signal()?, Refresher::new(HttpClient::trusting()));
+    let sources = sources_for_files(&refresher);
     let (hubs, hub) = start_hub(&args, &sources, &folder.path().join(SECRET_FILE)).await?;
-    let site = Site {
+    let site = EnvoyOptions {
         address: "127.0.0.1",
-        upstream,
+        module: crate::module::MODULE,
+        upstreams,
         trusted_hops: args.envoy.trusted_hops,
         certificates: Fallback::self_signed()?,
         hubs,
@@ -103,10 +110,8 @@ async fn start_hub(args: &Args, sources: &Sources, secret_file: &Path) -> Result
     let (credentials, listener) =
         (Arc::new(Credentials::new(&secret)?), TcpListener::bind("127.0.0.1:0").await?);
     let url: Url = format!("http://{}", listener.local_addr()?).parse()?;
-    tokio::spawn(
-        Hub::new(Store::open(args.store.store.as_deref())?, credentials.clone(), sources.clone())?
-            .serve(listener),
-    );
+    let hub = Hub::new(open_store(args.store.store.as_deref())?, credentials.clone(), sources.clone())?;
+    tokio::spawn(postern_hub::serve(hub, listener));
     Ok((vec![url.clone()], plain_hub_address(&[url], credentials)))
 }
 
@@ -114,7 +119,7 @@ struct Run {
     hub: Address,
     sources: Sources,
     args: Args,
-    site: Site,
+    site: EnvoyOptions,
     /// As they were last acted on.
     files: Vec<File>,
     /// The last that were well formed.
@@ -129,7 +134,7 @@ struct Run {
 
 impl Run {
     async fn serve(&mut self, folder: &Path) -> Result<()> {
-        self.refresher.follow(&key_requests(&self.snapshot));
+        self.refresher.track(&key_requests(&self.snapshot));
         let mut keys = self.refresher.subscribe();
         self.refresher.first_results().await;
         keys.mark_unchanged();
@@ -160,10 +165,13 @@ impl Run {
 
     /// The others go on, as a gateway's would.
     fn drop_ended_replicas(&mut self) -> Result<()> {
-        while let Some((at, status)) =
-            self.replicas.iter_mut().enumerate().find_map(|(at, replica)| Some((at, replica.exited()?)))
+        while let Some((position, status)) = self
+            .replicas
+            .iter_mut()
+            .enumerate()
+            .find_map(|(position, replica)| Some((position, replica.exited()?)))
         {
-            self.replicas.remove(at);
+            self.replicas.remove(position);
             self.args.replicas -= 1;
             if self.replicas.is_empty() {
                 bail!("Envoy stopped ({status})");
@@ -176,7 +184,8 @@ impl Run {
     /// Standard input and pipes can be read only once, so they keep what they had.
     fn load_files(&self) -> Vec<File> {
         let is_stream = |path: &&PathBuf| {
-            path.as_os_str() == "-" || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir())
+            path.as_os_str() == "-"
+                || path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
         };
         let (streams, paths): (Vec<_>, Vec<_>) = self.args.input.paths.iter().partition(is_stream);
         let kept = self.files.iter().filter(|file| streams.iter().any(|path| file.is_from(path))).cloned();
@@ -196,7 +205,7 @@ impl Run {
         } else {
             self.snapshot = Snapshot { rego: self.snapshot.rego.clone(), ..manifests.snapshot.clone() };
             self.manifests = manifests;
-            self.refresher.follow(&key_requests(&self.snapshot));
+            self.refresher.track(&key_requests(&self.snapshot));
         }
     }
 
@@ -216,45 +225,59 @@ impl Run {
 
     async fn publish(&mut self, folder: &Path) -> Result<()> {
         self.snapshot.signing_keys = self.refresher.states();
-        self.sources
-            .pods
-            .update(Some(Currency::Always), |table| table.replace(crate::pods::in_snapshot(&self.snapshot)));
+        self.sources.pods.update(Some(Freshness::Always), |table| {
+            table.replace(postern_compiler::pods::in_snapshot(&self.snapshot))
+        });
         self.args.input.dialects.run_programs(&mut self.snapshot).await;
         // Another hub does not follow these files.
         let hub_has_pods = self.args.envoy.hubs.is_empty();
         let compilation = compile(
             &self.snapshot,
-            &Options { hub: Some(self.hub.clone()), hub_has_pods, ..self.args.input.dialects.options() },
+            &Options {
+                hub: Some(self.hub.for_compiler()),
+                hub_has_pods,
+                ..self.args.input.dialects.options()
+            },
         );
-        self.sources.checker.offer(Some(&compilation));
+        self.sources.external_client.register(Some(&compilation));
         let said_before = std::mem::take(&mut self.said);
         let mut is_news = |line: &str| self.said.insert(line.to_owned()) && !said_before.contains(line);
         let diagnostics = self.manifests.diagnostics(compilation.findings.all());
-        diagnostics
-            .iter()
-            .map(ToString::to_string)
-            .filter(|line| is_news(line))
-            .for_each(|line| eprintln!("{line}"));
+        for line in diagnostics.iter().map(ToString::to_string).filter(|line| is_news(line)) {
+            eprintln!("{line}");
+        }
 
         let gateway = self.args.input.gateway(&compilation)?;
-        Engine::new(gateway.config.clone())?;
-        let blueprint = Blueprint::new(&self.snapshot, gateway, &self.site);
-        blueprint.warnings.iter().filter(|line| is_news(line)).for_each(|line| eprintln!("warning: {line}"));
-        let Some(&first_port) = blueprint.ports().first() else {
+        Engine::new(gateway.config.as_ref().clone())?;
+        let envoy_config = EnvoyConfig::new(&self.snapshot, gateway, &self.site);
+        for line in envoy_config.warnings.iter().filter(|line| is_news(line)) {
+            eprintln!("warning: {line}");
+        }
+        let Some(&first_port) = envoy_config.ports().first() else {
             bail!("{} has no HTTP or HTTPS listener", gateway.topology.gateway.key)
         };
 
-        self.refresher.refetcher.offer([(gateway.config.gateway.clone(), &gateway.config.signing_keys)]);
+        self.refresher.refetcher.register([(gateway.config.gateway.clone(), &gateway.config.signing_keys)]);
         let token = self.hub.credentials.token(Some(&gateway.config.gateway));
         let is_starting = self.replicas.is_empty();
         for replica in &mut self.replicas {
-            replica.update(&blueprint).await?;
+            replica.update(&envoy_config).await?;
         }
         for number in self.replicas.len()..self.args.replicas.into() {
-            let port = (number == 0).then_some(self.args.port);
+            let ports = if number == 0 {
+                ChosenPorts { first_listener: Some(self.args.port), admin: self.args.admin_port }
+            } else {
+                ChosenPorts::default()
+            };
             self.replicas.push(
-                Replica::start(folder.join(number.to_string()), &blueprint, port, self.args.workers, &token)
-                    .await?,
+                Replica::start(
+                    folder.join(number.to_string()),
+                    &envoy_config,
+                    ports,
+                    self.args.workers,
+                    &token,
+                )
+                .await?,
             );
         }
         let addresses =

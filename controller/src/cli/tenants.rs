@@ -1,11 +1,11 @@
 //! `postern tenants`.
 
 use anyhow::Result;
+use postern_tools::tenant_report::TenantReport;
 
-use super::controller::ClusterFlags;
+use super::input::ClusterFlags;
 use super::input::Input;
 use super::{TextOrJson, print, print_json};
-use crate::roster::Roster;
 
 #[derive(clap::Args)]
 #[command(mut_arg("paths", |paths| paths.required(false)))]
@@ -24,9 +24,9 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     let compilation = source.compile();
     let gateways =
         if compilation.gateways.is_empty() { Vec::new() } else { args.input.gateways(&compilation)? };
-    let roster = Roster::new(&compilation.tenants, &gateways);
+    let report = TenantReport::new(&compilation.tenants, &gateways);
     match args.output {
-        TextOrJson::Text => print(roster.to_string()),
-        TextOrJson::Json => print_json(&roster),
+        TextOrJson::Text => print(report.to_string()),
+        TextOrJson::Json => print_json(&report),
     }
 }

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context as _, Result, bail, ensure};
+use postern_kube::kubernetes_api;
+use postern_outbound::external::ExternalClient;
+use postern_outbound::http::HttpClient;
+use postern_tools::manifests::{self, Diagnostic};
+use postern_tools::policy_test::{CaseResult, Issuers, Stage, Suite, SuiteResult, junit};
 
 use super::input::{Input, report};
 use super::{Reported, print};
-use crate::jwks::Fetcher;
-use crate::manifests::{self, Diagnostic};
-use crate::outside::Checker;
-use crate::suite::{CaseResult, Issuers, Stage, Suite, junit};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -29,9 +30,9 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     let issuers = Issuers::stand_in(&mut manifests.snapshot)?;
     let compilation = args.input.compile(&manifests);
     let has_errors = report(&manifests, &compilation).iter().any(Diagnostic::is_error);
-    let checker = Rc::new(Checker::new(Fetcher::offline()));
-    checker.offer(Some(&compilation));
-    let stage = Stage { gateway: args.input.gateway(&compilation)?, issuers: &issuers, checker };
+    let external_client = Rc::new(ExternalClient::new(HttpClient::offline(), kubernetes_api()));
+    external_client.register(Some(&compilation));
+    let stage = Stage { gateway: args.input.gateway(&compilation)?, issuers: &issuers, external_client };
 
     let mut suites = Vec::new();
     for file in manifests::load(&args.suites) {
@@ -40,10 +41,10 @@ pub(super) async fn execute(args: Args) -> Result<()> {
             .inspect_err(|error| eprintln!("{error}"))
             .map_err(|_| Reported)?
         {
-            suites.push((file.name.clone(), suite.run(&stage, folder)?));
+            suites.push(SuiteResult { file: file.name.clone(), cases: suite.run(&stage, folder)? });
         }
     }
-    let results: Vec<&CaseResult> = suites.iter().flat_map(|(_, results)| results).collect();
+    let results: Vec<&CaseResult> = suites.iter().flat_map(|suite| &suite.cases).collect();
     ensure!(!results.is_empty(), "the suites have no cases");
     for CaseResult { name, failure } in &results {
         print(failure.as_ref().map_or(format!("ok    {name}\n"), |text| {
@@ -53,7 +54,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     let failed = results.iter().filter(|result| result.failure.is_some()).count();
     print(format!("{} passed, {failed} failed\n", results.len() - failed))?;
     if let Some(path) = &args.junit {
-        std::fs::write(path, junit::report(&suites))
+        std::fs::write(path, junit::report(&suites)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     if failed > 0 || has_errors {

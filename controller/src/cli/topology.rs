@@ -1,11 +1,11 @@
 //! `postern topology`.
 
 use anyhow::Result;
+use postern_tools::coverage::tree::{self, Node};
 
-use super::controller::ClusterFlags;
+use super::input::ClusterFlags;
 use super::input::Input;
 use super::{print, print_json};
-use crate::exposure::tree::{self, Node};
 
 #[derive(clap::Args)]
 #[command(mut_arg("paths", |paths| paths.required(false)))]

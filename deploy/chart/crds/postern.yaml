@@ -293,7 +293,7 @@ spec:
                                     either way.
                                   type: boolean
                                 timeout:
-                                  description: "Has no effect: no request waits for the keys."
+                                  description: "Has no effect: Postern fetches keys in the background, with a timeout of its own."
                                   minimum: 0
                                   type: integer
                                 ttl:
@@ -2181,7 +2181,7 @@ spec:
                                     either way.
                                   type: boolean
                                 timeout:
-                                  description: "Has no effect: no request waits for the keys."
+                                  description: "Has no effect: Postern fetches keys in the background, with a timeout of its own."
                                   minimum: 0
                                   type: integer
                                 ttl:
@@ -4060,7 +4060,7 @@ spec:
                                 either way.
                               type: boolean
                             timeout:
-                              description: "Has no effect: no request waits for the keys."
+                              description: "Has no effect: Postern fetches keys in the background, with a timeout of its own."
                               minimum: 0
                               type: integer
                             ttl:

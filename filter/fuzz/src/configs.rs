@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 
 use crate::Target;
 use crate::host::FuzzHost;
-use crate::setup::passes;
+use crate::setup::{passes, token_fixture};
 
 pub(crate) const CONFIGS: Target = Target {
     name: "configs",
@@ -20,7 +20,7 @@ pub(crate) const CONFIGS: Target = Target {
             read(include_str!("../../../tests/golden/limits/config.json")),
             read(include_str!("../../../tests/golden/listener-sets/config.json")),
         ];
-        configs.map(|config| config.to_string().into_bytes()).into()
+        configs.map(|config| with_signing_keys(config).to_string().into_bytes()).into()
     },
     run: |input| {
         let Ok(engine) = Engine::from_json(input) else { return false };
@@ -38,3 +38,13 @@ pub(crate) const CONFIGS: Target = Target {
         true
     },
 };
+
+/// A golden config has only the ids of its keys.
+fn with_signing_keys(mut config: Json) -> Json {
+    if let Some(Json::Array(sets)) = config.get_mut("signingKeys") {
+        for set in sets {
+            set["keys"] = token_fixture()["jwks"]["keys"].take();
+        }
+    }
+    config
+}

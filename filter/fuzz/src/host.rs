@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use postern_filter::engine::{EnvoyRoute, Host, MemoryHost, Property, Shared};
+use postern_filter::engine::{EnvoyRoute, Host, MemoryHost, Property, VersionedValue};
 
 use crate::setup::NOW_MS;
 
@@ -43,7 +43,7 @@ impl Host for FuzzHost {
         self.memory.property(property)
     }
 
-    fn load(&self, key: &str) -> Shared {
+    fn load(&self, key: &str) -> VersionedValue {
         self.memory.load(key)
     }
 

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use ed25519_dalek::{Signer as _, SigningKey};
-use postern_filter::engine::{Call, Engine, Host as _, Lobby, Outcome};
+use postern_filter::engine::{Call, Engine, Host as _, Outcome, PausedRequests};
 use postern_shared::hub::{CHECK_PATH, KEYS_PATH, KeysRequest, PODS_PATH, SYNC_PATH, signed};
 use serde_json::{Value as Json, json};
 
@@ -82,12 +82,12 @@ fn gateway(has_auth: bool) -> Engine {
 fn serve(engine: &Engine, host: &mut FuzzHost, reply: impl Fn(&str) -> Vec<u8>) -> bool {
     host.accepts_signatures = true;
     let request = request(&[("t", TOKEN_FIXTURE["tokens"]["ES256"].as_str().unwrap().as_bytes())]);
-    let (mut lobby, mut decision) = (Lobby::default(), engine.decide(&request, host));
+    let (mut paused, mut decision) = (PausedRequests::default(), engine.decide(&request, host));
     if let Some(wait) = decision.wait.take() {
-        lobby.pause((), wait, host.now_ms());
+        paused.pause((), wait, host.now_ms());
     }
     for _ in 0..ROUNDS {
-        let calls = lobby.advance_with_waits(engine, host, |(), wait, may_wait| {
+        let calls = paused.poll(engine, host, |(), wait, may_wait| {
             decision = engine.decide_again(&request, host, wait);
             decision.wait.take().filter(|_| may_wait)
         });

@@ -1,31 +1,31 @@
 //! Auth policies: who the caller is, whether it may pass, and what the backend is told of it.
 
-mod api_key;
 mod authenticate;
 mod authorize;
-mod certificate;
+mod callouts;
 mod credential;
-mod errands;
-mod jwt;
+mod failure;
+mod methods;
 mod reply;
 mod signature;
 
-pub use api_key::api_key_digest;
+pub(super) use methods::AuthCaches;
+pub use methods::api_key::api_key_digest;
+pub(super) use methods::jwt::KeySets;
 pub use signature::check_signing_key;
 
-use std::rc::Rc;
-
-use postern_shared::config::{self, Checks, Config, Index, Jwk};
+use postern_shared::config::{self, Checks, Config};
 use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Scope, Value};
 
-use super::exchange::View;
-use super::load::{Gate, Parser, resolve};
-use super::outside::Outside;
+use super::auth_context::{AuthContext, Filter};
+use super::context::EvalContext;
+use super::load::{LoadError, PolicyNames, resolve};
+use super::parser::{Parser, Precondition};
 use super::request::header_value;
-use super::{Engine, LoadError};
-use authenticate::{Authenticator, Verifiers};
+use authenticate::Authenticator;
 use authorize::Requirement;
-use errands::Errand;
+use callouts::Callout;
+use methods::Verifiers;
 use reply::Reply;
 
 pub(super) struct Auth {
@@ -34,12 +34,12 @@ pub(super) struct Auth {
 }
 
 struct Layer {
-    gate: Gate,
+    gate: Precondition,
     overrides: bool,
     authentication: Vec<Authenticator>,
-    metadata: Vec<Errand>,
+    metadata: Vec<Callout>,
     authorization: Vec<Requirement>,
-    callbacks: Vec<Errand>,
+    callbacks: Vec<Callout>,
     headers: Vec<Export>,
     filters: Vec<Export>,
     unauthenticated: Option<Reply>,
@@ -54,118 +54,18 @@ struct Export {
     value: Expression,
 }
 
-/// What auth has established about a request.
-#[derive(Clone, Default)]
-pub(super) struct Caller {
-    /// Absent where no policy applied.
-    identity: Option<Identity>,
-    /// `auth.metadata` and `auth.authorization`: a layer's position, which of the two, a rule's name and its value.
-    findings: Vec<(usize, Attribute, Rc<str>, Value)>,
-    /// The position of the override that authenticated the caller. Later layers cannot speak for it.
-    vouched_by: Option<usize>,
-    /// Who the caller is if that override, whose `when` could not be evaluated, does not apply after all.
-    alternatives: Vec<Alternative>,
-    filters: Vec<Filter>,
-    pub(super) edits: Vec<(String, Option<String>)>,
-}
-
-#[derive(Clone)]
-struct Identity {
-    value: Value,
-    origin: Origin,
-}
-
-#[derive(Clone)]
-struct Alternative {
-    identity: Identity,
-    /// The position of the first layer that would judge it.
-    first_layer: usize,
-}
-
-/// The identities that the controller knows in advance.
-#[derive(Clone, Copy)]
-enum Origin {
-    Anonymous,
-    /// A set, and a row in it.
-    ApiKey(Index, usize),
-    Other,
-}
-
-#[derive(Clone)]
-struct Filter {
-    key: String,
-    value: Value,
-    below_override: bool,
-}
-
-impl Caller {
-    pub(super) fn is_authenticated(&self) -> bool {
-        self.identity.is_some()
-    }
-
-    pub(super) fn identity(&self) -> Option<&Value> {
-        self.identity.as_ref().map(|identity| &identity.value)
-    }
-
-    /// All that limits can read under `auth`.
-    pub(super) fn exports(&self, overriding: bool) -> Value {
-        let visible = self.filters.iter().filter(|filter| !(overriding && filter.below_override));
-        let identity = self.identity().map(|value| ("identity".into(), value.clone()));
-        Value::map(identity.into_iter().chain(visible.map(|it| (it.key.as_str().into(), it.value.clone()))))
-    }
-
-    /// How many results of rules it holds, which is what gathering them costs.
-    pub(super) fn result_count(&self) -> usize {
-        self.findings.len() + self.filters.len()
-    }
-
-    /// `auth.<name>`: what a filter exported under the name, or else the identity itself.
-    pub(super) fn value(&self, name: &str, overriding: bool) -> Option<&Value> {
-        let exported =
-            self.filters.iter().rfind(|filter| filter.key == name && !(overriding && filter.below_override));
-        exported.map(|filter| &filter.value).or(self.identity().filter(|_| name == "identity"))
-    }
-
-    pub(super) fn findings(&self, attribute: &Attribute, last_layer: usize) -> Value {
-        let visible =
-            self.findings.iter().filter(|(layer, kind, ..)| *layer <= last_layer && kind == attribute);
-        Value::map(visible.map(|(.., name, value)| (name.clone(), value.clone())))
-    }
-
-    /// The value that the backend gets for a header, if the policy sets or removes it.
-    pub(super) fn header(&self, name: &str) -> Option<Option<&str>> {
-        self.edits.iter().find(|(edited, _)| edited == name).map(|(_, value)| value.as_deref())
-    }
-}
-
 impl Auth {
     pub(super) fn load(config: &Config) -> Result<Self, LoadError> {
         let layers = config.auth.iter().map(|layer| Layer::load(layer, config)).collect::<Result<_, _>>()?;
         Ok(Self { layers, verifiers: Verifiers::load(config)? })
     }
 
-    pub(super) fn succeed(&mut self, previous: &Self, has_same_hub: bool) {
-        self.verifiers.succeed(&previous.verifiers);
-        if has_same_hub {
-            self.verifiers.outside.succeed(&previous.verifiers.outside);
-        }
+    pub(super) fn key_sets(&self) -> &KeySets {
+        &self.verifiers.key_sets
     }
 
-    pub(super) fn outside(&self) -> &Outside {
-        &self.verifiers.outside
-    }
-
-    pub(super) fn keys_stale_since(&self) -> Option<u64> {
-        self.verifiers.tokens.keys_stale_since()
-    }
-
-    /// The origin of a key set, unless the hub was asked for it a moment ago.
-    pub(super) fn may_refetch(&self, set: Index, now_ms: u64) -> Option<&str> {
-        self.verifiers.tokens.may_refetch(set, now_ms)
-    }
-
-    pub(super) fn refetched(&self, set: Index, keys: &[Jwk], now_ms: u64) {
-        self.verifiers.tokens.refetched(set, keys, now_ms);
+    pub(super) fn key_sets_mut(&mut self) -> &mut KeySets {
+        &mut self.verifiers.key_sets
     }
 
     pub(super) fn reads_path(&self, checks: &Checks) -> bool {
@@ -173,22 +73,28 @@ impl Auth {
     }
 
     /// The layers of `checks`, with their gates evaluated.
-    pub(super) fn layers<'e>(&'e self, engine: &'e Engine, checks: &Checks, view: &View<'_>) -> Layers<'e> {
+    pub(super) fn layers<'e>(
+        &'e self,
+        policies: &'e PolicyNames,
+        caches: &'e AuthCaches,
+        checks: &Checks,
+        eval: &EvalContext<'_>,
+    ) -> Layers<'e> {
         let gated = resolve(&self.layers, &checks.auth).map(|(policy, layer)| {
-            let policy = engine.policy(policy);
-            let applies = layer.gate.applies(view);
+            let policy = policies.get(policy);
+            let applies = layer.gate.applies(eval);
             match &applies {
                 Ok(true) => {}
                 Ok(false) => {
-                    view.exchange.note("authenticate", || format!("{policy} does not apply to this request"))
+                    eval.context.note("authenticate", || format!("{policy} does not apply to this request"))
                 }
                 Err(error) => {
-                    view.exchange.note("authenticate", || format!("{policy} applies: in its `when`, {error}"))
+                    eval.context.note("authenticate", || format!("{policy} applies: in its `when`, {error}"))
                 }
             }
             Gated { policy, layer, applies: applies.ok() }
         });
-        Layers { gated: gated.collect(), verifiers: &self.verifiers }
+        Layers { gated: gated.collect(), verifiers: &self.verifiers, caches }
     }
 }
 
@@ -205,8 +111,8 @@ impl Layer {
             };
             exports.iter().map(load).collect()
         };
-        let errands = |parser: &mut Parser, errands: &[config::Errand]| {
-            errands.iter().map(|errand| Errand::load(errand, parser)).collect::<Result<_, _>>()
+        let callouts = |parser: &mut Parser, callouts: &[config::Callout]| {
+            callouts.iter().map(|callout| Callout::load(callout, parser)).collect::<Result<_, _>>()
         };
         Ok(Self {
             authorization: layer
@@ -214,8 +120,8 @@ impl Layer {
                 .iter()
                 .map(|rule| Requirement::load(rule, parser))
                 .collect::<Result<_, _>>()?,
-            metadata: errands(parser, &layer.metadata)?,
-            callbacks: errands(parser, &layer.callbacks)?,
+            metadata: callouts(parser, &layer.metadata)?,
+            callbacks: callouts(parser, &layer.callbacks)?,
             gate: parser.gate(&layer.gate)?,
             overrides: layer.overrides,
             authentication: layer
@@ -241,6 +147,7 @@ impl Layer {
 pub(super) struct Layers<'e> {
     gated: Vec<Gated<'e>>,
     verifiers: &'e Verifiers,
+    caches: &'e AuthCaches,
 }
 
 struct Gated<'e> {
@@ -251,26 +158,35 @@ struct Gated<'e> {
 }
 
 impl<'e> Layers<'e> {
-    /// Each with its position.
+    /// Returns the layers that apply to the request, each with its position.
     fn active(&self) -> impl Iterator<Item = (usize, &Gated<'e>)> + Clone {
         self.gated.iter().enumerate().filter(|(_, gated)| gated.applies != Some(false))
     }
 
     /// What the layer at `position` sees. An override takes nothing from the layers below it.
-    fn view_from<'v>(&self, position: usize, view: &View<'v>, caller: &'v Caller) -> View<'v> {
+    fn view_from<'v>(
+        &self,
+        position: usize,
+        eval: &EvalContext<'v>,
+        caller: &'v AuthContext,
+    ) -> EvalContext<'v> {
         let overrides = self.gated.get(position).is_some_and(|gated| gated.layer.overrides);
-        View { caller: Some(caller), last_layer: if overrides { position } else { usize::MAX }, ..*view }
+        EvalContext {
+            caller: Some(caller),
+            last_layer: if overrides { position } else { usize::MAX },
+            ..*eval
+        }
     }
 
     /// Works out the success headers and filters. A header that gets no value is removed, even where its
     /// policy does not apply, so that the backend never takes the client's copy for the gateway's.
-    pub(super) fn export(&self, view: &View<'_>, caller: &mut Caller) {
+    pub(super) fn export(&self, eval: &EvalContext<'_>, caller: &mut AuthContext) {
         let (mut edits, mut filters) = (Vec::<(String, Option<String>)>::new(), Vec::new());
         for (position, gated) in self.gated.iter().enumerate() {
-            let view = self.view_from(position, view, caller);
+            let eval = self.view_from(position, eval, caller);
             let value_of = |export: &Export| {
-                let applies = gated.applies != Some(false) && export.when.evaluate(&view) == Ok(true);
-                applies.then(|| export.value.evaluate(&view).ok()).flatten().filter(|value| !value.is_null())
+                let applies = gated.applies != Some(false) && export.when.evaluate(&eval) == Ok(true);
+                applies.then(|| export.value.evaluate(&eval).ok()).flatten().filter(|value| !value.is_null())
             };
             for export in &gated.layer.headers {
                 if let Some(text) = value_of(export).as_ref().and_then(header_text) {
@@ -278,7 +194,7 @@ impl<'e> Layers<'e> {
                     edits.push((export.key.clone(), Some(text)));
                 }
             }
-            let below_override = caller.vouched_by.is_some_and(|vouching| position > vouching);
+            let below_override = caller.override_index.is_some_and(|vouching| position > vouching);
             for export in &gated.layer.filters {
                 filters.extend(value_of(export).map(|value| Filter {
                     key: export.key.clone(),
@@ -289,7 +205,7 @@ impl<'e> Layers<'e> {
         }
         for export in self.gated.iter().flat_map(|gated| &gated.layer.headers) {
             for (name, _) in
-                view.exchange.request.headers().filter(|(name, _)| same_to_a_backend(name, &export.key))
+                eval.context.request.headers().filter(|(name, _)| same_to_a_backend(name, &export.key))
             {
                 if edits.iter().all(|(edited, _)| edited.as_bytes() != name) {
                     edits.push((String::from_utf8_lossy(name).into_owned(), None));

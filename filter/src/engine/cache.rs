@@ -19,9 +19,13 @@ struct Part<K, V> {
     old: Generation<K, V>,
 }
 
+struct Entry<V> {
+    value: V,
+    bytes: usize,
+}
+
 struct Generation<K, V> {
-    /// Each with its weight.
-    entries: HashMap<K, (V, usize)>,
+    entries: HashMap<K, Entry<V>>,
     /// All that was ever put in, since the table does not shrink when an entry leaves.
     bytes: usize,
 }
@@ -53,11 +57,11 @@ impl<K: Hash + Eq + Copy, V> Cache<K, V> {
     /// What `read` makes of the entry, if there is one.
     pub(super) fn find<T>(&mut self, owner: u64, key: K, read: impl FnOnce(&V) -> Option<T>) -> Option<T> {
         let part = self.by_owner.get_mut(&owner)?;
-        if let Some((value, _)) = part.young.entries.get(&key) {
+        if let Some(Entry { value, .. }) = part.young.entries.get(&key) {
             return read(value);
         }
-        let found = read(&part.old.entries.get(&key)?.0)?;
-        let (value, bytes) = part.old.entries.remove(&key)?;
+        let found = read(&part.old.entries.get(&key)?.value)?;
+        let Entry { value, bytes } = part.old.entries.remove(&key)?;
         self.insert(owner, key, value, bytes);
         Some(found)
     }
@@ -69,7 +73,7 @@ impl<K: Hash + Eq + Copy, V> Cache<K, V> {
         if part.young.bytes + bytes > GENERATION_BYTES {
             self.bytes -= part.age();
         }
-        part.young.entries.insert(key, (value, bytes));
+        part.young.entries.insert(key, Entry { value, bytes });
         part.young.bytes += bytes;
         self.bytes += bytes;
     }

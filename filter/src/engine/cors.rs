@@ -2,7 +2,8 @@
 
 use postern_shared::config::Cors;
 
-use super::{Refusal, Request};
+use super::request::Request;
+use super::verdict::Refusal;
 
 const ALWAYS_EXPOSED: &str =
     "x-postern-reason,www-authenticate,retry-after,x-ratelimit-limit,x-ratelimit-remaining,x-ratelimit-reset";

@@ -18,7 +18,7 @@ pub trait Host {
 
     fn route(&self) -> EnvoyRoute;
 
-    /// The `istio.config` entry of that route's metadata.
+    /// Returns the entry of that route's metadata that says what the route was made of.
     fn route_metadata(&self) -> Option<Vec<u8>> {
         None
     }
@@ -32,7 +32,7 @@ pub trait Host {
     fn property(&self, property: Property) -> Option<Vec<u8>>;
 
     /// Reads memory that all workers share. Other plugins can write to it.
-    fn load(&self, key: &str) -> Shared;
+    fn load(&self, key: &str) -> VersionedValue;
 
     /// Writes `value` unless the key has changed since `version` was read.
     fn store(&self, key: &str, value: &[u8], version: Option<u32>) -> bool;
@@ -41,7 +41,7 @@ pub trait Host {
     /// `None` if the host cannot, and the engine must.
     fn verify(&self, hash: &str, public_key: &[u8], signature: &[u8], text: &[u8]) -> Option<bool>;
 
-    /// Makes an outside check at once, as `postern explain` can. `None`: the request must wait for the hub.
+    /// Makes an external check at once, as `postern explain` can. `None`: the request must wait for the hub.
     fn ask(&self, _check: &str, _arguments: &Value) -> Option<Answer<Value>> {
         None
     }
@@ -81,7 +81,7 @@ pub enum Property {
 
 /// A value in shared memory. A key that was never written has no version.
 #[derive(Clone, Debug, Default)]
-pub struct Shared {
+pub struct VersionedValue {
     pub value: Vec<u8>,
     pub version: Option<u32>,
 }

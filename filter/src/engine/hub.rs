@@ -2,22 +2,17 @@
 //!
 //! ```text
 //! request ─► lease covers it ─► passes          lease: in shared memory, spent by all workers
-//!         └► no lease ─► Lobby ─► Call ─► hub ─► reply ─► decided again
+//!         └► no lease ─► paused ─► Call ─► hub ─► reply ─► decided again
 //! ```
 
 mod backlog;
 mod calls;
 mod checks;
+mod health;
 mod lease;
-mod lobby;
 mod pods;
-mod presence;
-mod wait;
 
 pub use calls::Call;
-pub use lobby::{Lobby, Ticket};
-pub use wait::Wait;
-pub(super) use wait::Want;
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -26,16 +21,26 @@ use std::rc::Rc;
 use postern_shared::config::{self, Config, Index};
 use siphasher::sip::SipHasher13;
 
-use super::Host;
-use super::limit::{Bucket, Level};
+use super::auth::KeySets;
+use super::bucket::{Bucket, Level};
+use super::external::Answers;
+use super::host::Host;
+use super::pods::Pods;
 use super::shards::{MAX_ATTEMPTS, Shards, Slot};
 use backlog::Backlog;
+use health::HubHealth;
 use lease::Lease;
-use presence::Presence;
-use wait::Awaited;
+
+/// What the hub's replies keep up to date on a worker, beside its leases.
+#[derive(Clone, Copy)]
+pub(super) struct HubData<'a> {
+    pub(super) key_sets: &'a KeySets,
+    pub(super) answers: &'a Answers,
+    pub(super) pods: &'a Pods,
+}
 
 /// What a replica can say of a request without asking.
-pub(super) enum Standing {
+pub(super) enum LeaseState {
     Covered(Box<Slot<{ lease::WORDS }>>),
     Exhausted(Level),
     /// The hub must be asked.
@@ -44,12 +49,12 @@ pub(super) enum Standing {
     Unreachable,
 }
 
-pub(super) struct Link {
+pub(super) struct HubClient {
     pub(super) settings: config::Hub,
     gateway: String,
     revision: String,
     revision_tag: u64,
-    presence_key: String,
+    health_key: String,
     leases: Shards<{ lease::WORDS }>,
     worker: RefCell<Worker>,
     backlog: Rc<RefCell<Backlog>>,
@@ -62,18 +67,18 @@ struct Worker {
     loaded_ms: Option<u64>,
     is_syncing: bool,
     refetching: HashSet<Index>,
-    pods: pods::Following,
-    checks: checks::Asking,
+    pods: pods::PodSync,
+    checks: checks::CheckCall,
 }
 
-impl Link {
+impl HubClient {
     pub(super) fn load(config: &Config) -> Option<Self> {
         let settings = config.hub.clone()?;
         Some(Self {
             gateway: config.gateway.clone(),
             revision: settings.revision.clone(),
             revision_tag: SipHasher13::new().hash(settings.revision.as_bytes()),
-            presence_key: format!("postern/1/hub/{}", config.salt),
+            health_key: format!("postern/1/hub/{}", config.salt),
             leases: Shards::new(b"postern/2/l", 16),
             worker: RefCell::default(),
             backlog: Rc::default(),
@@ -83,7 +88,7 @@ impl Link {
     }
 
     /// Takes on what the earlier config has yet to tell the same hub.
-    pub(super) fn succeed(&mut self, previous: &Self) {
+    pub(super) fn inherit_queues(&mut self, previous: &Self) {
         if self.settings.cluster == previous.settings.cluster {
             self.backlog = previous.backlog.clone();
             self.outbox = previous.outbox.clone();
@@ -95,12 +100,12 @@ impl Link {
     }
 
     pub(super) fn is_down(&self, host: &dyn Host) -> bool {
-        Presence::read(host, &self.presence_key).is_down
+        HubHealth::read(host, &self.health_key).is_down
     }
 
     /// As of the last report; 0 before any.
     pub(super) fn replicas(&self, host: &dyn Host) -> u64 {
-        Presence::read(host, &self.presence_key).replicas
+        HubHealth::read(host, &self.health_key).replicas
     }
 
     fn read(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64) -> (Slot<{ lease::WORDS }>, Lease) {
@@ -129,19 +134,19 @@ impl Link {
         None
     }
 
-    pub(super) fn standing(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64) -> Standing {
+    pub(super) fn lease_state(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64) -> LeaseState {
         let (slot, lease) = self.read(host, bucket, now_ms);
         if lease.covers(bucket, now_ms) {
-            return Standing::Covered(Box::new(slot));
+            return LeaseState::Covered(Box::new(slot));
         }
         let (was_drained, exhausted) =
-            (lease.was_drained(bucket, now_ms), Standing::Exhausted(lease.level(bucket, now_ms)));
-        if bucket.cost > bucket.rate.limit || (was_drained && lease.is_quiet(now_ms)) {
+            (lease.was_drained(bucket, now_ms), LeaseState::Exhausted(lease.level(bucket, now_ms)));
+        if bucket.cost > bucket.rate.limit || (was_drained && lease.is_backing_off(now_ms)) {
             return exhausted;
         }
         match (self.is_down(host), was_drained) {
-            (false, _) => Standing::Unknown,
-            (true, false) => Standing::Unreachable,
+            (false, _) => LeaseState::Unknown,
+            (true, false) => LeaseState::Unreachable,
             (true, true) => exhausted,
         }
     }
@@ -152,9 +157,9 @@ impl Link {
         host: &dyn Host,
         bucket: &Bucket,
         now_ms: u64,
-        standing: Standing,
+        lease_state: LeaseState,
     ) -> Option<Level> {
-        let Standing::Covered(slot) = standing else { return None };
+        let LeaseState::Covered(slot) = lease_state else { return None };
         let spend = |lease: Lease| {
             lease.covers(bucket, now_ms).then(|| lease.spend(bucket.cost, now_ms)).map(|spent| (spent, spent))
         };

@@ -3,19 +3,34 @@
 mod identify;
 
 use ipnet::IpNet;
-use postern_shared::config::{self, Checks, Config};
+use postern_shared::config::{self, Checks, Config, ProxyProtocol};
 use postern_shared::expr::{Predicate, Scope};
 
-use super::exchange::View;
-use super::load::{Gate, Parser, resolve};
-use super::tenants::Target;
-use super::{Engine, LoadError, Outcome, Refusal};
+use super::context::EvalContext;
+use super::load::{LoadError, PolicyNames, resolve};
+use super::parser::{Parser, Precondition};
+use super::pods::Pods;
+use super::step::StepResult;
+use super::tenants::{Target, Tenants};
+use super::verdict::{Outcome, Refusal};
 use identify::Identify;
 
 pub(super) struct Isolation(Vec<Check>);
 
+/// What the checks need to know beside the request itself.
+#[derive(Clone, Copy)]
+pub(super) struct Inputs<'e> {
+    pub(super) policies: &'e PolicyNames,
+    pub(super) tenants: &'e Tenants,
+    pub(super) pods: &'e Pods,
+    pub(super) proxy_protocol: ProxyProtocol,
+    pub(super) target: Target<'e>,
+    /// The listener accepts client certificates that it could not verify.
+    pub(super) unverified_clients: bool,
+}
+
 struct Check {
-    gate: Gate,
+    gate: Precondition,
     identify: Vec<Identify>,
     allow: config::Allow,
     allow_when: Predicate,
@@ -38,24 +53,22 @@ impl Isolation {
 
     pub(super) fn check<'e>(
         &'e self,
-        engine: &'e Engine,
+        inputs: Inputs<'e>,
         checks: &Checks,
-        view: &View<'_>,
-        target: Target<'_>,
-        unverified_clients: bool,
-    ) -> Result<(), Refusal<'e>> {
+        eval: &EvalContext<'_>,
+    ) -> StepResult<'e> {
         for (policy, check) in resolve(&self.0, &checks.isolation) {
-            let policy = engine.policy(policy);
-            if check.gate.applies(view) == Ok(false) {
-                view.exchange.note("isolate", || format!("{policy} does not apply to this request"));
+            let policy = inputs.policies.get(policy);
+            if check.gate.applies(eval) == Ok(false) {
+                eval.context.note("isolate", || format!("{policy} does not apply to this request"));
                 continue;
             }
-            let verdict = check.judge(engine, view, target, unverified_clients);
-            view.exchange.note("isolate", || match &verdict {
+            let verdict = check.judge(inputs, eval);
+            eval.context.note("isolate", || match &verdict {
                 Ok(reason) => format!("{policy}: passed, because {reason}"),
-                Err(refusal) => format!("{policy}: refused, because {}", refusal.reason),
+                Err(stop) => format!("{policy}: refused, because {}", stop.refusal().reason),
             });
-            verdict.map_err(|refusal| refusal.by(policy, None))?;
+            verdict.map_err(|stop| stop.by(policy, None))?;
         }
         Ok(())
     }
@@ -80,31 +93,25 @@ impl Check {
         })
     }
 
-    /// Why the caller may reach the target.
-    fn judge(
-        &self,
-        engine: &Engine,
-        view: &View<'_>,
-        target: Target<'_>,
-        unverified_clients: bool,
-    ) -> Result<&'static str, Refusal<'static>> {
+    /// Returns the reason why the caller may reach the target.
+    fn judge(&self, inputs: Inputs<'_>, eval: &EvalContext<'_>) -> StepResult<'static, &'static str> {
+        let target = inputs.target;
         let home = target.rule.ok_or_else(|| isolated("the route belongs to no known tenant"))?.namespace();
-        let allows = self.allow_when.evaluate(view) == Ok(true);
+        let allows = self.allow_when.evaluate(eval) == Ok(true);
         if allows
             && !self.networks.is_empty()
-            && let Some(address) = view.exchange.source_ip()
+            && let Some(address) = eval.context.source_ip()
             && self.networks.iter().any(|network| network.contains(&address))
         {
             return Ok("the caller's address is allowed");
         }
         let mut sources = self.identify.iter();
-        let namespace =
-            sources.find_map(|source| source.namespace(engine, view, unverified_clients).transpose());
+        let namespace = sources.find_map(|source| source.namespace(inputs, eval).transpose());
         let namespace = &*namespace.ok_or_else(|| isolated(identify::UNIDENTIFIED))??;
-        let tenants = (engine.tenants.of_namespace(namespace), engine.tenants.get(target.owner.tenant));
-        view.exchange.note("isolate", || {
+        let tenants = (inputs.tenants.of_namespace(namespace), inputs.tenants.get(target.owner.tenant));
+        eval.context.note("isolate", || {
             let of = |tenant: Option<&config::Tenant>| {
-                tenant.map(|it| format!(" (Tenant {})", it.name)).unwrap_or_default()
+                tenant.map(|tenant| format!(" (Tenant {})", tenant.name)).unwrap_or_default()
             };
             format!(
                 "the caller is in the namespace {namespace}{}, and the route in {home}{}",
@@ -126,7 +133,7 @@ impl Check {
             (Some(caller), _) if allows && self.allow.tenants.contains(&caller.name) => {
                 Ok("the policy allows the caller's tenant")
             }
-            _ => Err(isolated("the caller belongs to another tenant")),
+            _ => Err(isolated("the caller belongs to another tenant").into()),
         }
     }
 }

@@ -1,13 +1,12 @@
 //! Rate limits: which buckets a request draws on.
 
-mod bucket;
 mod counters;
 mod meter;
-mod tab;
+mod reservation;
 
-pub(super) use bucket::{Bucket, Level};
-pub use meter::Meter;
-pub(super) use tab::{Payment, Tab};
+pub(super) use counters::Counters;
+pub use meter::UsageTracker;
+pub(super) use reservation::Reservation;
 
 use std::hash::Hasher;
 use std::rc::Rc;
@@ -17,11 +16,13 @@ use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Read, S
 use postern_shared::hub::MAX_LABEL_BYTES;
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-use super::exchange::View;
-use super::load::{Gate, Parser, resolve};
-use super::tenants::Target;
-use super::{Engine, LoadError, Outcome, Refusal};
-use counters::Counters;
+use super::bucket::Bucket;
+use super::context::EvalContext;
+use super::hub::HubClient;
+use super::load::{LoadError, PolicyNames, resolve};
+use super::parser::{Parser, Precondition};
+use super::tenants::{Target, Tenants};
+use super::verdict::{Outcome, Refusal};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -33,11 +34,25 @@ pub(super) struct Limits {
     layers: Vec<Layer>,
     /// For each declared tenant.
     shares: Vec<Option<Limit>>,
-    counters: Counters,
+}
+
+/// Where a worker counts: in its replica's own counters, or in leases from the hub.
+#[derive(Clone, Copy)]
+pub(super) struct Stores<'e> {
+    pub(super) counters: &'e Counters,
+    pub(super) hub: Option<&'e HubClient>,
+}
+
+/// Whose policies and routes a request's buckets belong to.
+#[derive(Clone, Copy)]
+pub(super) struct Owners<'e> {
+    pub(super) policies: &'e PolicyNames,
+    pub(super) tenants: &'e Tenants,
+    pub(super) target: Target<'e>,
 }
 
 struct Layer {
-    gate: Gate,
+    gate: Precondition,
     overrides: bool,
     limits: Vec<Limit>,
     reads_path: bool,
@@ -61,7 +76,7 @@ struct Limit {
 }
 
 /// A bucket that a request draws on.
-pub(super) struct Demand<'e> {
+pub(super) struct Hit<'e> {
     policy: &'e str,
     limit: &'e Limit,
     route: &'e str,
@@ -69,7 +84,7 @@ pub(super) struct Demand<'e> {
     bucket: Bucket,
 }
 
-impl<'e> Demand<'e> {
+impl<'e> Hit<'e> {
     pub(super) fn counts_tokens(&self) -> bool {
         self.limit.usage.is_some()
     }
@@ -82,7 +97,9 @@ impl<'e> Demand<'e> {
     fn label(&self) -> String {
         let mut label = format!("{} {}", self.policy, self.limit.name);
         label.extend([" on ", self.route].into_iter().filter(|_| !self.route.is_empty()));
-        self.values.iter().for_each(|value| label.extend([" [", &value.text(), "]"]));
+        for value in &self.values {
+            label.extend([" [", &value.text(), "]"]);
+        }
         label.truncate(label.floor_char_boundary(MAX_LABEL_BYTES));
         label.replace(char::is_control, "?")
     }
@@ -113,7 +130,6 @@ impl Limits {
         Ok(Self {
             layers: layers.collect::<Result<_, ParseError>>()?,
             shares: shares.collect::<Result<_, _>>()?,
-            counters: Counters::new(),
         })
     }
 
@@ -126,53 +142,52 @@ impl Limits {
         self.share(target).is_some()
     }
 
-    /// Adds the request's demands on its route's tenant's share of the Gateway.
+    /// Adds the request's hits on its route's tenant's share of the Gateway.
     pub(super) fn demand_share<'e>(
         &'e self,
-        engine: &'e Engine,
-        target: Target<'_>,
-        view: &View<'_>,
-        demands: &mut Vec<Demand<'e>>,
+        Owners { tenants, target, .. }: Owners<'e>,
+        eval: &EvalContext<'_>,
+        hits: &mut Vec<Hit<'e>>,
     ) {
         if let Some((tenant, share)) = self.share(target) {
-            share.demand(engine.tenants.title(tenant), Target { rule: None, ..target }, view, demands);
+            share.hit(tenants.title(tenant), Target { rule: None, ..target }, eval, hits);
         }
     }
 
     /// A limit applies unless its conditions are plainly false under every reading of the path.
-    pub(super) fn demands<'e>(
+    pub(super) fn hits<'e>(
         &'e self,
-        engine: &'e Engine,
+        Owners { policies, tenants, target }: Owners<'e>,
         checks: &Checks,
         phase: Phase,
-        view: View<'_>,
-        readings: &[String],
-        target: Target<'e>,
-    ) -> Vec<Demand<'e>> {
-        let mut demands = Vec::new();
+        eval: EvalContext<'_>,
+        normalizations: &[String],
+    ) -> Vec<Hit<'e>> {
+        let mut hits = Vec::new();
         for (policy, layer) in resolve(&self.layers, &checks.limits) {
-            let whole_policy = Target { rule: None, owner: engine.tenants.of_policy(policy) };
-            let policy = engine.policy(policy);
-            let others = readings.iter().rev().filter(|_| layer.reads_path).map(String::as_str);
+            let whole_policy = Target { rule: None, owner: tenants.of_policy(policy) };
+            let policy = policies.get(policy);
+            let others = normalizations.iter().rev().filter(|_| layer.reads_path).map(String::as_str);
             // The plainest reading first, so that respelling a path opens no new bucket.
-            let views =
-                others.chain([view.path]).map(|path| View { path, overriding: layer.overrides, ..view });
+            let views = others.chain([eval.path]).map(|path| EvalContext {
+                path,
+                overriding: layer.overrides,
+                ..eval
+            });
             for limit in layer.limits.iter().filter(|limit| limit.phase == phase) {
-                let applies = |view: &View<'_>| {
-                    layer.gate.applies(view) != Ok(false) && limit.when.evaluate(view) != Ok(false)
+                let applies = |eval: &EvalContext<'_>| {
+                    layer.gate.applies(eval) != Ok(false) && limit.when.evaluate(eval) != Ok(false)
                 };
                 match views.clone().find(applies) {
-                    Some(view) if limit.shared_by_policy => {
-                        limit.demand(policy, whole_policy, &view, &mut demands)
-                    }
-                    Some(view) => limit.demand(policy, target, &view, &mut demands),
-                    None => view
-                        .exchange
+                    Some(eval) if limit.shared_by_policy => limit.hit(policy, whole_policy, &eval, &mut hits),
+                    Some(eval) => limit.hit(policy, target, &eval, &mut hits),
+                    None => eval
+                        .context
                         .note("limit", || format!("\"{}\" of {policy}: skipped by its `when`", limit.name)),
                 }
             }
         }
-        demands
+        hits
     }
 }
 
@@ -224,13 +239,13 @@ impl Limit {
         })
     }
 
-    /// Adds a demand for each rate.
-    fn demand<'e>(
+    /// Adds a hit for each rate.
+    fn hit<'e>(
         &'e self,
         policy: &'e str,
         Target { rule, owner }: Target<'e>,
-        view: &View<'_>,
-        demands: &mut Vec<Demand<'e>>,
+        eval: &EvalContext<'_>,
+        hits: &mut Vec<Hit<'e>>,
     ) {
         let route = rule.map_or("", |rule| &rule.route);
         let mut identity = self.identity;
@@ -241,21 +256,23 @@ impl Limit {
         let values: Option<Vec<Value>> = self
             .counters
             .iter()
-            .map(|counter| counter.evaluate(view).ok().filter(|value| !value.is_null()))
+            .map(|counter| counter.evaluate(eval).ok().filter(|value| !value.is_null()))
             .collect();
         let mut values = values.unwrap_or_else(|| {
-            view.exchange.note("limit", || {
+            eval.context.note("limit", || {
                 format!("\"{}\" of {policy}: a counter has no value, so the shared bucket is used", self.name)
             });
             Vec::new()
         });
-        values.iter().for_each(|value| feed(&mut identity, &value.text()));
+        for value in values.iter() {
+            feed(&mut identity, &value.text());
+        }
         values.retain(|_| self.shows_values);
-        let cost = self.cost.as_ref().and_then(|cost| whole_number(&cost.evaluate(view).ok()?)).unwrap_or(1);
-        demands.extend(self.rates.iter().map(|rate| {
+        let cost = self.cost.as_ref().and_then(|cost| whole_number(&cost.evaluate(eval).ok()?)).unwrap_or(1);
+        hits.extend(self.rates.iter().map(|rate| {
             let mut identity = identity;
             identity.write(&rate.window_ms.to_le_bytes());
-            Demand {
+            Hit {
                 policy,
                 limit: self,
                 route,

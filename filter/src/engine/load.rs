@@ -1,9 +1,7 @@
-//! What loading a config can find wrong with it, and the pieces that every stage loads.
+//! What loading a config can find wrong with it, and the look-ups of its tables.
 
-use postern_shared::config::{self, Config, Index, Method, Sourced, VERSION};
-use postern_shared::expr::{Condition, EvalError, Expression, ParseError, Predicate, Read, Scope, Source};
-
-use super::exchange::View;
+use postern_shared::config::{Config, Index, KeyTable, PolicyRef, VERSION};
+use postern_shared::expr::ParseError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -36,7 +34,7 @@ pub(super) fn check_references(config: &Config) -> Result<(), LoadError> {
         config: &Config,
         name: &'static str,
         table: &[T],
-        layers: &[Sourced],
+        layers: &[PolicyRef],
     ) -> Result<(), LoadError> {
         within("policies", &config.policies, layers.iter().map(|layer| layer.0))?;
         within(name, table, layers.iter().map(|layer| layer.1))
@@ -62,77 +60,29 @@ pub(super) fn check_references(config: &Config) -> Result<(), LoadError> {
         layers(config, "isolation", &config.isolation, &checks.isolation)?;
         layers(config, "limits", &config.limits, &checks.limits)?;
     }
-    config.auth.iter().flat_map(|layer| &layer.authentication).try_for_each(|rule| match rule.method {
-        Method::ApiKey(keys) => within("apiKeys", &config.api_keys, [keys]),
-        Method::Jwt { keys, .. } => within("signingKeys", &config.signing_keys, [keys]),
-        Method::Anonymous | Method::Plain(_) | Method::X509 { .. } | Method::Outside(_) => Ok(()),
-    })
+    for rule in config.auth.iter().flat_map(|layer| &layer.authentication) {
+        match rule.method.key_table() {
+            Some(KeyTable::ApiKeys(set)) => within("apiKeys", &config.api_keys, [set])?,
+            Some(KeyTable::SigningKeys(set)) => within("signingKeys", &config.signing_keys, [set])?,
+            None => {}
+        }
+    }
+    Ok(())
+}
+
+/// The policies' names, as `namespace/name`, by their indexes in the config.
+pub(super) struct PolicyNames(pub(super) Vec<String>);
+
+impl PolicyNames {
+    pub(super) fn get(&self, index: Index) -> &str {
+        self.0.get(index as usize).map_or("", String::as_str)
+    }
 }
 
 /// The entries of `table` that `layers` refer to, each with the index of its policy.
 pub(super) fn resolve<'a, T>(
     table: &'a [T],
-    layers: &[Sourced],
+    layers: &[PolicyRef],
 ) -> impl Iterator<Item = (Index, &'a T)> + Clone {
-    layers.iter().filter_map(|Sourced(policy, index)| Some((*policy, table.get(*index as usize)?)))
-}
-
-/// Parses the expressions of one layer, and remembers what they read.
-pub(super) struct Parser {
-    scope: Scope,
-    reads: Vec<Read>,
-}
-
-impl Parser {
-    pub(super) fn new(scope: Scope) -> Self {
-        Self { scope, reads: Vec::new() }
-    }
-
-    pub(super) fn gate(&mut self, gate: &config::Gate) -> Result<Gate, ParseError> {
-        Ok(Gate { when: self.predicate(&gate.when)?, allow_preflight: gate.allow_preflight })
-    }
-
-    pub(super) fn predicate(&mut self, conditions: &[Condition]) -> Result<Predicate, ParseError> {
-        Predicate::parse(conditions, self.scope, &mut self.reads)
-    }
-
-    pub(super) fn expression(&mut self, source: &Source) -> Result<Expression, ParseError> {
-        Expression::parse(source, self.scope, &mut self.reads)
-    }
-
-    pub(super) fn optional(&mut self, source: Option<&Source>) -> Result<Option<Expression>, ParseError> {
-        source.map(|source| self.expression(source)).transpose()
-    }
-
-    pub(super) fn named(
-        &mut self,
-        sources: &[(String, Source)],
-    ) -> Result<Vec<(String, Expression)>, ParseError> {
-        sources.iter().map(|(name, source)| Ok((name.clone(), self.expression(source)?))).collect()
-    }
-
-    pub(super) fn reads(&self) -> &[Read] {
-        &self.reads
-    }
-
-    pub(super) fn read_the_path(&self) -> bool {
-        self.reads.iter().any(|read| read.attribute.is_of_path())
-    }
-}
-
-/// A parsed [`config::Gate`].
-pub(super) struct Gate {
-    when: Predicate,
-    allow_preflight: bool,
-}
-
-impl Gate {
-    /// An error never means that the policy is skipped.
-    pub(super) fn applies(&self, view: &View<'_>) -> Result<bool, EvalError> {
-        if self.allow_preflight && view.exchange.request.is_preflight() {
-            Ok(false)
-        } else {
-            self.when.evaluate(view)
-        }
-    }
+    layers.iter().filter_map(|PolicyRef(policy, index)| Some((*policy, table.get(*index as usize)?)))
 }

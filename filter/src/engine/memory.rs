@@ -6,16 +6,16 @@ use std::collections::HashMap;
 use postern_shared::expr::Value;
 use postern_shared::hub::Answer;
 
-use super::{EnvoyRoute, Host, Property, Shared};
+use super::host::{EnvoyRoute, Host, Property, VersionedValue};
 
 type Respond = dyn Fn(&str, &Value) -> Answer<Value>;
 
-/// Answers outside checks in the hub's place.
-pub struct Oracle(pub Box<Respond>);
+/// Answers external checks in the hub's place.
+pub struct CheckStub(pub Box<Respond>);
 
-impl std::fmt::Debug for Oracle {
+impl std::fmt::Debug for CheckStub {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("Oracle")
+        formatter.write_str("CheckStub")
     }
 }
 
@@ -27,9 +27,9 @@ pub struct MemoryHost {
     pub route_metadata: Option<String>,
     /// Stands for randomness. Hosts that play different replicas need different ones.
     pub seed: u64,
-    pub oracle: Option<Oracle>,
+    pub oracle: Option<CheckStub>,
     properties: HashMap<Property, Vec<u8>>,
-    shared: RefCell<HashMap<String, Shared>>,
+    shared: RefCell<HashMap<String, VersionedValue>>,
 }
 
 impl MemoryHost {
@@ -71,7 +71,7 @@ impl Host for MemoryHost {
         self.properties.get(&property).cloned()
     }
 
-    fn load(&self, key: &str) -> Shared {
+    fn load(&self, key: &str) -> VersionedValue {
         self.shared.borrow().get(key).cloned().unwrap_or_default()
     }
 
@@ -80,7 +80,8 @@ impl Host for MemoryHost {
         let entry = shared.entry(key.to_owned()).or_default();
         let unchanged = entry.version == version;
         if unchanged {
-            *entry = Shared { value: value.to_vec(), version: Some(version.unwrap_or(0).wrapping_add(1)) };
+            *entry =
+                VersionedValue { value: value.to_vec(), version: Some(version.unwrap_or(0).wrapping_add(1)) };
         }
         unchanged
     }
@@ -90,6 +91,6 @@ impl Host for MemoryHost {
     }
 
     fn ask(&self, check: &str, arguments: &Value) -> Option<Answer<Value>> {
-        self.oracle.as_ref().map(|Oracle(respond)| respond(check, arguments))
+        self.oracle.as_ref().map(|CheckStub(respond)| respond(check, arguments))
     }
 }

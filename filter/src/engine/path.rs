@@ -7,32 +7,32 @@
 use std::borrow::Cow;
 
 /// More readings than any honest path has.
-const MAX_READINGS: usize = 48;
+const MAX_NORMALIZATIONS: usize = 48;
 
 /// The path has more readings than are worth checking.
 pub(super) struct TooAmbiguous;
 
 /// Every reading of `path` other than itself. The last has had the most done to it.
-pub(super) fn other_readings(path: &str) -> Result<Vec<String>, TooAmbiguous> {
+pub(super) fn other_normalizations(path: &str) -> Result<Vec<String>, TooAmbiguous> {
     if !path.contains(['%', ';', '\\']) && !path.contains("//") && !path.contains("/.") {
         return Ok(Vec::new());
     }
     let steps: [fn(&str) -> String; 5] =
         [decode_ascii, |path| path.replace('\\', "/"), drop_parameters, merge_slashes, resolve_dots];
-    let mut readings = vec![path.to_owned()];
+    let mut normalizations = vec![path.to_owned()];
     let mut next = 0;
-    while let Some(found) = readings.get(next).map(|reading| steps.map(|step| step(reading))) {
+    while let Some(found) = normalizations.get(next).map(|reading| steps.map(|step| step(reading))) {
         for reading in found {
-            if !readings.contains(&reading) {
-                readings.push(reading);
+            if !normalizations.contains(&reading) {
+                normalizations.push(reading);
             }
         }
-        if readings.len() > MAX_READINGS {
+        if normalizations.len() > MAX_NORMALIZATIONS {
             return Err(TooAmbiguous);
         }
         next += 1;
     }
-    Ok(readings.split_off(1))
+    Ok(normalizations.split_off(1))
 }
 
 /// Whether the dot segments of `rest` lead above where it starts, even if they come back.
@@ -69,10 +69,7 @@ fn map_escapes(text: &str, decode: impl Fn(u8, &mut Vec<u8>)) -> Vec<u8> {
 }
 
 pub(super) fn percent_decode(text: &str) -> Cow<'_, str> {
-    if !text.contains('%') {
-        return text.into();
-    }
-    String::from_utf8_lossy(&map_escapes(text, |byte, decoded| decoded.push(byte))).into_owned().into()
+    percent_encoding::percent_decode_str(text).decode_utf8_lossy()
 }
 
 /// Decodes what a route can spell without an escape, and puts the other escapes in upper case.

@@ -46,7 +46,9 @@ pub(super) enum Lookup {
 impl Pods {
     pub(super) fn load(config: &Config) -> Self {
         let mut table = Table::default();
-        config.pods.iter().for_each(|owners| table.assign(owners));
+        if let Some(owners) = &config.pods {
+            table.assign(owners);
+        }
         let source = match (&config.pods, &config.hub) {
             (Some(_), _) => Source::Config,
             (None, Some(_)) if config.identifies_by_pod() => Source::Hub,

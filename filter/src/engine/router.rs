@@ -19,18 +19,20 @@ pub(super) use matcher::{Matching, Probe};
 use std::collections::HashSet;
 
 use postern_shared::config::{Config, Index, Rule, UnknownRoutes};
-use postern_shared::istio::{RouteOrigin, listener_spellings};
+use postern_shared::profile::{self, ProxyProfile, RouteOrigin};
 
-use super::exchange::Exchange;
-use super::{EnvoyRoute, LoadError, Outcome, Property, Refusal};
+use super::context::RequestContext;
+use super::host::{EnvoyRoute, Property};
+use super::load::LoadError;
+use super::verdict::{Outcome, Refusal, UNKNOWN_ROUTE};
 use candidates::{Candidate, Candidates};
 use reroute::Surroundings;
 use tables::{Rules, Table, Tables, VirtualHost};
 
-pub(super) const UNKNOWN_ROUTE: &str = "the gateway has a route that its policies do not know yet";
 const UNKNOWN_LISTENER: &str = "the request came in on a port or server name that is no known listener's";
 
 pub(super) struct Router {
+    pub(super) profile: &'static dyn ProxyProfile,
     rules: Rules,
     tables: Tables,
     surroundings: Surroundings,
@@ -57,7 +59,7 @@ pub(super) struct Binding<'e> {
     pub(super) plan: Option<Index>,
     /// The other rules that Envoy may have picked, or may yet pick.
     pub(super) others: Vec<Index>,
-    /// The metadata of a route that Istio made, and that the config lacks.
+    /// The metadata of a route that the control plane made, and that the config lacks.
     pub(super) unknown_metadata: Option<String>,
     pub(super) unverified_clients: bool,
     candidate: Option<Candidate<'e>>,
@@ -87,12 +89,14 @@ struct Finding<'e> {
 impl Router {
     /// Takes the rules and the tables out of `config`.
     pub(super) fn load(config: &mut Config) -> Result<Self, LoadError> {
-        let rules = Rules::load(config)?;
+        let profile = profile::of(config);
+        let rules = Rules::load(config, profile)?;
         Ok(Self {
-            tables: Tables::load(std::mem::take(&mut config.tables), &rules),
+            profile,
+            tables: Tables::load(std::mem::take(&mut config.tables), &rules, profile),
             rules,
             surroundings: Surroundings::load(config),
-            neighbours: config.neighbours.iter().filter_map(|id| listener_spellings(id)).flatten().collect(),
+            neighbours: config.neighbours.iter().flat_map(|id| profile.listener_names(id)).collect(),
             gateway_plan: config.plan,
             unknown_routes: config.unknown_routes,
             ignore_names: config.ignore_route_names,
@@ -108,18 +112,18 @@ impl Router {
     /// `name` is the host in lower case, without its port.
     pub(super) fn bind(
         &self,
-        exchange: &Exchange<'_>,
+        context: &RequestContext<'_>,
         name: &str,
         probe: Probe<'_>,
     ) -> Result<Bound<'_>, Refusal<'_>> {
-        let route_name = match exchange.host.route() {
+        let route_name = match context.host.route() {
             EnvoyRoute::Missing => return self.bind_unrouted(name, probe),
             EnvoyRoute::Named(route_name) if !self.ignore_names => Some(route_name),
             EnvoyRoute::Named(_) | EnvoyRoute::Unnamed => None,
         };
         let metadata =
-            route_name.as_ref().and_then(|_| String::from_utf8(exchange.host.route_metadata()?).ok());
-        let origin = metadata.as_deref().and_then(RouteOrigin::parse);
+            route_name.as_ref().and_then(|_| String::from_utf8(context.host.route_metadata()?).ok());
+        let origin = metadata.as_deref().and_then(|metadata| self.profile.route_origin(metadata));
 
         let mut finding = match (origin, &route_name) {
             (Some(RouteOrigin::Group { listener, hostname }), Some(route_name))
@@ -131,11 +135,15 @@ impl Router {
                 }
                 finding
             }
-            (Some(RouteOrigin::VirtualService { .. }), _) => self.by_connection(exchange),
-            _ => self.by_expectation(exchange, name, route_name.as_deref(), probe),
+            (Some(RouteOrigin::VirtualService { .. }), _) => self.by_connection(context),
+            _ => self.by_expectation(context, name, route_name.as_deref(), probe),
         };
         if route_name.is_some() && self.cluster_matters(&finding.candidates) {
-            finding.candidates.narrow_by_cluster(&self.rules, exchange.text(Property::Cluster).as_deref());
+            finding.candidates.narrow_by_cluster(
+                &self.rules,
+                self.profile,
+                context.text(Property::Cluster).as_deref(),
+            );
         }
 
         let mut binding = Binding { unverified_clients: finding.unverified_clients, ..Binding::default() };
@@ -176,12 +184,12 @@ impl Router {
         finding
     }
 
-    fn by_connection(&self, exchange: &Exchange<'_>) -> Finding<'_> {
+    fn by_connection(&self, context: &RequestContext<'_>) -> Finding<'_> {
         let server_name = || {
-            let bytes = exchange.host.property(Property::ServerName).unwrap_or_default();
+            let bytes = context.host.property(Property::ServerName).unwrap_or_default();
             String::from_utf8_lossy(&bytes).to_ascii_lowercase()
         };
-        let table = exchange.port().and_then(|port| self.tables.expected(port, server_name));
+        let table = context.port().and_then(|port| self.tables.expected(port, server_name));
         Finding {
             table,
             unverified_clients: table.is_none_or(|table| table.unverified_clients),
@@ -191,12 +199,12 @@ impl Router {
 
     fn by_expectation(
         &self,
-        exchange: &Exchange<'_>,
+        context: &RequestContext<'_>,
         name: &str,
         route_name: Option<&[u8]>,
         probe: Probe<'_>,
     ) -> Finding<'_> {
-        let mut finding = self.by_connection(exchange);
+        let mut finding = self.by_connection(context);
         match (finding.table.and_then(|table| table.expected_host(name)), route_name) {
             (Some(host), Some(route_name)) => {
                 finding.candidates.add_named(&self.rules, (host, &host.expected), route_name, probe);

@@ -8,7 +8,7 @@ use std::cell::OnceCell;
 
 use siphasher::sip::SipHasher13;
 
-use super::{Host, Shared};
+use super::host::{Host, VersionedValue};
 
 const SEED_KEY: &str = "postern/1/seed";
 const SHARDS: u64 = 8192;
@@ -28,7 +28,7 @@ pub(super) type Id = [u8; 16];
 pub(super) struct Record<const WORDS: usize> {
     pub(super) expires_ms: u64,
     /// A full shard forgets the record with the least first.
-    pub(super) worth: u8,
+    pub(super) eviction_priority: u8,
     pub(super) words: [u64; WORDS],
 }
 
@@ -43,7 +43,7 @@ pub(super) struct Shards<const WORDS: usize> {
 /// A shard as it was read, and one record in it.
 pub(super) struct Slot<const WORDS: usize> {
     key: [u8; 14],
-    stored: Shared,
+    stored: VersionedValue,
     capacity: usize,
     place: Place,
     pub(super) record: Option<Record<WORDS>>,
@@ -56,8 +56,8 @@ enum Place {
     New(Id),
 }
 
-fn word(record: &[u8], at: usize) -> u64 {
-    record.as_chunks().0.get(at).map_or(0, |bytes| u64::from_le_bytes(*bytes))
+fn word(record: &[u8], position: usize) -> u64 {
+    record.as_chunks().0.get(position).map_or(0, |bytes| u64::from_le_bytes(*bytes))
 }
 
 impl<const WORDS: usize> Shards<WORDS> {
@@ -76,15 +76,17 @@ impl<const WORDS: usize> Shards<WORDS> {
         let found = records.find(|(_, record)| record.first_chunk::<ID_BYTES>() == id.first_chunk());
         let record = found.map(|(_, record)| Record {
             expires_ms: word(record, 2) >> 8,
-            worth: word(record, 2) as u8,
-            words: std::array::from_fn(|at| word(record, HEAD_WORDS + at)),
+            eviction_priority: word(record, 2) as u8,
+            words: std::array::from_fn(|position| word(record, HEAD_WORDS + position)),
         });
-        let place = found.map(|(at, _)| Place::At(at * Slot::<WORDS>::BYTES)).unwrap_or_else(|| {
-            // Keyed, so that nobody can choose a namespace that passes for another tenant.
-            let mut head = *id;
-            head[ID_BYTES..].copy_from_slice(&(placement.hash(&owner.to_le_bytes()) as u32).to_le_bytes());
-            Place::New(head)
-        });
+        let place =
+            found.map(|(position, _)| Place::At(position * Slot::<WORDS>::BYTES)).unwrap_or_else(|| {
+                // Keyed, so that nobody can choose a namespace that passes for another tenant.
+                let mut head = *id;
+                head[ID_BYTES..]
+                    .copy_from_slice(&(placement.hash(&owner.to_le_bytes()) as u32).to_le_bytes());
+                Place::New(head)
+            });
         Slot {
             key,
             capacity: self.records_per_shard,
@@ -101,26 +103,27 @@ impl<const WORDS: usize> Slot<WORDS> {
     /// Puts `record` in the slot, or empties it. Says whether a live record was forgotten to make room;
     /// `None` if another worker wrote first.
     pub(super) fn write(self, host: &dyn Host, record: Option<Record<WORDS>>, now_ms: u64) -> Option<bool> {
-        let (mut value, at, evicted) = match self.place {
-            Place::At(at) => (self.stored.value, at, false),
+        let (mut value, position, evicted) = match self.place {
+            Place::At(position) => (self.stored.value, position, false),
             Place::New(_) if record.is_none() => return Some(false),
             Place::New(head) => {
                 let all = self.stored.value.chunks_exact(Self::BYTES).take(self.capacity * OVERFLOW);
                 let mut live: Vec<&[u8]> = all.filter(|other| word(other, 2) >> 8 > now_ms).collect();
-                let evicted = victim(&live, &head, self.capacity).map(|at| live.swap_remove(at)).is_some();
-                let at = live.len() * Self::BYTES;
+                let evicted =
+                    victim(&live, &head, self.capacity).map(|position| live.swap_remove(position)).is_some();
+                let position = live.len() * Self::BYTES;
                 live.push(&head);
                 let mut value = live.concat();
-                value.resize(at + Self::BYTES, 0);
-                (value, at, evicted)
+                value.resize(position + Self::BYTES, 0);
+                (value, position, evicted)
             }
         };
         // An emptied record is one that has expired.
-        let Record { expires_ms, worth, words } =
-            record.unwrap_or(Record { expires_ms: 0, worth: 0, words: [0; WORDS] });
-        let places = value.get_mut(at + size_of::<Id>()..at + Self::BYTES)?.as_chunks_mut().0;
+        let Record { expires_ms, eviction_priority, words } =
+            record.unwrap_or(Record { expires_ms: 0, eviction_priority: 0, words: [0; WORDS] });
+        let places = value.get_mut(position + size_of::<Id>()..position + Self::BYTES)?.as_chunks_mut().0;
         for (place, word) in
-            places.iter_mut().zip([expires_ms << 8 | u64::from(worth)].into_iter().chain(words))
+            places.iter_mut().zip([expires_ms << 8 | u64::from(eviction_priority)].into_iter().chain(words))
         {
             *place = word.to_le_bytes();
         }
@@ -144,7 +147,7 @@ fn victim(live: &[&[u8]], newcomer: &[u8], capacity: usize) -> Option<usize> {
     };
     let candidates = live.iter().enumerate().filter(|(_, record)| owner_of(record) == owner_of(loser));
     // By worth, and then by expiry.
-    candidates.min_by_key(|(_, record)| word(record, 2).rotate_right(8)).map(|(at, _)| at)
+    candidates.min_by_key(|(_, record)| word(record, 2).rotate_right(8)).map(|(position, _)| position)
 }
 
 /// The same for all workers of one proxy process. The first to get here chooses it.

@@ -3,18 +3,20 @@
 use std::collections::HashMap;
 
 use postern_shared::config::{Config, Foreign, Index, Rule, Tenant, VirtualService};
-use postern_shared::istio::{Cluster, RouteOrigin, Service};
+use postern_shared::profile::{self, ProxyProfile, RouteOrigin};
+use postern_shared::service::Service;
 use siphasher::sip::SipHasher13;
 
-use super::exchange::Exchange;
+use super::context::RequestContext;
+use super::host::Property;
 use super::host_map::HostMap;
-use super::router::UNKNOWN_ROUTE;
-use super::{Outcome, Property, Refusal};
+use super::verdict::{Outcome, Refusal, UNKNOWN_ROUTE};
 
 const FOREIGN_BACKEND: &str = "the route leads to another tenant's backend";
 
 pub(super) struct Tenants {
-    /// Each with what refusals call it, which no policy can be called.
+    profile: &'static dyn ProxyProfile,
+    /// Each has the title that refusals give it, which no policy can be called.
     declared: Vec<(Tenant, String)>,
     /// A namespace's position in `declared`. Any other namespace is a tenant of its own, with no name.
     members: HashMap<String, usize>,
@@ -43,25 +45,29 @@ pub(super) struct Target<'e> {
 impl Tenants {
     pub(super) fn load(config: &Config) -> Self {
         let (mut members, mut hostnames) = (HashMap::new(), HostMap::default());
-        for (at, tenant) in config.tenants.iter().enumerate() {
-            members.extend(tenant.namespaces.iter().map(|name| (name.clone(), at)));
-            tenant.hostnames.iter().for_each(|pattern| hostnames.insert(pattern.clone(), at));
+        for (position, tenant) in config.tenants.iter().enumerate() {
+            members.extend(tenant.namespaces.iter().map(|name| (name.clone(), position)));
+            for pattern in &tenant.hostnames {
+                hostnames.insert(pattern.clone(), position);
+            }
         }
         let declared: Vec<_> =
             config.tenants.iter().map(|tenant| (tenant.clone(), format!("Tenant {}", tenant.name))).collect();
         let owner = |path: &String| {
             let namespace = path.split_once('/').map_or("", |(namespace, _)| namespace);
             let tenant = members.get(namespace).copied();
-            let name = tenant.and_then(|at| declared.get(at)).map_or(namespace, |(_, title)| title);
+            let name =
+                tenant.and_then(|position| declared.get(position)).map_or(namespace, |(_, title)| title);
             Owner { tenant, tag: SipHasher13::new().hash(name.as_bytes()) }
         };
         Self {
+            profile: profile::of(config),
             of_rules: config.rules.iter().map(|rule| owner(&rule.route)).collect(),
             of_policies: config.policies.iter().map(owner).collect(),
             virtual_services: config
                 .virtual_services
                 .iter()
-                .map(|it| (it.name.clone(), it.clone()))
+                .map(|service| (service.name.clone(), service.clone()))
                 .collect(),
             declared,
             members,
@@ -92,24 +98,24 @@ impl Tenants {
     /// Refuses a route that takes another tenant's hostname, or leads into another tenant's backend.
     pub(super) fn check_target(
         &self,
-        exchange: &Exchange<'_>,
+        context: &RequestContext<'_>,
         name: &str,
         target: Target<'_>,
     ) -> Result<(), Refusal<'_>> {
-        self.check_hostname(exchange, name, target)?;
+        self.check_hostname(context, name, target)?;
         if target.rule.is_some_and(|rule| rule.foreign_backend) {
             return Err(Refusal::new(Outcome::Isolated, FOREIGN_BACKEND));
         }
         Ok(())
     }
 
-    /// The same for one of Istio's routes that has no rule, by its metadata and the cluster that Envoy chose.
+    /// Does the same for a route that has no rule, by its metadata and the cluster that Envoy chose.
     pub(super) fn check_unknown_backend(
         &self,
-        exchange: &Exchange<'_>,
+        context: &RequestContext<'_>,
         metadata: &str,
     ) -> Result<(), Refusal<'_>> {
-        let origin = RouteOrigin::parse(metadata);
+        let origin = self.profile.route_origin(metadata);
         let listed = match origin {
             Some(RouteOrigin::VirtualService { namespace, name }) => [name, "*"]
                 .into_iter()
@@ -122,8 +128,9 @@ impl Tenants {
         if self.members.is_empty() {
             return Ok(());
         }
-        let cluster = exchange.text(Property::Cluster).unwrap_or_default();
-        let Some(service) = Cluster::parse(&cluster).and_then(|cluster| Service::of(cluster.host)) else {
+        let cluster = context.text(Property::Cluster).unwrap_or_default();
+        let Some(service) = self.profile.cluster(&cluster).and_then(|cluster| Service::of(cluster.host))
+        else {
             return Ok(());
         };
         let Some(owner) = self.members.get(service.namespace).copied() else { return Ok(()) };
@@ -147,7 +154,7 @@ impl Tenants {
     /// Refuses a request for one tenant's hostname that is on another's route, or on an unknown one.
     fn check_hostname(
         &self,
-        exchange: &Exchange<'_>,
+        context: &RequestContext<'_>,
         name: &str,
         target: Target<'_>,
     ) -> Result<(), Refusal<'_>> {
@@ -158,7 +165,7 @@ impl Tenants {
         match self.hostnames.find(name.trim_end_matches('.')) {
             Some(owner) if target.owner.tenant != Some(*owner) => {
                 let title = self.title(*owner);
-                exchange.note("route", || format!("{name} belongs to {title}, and the route does not"));
+                context.note("route", || format!("{name} belongs to {title}, and the route does not"));
                 Err(Refusal::new(Outcome::Isolated, "the hostname belongs to another tenant than the route")
                     .by(title, None))
             }

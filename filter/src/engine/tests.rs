@@ -110,14 +110,16 @@ fn a_short_rsa_key_is_unusable() {
 }
 
 #[test]
-fn case_22_retry_after_is_the_end_of_the_longest_exhausted_window() {
+fn retry_after_is_the_end_of_the_longest_exhausted_window() {
     let engine = limits(
         json!([{"name": "all", "rates": [{"limit": 5, "windowMs": 1000}, {"limit": 100, "windowMs": 60_000}]}]),
     );
     let mut host = MemoryHost::new(80, 0);
     for second in (0..19).chain([20]) {
         host.now_ms = NOW_MS + second * 1000;
-        (0..5).for_each(|_| assert_eq!(decide(&engine, &host, "/", "").outcome(), Outcome::Allowed));
+        for _ in 0..5 {
+            assert_eq!(decide(&engine, &host, "/", "").outcome(), Outcome::Allowed);
+        }
     }
     for (elapsed_ms, seconds) in [(20_000, 40), (59_999, 1)] {
         host.now_ms = NOW_MS + elapsed_ms;
@@ -144,22 +146,23 @@ fn a_clock_that_steps_far_back_locks_nobody_out() {
 }
 
 #[test]
-fn case_24_the_table_stops_growing_and_keeps_exhausted_counters() {
+fn the_table_stops_growing_and_keeps_exhausted_counters() {
     let engine = limits(
         json!([{"name": "user", "rates": [{"limit": 2, "windowMs": 3_600_000}], "counters": [{"cel": "request.query"}]}]),
     );
     let host = MemoryHost::new(80, NOW_MS);
     let call = |user: &str| decide(&engine, &host, &format!("/?{user}"), "");
     let heavy_users: Vec<_> = (0..200).map(|user| format!("heavy-{user}")).collect();
-    heavy_users
-        .iter()
-        .chain(&heavy_users)
-        .for_each(|user| assert_eq!(call(user).outcome(), Outcome::Allowed));
+    for user in heavy_users.iter().chain(&heavy_users) {
+        assert_eq!(call(user).outcome(), Outcome::Allowed);
+    }
 
     let evictions: u32 = (0..400_000).map(|user| call(&user.to_string()).evictions).sum();
     assert!(evictions > 400_000 - 262_144, "{evictions}");
     assert!(host.shared_bytes() < 8_600_000, "{}", host.shared_bytes());
-    heavy_users.iter().for_each(|user| assert_eq!(call(user).outcome(), Outcome::Limited));
+    for user in heavy_users.iter() {
+        assert_eq!(call(user).outcome(), Outcome::Limited);
+    }
 }
 
 /// Lets `rival` run just before each write, as another worker might.
@@ -185,7 +188,7 @@ impl Host for Raced<'_> {
         self.memory.property(property)
     }
 
-    fn load(&self, key: &str) -> Shared {
+    fn load(&self, key: &str) -> VersionedValue {
         self.memory.load(key)
     }
 
@@ -254,8 +257,8 @@ fn a_reference_to_nothing_is_refused_on_loading_and_never_skipped() {
 
 #[test]
 fn a_path_has_the_readings_that_backends_give_it() {
-    let readings = |path| path::other_readings(path).ok().unwrap();
-    assert!(readings("/a/b.c/.well-known/x%20y").is_empty());
+    let normalizations = |path| path::other_normalizations(path).ok().unwrap();
+    assert!(normalizations("/a/b.c/.well-known/x%20y").is_empty());
     for (path, reading) in [
         ("//a", "/a"),
         ("/a;v=1/b", "/a/b"),
@@ -266,7 +269,7 @@ fn a_path_has_the_readings_that_backends_give_it() {
         ("/caf%c3%a9", "/caf%C3%A9"),
         ("/%61%", "/a%"),
     ] {
-        assert!(readings(path).contains(&reading.to_owned()), "{path}: {:?}", readings(path));
+        assert!(normalizations(path).contains(&reading.to_owned()), "{path}: {:?}", normalizations(path));
     }
 }
 

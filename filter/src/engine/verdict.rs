@@ -1,48 +1,8 @@
-//! What the engine decides.
+//! The parts of a verdict: its outcome, the reply to a refused request, and the steps that explain it.
 
 use std::borrow::Cow;
 
-use postern_shared::config::Index;
-
-use super::{Meter, Wait};
-
-/// What to do with one request.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct Decision<'e> {
-    /// The config's rule that the request fell under.
-    pub rule: Option<Index>,
-    /// The config's plan that it was checked by.
-    pub plan: Option<Index>,
-    /// Envoy has no route for the request, so the answer is 404.
-    pub unrouted: bool,
-    /// Present unless the request passes.
-    pub refusal: Option<Refusal<'e>>,
-    /// Waiting may change the refusal. [`Engine::decide_again`](super::Engine::decide_again) then charges nothing twice.
-    pub wait: Option<Wait>,
-    /// Headers to set on the request, or to remove from it, before it goes to the backend.
-    pub edits: Vec<(String, Option<String>)>,
-    /// For the response, whatever it is.
-    pub quota: Option<Quota>,
-    /// Present if the reply's tokens are to be counted.
-    pub meter: Option<Box<Meter>>,
-    /// What policies in `DryRun` would have refused the request with.
-    pub dry_run: Vec<Refusal<'e>>,
-    /// Counters that a full table forgot to make room for this request's.
-    pub evictions: u32,
-    /// Callbacks and dry runs' checks that were not made, because the tenant has too many queued.
-    pub dropped_calls: u32,
-}
-
-impl Decision<'_> {
-    pub fn outcome(&self) -> Outcome {
-        match &self.refusal {
-            Some(refusal) => refusal.outcome,
-            None if self.unrouted => Outcome::NoRoute,
-            None => Outcome::Allowed,
-        }
-    }
-}
+pub(super) const UNKNOWN_ROUTE: &str = "the gateway has a route that its policies do not know yet";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -116,7 +76,6 @@ pub struct Refusal<'e> {
     pub headers: Vec<(String, String)>,
     /// Absent: the reason.
     pub body: Option<String>,
-    pub(super) wait: Option<Box<Wait>>,
 }
 
 impl<'e> Refusal<'e> {
@@ -134,7 +93,6 @@ impl<'e> Refusal<'e> {
             check: None,
             headers: Vec::new(),
             body: None,
-            wait: None,
         }
     }
 

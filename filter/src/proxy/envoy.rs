@@ -1,19 +1,27 @@
 //! Envoy as the engine's host.
 
+use std::cell::Cell;
 use std::time::UNIX_EPOCH;
 
+use postern_shared::config::Config;
+use postern_shared::profile::{self, PropertyPaths, ProxyProfile};
 use proxy_wasm::hostcalls;
 
 use super::abi;
-use crate::engine::{EnvoyRoute, Host, Property, Shared};
+use crate::engine::{EnvoyRoute, Host, Property, VersionedValue};
 
 /// A version that no stored value has, which makes a write succeed only if the key is still absent.
 const ABSENT_VERSION: u32 = u32::MAX;
 
 thread_local! {
+    /// One control plane runs a proxy, so all the configs on it have the same profile.
+    pub(super) static PROFILE: Cell<&'static dyn ProxyProfile> = Cell::new(profile::of(&Config::default()));
     /// A proxy's node does not change while it runs.
-    static USES_PROXY_PROTOCOL: bool =
-        !abi::is_absent("xds\0node\0metadata\0PROXY_CONFIG\0gatewayTopology\0proxyProtocol");
+    static USES_PROXY_PROTOCOL: bool = !abi::is_absent(paths().proxy_protocol);
+}
+
+fn paths() -> &'static PropertyPaths {
+    PROFILE.get().property_paths()
 }
 
 pub(super) struct Envoy;
@@ -44,8 +52,8 @@ impl Host for Envoy {
             EnvoyRoute::Named(name)
         } else if abi::is_absent("xds\0route_metadata") && abi::is_absent("xds\0cluster_name") {
             EnvoyRoute::Missing
-        } else if is_istio() {
-            // Istio names every route that it makes of Gateway API, so this one is a stranger's.
+        } else if paths().signs_of_control_plane.iter().any(|path| !abi::is_absent(path)) {
+            // Every Gateway API route has a name there, so this is a route of another kind.
             EnvoyRoute::Named(name)
         } else {
             EnvoyRoute::Unnamed
@@ -53,7 +61,7 @@ impl Host for Envoy {
     }
 
     fn route_metadata(&self) -> Option<Vec<u8>> {
-        abi::property("xds\0route_metadata\0filter_metadata\0istio\0config")
+        abi::property(paths().route_metadata)
     }
 
     fn uses_proxy_protocol(&self) -> bool {
@@ -74,13 +82,13 @@ impl Host for Envoy {
             Property::PeerUriSan => "connection\0uri_san_peer_certificate",
             Property::PeerDnsSan => "connection\0dns_san_peer_certificate",
             Property::PeerDigest => "connection\0sha256_peer_certificate_digest",
-            Property::PeerPrincipal => "filter_state\0io.istio.peer_principal",
+            Property::PeerPrincipal => paths().peer_principal,
         })
     }
 
-    fn load(&self, key: &str) -> Shared {
+    fn load(&self, key: &str) -> VersionedValue {
         let (value, version) = hostcalls::get_shared_data(key).unwrap_or_default();
-        Shared { value: value.unwrap_or_default(), version }
+        VersionedValue { value: value.unwrap_or_default(), version }
     }
 
     fn store(&self, key: &str, value: &[u8], version: Option<u32>) -> bool {
@@ -104,10 +112,4 @@ impl Host for Envoy {
         // The call succeeds for a wrong signature too. Field 1, `result`, comes first and only if true.
         Some(reply.is_some_and(|reply| reply.starts_with(&[1 << 3, 1])))
     }
-}
-
-fn is_istio() -> bool {
-    ["xds\0route_metadata\0filter_metadata\0istio", "xds\0node\0metadata\0ISTIO_VERSION"]
-        .into_iter()
-        .any(|path| !abi::is_absent(path))
 }

@@ -1,13 +1,13 @@
 //! What an operator sees: verdicts as stats and filter state, dry runs as log lines, and the config in use.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use proxy_wasm::hostcalls;
 use proxy_wasm::types::LogLevel;
 use siphasher::sip::SipHasher13;
 
 use super::envoy::Envoy;
-use super::hub::Worker;
+use super::stats_buffer::StatsBuffer;
 use super::{abi, stats};
 use crate::engine::{Decision, Engine, Host, Outcome, Refusal};
 
@@ -21,14 +21,21 @@ thread_local! {
     static LOGGED: Cell<(u64, u32)> = const { Cell::new((0, 0)) };
 }
 
+/// The config that decides a request, and the buffer for its stats.
+#[derive(Clone, Copy)]
+pub(super) struct ActiveConfig<'a> {
+    pub(super) engine: &'a Engine,
+    pub(super) stats_buffer: &'a RefCell<StatsBuffer>,
+}
+
 pub(super) fn log(level: LogLevel, line: &str) {
     hostcalls::log(level, line).ok();
 }
 
-pub(super) fn decision(worker: Option<&Worker>, decision: &Decision<'_>) {
+pub(super) fn decision(active: Option<ActiveConfig<'_>>, decision: &Decision<'_>) {
     let outcome = decision.outcome();
-    match worker {
-        Some(worker) if outcome == Outcome::Allowed => worker.tally.borrow_mut().add(decision),
+    match active {
+        Some(active) if outcome == Outcome::Allowed => active.stats_buffer.borrow_mut().add(decision),
         _ => stats::add_named("requests", outcome, [], 1),
     }
     // Not for a request that passes, which each of these would make several percent dearer.
@@ -39,7 +46,7 @@ pub(super) fn decision(worker: Option<&Worker>, decision: &Decision<'_>) {
             abi::set_filter_state("postern.policy", policy);
             stats::add_for_policy(outcome, policy, 1);
         }
-        if let Some(tenant) = worker.zip(decision.rule).and_then(|(worker, rule)| worker.engine.tenant(rule))
+        if let Some(tenant) = active.zip(decision.rule).and_then(|(active, rule)| active.engine.tenant(rule))
         {
             stats::add_named("tenant", outcome, [tenant], 1);
         }
@@ -50,7 +57,9 @@ pub(super) fn decision(worker: Option<&Worker>, decision: &Decision<'_>) {
     if decision.dropped_calls > 0 {
         stats::add("hub.calls.dropped", decision.dropped_calls);
     }
-    decision.dry_run.iter().for_each(dry_run);
+    for refusal in &decision.dry_run {
+        dry_run(refusal);
+    }
 }
 
 /// With a hub the revision is the one that the controller knows; without, a digest of the config's text.
@@ -62,9 +71,9 @@ pub(super) fn loaded(engine: &Engine, json: &[u8], microseconds: u64) {
     stats::set("config.load_microseconds", microseconds);
     stats::add("config.loads", 1);
     // A rate misses the first rise of a counter that was absent before it.
-    ["requests.closed", "counters.evicted", "hub.calls.failed"]
-        .into_iter()
-        .for_each(|name| stats::add(name, 0));
+    for name in ["requests.closed", "counters.evicted", "hub.calls.failed"] {
+        stats::add(name, 0);
+    }
 }
 
 pub(super) fn health(engine: &Engine, second: u64) {

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use proxy_wasm::hostcalls;
 use proxy_wasm::types::MetricType;
 
+use super::envoy::PROFILE;
 use crate::engine::Outcome;
 
 /// Envoy never frees a stat, so past this many, those that users name are counted without the name.
@@ -49,22 +50,18 @@ pub(super) fn add_named<'a>(
         // Keeps a user's name from adding segments or tags to a stat's.
         let tame = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
         let part: String = part.chars().take(MAX_SEGMENT_CHARS).map(tame).collect();
-        name.push(if would_make_tag(&name, &part, parts.peek().is_none()) { '_' } else { '.' });
+        // An underscore in the dot's place gives the same name in Prometheus.
+        name.push(if PROFILE.get().extracts_stat_tag(&name, &part, parts.peek().is_none()) {
+            '_'
+        } else {
+            '.'
+        });
         name.push_str(&part);
     }
     if IDS.with_borrow(|ids| ids.len() >= MAX_NAMED_STATS && !ids.contains_key(&name)) {
         name.truncate(unnamed);
     }
     add(&name, amount);
-}
-
-/// Whether Istio, whose patterns for tags match anywhere in a name, would cut a piece out around a dot here.
-/// An underscore in the dot's place gives the same name in Prometheus.
-fn would_make_tag(before: &str, after: &str, is_last: bool) -> bool {
-    let takes_a_segment = ["cache", "component", "wasm_filter"].iter().any(|tag| before.ends_with(tag));
-    let takes_a_result =
-        before.ends_with("rbac") && (after.starts_with("allowed") || after.starts_with("denied"));
-    (takes_a_segment && !is_last) || takes_a_result
 }
 
 /// Prometheus turns dots and dashes alike into `_`, so a capital, which no name in Kubernetes has, parts the two.

@@ -30,7 +30,7 @@ fn anywhere(world: &mut World) -> usize {
 }
 
 fn admitted(world: &World) -> u64 {
-    world.tally.admitted.len() as u64
+    world.stats_buffer.admitted.len() as u64
 }
 
 #[test]
@@ -49,14 +49,14 @@ fn twice_the_limit_gets_at_least_98_percent_of_it_and_never_more() {
                     admitted(&world)
                 );
                 assert_eq!(
-                    (admitted(&world) + world.tally.limited, world.tally.closed),
+                    (admitted(&world) + world.stats_buffer.limited, world.stats_buffer.closed),
                     (2 * limit, 0),
                     "seed {seed}"
                 );
                 assert!(
-                    limit < 1000 || world.tally.calls < limit / 50,
+                    limit < 1000 || world.stats_buffer.calls < limit / 50,
                     "seed {seed}: {} calls",
-                    world.tally.calls
+                    world.stats_buffer.calls
                 );
             }
         }
@@ -98,14 +98,14 @@ fn no_window_admits_more_than_the_limit_whatever_the_network_does() {
         world.pass(3_000);
         let in_window = |ends_ms: &u64| {
             world
-                .tally
+                .stats_buffer
                 .admitted
                 .iter()
                 .filter(|(_, at_ms)| (ends_ms - 1_500..*ends_ms).contains(at_ms))
                 .count() as u64
         };
-        let counts: Vec<u64> = world.tally.windows.iter().map(in_window).collect();
-        assert!(world.tally.longest_wait_ms <= 2_500 && counts.len() > 3, "seed {seed}");
+        let counts: Vec<u64> = world.stats_buffer.windows.iter().map(in_window).collect();
+        assert!(world.stats_buffer.longest_wait_ms <= 2_500 && counts.len() > 3, "seed {seed}");
         if !had_outage {
             without_outage += 1;
             assert!(counts.iter().all(|count| *count <= setup.limit), "seed {seed}: {counts:?}");
@@ -133,13 +133,13 @@ fn retries_and_duplicates_charge_once() {
 fn a_hot_key_is_renewed_ahead_of_need_and_an_idle_lease_is_handed_back() {
     let mut world = World::new(Setup { limit: 1_000_000, ..CALM });
     load(&mut world, 2_000, 1, anywhere);
-    let (waited, calls) = (world.tally.waited, world.tally.calls);
+    let (waited, calls) = (world.stats_buffer.waited, world.stats_buffer.calls);
     load(&mut world, 20_000, 1, anywhere);
-    assert_eq!(world.tally.waited, waited);
-    assert!(world.tally.calls - calls < 20_000 / 200, "{}", world.tally.calls - calls);
-    assert!(world.leased() > world.tally.sent);
+    assert_eq!(world.stats_buffer.waited, waited);
+    assert!(world.stats_buffer.calls - calls < 20_000 / 200, "{}", world.stats_buffer.calls - calls);
+    assert!(world.leased() > world.stats_buffer.sent);
     world.pass(2_500);
-    assert_eq!(world.leased(), world.tally.sent);
+    assert_eq!(world.leased(), world.stats_buffer.sent);
 }
 
 #[test]
@@ -157,7 +157,7 @@ fn reloads_strand_no_quota_even_while_a_renewal_is_under_way() {
         (0..3).for_each(|replica| world.reload(replica));
         world.pass(2_500);
         assert_eq!((admitted(&world), world.leased()), (3_000, 3_000), "seed {seed}");
-        handed_over += world.tally.handed_over;
+        handed_over += world.stats_buffer.handed_over;
     }
     assert!(handed_over > 0);
 }
@@ -166,9 +166,9 @@ fn reloads_strand_no_quota_even_while_a_renewal_is_under_way() {
 fn a_flood_over_the_limit_costs_the_hub_next_to_nothing() {
     let mut world = World::new(CALM);
     load(&mut world, 1_000, 1, anywhere);
-    let asks = world.tally.asks;
+    let asks = world.stats_buffer.asks;
     load(&mut world, 30_000, 1, anywhere);
-    assert!(world.tally.asks - asks <= 3 * 7, "{}", world.tally.asks - asks);
+    assert!(world.stats_buffer.asks - asks <= 3 * 7, "{}", world.stats_buffer.asks - asks);
     assert_eq!(admitted(&world), 100);
 }
 
@@ -177,10 +177,10 @@ fn in_an_outage_each_replica_enforces_its_share_without_waiting_and_then_recover
     let mut world = World::new(Setup { limit: 90, ..CALM });
     world.is_hub_silent = true;
     load(&mut world, 1_200, 1, anywhere);
-    assert!(world.tally.longest_wait_ms <= 1_010, "{}", world.tally.longest_wait_ms);
-    let waited = world.tally.waited;
+    assert!(world.stats_buffer.longest_wait_ms <= 1_010, "{}", world.stats_buffer.longest_wait_ms);
+    let waited = world.stats_buffer.waited;
     load(&mut world, 3_000, 1, anywhere);
-    assert_eq!((admitted(&world), world.tally.waited, world.tally.closed), (90, waited, 0));
+    assert_eq!((admitted(&world), world.stats_buffer.waited, world.stats_buffer.closed), (90, waited, 0));
 
     world.is_hub_silent = false;
     world.pass(2_000);

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use fastrand::Rng;
-use postern_filter::engine::{Call, Engine, Lobby, MemoryHost, Outcome, Request};
-use postern_shared::hub::{Account, LIVE_MS, Sync, SyncReply};
+use postern_filter::engine::{Call, Engine, MemoryHost, Outcome, PausedRequests, Request};
+use postern_shared::hub::{LIVE_MS, QuotaBucket, Sync, SyncReply};
 use serde_json::json;
 
 const START_MS: u64 = 1_800_000_000_000;
@@ -35,7 +35,7 @@ struct Config {
     id: u64,
     engine: Engine,
     /// A request is its key, and when it came.
-    lobby: Lobby<(u32, u64)>,
+    paused: PausedRequests<(u32, u64)>,
 }
 
 struct Replica {
@@ -60,7 +60,7 @@ enum Event {
 }
 
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct StatsBuffer {
     pub(crate) sent: u64,
     /// The key of each admitted request, and when it was admitted.
     pub(crate) admitted: Vec<(u32, u64)>,
@@ -83,11 +83,11 @@ pub(crate) struct World {
     replicas: Vec<Replica>,
     events: BTreeMap<(u64, u64), Event>,
     events_made: u64,
-    pub(crate) accounts: HashMap<String, Account>,
+    pub(crate) accounts: HashMap<String, QuotaBucket>,
     reports: HashMap<String, u64>,
     /// The hub lets every call time out.
     pub(crate) is_hub_silent: bool,
-    pub(crate) tally: Tally,
+    pub(crate) stats_buffer: StatsBuffer,
 }
 
 impl World {
@@ -103,11 +103,11 @@ impl World {
             accounts: HashMap::new(),
             reports: HashMap::new(),
             is_hub_silent: false,
-            tally: Tally::default(),
+            stats_buffer: StatsBuffer::default(),
         };
         world.replicas = (0..setup.replicas).map(|_| world.new_replica()).collect();
         world.pass(4_000);
-        world.tally = Tally::default();
+        world.stats_buffer = StatsBuffer::default();
         world
     }
 
@@ -121,8 +121,9 @@ impl World {
     }
 
     fn new_replica(&mut self) -> Replica {
-        let worker =
-            |_| Worker { configs: vec![Config { id: 0, engine: self.engine(), lobby: Lobby::default() }] };
+        let worker = |_| Worker {
+            configs: vec![Config { id: 0, engine: self.engine(), paused: PausedRequests::default() }],
+        };
         let workers = (0..self.setup.workers).map(worker).collect();
         let mut host = MemoryHost::new(80, 0);
         host.seed = self.random.u64(..);
@@ -140,25 +141,25 @@ impl World {
             let mut engine = self.engine();
             let configs = &mut self.replicas[replica].workers[worker].configs;
             let previous = configs.last().unwrap();
-            engine.succeed(&previous.engine);
-            configs.push(Config { id: previous.id + 1, engine, lobby: previous.lobby.successor() });
+            engine.inherit_state(&previous.engine);
+            configs.push(Config { id: previous.id + 1, engine, paused: previous.paused.successor() });
         }
     }
 
     pub(crate) fn send(&mut self, replica: usize, key: u32) {
         let Replica { host, skew_ms, workers } = &mut self.replicas[replica];
         host.now_ms = self.now_ms + *skew_ms;
-        let Config { engine, lobby, .. } =
+        let Config { engine, paused, .. } =
             workers[self.random.usize(..self.setup.workers)].configs.last_mut().unwrap();
-        self.tally.sent += 1;
+        self.stats_buffer.sent += 1;
         let (request, target) = ((key, self.now_ms), target(key));
         let mut decision = engine.decide(&Request::new(vec![(b":path", target.as_bytes())]), host);
-        match decision.wait.take().filter(|wait| lobby.has_room_for(wait)) {
+        match decision.wait.take().filter(|wait| paused.has_room_for(wait)) {
             Some(wait) => {
-                self.tally.waited += 1;
-                lobby.pause(request, wait, host.now_ms);
+                self.stats_buffer.waited += 1;
+                paused.pause(request, wait, host.now_ms);
             }
-            None => self.tally.count(decision.outcome(), request, self.now_ms),
+            None => self.stats_buffer.count(decision.outcome(), request, self.now_ms),
         }
     }
 
@@ -177,11 +178,11 @@ impl World {
             {
                 let configs = &mut self.replicas[replica].workers[worker].configs;
                 let newest = configs.last().unwrap().id;
-                configs.retain(|config| config.id == newest || !config.lobby.is_empty());
+                configs.retain(|config| config.id == newest || !config.paused.is_empty());
                 for position in 0..configs.len() {
-                    let Config { engine, lobby, .. } =
+                    let Config { engine, paused, .. } =
                         &self.replicas[replica].workers[worker].configs[position];
-                    if !lobby.is_empty()
+                    if !paused.is_empty()
                         || engine.has_hub_work()
                         || (self.now_ms + replica as u64).is_multiple_of(IDLE_TICK_MS)
                     {
@@ -195,19 +196,21 @@ impl World {
     fn advance(&mut self, replica: usize, worker: usize, position: usize) {
         let Replica { host, skew_ms, workers } = &mut self.replicas[replica];
         host.now_ms = self.now_ms + *skew_ms;
-        let Config { id, engine, lobby } = &mut workers[worker].configs[position];
+        let Config { id, engine, paused } = &mut workers[worker].configs[position];
         let sender = Sender { replica, incarnation: host.seed, worker, config: *id };
-        let calls = lobby.advance_with_waits(engine, host, |request, wait, may_wait| {
+        let calls = paused.poll(engine, host, |request, wait, may_wait| {
             let target = target(request.0);
             let decision =
                 engine.decide_again(&Request::new(vec![(b":path", target.as_bytes())]), host, wait);
             if may_wait && decision.wait.is_some() {
                 return decision.wait;
             }
-            self.tally.count(decision.outcome(), *request, self.now_ms);
+            self.stats_buffer.count(decision.outcome(), *request, self.now_ms);
             None
         });
-        calls.into_iter().for_each(|call| self.post(sender, call));
+        for call in calls {
+            self.post(sender, call);
+        }
     }
 
     fn schedule(&mut self, longest_ms: u64, event: Event) {
@@ -234,14 +237,14 @@ impl World {
 
     fn at_hub(&mut self, body: &[u8], sender: Option<(Sender, Call)>) {
         let sync: Sync = serde_json::from_slice(body).unwrap();
-        (self.tally.calls, self.tally.asks) =
-            (self.tally.calls + 1, self.tally.asks + sync.asks.len() as u64);
+        (self.stats_buffer.calls, self.stats_buffer.asks) =
+            (self.stats_buffer.calls + 1, self.stats_buffer.asks + sync.asks.len() as u64);
         let mut reply = SyncReply::default();
         for ask in &sync.asks {
             let account = self.accounts.entry(ask.bucket.clone()).or_default();
             let before = account.ends_ms;
             reply.grants.push(account.settle(&sync.replica, sync.sequence, ask, self.now_ms));
-            self.tally.windows.extend((account.ends_ms != before).then_some(account.ends_ms));
+            self.stats_buffer.windows.extend((account.ends_ms != before).then_some(account.ends_ms));
         }
         if sync.revision.is_some() {
             self.reports.insert(sync.replica, self.now_ms);
@@ -264,7 +267,7 @@ impl World {
         let Some(position) = configs.iter().position(|config| config.id == sender.config) else {
             // The reply is lost with its config.
             if call.is_worth_handing_over() {
-                self.tally.handed_over += 1;
+                self.stats_buffer.handed_over += 1;
                 let config = configs.last().unwrap().id;
                 self.post(Sender { config, ..sender }, call);
             }
@@ -294,7 +297,7 @@ fn target(key: u32) -> String {
     format!("/?{key}")
 }
 
-impl Tally {
+impl StatsBuffer {
     fn count(&mut self, outcome: Outcome, (key, came_ms): (u32, u64), now_ms: u64) {
         match outcome {
             Outcome::Allowed => self.admitted.push((key, now_ms)),

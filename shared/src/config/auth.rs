@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Gate, Index, is_default};
+use super::{Index, Precondition, is_default};
 use crate::expr::{Condition, Source};
 
 /// The rules of one AuthPolicy that are left after merging.
@@ -10,20 +10,20 @@ use crate::expr::{Condition, Source};
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct AuthLayer {
     #[serde(skip_serializing_if = "is_default")]
-    pub gate: Gate,
-    /// While this layer authenticates, the ways in that later layers offer do not count.
+    pub gate: Precondition,
+    /// While this layer authenticates, the methods that later layers offer do not count.
     #[serde(skip_serializing_if = "is_default")]
     pub overrides: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub authentication: Vec<Authentication>,
     /// What authorization and responses read as `auth.metadata.<name>`.
     #[serde(skip_serializing_if = "is_default")]
-    pub metadata: Vec<Errand>,
+    pub metadata: Vec<Callout>,
     #[serde(skip_serializing_if = "is_default")]
     pub authorization: Vec<Authorization>,
     /// Made whatever the verdict, and not waited for.
     #[serde(skip_serializing_if = "is_default")]
-    pub callbacks: Vec<Errand>,
+    pub callbacks: Vec<Callout>,
     /// Headers for the backend.
     #[serde(skip_serializing_if = "is_default")]
     pub headers: Vec<Export>,
@@ -78,7 +78,49 @@ pub enum Method {
         source: CertificateSource,
         authorities: Vec<Authority>,
     },
-    Outside(OutsideCheck),
+    Outside(ExternalCheck),
+}
+
+/// The entry of one of the config's tables that a [`Method`] takes its keys from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum KeyTable {
+    ApiKeys(Index),
+    SigningKeys(Index),
+}
+
+/// Whatever has to tell methods apart asks here, so that a new method cannot be overlooked.
+impl Method {
+    pub fn key_table(&self) -> Option<KeyTable> {
+        match self {
+            Self::ApiKey(set) => Some(KeyTable::ApiKeys(*set)),
+            Self::Jwt { keys, .. } => Some(KeyTable::SigningKeys(*keys)),
+            Self::Anonymous | Self::Plain(_) | Self::X509 { .. } | Self::Outside(_) => None,
+        }
+    }
+
+    /// Returns the index in [`Self::key_table`], to be changed.
+    pub fn key_index_mut(&mut self) -> Option<&mut Index> {
+        match self {
+            Self::ApiKey(index) | Self::Jwt { keys: index, .. } => Some(index),
+            Self::Anonymous | Self::Plain(_) | Self::X509 { .. } | Self::Outside(_) => None,
+        }
+    }
+
+    /// Returns the call to another service that the method makes, if it makes one.
+    pub fn external_check(&self) -> Option<&ExternalCheck> {
+        match self {
+            Self::Outside(check) => Some(check),
+            Self::Anonymous | Self::Plain(_) | Self::ApiKey(_) | Self::Jwt { .. } | Self::X509 { .. } => None,
+        }
+    }
+
+    /// Says whether a caller needs a credential to pass.
+    pub fn verifies_a_credential(&self) -> bool {
+        match self {
+            Self::ApiKey(_) | Self::Jwt { .. } | Self::X509 { .. } | Self::Outside(_) => true,
+            Self::Anonymous | Self::Plain(_) => false,
+        }
+    }
 }
 
 /// Where a request carries the client's certificate.
@@ -106,7 +148,7 @@ pub struct Authority {
 /// A question that the hub puts to another service. The hub has the address and the credentials.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub struct OutsideCheck {
+pub struct ExternalCheck {
     pub id: String,
     /// What depends on the request. One that is null is left out; one that has an error fails the check.
     #[serde(skip_serializing_if = "is_default")]
@@ -124,13 +166,13 @@ pub struct OutsideCheck {
 /// A call that does not by itself decide anything.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Errand {
+pub struct Callout {
     pub name: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub priority: i32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub when: Vec<Condition>,
-    pub check: OutsideCheck,
+    pub check: ExternalCheck,
 }
 
 /// Where a request carries its key or token.
@@ -161,7 +203,7 @@ pub struct Authorization {
     pub precomputed: Option<Precomputed>,
     /// For a caller that has no precomputed verdict.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub outside: Option<OutsideCheck>,
+    pub outside: Option<ExternalCheck>,
 }
 
 /// A program whose verdicts the controller has worked out.

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Gate, Rate, is_default};
+use super::{Precondition, Rate, is_default};
 use crate::expr::Condition;
 
 /// What is left of a rule's IsolationPolicies after merging.
@@ -12,7 +12,7 @@ use crate::expr::Condition;
 #[serde(default, deny_unknown_fields)]
 pub struct IsolationCheck {
     #[serde(skip_serializing_if = "is_default")]
-    pub gate: Gate,
+    pub gate: Precondition,
     #[serde(skip_serializing_if = "is_default")]
     pub identify: Vec<Identify>,
     #[serde(skip_serializing_if = "is_default")]

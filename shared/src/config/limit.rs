@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Gate, is_default};
+use super::{Precondition, is_default};
 use crate::expr::{Condition, Source};
 
 /// The limits of one RateLimitPolicy that are left after merging.
@@ -12,7 +12,7 @@ use crate::expr::{Condition, Source};
 #[serde(default, deny_unknown_fields)]
 pub struct LimitLayer {
     #[serde(skip_serializing_if = "is_default")]
-    pub gate: Gate,
+    pub gate: Precondition,
     /// These limits do not see what policies below an auth override export.
     #[serde(skip_serializing_if = "is_default")]
     pub overrides: bool,

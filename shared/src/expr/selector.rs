@@ -106,9 +106,9 @@ fn regex_bytes(steps: &[Step]) -> usize {
 fn segments(text: &str) -> Result<Vec<Segment<'_>>, ParseError> {
     let mut segments = Vec::new();
     let (mut start, mut piped) = (0, false);
-    for (at, c) in unnested(text).filter(|(_, c)| matches!(c, '.' | '|')).chain([(text.len(), '.')]) {
-        segments.push((text.get(start..at).unwrap_or_default(), piped));
-        (start, piped) = (at + 1, c == '|');
+    for (position, c) in unnested(text).filter(|(_, c)| matches!(c, '.' | '|')).chain([(text.len(), '.')]) {
+        segments.push((text.get(start..position).unwrap_or_default(), piped));
+        (start, piped) = (position + 1, c == '|');
     }
     if segments.len() > MAX_SEGMENTS {
         return Err(ParseError::new(format!("the selector has more than {MAX_SEGMENTS} parts")));
@@ -238,7 +238,7 @@ impl Walk<'_> {
                 Some(changed)
             }
             (Step::Key(key), Value::List(items)) => {
-                key.parse().ok().and_then(|at: usize| items.get(at)).cloned()
+                key.parse().ok().and_then(|position: usize| items.get(position)).cloned()
             }
             (Step::Key(key), Value::Timestamp(nanos)) => time::field(*nanos, key),
             (Step::Key(key), _) => value.get(key).cloned(),
@@ -303,7 +303,7 @@ impl Template {
                 '\\' => literal.extend(characters.next()),
                 '{' => {
                     let rest = characters.as_str();
-                    let end = unnested(rest).find(|(_, c)| *c == '}').map(|(at, _)| at);
+                    let end = unnested(rest).find(|(_, c)| *c == '}').map(|(position, _)| position);
                     let (path, after) =
                         end.and_then(|end| rest.get(..end).zip(rest.get(end + 1..))).ok_or_else(|| {
                             ParseError::new("a `{` is not closed").with_hint("write \\{ for a brace")
@@ -344,8 +344,8 @@ impl Template {
 
 /// Whether some `{` is not the start of a modifier's argument.
 fn has_placeholder(text: &str) -> bool {
-    text.match_indices('{').any(|(at, _)| {
-        let before = text.get(..at).unwrap_or_default().strip_suffix(':');
+    text.match_indices('{').any(|(position, _)| {
+        let before = text.get(..position).unwrap_or_default().strip_suffix(':');
         !before.is_some_and(|before| before.trim_end_matches(char::is_alphanumeric).ends_with('@'))
     })
 }

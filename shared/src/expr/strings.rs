@@ -43,8 +43,8 @@ fn check_growth(pieces: usize, piece_length: usize) -> Result<(), EvalError> {
 }
 
 pub(super) fn char_at(arguments: &[Value]) -> Outcome {
-    let [Value::String(text), at] = arguments else { return Err(EvalError::WrongType) };
-    let rest = text.get(offset(text, at)?..).unwrap_or_default();
+    let [Value::String(text), position] = arguments else { return Err(EvalError::WrongType) };
+    let rest = text.get(offset(text, position)?..).unwrap_or_default();
     Ok(rest.chars().take(1).collect::<String>().into())
 }
 

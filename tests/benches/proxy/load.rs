@@ -79,7 +79,9 @@ impl Case {
             .into_iter()
             .map(|mut command| command.stdout(Stdio::null()).spawn().expect("h2load is needed"))
             .collect();
-        children.into_iter().for_each(|mut child| assert!(child.wait().unwrap().success()));
+        for mut child in children {
+            assert!(child.wait().unwrap().success());
+        }
         let spent = cpu() - before;
 
         // A line has the start, the status and the duration.

@@ -11,7 +11,7 @@ use crate::{ENFORCED, PLUGIN, POLICY, checks, config, items, key_count, running_
 const DEFAULT: &str = "authpolicies/infra/default";
 
 #[test]
-fn case_26_shared_settings_stand_once() {
+fn shared_settings_stand_once() {
     let routes: String = (0..2000).map(|n| route(&format!("team-{}/route-{n}", n % 50))).collect();
     let input = [
         postern_tests::manifest::GATEWAY,
@@ -39,7 +39,7 @@ fn status_of(cluster: &Kubernetes, path: &str) -> serde_json::Value {
 }
 
 #[test]
-fn case_26_a_namespace_past_its_share_closes_only_its_own_routes() {
+fn a_namespace_past_its_share_closes_only_its_own_routes() {
     let (cluster, _, controller) = running_shop(&["extraArgs={--config-budget-kib=16}"]);
     let default = "rules: {authentication: {keys: {apiKey: {selector: {matchLabels: {for: everyone}}, allNamespaces: true}}},
                            response: {success: {headers: {x-note: {plain: {selector: auth.identity.metadata.annotations.note}}}}}}";

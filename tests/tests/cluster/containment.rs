@@ -33,7 +33,8 @@ fn a_faulty_listener_leaves_its_siblings_guarded_and_keys_can_still_be_revoked()
     let faulty = json!({"name": "odd", "port": 81, "protocol": "http"});
     admit_listener_sets(&cluster, std::slice::from_ref(&faulty));
     let good = json!({"name": "good", "port": 80, "protocol": "HTTP", "hostname": "blog.test"});
-    let spec = json!({"parentRefs": [{"kind": "ListenerSet", "name": "extra"}], "rules": [rule("/", "blog")]});
+    let spec =
+        json!({"parentRefs": [{"kind": "ListenerSet", "name": "extra"}], "rules": [rule("/", "blog")]});
     cluster.apply(
         &[
             listener_set("b/extra", &[good, faulty]),
@@ -149,7 +150,8 @@ fn no_route_or_listener_changes_another_namespaces_verdicts_edits_or_revocations
         cluster.delete(&secret);
         cluster.wait_for(PLUGIN, |plugin| key_count(plugin) == 1);
         cluster.wait_for_condition(POLICY, ENFORCED);
-        let statuses = ["key", "short-lived"].map(|key| explained_status(&cluster, "http://shop.test/orders", key));
+        let statuses =
+            ["key", "short-lived"].map(|key| explained_status(&cluster, "http://shop.test/orders", key));
         assert_eq!(statuses, [200, 401], "seed {seed}");
     }
 }

@@ -127,7 +127,7 @@ fn a_plugin_comes_with_the_first_policy_and_stays_unless_it_is_turned_off_or_rep
 }
 
 #[test]
-fn case_25_the_module_is_pinned_to_the_controllers_release_and_the_config_has_a_version() {
+fn the_module_is_pinned_to_the_controllers_release_and_the_config_has_a_version() {
     let (cluster, _, mut controller) = running_shop(&[]);
     let layout = postern_tests::Folder::with(&[]);
     let digest = postern_tests::postern(&["image", "build", "-o", layout.path()]).text();

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::{ENFORCED, PLUGIN, POLICY, checks, config, items};
 
 #[test]
-fn case_31_crds_are_picked_up_as_they_come_and_go_without_a_restart() {
+fn crds_are_picked_up_as_they_come_and_go_without_a_restart() {
     let cluster = Kubernetes::with_own_crds();
     let controller = Chart::install(&cluster, &[]).start(&cluster);
     for kind in ["httproutes", "grpcroutes", "listenersets", "gateways", "wasmplugins"] {
@@ -53,7 +53,7 @@ fn case_31_crds_are_picked_up_as_they_come_and_go_without_a_restart() {
 }
 
 #[test]
-fn case_32_an_object_from_an_older_schema_is_reported_and_stops_no_other() {
+fn an_object_from_an_older_schema_is_reported_and_stops_no_other() {
     let cluster = Kubernetes::complete();
     let negative = route_policy("RateLimitPolicy", "b/odd", &per_hour(-1));
     assert!(cluster.kubectl("apply -f -", &negative).stderr.contains("should be greater than or equal to 0"));

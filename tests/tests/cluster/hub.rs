@@ -9,7 +9,7 @@ use crate::{ENFORCED, POLICY, shop};
 const LIMIT: &str = "ratelimitpolicies/a/orders";
 
 #[test]
-fn case_28_enforced_means_that_every_live_proxy_serves_the_policy() {
+fn enforced_means_that_every_live_proxy_serves_the_policy() {
     let (cluster, registry) = (Kubernetes::complete(), Registry::start());
     let repository = format!("{}/postern-filter", registry.host);
     let chart = Chart::install(&cluster, &[&format!("module.repository={repository}"), "module.tag=1"]);

@@ -36,7 +36,9 @@ fn v1beta2_objects_end_in_the_same_state_in_all_six_orders() {
     let [of_gateway, of_route] = POLICIES;
 
     cluster.apply(&files[0]);
-    POLICIES.iter().for_each(|path| drop(cluster.wait_for_condition(path, NOT_FOUND)));
+    for path in POLICIES {
+        cluster.wait_for_condition(path, NOT_FOUND);
+    }
     cluster.apply(&files[1]);
     cluster.wait_for_condition(of_gateway, "Accepted=True/Accepted");
     cluster.wait_for_condition(of_gateway, "Enforced=False/Unknown");

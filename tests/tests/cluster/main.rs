@@ -1,4 +1,4 @@
-//! The controller against a real API server, under the chart's own RBAC. `case_NN` names a field report.
+//! The controller against a real API server, under the chart's own RBAC.
 
 mod attachment;
 mod budget;
@@ -10,6 +10,7 @@ mod end_to_end;
 mod hub;
 mod image;
 mod kuadrant;
+mod manual;
 mod mesh_settings;
 mod monitoring;
 mod packaging;

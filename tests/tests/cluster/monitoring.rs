@@ -44,14 +44,30 @@ fn every_query_has_data_and_an_outage_raises_its_alerts() {
             reqwest::Url::parse_with_params(&format!("http://{address}/api/v1/query"), [("query", query)])
                 .unwrap();
         eventually(query, || {
+            // A rate needs requests between two scrapes.
+            proxy.send(&get("/orders"));
             let reply: Json = http_client().build().unwrap().get(url.clone()).send().ok()?.json().ok()?;
             items(&reply["data"]["result"]).next().cloned()
         })
     };
 
     for panel in items(&stated("dashboard.json")["panels"]) {
-        items(&panel["targets"])
-            .for_each(|it| drop(wait_for(&it["expr"].as_str().unwrap().replace("$__rate_interval", "1m"))));
+        let expectations: &[&str] = match panel["title"].as_str().unwrap() {
+            "Requests by outcome" | "Refusals by policy" | "Requests by tenant" => &["> 0"],
+            "Calls to the hub" => &["> 0", "== 0"],
+            "Proxies by config revision" => &["== 1"],
+            "Age of failing signing keys" | "Counters evicted" => &["== 0"],
+            "Wasm memory of a worker" => &["> 1e6 < 16e6"],
+            "Config size" => &["> 300 < 3000"],
+            // Nothing is edited meanwhile, so the quantile has no samples.
+            "Time to reconcile, p95" => &[""],
+            other => panic!("nothing is expected of the panel {other}"),
+        };
+        assert_eq!(items(&panel["targets"]).count(), expectations.len());
+        for (target, expectation) in items(&panel["targets"]).zip(expectations) {
+            let query = target["expr"].as_str().unwrap().replace("$__rate_interval", "1m");
+            wait_for(&format!("{query} {expectation}"));
+        }
     }
     for rule in items(&stated("alerts.yaml")["groups"][0]["rules"]) {
         wait_for(rule["expr"].as_str().unwrap().rsplit_once(['<', '>']).unwrap().0);
@@ -61,9 +77,9 @@ fn every_query_has_data_and_an_outage_raises_its_alerts() {
         wait_for(&format!("postern_tenant{{tenant='red_team', outcome='{outcome}'}} > 0"));
     }
     controller.process.stop(rustix::process::Signal::KILL);
-    ["PosternHubDown", "PosternHasNoLeader"]
-        .iter()
-        .for_each(|name| drop(wait_for(&format!("ALERTS{{alertname='{name}'}}"))));
+    for name in ["PosternHubDown", "PosternHasNoLeader"] {
+        wait_for(&format!("ALERTS{{alertname='{name}'}}"));
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use postern_tests::{Chart, Folder, Registry, documents, finish, postern, repository};
+use postern_tests::{Chart, Folder, Registry, documents, finish, postern, postern_path, repository};
 use serde_json::{Value as Json, json};
 
 #[test]
@@ -77,4 +77,39 @@ fn the_layout_and_the_push_are_one_reproducible_image() {
     let unreachable =
         postern(&["image", "push", &format!("127.0.0.1:{}/nowhere:1", postern_tests::free_port())]);
     assert!(unreachable.code == 1 && unreachable.stderr.contains("cannot push"), "{unreachable:?}");
+}
+
+#[test]
+fn the_controllers_image_starts_as_the_charts_user() {
+    let (registry, folder) = (Registry::start(), Folder::with(&[]));
+    finish(Command::new(repository("scripts/images")).arg(postern_path()).arg(folder.path()), "").text();
+    let image = format!("{}/postern:1", registry.host);
+    let crane = |arguments: &[&str]| finish(Command::new("crane").args(arguments), "").text();
+    crane(&["push", &folder.file("postern-image"), &image]);
+    crane(&["validate", "--remote", &image]);
+    crane(&["export", &image, &folder.file("root.tar")]);
+    let root = folder.file("root");
+    std::fs::create_dir(&root).unwrap();
+    finish(Command::new("tar").args(["-xpf", &folder.file("root.tar"), "-C", &root]), "").text();
+
+    // The chart has `runAsNonRoot` and names no user, so the image must have a number that is not 0.
+    let config: Json = serde_json::from_str(&crane(&["config", &image])).unwrap();
+    let (user, group) = config["config"]["User"].as_str().unwrap().split_once(':').unwrap();
+    assert_ne!(user.parse::<u32>().unwrap(), 0);
+    let unreadable = finish(Command::new("find").args([&root, "-mindepth", "1", "!", "-perm", "-o=r"]), "");
+    assert_eq!(unreadable.text(), "");
+
+    let (_, search_path) = config["config"]["Env"][0].as_str().unwrap().split_once("PATH=").unwrap();
+    let program = format!("{search_path}/{}", config["config"]["Entrypoint"][0].as_str().unwrap());
+    let start = |arguments: &[&str], input: &str| {
+        let mut command = Command::new("unshare");
+        command.args(["--user", "--map-user", user, "--map-group", group, "--root", &root, "--wd", "/"]);
+        finish(command.env_remove("KUBECONFIG").arg(&program).args(arguments), input)
+    };
+    assert_eq!(start(&["--version"], "").text(), concat!("postern ", env!("CARGO_PKG_VERSION"), "\n"));
+    assert_eq!(start(&["compile", "-o", "config", "-f", "-"], &crate::shop()).json()["gateway"], "infra/gw");
+    // This loads the certificate authorities, and resolves a name.
+    let by_name = format!("{}/postern-filter:1", registry.host.replace("127.0.0.1", "localhost"));
+    std::fs::write(format!("{root}/etc/hosts"), "127.0.0.1 localhost\n").unwrap();
+    start(&["image", "push", &by_name], "").text();
 }

@@ -43,7 +43,7 @@ fn assert_never_opened(cluster: &Kubernetes, first: usize, route: &str) {
 }
 
 #[test]
-fn case_27_an_idle_controller_and_a_restarted_one_write_nothing() {
+fn an_idle_controller_and_a_restarted_one_write_nothing() {
     let cluster = Kubernetes::complete();
     let chart = Chart::install(&cluster, &[]);
     let mut controller = chart.start(&cluster);

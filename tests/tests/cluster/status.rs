@@ -10,7 +10,7 @@ use crate::delivery::{admission, try_plugin};
 use crate::{ENFORCED, PLUGIN, POLICY, assert_no_writes, checks, items, key_count, running_shop};
 
 #[test]
-fn case_28_status_claims_only_what_is_so_at_the_current_generation() {
+fn status_claims_only_what_is_so_at_the_current_generation() {
     let (cluster, _, _controller) = running_shop(&[]);
     assert!(
         cluster

@@ -16,7 +16,7 @@ fn auth_status(folder: &Folder) -> Json {
 }
 
 #[test]
-fn case_14_a_key_stops_working_when_its_secret_goes_changes_or_loses_its_label() {
+fn a_key_stops_working_when_its_secret_goes_changes_or_loses_its_label() {
     let folder = shop();
     let key = api_key("a/alice", "old-key");
     folder.write("key.yaml", &key);
@@ -35,7 +35,7 @@ fn case_14_a_key_stops_working_when_its_secret_goes_changes_or_loses_its_label()
 }
 
 #[test]
-fn case_15_two_secrets_with_one_key_trouble_only_their_own_team() {
+fn two_secrets_with_one_key_trouble_only_their_own_team() {
     let folder = shop();
     folder.write("limit.yaml", route_policy("RateLimitPolicy", "b/news", &per_hour(100)));
     let run = Run::on(&folder);
@@ -60,7 +60,7 @@ fn case_15_two_secrets_with_one_key_trouble_only_their_own_team() {
 }
 
 #[test]
-fn case_16_a_selector_that_matches_no_secret_admits_nobody_and_warns() {
+fn a_selector_that_matches_no_secret_admits_nobody_and_warns() {
     let folder = shop();
     let run = Run::on(&folder);
     assert_eq!(

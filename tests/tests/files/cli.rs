@@ -78,7 +78,7 @@ fn the_config_has_the_port_that_the_gateways_service_sends_to() {
 }
 
 #[test]
-fn case_04_explain_names_the_rule_what_applies_its_source_and_what_lost() {
+fn explain_names_the_rule_what_applies_its_source_and_what_lost() {
     let input = [
         GATEWAY,
         &route("a/orders"),

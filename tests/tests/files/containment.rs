@@ -185,7 +185,7 @@ impl Generator {
     }
 
     fn auth(&mut self) -> Json {
-        let way_in = [
+        let auth_rule = [
             json!({"anonymous": {}, "priority": -9}),
             json!({"plain": {"expression": "{'metadata': {'name': 'ann'}}"}}),
             json!({"apiKey": {"selector": {}, "allNamespaces": self.0.bool()}}),
@@ -197,7 +197,7 @@ impl Generator {
         json!({
             "patterns": {"shared": {"allOf": [{"predicate": self.pick(&["true", "false", "auth.identity.a"])}]}},
             "rules": {
-                "authentication": {self.pick(&["keys", "own"]): self.0.choice(way_in).unwrap()},
+                "authentication": {self.pick(&["keys", "own"]): self.0.choice(auth_rule).unwrap()},
                 "authorization": {self.pick(&["only-ann", "own"]): {"patternMatching": {"patterns": self.conditions(0)}}},
                 "response": {"success": {"headers": {self.mostly(&["x-user", "authorization"], &["host", "a b"]): header}}},
             },

@@ -187,8 +187,12 @@ fn check(case: &Path) {
         serde_saphyr::from_str(&fs::read_to_string(case.join("requests.yaml")).unwrap()).unwrap();
     assert!(!requests.is_empty());
     let run = Run::start(&["-f", folder.path(), "--trusted-hops", "1"]);
-    requests.iter().for_each(|request| request.check_in_envoy(&run));
-    requests.iter().for_each(|request| request.check_in_explain(folder.path()));
+    for request in &requests {
+        request.check_in_envoy(&run);
+    }
+    for request in &requests {
+        request.check_in_explain(folder.path());
+    }
 }
 
 #[test]

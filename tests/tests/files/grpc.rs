@@ -5,7 +5,7 @@ use postern_tests::{Folder, Run, fixture_jwks, fixture_token, get, http_client};
 use serde_json::json;
 
 #[test]
-fn case_13_grpc_callers_get_grpc_statuses_and_others_get_http_ones() {
+fn grpc_callers_get_grpc_statuses_and_others_get_http_ones() {
     let rule = json!({"matches": [{"method": {"service": "shop.Orders"}}], "backendRefs": [{"name": "orders", "port": 80}]});
     let auth = format!("rules: {{authentication: {{users: {{jwt: {{jwks: {}}}}}}}}}", fixture_jwks());
     let isolation = "identify: [{expression: \"auth.identity['kubernetes.io'].namespace\"}]".to_owned();

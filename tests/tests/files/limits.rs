@@ -78,7 +78,7 @@ fn counts_survive_reloads_and_an_edit_of_the_maximum() {
 }
 
 #[test]
-fn case_22_a_429_says_when_to_retry_by_the_window_that_ends_last() {
+fn a_429_says_when_to_retry_by_the_window_that_ends_last() {
     let folder = limited(
         "limits: {burst: {rates: [{limit: 2, window: 5m}]}, steady: {rates: [{limit: 2, window: 1h}]}}",
     );
@@ -101,7 +101,7 @@ fn a_window_ends() {
 }
 
 #[test]
-fn case_23_dry_runs_are_counted_and_logged_by_name_and_refuse_nothing() {
+fn dry_runs_are_counted_and_logged_by_name_and_refuse_nothing() {
     let folder = limited(&per_hour(5));
     let trials = [
         ("RateLimitPolicy", "a/tighter", per_hour(2)),
@@ -123,7 +123,7 @@ fn case_23_dry_runs_are_counted_and_logged_by_name_and_refuse_nothing() {
 
 /// The engine's own tests take the table past its capacity; this shows that reloads leave nothing behind.
 #[test]
-fn case_24_new_users_and_reloads_leave_envoys_memory_level() {
+fn new_users_and_reloads_leave_envoys_memory_level() {
     let spec = |limit| {
         format!(
             "limits: {{user: {{rates: [{{limit: {limit}, window: 1s}}], counters: [{{expression: request.query}}]}}}}"

@@ -1,4 +1,4 @@
-//! Postern on manifests in files: the commands, and real Envoy. `case_NN` names a field report.
+//! Postern on manifests in files: the commands, and real Envoy.
 
 mod api_keys;
 mod bad_requests;
@@ -11,6 +11,7 @@ mod field;
 mod generated;
 mod golden;
 mod grpc;
+mod imports;
 mod kuadrant;
 mod limits;
 mod merging;
@@ -19,10 +20,12 @@ mod plain_envoy;
 mod pod_addresses;
 mod reading;
 mod recorded;
+mod reference;
 mod rego;
 mod review;
 mod run;
 mod signing_keys;
+mod starting;
 mod suite;
 mod tenancy;
 mod upstream;

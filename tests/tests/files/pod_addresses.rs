@@ -108,7 +108,7 @@ fn explain_says_how_the_caller_was_identified() {
 }
 
 #[test]
-fn case_17_the_knative_example_keeps_tenants_apart_before_their_shared_activator() {
+fn the_knative_example_keeps_tenants_apart_before_their_shared_activator() {
     let (example, activator) = (repository("examples/knative"), Server::backend());
     postern(&["check", "--strict", "-f", example.to_str().unwrap()]).text();
     let run = Run::start(&["-f", example.to_str().unwrap(), "--upstream", &activator.url]);

@@ -55,7 +55,7 @@ fn discovery_sets_the_issuer_and_a_refresh_follows_a_rotation() {
 }
 
 #[test]
-fn case_06_the_last_good_keys_outlast_an_outage_and_a_stat_shows_it() {
+fn the_last_good_keys_outlast_an_outage_and_a_stat_shows_it() {
     const STALENESS: &str = "postern.signing_keys.stale_seconds";
     let key = SigningKey::new("k1");
     let issuer = Issuer::start(free_port(), Answer::Keys(vec![key.jwk()]));
@@ -80,7 +80,7 @@ fn case_06_the_last_good_keys_outlast_an_outage_and_a_stat_shows_it() {
 }
 
 #[test]
-fn case_07_an_issuer_that_starts_late_troubles_only_its_own_routes() {
+fn an_issuer_that_starts_late_troubles_only_its_own_routes() {
     let key = SigningKey::new("k1");
     let (late_port, healthy) = (free_port(), Issuer::start(free_port(), Answer::Keys(vec![key.jwk()])));
     let late = protected("a/late", &format!("jwksUrl: 'http://127.0.0.1:{late_port}/realm/keys'"));

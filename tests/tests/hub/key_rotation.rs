@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::Fleet;
 
 #[test]
-fn case_05_a_new_key_is_fetched_once_for_all_who_wait() {
+fn a_new_key_is_fetched_once_for_all_who_wait() {
     let [old, new, unknown] = ["k1", "k2", "k3"].map(SigningKey::new);
     let issuer = Issuer::start(free_port(), Answer::Keys(vec![old.jwk()]));
     let spec = format!(

@@ -1,4 +1,4 @@
-//! Limits across replicas of real Envoy, through real hubs and Valkey. `case_NN` names a field report.
+//! Limits across replicas of real Envoy, through real hubs and Valkey.
 
 mod key_rotation;
 mod outages;

@@ -97,6 +97,7 @@ fn a_hub_dies_with_the_counts_in_its_memory() {
     let count = admitted_despite(&run.ports, "/toys", || {
         hub.process.stop(Signal::KILL);
     });
+    println!("hub killed: {count} admitted on a limit of {LIMIT}");
     assert!((LIMIT / 2..=2 * LIMIT).contains(&count), "{count}");
 }
 

@@ -45,7 +45,7 @@ fn limits_hold_in_valkey_behind_two_hubs() {
 }
 
 #[test]
-fn case_18_the_limit_grows_with_neither_workers_nor_replicas() {
+fn the_limit_grows_with_neither_workers_nor_replicas() {
     let fleet = Fleet::start(&[limited("toys", 60, "")], None, "4");
     assert_eq!(admitted(&fleet.run.ports[..1], "/toys?one-pod", 200), 60);
     assert!((59..=60).contains(&admitted(&fleet.run.ports, "/toys?three-pods", 200)));

@@ -47,8 +47,8 @@ fn deploy(mesh: &Mesh, proxy: &Proxy, topology: &Topology) {
 }
 
 /// istiod sends a listener that Envoy rejects if two ListenerSets, or one and the Gateway, have the same TLS hostname.
-fn has_rejected_a_listener(proxy: &Proxy) -> bool {
-    proxy.admin.try_get("/config_dump?resource=dynamic_listeners").unwrap().contains("error_state")
+fn rejected_listeners(proxy: &Proxy) -> usize {
+    proxy.agent.log().matches("has the same matching rules").count()
 }
 
 /// Sends one random request. `None` if no listener takes the connection.
@@ -85,7 +85,11 @@ fn try_request(proxy: &Proxy, topology: &Topology, random: &mut Rng) -> Option<R
             topology.seed
         )
     };
-    Some(topology.judge(&sent, &response).map_err(describe))
+    let ending = topology.judge(&sent, &response);
+    if let Ok(unusual @ (Ending::HeldToANamesake | Ending::RouteOfAnEarlierTopology)) = ending {
+        eprintln!("{}", describe(format!("{unusual:?}")));
+    }
+    Some(ending.map_err(describe))
 }
 
 #[test]
@@ -99,11 +103,12 @@ fn what_reaches_a_backend_has_passed_its_own_routes_policies_and_good_requests_a
     let (mut endings, mut faults) = (BTreeMap::<Ending, usize>::new(), Vec::new());
     for seed in first..first + count {
         let topology = Topology::generate(seed);
+        let rejected_before = rejected_listeners(&proxy);
         deploy(&mesh, &proxy, &topology);
         let (mut random, earlier) = (Rng::with_seed(!seed), faults.len());
         for result in (0..REQUESTS).filter_map(|_| try_request(&proxy, &topology, &mut random)) {
             match result {
-                Ok(Ending::RouteOfAnEarlierTopology) if !has_rejected_a_listener(&proxy) => {
+                Ok(Ending::RouteOfAnEarlierTopology) if rejected_listeners(&proxy) == rejected_before => {
                     faults.push(format!("seed {seed}: a deleted route is still served"));
                 }
                 Ok(ending) => *endings.entry(ending).or_default() += 1,

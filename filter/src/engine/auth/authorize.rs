@@ -5,12 +5,15 @@ use std::rc::Rc;
 use postern_shared::config::{self, Precomputed};
 use postern_shared::expr::{Attribute, EvalError, ParseError, Predicate, Value};
 
-use super::authenticate::Verifiers;
-use super::{Caller, Layers, Origin, reply};
-use crate::engine::exchange::View;
-use crate::engine::load::Parser;
-use crate::engine::outside::{Check, NoAnswer};
-use crate::engine::{Outcome, Refusal};
+use super::methods::{AuthCaches, Verifiers};
+use super::{Layers, reply};
+use crate::engine::auth_context::{AuthContext, Origin, RuleResult};
+use crate::engine::context::EvalContext;
+use crate::engine::external::{Check, CheckResult, NoAnswer};
+use crate::engine::parser::Parser;
+use crate::engine::step::{StepResult, Stop};
+use crate::engine::verdict::{Outcome, Refusal};
+use crate::engine::wait::Awaited;
 
 pub(super) struct Requirement {
     name: Rc<str>,
@@ -20,10 +23,11 @@ pub(super) struct Requirement {
     outside: Option<Check>,
 }
 
-enum Denial {
+enum RuleFailure {
     Plain,
     Error(EvalError),
     NoAnswer(NoAnswer),
+    Pending(Awaited),
 }
 
 impl Requirement {
@@ -38,22 +42,30 @@ impl Requirement {
     }
 
     /// What later rules read as `auth.authorization.<name>`.
-    fn judge(&self, view: &View<'_>, verifiers: &Verifiers) -> Result<Value, Denial> {
-        let verdict = |allows: bool| allows.then_some(Value::Bool(true)).ok_or(Denial::Plain);
-        let passed = verdict(self.require.evaluate(view).map_err(Denial::Error)?)?;
+    fn judge(
+        &self,
+        eval: &EvalContext<'_>,
+        verifiers: &Verifiers,
+        caches: &AuthCaches,
+    ) -> Result<Value, RuleFailure> {
+        let verdict = |allows: bool| allows.then_some(Value::Bool(true)).ok_or(RuleFailure::Plain);
+        let passed = verdict(self.require.evaluate(eval).map_err(RuleFailure::Error)?)?;
         let known =
-            self.precomputed.as_ref().map(|precomputed| match view.caller?.identity.as_ref()?.origin {
+            self.precomputed.as_ref().map(|precomputed| match eval.caller?.identity.as_ref()?.origin {
                 Origin::Anonymous => precomputed.anonymous,
-                Origin::ApiKey(set, row) => verifiers.api_keys.verdict(set, row, &precomputed.program),
+                Origin::ApiKey { set, row } => verifiers.api_keys.verdict(set, row, &precomputed.program),
                 Origin::Other => None,
             });
         match (known, &self.outside) {
             (None, None) => Ok(passed),
             (Some(Some(allows)), _) => verdict(allows),
-            (Some(None), None) => Err(Denial::Plain),
-            (_, Some(check)) => {
-                verifiers.outside.ask(check, view, None).map_err(Denial::NoAnswer)?.ok_or(Denial::Plain)
-            }
+            (Some(None), None) => Err(RuleFailure::Plain),
+            (_, Some(check)) => match check.evaluate(eval, None, &caches.answers, verifiers.hub) {
+                CheckResult::Passed(value) => Ok(value),
+                CheckResult::Refused => Err(RuleFailure::Plain),
+                CheckResult::NoAnswer(cause) => Err(RuleFailure::NoAnswer(cause)),
+                CheckResult::Pending(awaited) => Err(RuleFailure::Pending(awaited)),
+            },
         }
     }
 }
@@ -62,45 +74,55 @@ impl<'e> Layers<'e> {
     /// Every rule that is not plainly skipped must pass.
     pub(in crate::engine) fn authorize(
         &self,
-        view: &View<'_>,
-        caller: &mut Caller,
-    ) -> Result<(), Refusal<'e>> {
+        eval: &EvalContext<'_>,
+        caller: &mut AuthContext,
+    ) -> StepResult<'e> {
         for alternative in &caller.alternatives {
-            let mut other = Caller { identity: Some(alternative.identity.clone()), ..caller.clone() };
-            self.authorize_from(alternative.first_layer, view, &mut other)?;
+            let mut other = AuthContext { identity: Some(alternative.identity.clone()), ..caller.clone() };
+            self.authorize_from(alternative.first_layer, eval, &mut other)?;
         }
-        self.authorize_from(0, view, caller)
+        self.authorize_from(0, eval, caller)
     }
 
     fn authorize_from(
         &self,
         first_layer: usize,
-        view: &View<'_>,
-        caller: &mut Caller,
-    ) -> Result<(), Refusal<'e>> {
+        eval: &EvalContext<'_>,
+        caller: &mut AuthContext,
+    ) -> StepResult<'e> {
         for (position, gated) in self.active().filter(|(position, _)| *position >= first_layer) {
             for rule in &gated.layer.authorization {
-                let (view, name, policy) =
-                    (&self.view_from(position, view, caller), &*rule.name, gated.policy);
-                let result =
-                    (rule.when.evaluate(view) != Ok(false)).then(|| rule.judge(view, self.verifiers));
-                view.exchange.note("authorize", || {
+                let (eval, name, policy) =
+                    (&self.view_from(position, eval, caller), &*rule.name, gated.policy);
+                let result = (rule.when.evaluate(eval) != Ok(false))
+                    .then(|| rule.judge(eval, self.verifiers, self.caches));
+                eval.context.note("authorize", || {
                     let outcome = match &result {
                         None => "skipped by its `when`".to_owned(),
                         Some(Ok(_)) => "passed".to_owned(),
-                        Some(Err(Denial::Plain)) => "denied".to_owned(),
-                        Some(Err(Denial::Error(error))) => format!("denied, because {error}"),
-                        Some(Err(Denial::NoAnswer(cause))) => format!("denied, because {}", cause.reason()),
+                        Some(Err(RuleFailure::Plain)) => "denied".to_owned(),
+                        Some(Err(RuleFailure::Error(error))) => format!("denied, because {error}"),
+                        Some(Err(RuleFailure::NoAnswer(cause))) => {
+                            format!("denied, because {}", cause.reason())
+                        }
+                        Some(Err(RuleFailure::Pending(awaited))) => {
+                            format!("denied, because {}", awaited.timeout_reason())
+                        }
                     };
                     format!("\"{name}\" of {policy}: {outcome}")
                 });
                 match result {
                     Some(Err(denial)) => {
-                        view.exchange.check_expressions()?;
-                        return Err(self.denial(&denial, name, view).by(policy, Some(name)));
+                        eval.context.check_expressions()?;
+                        return Err(self.denial(denial, name, eval).by(policy, Some(name)));
                     }
                     Some(Ok(value)) if self.gated.iter().any(|gated| gated.layer.reads_authorization) => {
-                        caller.findings.push((position, Attribute::Authorization, rule.name.clone(), value));
+                        caller.results.push(RuleResult {
+                            layer: position,
+                            attribute: Attribute::Authorization,
+                            name: rule.name.clone(),
+                            value,
+                        });
                     }
                     _ => {}
                 }
@@ -109,12 +131,16 @@ impl<'e> Layers<'e> {
         Ok(())
     }
 
-    fn denial(&self, denial: &Denial, rule: &str, view: &View<'_>) -> Refusal<'e> {
-        if let Denial::NoAnswer(cause @ (NoAnswer::Failed(_) | NoAnswer::Pending)) = denial {
-            return Refusal::new(Outcome::Closed, cause.reason());
+    fn denial(&self, denial: RuleFailure, rule: &str, eval: &EvalContext<'_>) -> Stop<'e> {
+        match denial {
+            RuleFailure::Pending(awaited) => return Stop::until(awaited),
+            RuleFailure::NoAnswer(NoAnswer::Failed(reason)) => {
+                return Refusal::new(Outcome::Closed, reason).into();
+            }
+            RuleFailure::NoAnswer(NoAnswer::MissingInput) | RuleFailure::Plain | RuleFailure::Error(_) => {}
         }
         let reply = self.gated.iter().find_map(|gated| gated.layer.unauthorized.as_ref());
         let refusal = Refusal::new(Outcome::Unauthorized, format!("denied by the rule \"{rule}\""));
-        reply::finish(refusal, "Unauthorized".into(), reply, view)
+        reply::finish(refusal, "Unauthorized".into(), reply, eval).into()
     }
 }

@@ -4,16 +4,16 @@ use std::borrow::Cow;
 
 use postern_shared::config::Credential;
 
-use super::authenticate::Failure;
-use crate::engine::exchange::View;
+use super::failure::Failure;
+use crate::engine::context::EvalContext;
 use crate::engine::path::percent_decode;
 use crate::engine::request::query_pairs;
 
 /// Several times the largest tokens in use.
 pub(super) const MAX_BYTES: usize = 32 * 1024;
 
-pub(super) fn find<'a>(credential: &Credential, view: &View<'a>) -> Result<Cow<'a, str>, Failure> {
-    let request = view.exchange.request;
+pub(super) fn find<'a>(credential: &Credential, eval: &EvalContext<'a>) -> Result<Cow<'a, str>, Failure> {
+    let request = eval.context.request;
     let text = |bytes| str::from_utf8(bytes).map_err(|_| Failure::Invalid("the credential is not UTF-8"));
     let found: Cow<'a, str> = match credential {
         Credential::Prefix(prefix) => {
@@ -25,7 +25,7 @@ pub(super) fn find<'a>(credential: &Credential, view: &View<'a>) -> Result<Cow<'
         }
         Credential::Header(name) => text(only(request.values(name))?)?.into(),
         Credential::Query(name) => {
-            let pairs = query_pairs(view.query().unwrap_or_default());
+            let pairs = query_pairs(eval.query().unwrap_or_default());
             let (_, value) = only(pairs.filter(|(key, _)| percent_decode(key) == *name))?;
             percent_decode(&value.replace('+', " ")).into_owned().into()
         }

@@ -4,9 +4,9 @@ use postern_shared::config;
 use postern_shared::expr::{Expression, ParseError};
 
 use super::header_text;
-use crate::engine::Refusal;
-use crate::engine::exchange::View;
-use crate::engine::load::Parser;
+use crate::engine::context::EvalContext;
+use crate::engine::parser::Parser;
+use crate::engine::verdict::Refusal;
 
 /// Where Kuadrant's clients look for the reason.
 const KUADRANT_REASON_HEADER: &str = "x-ext-auth-reason";
@@ -34,10 +34,10 @@ pub(super) fn finish<'e>(
     mut refusal: Refusal<'e>,
     mut kuadrant_reason: String,
     reply: Option<&Reply>,
-    view: &View<'_>,
+    eval: &EvalContext<'_>,
 ) -> Refusal<'e> {
     if let Some(reply) = reply {
-        let value = |expression: &Expression| expression.evaluate(view).ok().filter(|value| !value.is_null());
+        let value = |expression: &Expression| expression.evaluate(eval).ok().filter(|value| !value.is_null());
         let text = |expression: &Expression| header_text(&value(expression)?);
         refusal.status = reply.status.unwrap_or(refusal.status);
         if let Some(message) = reply.message.as_ref().and_then(text) {

@@ -8,7 +8,7 @@ use rsa::BoxedUint;
 use rsa::pkcs8::EncodePublicKey;
 use sha2::{Digest, Sha256, Sha384, Sha512};
 
-use crate::engine::Host;
+use crate::engine::host::Host;
 
 pub(super) const RSA_BITS: std::ops::RangeInclusive<u32> = 2048..=8192;
 

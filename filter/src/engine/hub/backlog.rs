@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::rc::Rc;
 
 use super::lease::IDLE_MS;
-use crate::engine::limit::Bucket;
+use crate::engine::bucket::Bucket;
 use crate::engine::shards::Id;
 use crate::engine::shares::{Claim, Shares};
 

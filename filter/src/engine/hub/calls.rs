@@ -11,13 +11,13 @@ use postern_shared::hub::{
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use super::presence::Presence;
-use super::{Awaited, Link, Wait};
-use crate::engine::limit::Bucket;
-use crate::engine::outside::Question;
+use super::health::HubHealth;
+use super::{HubClient, HubData};
+use crate::engine::bucket::Bucket;
+use crate::engine::host::Host;
 use crate::engine::shards::{Id, shared_seed};
 use crate::engine::shares::Claim;
-use crate::engine::{Engine, Host, hex};
+use crate::engine::wait::{Awaited, PendingCheck, Wait};
 
 const SYNC_TIMEOUT_MS: u64 = 1_000;
 const KEYS_TIMEOUT_MS: u64 = 2_000;
@@ -33,7 +33,7 @@ const MAX_ASKS_WITH_RENEWALS: usize = MAX_ASKS * 7 / 8;
 /// Bounds the work of one tick.
 const MAX_IDLE_CHECKS: usize = 2 * MAX_ASKS;
 
-/// A POST to the hub. Every call must be handed back to [`Engine::hub_replied`], answered or not.
+/// A POST to the hub. Every call must be handed back to [`Engine::hub_replied`](crate::engine::Engine::hub_replied), answered or not.
 #[derive(Debug)]
 pub struct Call {
     pub path: &'static str,
@@ -73,35 +73,40 @@ pub(super) enum Purpose {
     Sync(Vec<Bucket>),
     Keys(Index, KeysRequest),
     Pods(PodsRequest),
-    Check { question: Question, keeps_answer: bool, _room: Claim },
+    Check { pending_check: PendingCheck, keeps_answer: bool, _room: Claim },
 }
 
-impl Link {
+/// A bucket to ask the hub about.
+struct DueBucket<'a> {
+    bucket: Bucket,
+    /// What the requests that wait for it cost together.
+    waiting_cost: u64,
+    label: &'a str,
+}
+
+impl HubClient {
     /// At most one call for leases is under way, and whatever comes up meanwhile shares the next.
-    pub(super) fn calls(&self, engine: &Engine, host: &dyn Host, waits: &[&Wait], now_ms: u64) -> Vec<Call> {
-        let mut calls = self.pod_calls(engine, host, waits, now_ms);
+    pub(in crate::engine) fn calls(
+        &self,
+        data: HubData<'_>,
+        host: &dyn Host,
+        waits: &[&Wait],
+        now_ms: u64,
+    ) -> Vec<Call> {
+        let mut calls = self.pod_calls(data.pods, host, waits, now_ms);
         calls.extend(self.check_calls(host, waits, now_ms));
-        for set in waits
-            .iter()
-            .filter_map(|wait| if let Awaited::Keys(set) = wait.awaited { Some(set) } else { None })
-        {
-            if let Some(origin) = engine
-                .auth
-                .may_refetch(set, now_ms)
-                .filter(|_| self.worker.borrow_mut().refetching.insert(set))
-            {
+        for wait in waits {
+            let Awaited::Keys(set) = wait.awaited else { continue };
+            let Some(origin) = data.key_sets.may_refetch(set, now_ms) else { continue };
+            let is_new = self.worker.borrow_mut().refetching.insert(set);
+            if is_new {
                 let request = KeysRequest {
                     gateway: self.gateway.clone(),
                     origin: origin.to_owned(),
-                    nonce: hex(&host.random()),
+                    nonce: hex::encode(host.random()),
                 };
-                calls.push(Call::new(
-                    KEYS_PATH,
-                    serde_json::to_vec(&request),
-                    KEYS_TIMEOUT_MS,
-                    Purpose::Keys(set, request),
-                    now_ms,
-                ));
+                let body = serde_json::to_vec(&request);
+                calls.push(Call::new(KEYS_PATH, body, KEYS_TIMEOUT_MS, Purpose::Keys(set, request), now_ms));
             }
         }
         if !self.worker.borrow().is_syncing
@@ -121,19 +126,19 @@ impl Link {
 
     fn sync(&self, host: &dyn Host, waits: &[&Wait], now_ms: u64) -> Option<(Sync, Vec<Bucket>)> {
         let loaded_ms = *self.worker.borrow_mut().loaded_ms.get_or_insert(now_ms);
-        let take_report =
-            |it: &mut Presence| (it.take_report(self.revision_tag, loaded_ms, now_ms), it.is_down);
-        let (reports, is_down) = Presence::update(host, &self.presence_key, take_report)?;
+        let take_report = |health: &mut HubHealth| {
+            (health.take_report(self.revision_tag, loaded_ms, now_ms), health.is_down)
+        };
+        let (reports, is_down) = HubHealth::update(host, &self.health_key, take_report)?;
 
         let (mut asks, mut buckets) = (Vec::new(), Vec::new());
-        for (bucket, waiting_cost, label) in
-            self.errands(host, waits, now_ms).into_iter().filter(|_| !is_down)
-        {
+        let due = self.buckets_to_sync(host, waits, now_ms);
+        for DueBucket { bucket, waiting_cost, label } in due.into_iter().filter(|_| !is_down) {
             if let Some(ask) = self
                 .update(host, &bucket, now_ms, None, |lease| lease.begin_ask(&bucket, waiting_cost, now_ms))
             {
-                asks.push(postern_shared::hub::Ask {
-                    bucket: hex(&bucket.id),
+                asks.push(postern_shared::hub::LeaseRequest {
+                    bucket: hex::encode(bucket.id),
                     label: label.to_owned(),
                     owner: bucket.owner,
                     ..ask
@@ -144,24 +149,24 @@ impl Link {
         if asks.is_empty() && !reports {
             return None;
         }
-        let next_sequence = |it: &mut Presence| {
-            it.sequence = it.sequence.wrapping_add(1);
-            it.sequence
+        let next_sequence = |health: &mut HubHealth| {
+            health.sequence = health.sequence.wrapping_add(1);
+            health.sequence
         };
         let sync = Sync {
             gateway: self.gateway.clone(),
             // Not the seed itself, which places records in shards.
-            replica: hex(Sha256::digest(shared_seed(host)).get(..8).unwrap_or_default()),
-            sequence: Presence::update(host, &self.presence_key, next_sequence).unwrap_or(0),
+            replica: hex::encode(Sha256::digest(shared_seed(host)).get(..8).unwrap_or_default()),
+            sequence: HubHealth::update(host, &self.health_key, next_sequence).unwrap_or(0),
             revision: reports.then(|| self.revision.clone()),
             asks,
         };
         Some((sync, buckets))
     }
 
-    /// The buckets to ask about, each with what its waiting requests cost: those first, then renewals, then idle leases.
-    fn errands<'a>(&self, host: &dyn Host, waits: &[&'a Wait], now_ms: u64) -> Vec<(Bucket, u64, &'a str)> {
-        let mut errands: BTreeMap<Id, (Bucket, u64, &str)> = BTreeMap::new();
+    /// The buckets that requests wait for get their places first, then renewals, and then idle leases.
+    fn buckets_to_sync<'a>(&self, host: &dyn Host, waits: &[&'a Wait], now_ms: u64) -> Vec<DueBucket<'a>> {
+        let mut due: BTreeMap<Id, DueBucket<'a>> = BTreeMap::new();
         let wants = || {
             waits.iter().filter_map(|wait| match &wait.awaited {
                 Awaited::Leases(wants) => Some((wait.owner, wants)),
@@ -173,10 +178,13 @@ impl Link {
         for (owner, wants) in wants() {
             let asked = asked.entry(owner).or_default();
             for want in wants {
-                if let Some((_, cost, _)) = errands.get_mut(&want.bucket.id) {
-                    *cost = cost.saturating_add(want.bucket.cost);
-                } else if *asked < share && errands.len() < MAX_AWAITED_ASKS {
-                    errands.insert(want.bucket.id, (want.bucket, want.bucket.cost, &want.label));
+                if let Some(known) = due.get_mut(&want.bucket.id) {
+                    known.waiting_cost = known.waiting_cost.saturating_add(want.bucket.cost);
+                } else if *asked < share && due.len() < MAX_AWAITED_ASKS {
+                    due.insert(
+                        want.bucket.id,
+                        DueBucket { bucket: want.bucket, waiting_cost: want.bucket.cost, label: &want.label },
+                    );
                     *asked += 1;
                 } else {
                     break;
@@ -184,13 +192,13 @@ impl Link {
             }
         }
         let mut backlog = self.backlog.borrow_mut();
-        while errands.len() < MAX_ASKS_WITH_RENEWALS
+        while due.len() < MAX_ASKS_WITH_RENEWALS
             && let Some(bucket) = backlog.next_renewal()
         {
-            errands.entry(bucket.id).or_insert((bucket, 0, ""));
+            due.entry(bucket.id).or_insert(DueBucket { bucket, waiting_cost: 0, label: "" });
         }
         for _ in 0..MAX_IDLE_CHECKS {
-            if errands.len() == MAX_ASKS {
+            if due.len() == MAX_ASKS {
                 break;
             }
             let Some(bucket) = backlog.next_due(now_ms) else { break };
@@ -198,17 +206,17 @@ impl Link {
             if lease.has_spare(&bucket, now_ms) {
                 backlog.hold(&bucket, now_ms);
                 if lease.is_idle(now_ms) {
-                    errands.entry(bucket.id).or_insert((bucket, 0, ""));
+                    due.entry(bucket.id).or_insert(DueBucket { bucket, waiting_cost: 0, label: "" });
                 }
             }
         }
-        errands.into_values().collect()
+        due.into_values().collect()
     }
 
     /// Returns the call if it is to be sent again.
     pub(in crate::engine) fn replied(
         &self,
-        engine: &Engine,
+        data: HubData<'_>,
         host: &dyn Host,
         call: Call,
         body: Option<&[u8]>,
@@ -220,16 +228,16 @@ impl Link {
         match &call.purpose {
             Purpose::Keys(set, request) => {
                 self.worker.borrow_mut().refetching.remove(set);
-                engine.auth.refetched(
+                data.key_sets.refetched(
                     *set,
                     &body.and_then(|body| self.verified_keys(request, body)).unwrap_or_default(),
                     now_ms,
                 );
             }
-            Purpose::Check { question, keeps_answer, .. } => {
-                self.check_replied(engine, &call, question, *keeps_answer, body, now_ms)
+            Purpose::Check { pending_check, keeps_answer, .. } => {
+                self.check_replied(data.answers, &call, pending_check, *keeps_answer, body, now_ms)
             }
-            Purpose::Pods(request) => self.pods_replied(engine, &call, request, body, now_ms),
+            Purpose::Pods(request) => self.pods_replied(data.pods, &call, request, body, now_ms),
             Purpose::Sync(buckets) => {
                 let reply = body
                     .and_then(|body| serde_json::from_slice::<SyncReply>(body).ok())
@@ -249,12 +257,14 @@ impl Link {
         now_ms: u64,
     ) {
         // Before the turns are given up, so that no other worker starts a call to a hub that is down.
-        Presence::update(host, &self.presence_key, |it| match reply {
-            Some(reply) => (it.is_down, it.replicas) = (false, reply.replicas.unwrap_or(it.replicas)),
-            None => it.mark_down(now_ms),
+        HubHealth::update(host, &self.health_key, |health| match reply {
+            Some(reply) => {
+                (health.is_down, health.replicas) = (false, reply.replicas.unwrap_or(health.replicas))
+            }
+            None => health.mark_down(now_ms),
         });
-        for (at, bucket) in buckets.iter().enumerate() {
-            let grant = reply.and_then(|reply| reply.grants.get(at));
+        for (position, bucket) in buckets.iter().enumerate() {
+            let grant = reply.and_then(|reply| reply.grants.get(position));
             self.update(host, bucket, now_ms, None, |lease| {
                 Some((lease.end_ask(bucket, grant, sent_ms, now_ms), ()))
             });

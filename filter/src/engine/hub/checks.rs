@@ -1,4 +1,4 @@
-//! Sends a worker's outside checks to the hub, each as a call of its own.
+//! Sends a worker's external checks to the hub, each as a call of its own.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -6,11 +6,12 @@ use std::rc::Rc;
 
 use postern_shared::hub::{CHECK_PATH, CheckRequest};
 
+use super::HubClient;
 use super::calls::{Call, Purpose};
-use super::{Awaited, Link, Wait};
-use crate::engine::outside::{Key, Question};
+use crate::engine::external::Answers;
+use crate::engine::host::Host;
 use crate::engine::shares::{Claim, Shares};
-use crate::engine::{Engine, Host, hex};
+use crate::engine::wait::{Awaited, BackgroundCheck, CheckKey, PendingCheck, Wait};
 
 /// For each check, so that a slow service leaves room for the tenant's others.
 const MAX_UNDER_WAY: usize = 64;
@@ -20,16 +21,14 @@ const CALL_BYTES: usize = 16 << 10;
 /// A callback past its tenant's share of this is dropped.
 const UNAWAITED_BYTES: usize = 8 << 20;
 const QUEUED_BYTES: usize = 1024;
-/// What the way to the hub and back may add to a check's own timeout.
-pub(super) const SLACK_MS: u64 = 1_000;
 
 /// The calls that one config has under way.
 #[derive(Default)]
-pub(super) struct Asking {
+pub(super) struct CheckCall {
     /// How many there are of each check.
     counts: BTreeMap<String, usize>,
     /// Those whose answers will be kept, and so need not be asked twice.
-    keys: BTreeSet<Key>,
+    keys: BTreeSet<CheckKey>,
 }
 
 /// The calls that no request waits for, and the room for all calls. They outlive a config.
@@ -41,7 +40,7 @@ pub(super) struct Outbox {
 }
 
 struct Unawaited {
-    question: Question,
+    pending_check: PendingCheck,
     keeps_answer: bool,
     _memory: Claim,
 }
@@ -62,18 +61,20 @@ impl Outbox {
     }
 }
 
-impl Link {
-    /// Queues each question, with whether its answer is to be kept. Returns how many there was no room for.
-    pub(in crate::engine) fn send_later(&self, questions: Vec<(Question, bool)>) -> u32 {
+impl HubClient {
+    /// Queues the checks, and returns how many there was no room for.
+    pub(in crate::engine) fn send_later(&self, checks: Vec<BackgroundCheck>) -> u32 {
         let mut dropped = 0;
-        for (question, keeps_answer) in questions {
-            let Some(memory) = self.outbox.queued.claim(question.owner, QUEUED_BYTES + question.bytes) else {
+        for BackgroundCheck { pending_check, keeps_answer } in checks {
+            let Some(memory) =
+                self.outbox.queued.claim(pending_check.owner, QUEUED_BYTES + pending_check.bytes)
+            else {
                 dropped += 1;
                 continue;
             };
             let mut queues = self.outbox.queues.borrow_mut();
-            let queue = queues.entry((question.owner, question.check.id.clone())).or_default();
-            queue.push_back(Unawaited { question, keeps_answer, _memory: memory });
+            let queue = queues.entry((pending_check.owner, pending_check.check.id.clone())).or_default();
+            queue.push_back(Unawaited { pending_check, keeps_answer, _memory: memory });
         }
         dropped
     }
@@ -81,40 +82,41 @@ impl Link {
     pub(super) fn check_calls(&self, host: &dyn Host, waits: &[&Wait], now_ms: u64) -> Vec<Call> {
         let (asking, mut calls) = (&mut self.worker.borrow_mut().checks, Vec::new());
         // False if the question must wait for room.
-        let mut start = |question: &Question, keeps_answer: bool| {
-            let id = &question.check.id;
-            if keeps_answer && asking.keys.contains(&question.key) {
+        let mut start = |pending_check: &PendingCheck, keeps_answer: bool| {
+            let id = &pending_check.check.id;
+            if keeps_answer && asking.keys.contains(&pending_check.key) {
                 return true;
             }
             if asking.counts.get(id).is_some_and(|count| *count >= MAX_UNDER_WAY) {
                 return false;
             }
-            let Some(room) = self.outbox.under_way.claim(question.owner, question.bytes.max(CALL_BYTES))
+            let Some(room) =
+                self.outbox.under_way.claim(pending_check.owner, pending_check.bytes.max(CALL_BYTES))
             else {
                 return false;
             };
             if keeps_answer {
-                asking.keys.insert(question.key);
+                asking.keys.insert(pending_check.key);
             }
             *asking.counts.entry(id.clone()).or_default() += 1;
             let request = CheckRequest {
                 gateway: self.gateway.clone(),
-                nonce: hex(&host.random()),
+                nonce: hex::encode(host.random()),
                 check: id.clone(),
-                arguments: &question.arguments,
+                arguments: &pending_check.arguments,
             };
-            let purpose = Purpose::Check { question: question.clone(), keeps_answer, _room: room };
-            let timeout_ms = question.check.timeout_ms + SLACK_MS;
+            let purpose = Purpose::Check { pending_check: pending_check.clone(), keeps_answer, _room: room };
+            let timeout_ms = pending_check.timeout_ms();
             calls.push(Call::new(CHECK_PATH, serde_json::to_vec(&request), timeout_ms, purpose, now_ms));
             true
         };
         for wait in waits {
-            if let Awaited::Answer(question) = &wait.awaited {
-                start(question, true);
+            if let Awaited::Answer(pending_check) = &wait.awaited {
+                start(pending_check, true);
             }
         }
         self.outbox.queues.borrow_mut().retain(|_, queue| {
-            while queue.pop_front_if(|next| start(&next.question, next.keeps_answer)).is_some() {}
+            while queue.pop_front_if(|next| start(&next.pending_check, next.keeps_answer)).is_some() {}
             !queue.is_empty()
         });
         calls
@@ -122,21 +124,21 @@ impl Link {
 
     pub(super) fn check_replied(
         &self,
-        engine: &Engine,
+        answers: &Answers,
         call: &Call,
-        question: &Question,
+        pending_check: &PendingCheck,
         keeps_answer: bool,
         body: Option<&[u8]>,
         now_ms: u64,
     ) {
         let asking = &mut self.worker.borrow_mut().checks;
-        if let Some(count) = asking.counts.get_mut(&question.check.id) {
+        if let Some(count) = asking.counts.get_mut(&pending_check.check.id) {
             *count = count.saturating_sub(1);
         }
         if keeps_answer {
-            asking.keys.remove(&question.key);
-            engine.auth.outside().learn(
-                question,
+            asking.keys.remove(&pending_check.key);
+            answers.insert(
+                pending_check,
                 body.and_then(|body| self.verified(call, body)),
                 body.map_or(0, <[u8]>::len),
                 now_ms,

@@ -1,8 +1,8 @@
 //! One replica's slice of a bucket's quota, which all its workers spend.
 
-use postern_shared::hub::{Ask, Grant};
+use postern_shared::hub::{Grant, LeaseRequest};
 
-use crate::engine::limit::{Bucket, Level};
+use crate::engine::bucket::{Bucket, Level};
 use crate::engine::shards::Record;
 
 pub(super) const WORDS: usize = 13;
@@ -18,8 +18,8 @@ pub(super) const IDLE_MS: u64 = 1_000;
 const LONGEST_HOLD_MS: u64 = 3 * HORIZON_MS;
 
 /// How long a refusal is remembered: briefly at first, while others may still hand quota back.
-const FIRST_QUIET_MS: u64 = 1_000;
-const LONGEST_QUIET_MS: u64 = 8_000;
+const FIRST_BACKOFF_MS: u64 = 1_000;
+const LONGEST_BACKOFF_MS: u64 = 8_000;
 
 /// Longer than any call, so that only a worker that has died loses its turn to ask.
 const TURN_MS: u64 = 2_000;
@@ -58,8 +58,8 @@ lease! {
     spent,
     granted_ms,
     used_ms,
-    quiet_until_ms,
-    quiet_ms,
+    backoff_until_ms,
+    backoff_ms,
     /// One worker at a time asks about a bucket.
     asking_until_ms,
     /// Tokens that replies have used beyond the lease. They are forgiven when their window ends.
@@ -74,7 +74,11 @@ impl Lease {
         let is_needed = self.left > 0 || self.asking_until_ms > now_ms || self.debt(now_ms) > 0;
         Record {
             expires_ms: self.ends_ms.max(self.owed_until_ms).max(now_ms).saturating_add(MEMORY_MS),
-            worth: if is_needed { u8::MAX } else { bucket.fullness(&self.level(bucket, now_ms)) },
+            eviction_priority: if is_needed {
+                u8::MAX
+            } else {
+                bucket.utilization(&self.level(bucket, now_ms))
+            },
             words: self.words(),
         }
     }
@@ -117,8 +121,8 @@ impl Lease {
         self.is_valid(bucket, now_ms) && self.at_hub == 0
     }
 
-    pub(super) fn is_quiet(&self, now_ms: u64) -> bool {
-        is_soon(self.quiet_until_ms, now_ms, LONGEST_QUIET_MS)
+    pub(super) fn is_backing_off(&self, now_ms: u64) -> bool {
+        is_soon(self.backoff_until_ms, now_ms, LONGEST_BACKOFF_MS)
     }
 
     pub(super) fn is_being_asked_about(&self, now_ms: u64) -> bool {
@@ -163,7 +167,12 @@ impl Lease {
 
     /// Takes the turn to ask. What is handed back leaves the lease first, so it cannot be spent as well.
     /// `None` if it is another worker's turn, or there is nothing to say.
-    pub(super) fn begin_ask(self, bucket: &Bucket, waiting_cost: u64, now_ms: u64) -> Option<(Self, Ask)> {
+    pub(super) fn begin_ask(
+        self,
+        bucket: &Bucket,
+        waiting_cost: u64,
+        now_ms: u64,
+    ) -> Option<(Self, LeaseRequest)> {
         let is_valid = self.is_valid(bucket, now_ms);
         let keeps = is_valid && (waiting_cost > 0 || !self.is_idle(now_ms));
         let left = if keeps { self.left } else { 0 };
@@ -171,7 +180,7 @@ impl Lease {
         let expected = (self.spent.saturating_mul(HORIZON_MS) / now_ms.abs_diff(self.granted_ms).max(1))
             .min(self.spent.saturating_mul(GROWTH));
         let is_in_demand = expected >= WORTH_A_SPARE && (need > 0 || (keeps && self.wants_renewal(now_ms)));
-        let ask = Ask {
+        let ask = LeaseRequest {
             limit: bucket.rate.limit,
             window_ms: bucket.rate.window_ms,
             need,
@@ -180,7 +189,7 @@ impl Lease {
                 .min(bucket.rate.limit),
             give_back: (self.left > left && bucket.is_open(self.ends_ms, now_ms))
                 .then_some((self.left, self.window)),
-            ..Ask::default()
+            ..LeaseRequest::default()
         };
         let has_turn = !self.is_being_asked_about(now_ms) && (ask.want > 0 || ask.give_back.is_some());
         has_turn.then_some((Self { left, asking_until_ms: now_ms + TURN_MS, ..self }, ask))
@@ -190,9 +199,9 @@ impl Lease {
     pub(super) fn end_ask(self, bucket: &Bucket, grant: Option<&Grant>, sent_ms: u64, now_ms: u64) -> Self {
         let Some(grant) = grant else { return Self { asking_until_ms: 0, ..self } };
         let is_same_window = grant.window == self.window && bucket.is_open(self.ends_ms, now_ms);
-        let quiet_ms = match (grant.remaining, is_same_window) {
-            (0, true) => self.quiet_ms.saturating_mul(2).clamp(FIRST_QUIET_MS, LONGEST_QUIET_MS),
-            (0, false) => FIRST_QUIET_MS,
+        let backoff_ms = match (grant.remaining, is_same_window) {
+            (0, true) => self.backoff_ms.saturating_mul(2).clamp(FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS),
+            (0, false) => FIRST_BACKOFF_MS,
             _ => 0,
         };
         let granted = Self {
@@ -203,8 +212,8 @@ impl Lease {
             at_hub: grant.remaining,
             spent: 0,
             granted_ms: now_ms,
-            quiet_until_ms: now_ms + quiet_ms,
-            quiet_ms,
+            backoff_until_ms: now_ms + backoff_ms,
+            backoff_ms,
             asking_until_ms: 0,
             ..self
         };

@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use postern_shared::hub::{MAX_ASKS, PODS_HOLD_MS, PODS_PATH, PodsRequest};
 
+use super::HubClient;
 use super::calls::{Call, Purpose};
 use super::lease::is_soon;
-use super::{Awaited, Link, Wait};
-use crate::engine::{Engine, Host, hex};
+use crate::engine::host::Host;
+use crate::engine::pods::Pods;
+use crate::engine::wait::{Awaited, Wait};
 
 /// Changes that come closer together than this share a call.
 const PERIOD_MS: u64 = 100;
@@ -16,28 +18,22 @@ const TIMEOUT_MS: u64 = 2_000;
 
 /// One call waits at the hub for the next change, and another asks about the addresses that requests wait for.
 #[derive(Default)]
-pub(super) struct Following {
+pub(super) struct PodSync {
     is_listening: bool,
     is_asking: bool,
     next_ms: u64,
 }
 
-impl Link {
-    pub(super) fn pod_calls(
-        &self,
-        engine: &Engine,
-        host: &dyn Host,
-        waits: &[&Wait],
-        now_ms: u64,
-    ) -> Vec<Call> {
-        if !engine.pods.are_from_the_hub() {
+impl HubClient {
+    pub(super) fn pod_calls(&self, pods: &Pods, host: &dyn Host, waits: &[&Wait], now_ms: u64) -> Vec<Call> {
+        if !pods.are_from_the_hub() {
             return Vec::new();
         }
         let call = |ask, timeout_ms| {
             let request = PodsRequest {
                 gateway: self.gateway.clone(),
-                nonce: hex(&host.random()),
-                have: engine.pods.fingerprint(),
+                nonce: hex::encode(host.random()),
+                have: pods.fingerprint(),
                 ask,
             };
             Call::new(PODS_PATH, serde_json::to_vec(&request), timeout_ms, Purpose::Pods(request), now_ms)
@@ -59,14 +55,16 @@ impl Link {
             }
             let ask = Vec::from_iter(ask);
             following.is_asking = !ask.is_empty();
-            calls.extend(following.is_asking.then(|| call(ask, TIMEOUT_MS)));
+            if following.is_asking {
+                calls.push(call(ask, TIMEOUT_MS));
+            }
         }
         calls
     }
 
     pub(super) fn pods_replied(
         &self,
-        engine: &Engine,
+        pods: &Pods,
         call: &Call,
         request: &PodsRequest,
         body: Option<&[u8]>,
@@ -80,6 +78,6 @@ impl Link {
             following.is_listening = false;
             following.next_ms = if reply.is_some() { following.next_ms } else { now_ms + RETRY_MS };
         }
-        engine.pods.update(request, reply, call.sent_ms, now_ms);
+        pods.update(request, reply, call.sent_ms, now_ms);
     }
 }

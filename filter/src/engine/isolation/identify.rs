@@ -5,11 +5,14 @@ use std::rc::Rc;
 use postern_shared::config::{self, ProxyProtocol};
 use postern_shared::expr::{Expression, ParseError, Source, Value};
 
-use super::isolated;
-use crate::engine::exchange::{Exchange, View};
-use crate::engine::load::Parser;
+use super::{Inputs, isolated};
+use crate::engine::context::{EvalContext, RequestContext};
+use crate::engine::host::Property;
+use crate::engine::parser::Parser;
 use crate::engine::pods::{Lookup, Pods};
-use crate::engine::{Engine, Outcome, Property, Refusal, Wait};
+use crate::engine::step::{StepResult, Stop};
+use crate::engine::verdict::{Outcome, Refusal};
+use crate::engine::wait::Awaited;
 
 pub(super) const UNIDENTIFIED: &str = "the caller could not be identified";
 
@@ -21,7 +24,7 @@ pub(super) enum Identify {
 }
 
 /// An error means that this source might name a namespace, so a later one must not be tried in its place.
-type Found = Result<Option<Rc<str>>, Refusal<'static>>;
+type Found = StepResult<'static, Option<Rc<str>>>;
 
 impl Identify {
     pub(super) fn load(source: &config::Identify, parser: &mut Parser) -> Result<Self, ParseError> {
@@ -34,22 +37,22 @@ impl Identify {
         })
     }
 
-    pub(super) fn namespace(&self, engine: &Engine, view: &View<'_>, unverified_clients: bool) -> Found {
+    pub(super) fn namespace(&self, inputs: Inputs<'_>, eval: &EvalContext<'_>) -> Found {
         match self {
-            Self::Mtls(prefix) => Ok(by_certificate(view.exchange, prefix, unverified_clients)),
-            Self::PodAddress if may_be_forged(engine.proxy_protocol, view.exchange) => {
-                view.exchange.note("identify", || {
+            Self::Mtls(prefix) => Ok(by_certificate(eval.context, prefix, inputs.unverified_clients)),
+            Self::PodAddress if may_be_forged(inputs.proxy_protocol, eval.context) => {
+                eval.context.note("identify", || {
                     "podAddress: with the PROXY protocol, the address is whatever the sender says".to_owned()
                 });
                 Ok(None)
             }
-            Self::PodAddress => by_address(view.exchange, &engine.pods),
+            Self::PodAddress => by_address(eval.context, inputs.pods),
             Self::Expression(expression) => {
-                let namespace = match expression.evaluate(view) {
+                let namespace = match expression.evaluate(eval) {
                     Ok(Value::String(text)) if !text.is_empty() => Some(text),
                     _ => None,
                 };
-                view.exchange.note("identify", || {
+                eval.context.note("identify", || {
                     format!("expression: it gives {}", namespace.as_deref().unwrap_or("no namespace"))
                 });
                 Ok(namespace)
@@ -58,15 +61,15 @@ impl Identify {
     }
 }
 
-fn by_certificate(exchange: &Exchange<'_>, prefix: &str, unverified_clients: bool) -> Option<Rc<str>> {
-    let presented = (!unverified_clients).then(|| exchange.text(Property::PeerUriSan)).flatten();
-    let id = presented.or_else(|| exchange.text(Property::PeerPrincipal));
+fn by_certificate(context: &RequestContext<'_>, prefix: &str, unverified_clients: bool) -> Option<Rc<str>> {
+    let presented = (!unverified_clients).then(|| context.text(Property::PeerUriSan)).flatten();
+    let id = presented.or_else(|| context.text(Property::PeerPrincipal));
     let namespace = id.as_ref().and_then(|id| {
         let (namespace, account) = id.strip_prefix(prefix)?.split_once("/sa/")?;
         (!namespace.is_empty() && !namespace.contains('/') && !account.is_empty())
             .then(|| Rc::from(namespace))
     });
-    exchange.note("identify", || match (&id, &namespace) {
+    context.note("identify", || match (&id, &namespace) {
         (Some(id), Some(namespace)) => format!("mtls: {id} is in {namespace}"),
         (Some(id), None) => format!("mtls: {id} is not of the form {prefix}<namespace>/sa/<name>"),
         (None, _) => "mtls: there is no verified client certificate".to_owned(),
@@ -74,37 +77,40 @@ fn by_certificate(exchange: &Exchange<'_>, prefix: &str, unverified_clients: boo
     namespace
 }
 
-fn may_be_forged(stated: ProxyProtocol, exchange: &Exchange<'_>) -> bool {
+fn may_be_forged(stated: ProxyProtocol, context: &RequestContext<'_>) -> bool {
     match stated {
-        ProxyProtocol::Auto => exchange.host.uses_proxy_protocol(),
+        ProxyProtocol::Auto => context.host.uses_proxy_protocol(),
         ProxyProtocol::Untrusted => true,
         ProxyProtocol::Trusted => false,
     }
 }
 
-fn by_address(exchange: &Exchange<'_>, pods: &Pods) -> Found {
-    let Some(address) = exchange.peer_ip() else {
-        exchange.note("identify", || {
+fn by_address(context: &RequestContext<'_>, pods: &Pods) -> Found {
+    let Some(address) = context.peer_ip() else {
+        context.note("identify", || {
             "podAddress: the address is from a header, and not the connection's".to_owned()
         });
         return Ok(None);
     };
     let wait = || {
-        let may_ask = !exchange.is_dry_run() && pods.is_worth_asking_about(address, exchange.now_ms());
-        may_ask.then(|| Box::new(Wait::pod(address)))
+        let may_ask = !context.is_dry_run() && pods.is_worth_asking_about(address, context.now_ms());
+        may_ask.then_some(Awaited::Pod(address))
     };
-    match pods.find(address, exchange.now_ms()) {
+    match pods.find(address, context.now_ms()) {
         Lookup::In(namespace) => {
-            exchange.note("identify", || format!("podAddress: {address} is a pod in {namespace}"));
+            context.note("identify", || format!("podAddress: {address} is a pod in {namespace}"));
             Ok(Some(namespace))
         }
         Lookup::Nobody => {
-            exchange.note("identify", || format!("podAddress: {address} is no running pod's own address"));
-            wait().map_or(Ok(None), |wait| Err(Refusal { wait: Some(wait), ..isolated(UNIDENTIFIED) }))
+            context.note("identify", || format!("podAddress: {address} is no running pod's own address"));
+            match wait() {
+                Some(awaited) => Err(Stop::refuse_unless(Some(awaited), isolated(UNIDENTIFIED))),
+                None => Ok(None),
+            }
         }
-        Lookup::Stale => Err(Refusal {
-            wait: wait(),
-            ..Refusal::new(Outcome::Closed, "the table of pods' addresses is missing or stale")
-        }),
+        Lookup::Stale => {
+            let refusal = Refusal::new(Outcome::Closed, Awaited::Pod(address).timeout_reason());
+            Err(Stop::refuse_unless(wait(), refusal))
+        }
     }
 }

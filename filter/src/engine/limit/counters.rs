@@ -1,10 +1,10 @@
 //! Fixed windows that one replica counts by itself.
 
-use super::{Bucket, Level};
-use crate::engine::Host;
+use crate::engine::bucket::{Bucket, Level};
+use crate::engine::host::Host;
 use crate::engine::shards::{MAX_ATTEMPTS, Record, Shards, Slot};
 
-pub(super) struct Counters(Shards<1>);
+pub(in crate::engine) struct Counters(Shards<1>);
 
 /// A counter as it was read.
 pub(super) struct Reading {
@@ -18,7 +18,7 @@ pub(super) enum TakeError {
 }
 
 impl Counters {
-    pub(super) fn new() -> Self {
+    pub(in crate::engine) fn new() -> Self {
         Self(Shards::new(b"postern/1/c", 32))
     }
 
@@ -85,7 +85,7 @@ impl Counters {
 fn record(bucket: &Bucket, level: Level) -> Option<Record<1>> {
     (level.used > 0).then(|| Record {
         expires_ms: level.ends_ms,
-        worth: bucket.fullness(&level),
+        eviction_priority: bucket.utilization(&level),
         words: [level.used],
     })
 }

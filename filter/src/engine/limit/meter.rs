@@ -7,8 +7,10 @@ use std::rc::Rc;
 
 use postern_shared::config::Usage;
 
-use super::Bucket;
-use crate::engine::{Engine, Host, Request};
+use super::Stores;
+use crate::engine::bucket::Bucket;
+use crate::engine::host::Host;
+use crate::engine::request::Request;
 use events::Events;
 use scanner::Scanner;
 
@@ -17,8 +19,8 @@ const BYTES_PER_TOKEN: u64 = 4;
 
 /// Give it the reply's head, then each chunk, and finish it however the stream ends.
 #[derive(Debug)]
-pub struct Meter {
-    bills: Vec<Bill>,
+pub struct UsageTracker {
+    token_charges: Vec<TokenCharge>,
     form: Form,
     /// No model has answered, so there is nothing to estimate.
     has_failed: bool,
@@ -35,21 +37,20 @@ enum Form {
 
 /// What one limit has been charged.
 #[derive(Debug)]
-struct Bill {
+struct TokenCharge {
     scanner: Scanner,
-    /// Each with whether it is leased.
-    buckets: Vec<(Bucket, bool)>,
+    buckets: Vec<ChargedBucket>,
     paid: u64,
 }
 
-impl Meter {
+impl UsageTracker {
     pub(super) fn new(request: &Request<'_>) -> Self {
         let length = request
             .values("content-length")
             .next()
             .and_then(|length| str::from_utf8(length).ok()?.parse().ok());
         Self {
-            bills: Vec::new(),
+            token_charges: Vec::new(),
             form: Form::Json,
             has_failed: false,
             request_bytes: length.unwrap_or(0),
@@ -57,12 +58,16 @@ impl Meter {
         }
     }
 
-    pub(super) fn bill(&mut self, usage: &Rc<Usage>, bucket: Bucket, is_leased: bool) {
-        match self.bills.iter_mut().find(|bill| Rc::ptr_eq(&bill.scanner.usage, usage)) {
-            Some(bill) => bill.buckets.push((bucket, is_leased)),
-            None => self.bills.push(Bill {
+    pub(super) fn token_charge(&mut self, usage: &Rc<Usage>, bucket: Bucket, is_leased: bool) {
+        match self
+            .token_charges
+            .iter_mut()
+            .find(|token_charge| Rc::ptr_eq(&token_charge.scanner.usage, usage))
+        {
+            Some(token_charge) => token_charge.buckets.push(ChargedBucket { bucket, is_leased }),
+            None => self.token_charges.push(TokenCharge {
                 scanner: Scanner::new(usage.clone()),
-                buckets: vec![(bucket, is_leased)],
+                buckets: vec![ChargedBucket { bucket, is_leased }],
                 paid: bucket.cost,
             }),
         }
@@ -78,50 +83,58 @@ impl Meter {
         }
     }
 
-    /// Usage is charged as soon as it is seen, and so before the client has it and can send another request.
-    pub fn read_chunk(&mut self, engine: &Engine, host: &dyn Host, chunk: &[u8]) {
+    pub(in crate::engine) fn charge_chunk(&mut self, stores: Stores<'_>, host: &dyn Host, chunk: &[u8]) {
         self.reply_bytes = self.reply_bytes.saturating_add(chunk.len() as u64);
         let mut scan = |data: Option<&[u8]>| {
-            self.bills.iter_mut().for_each(|bill| match data {
-                Some(data) => bill.scanner.read(data),
-                None => bill.scanner.restart(),
-            });
+            for token_charge in &mut self.token_charges {
+                match data {
+                    Some(data) => token_charge.scanner.read(data),
+                    None => token_charge.scanner.restart(),
+                }
+            }
         };
         match &mut self.form {
             Form::Json => scan(Some(chunk)),
             Form::Stream(events) => events.read(chunk, scan),
             Form::Compressed => {}
         }
-        self.bills.iter_mut().for_each(|bill| bill.raise_to(bill.scanner.total(), engine, host));
+        for token_charge in &mut self.token_charges {
+            token_charge.raise_to(token_charge.scanner.total(), stores, host);
+        }
     }
 
-    /// `is_complete` is false if the client has left, or the stream was reset.
-    pub fn finish(mut self, engine: &Engine, host: &dyn Host, is_complete: bool) {
+    pub(in crate::engine) fn charge_rest(mut self, stores: Stores<'_>, host: &dyn Host, is_complete: bool) {
         let of_reply = match &self.form {
             Form::Json => self.reply_bytes / BYTES_PER_TOKEN,
             Form::Stream(events) => events.count,
             Form::Compressed => self.reply_bytes,
         };
         let estimate = of_reply.saturating_add(self.request_bytes / BYTES_PER_TOKEN);
-        for bill in self
-            .bills
+        for token_charge in self
+            .token_charges
             .iter_mut()
-            .filter(|bill| !self.has_failed && !bill.scanner.has_found_enough(is_complete))
+            .filter(|token_charge| !self.has_failed && !token_charge.scanner.has_found_enough(is_complete))
         {
-            bill.raise_to(estimate.max(bill.scanner.usage.when_missing), engine, host);
+            token_charge.raise_to(estimate.max(token_charge.scanner.usage.when_missing), stores, host);
         }
     }
 }
 
-impl Bill {
-    fn raise_to(&mut self, total: u64, engine: &Engine, host: &dyn Host) {
+impl TokenCharge {
+    fn raise_to(&mut self, total: u64, stores: Stores<'_>, host: &dyn Host) {
         let Some(due @ 1..) = total.checked_sub(self.paid) else { return };
         self.paid = total;
-        for (bucket, is_leased) in &self.buckets {
-            match engine.hub.as_ref().filter(|_| *is_leased) {
+        for ChargedBucket { bucket, is_leased } in &self.buckets {
+            match stores.hub.filter(|_| *is_leased) {
                 Some(hub) => hub.owe(host, bucket, host.now_ms(), due),
-                None => engine.limits.counters.add(host, bucket, host.now_ms(), due),
+                None => stores.counters.add(host, bucket, host.now_ms(), due),
             }
         }
     }
+}
+
+#[derive(Debug)]
+struct ChargedBucket {
+    bucket: Bucket,
+    is_leased: bool,
 }

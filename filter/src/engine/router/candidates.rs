@@ -1,14 +1,15 @@
 //! Narrows the rules that a request may be on, and chooses whose policies judge it.
 
 use postern_shared::config::Index;
-use postern_shared::istio::{Cluster, Service};
+use postern_shared::profile::{Cluster, ProxyProfile};
+use postern_shared::service::Service;
 
 use super::matcher::{Fit, Probe};
 use super::tables::{Entry, Group, LoadedRule, Rules, VirtualHost};
 use super::{Binding, Router};
-use crate::engine::exchange::Exchange;
+use crate::engine::context::RequestContext;
 use crate::engine::tenants::Tenants;
-use crate::engine::{Outcome, Refusal};
+use crate::engine::verdict::{Outcome, Refusal};
 
 /// A match that Envoy may have picked.
 #[derive(Clone, Copy)]
@@ -26,12 +27,12 @@ impl Candidate<'_> {
     /// Whether Envoy would have picked this one, if it had `later` and so this too.
     fn shadows(&self, later: &Self) -> bool {
         let (first, second) = (&self.loaded.rule, &later.loaded.rule);
-        // Istio can lose either of an HTTPRoute and a GRPCRoute that it gives one name.
+        // A control plane can lose either of an HTTPRoute and a GRPCRoute that it gives one name.
         if self.fit != Fit::Yes || !std::ptr::eq(self.group, later.group) || first.grpc != second.grpc {
             return false;
         }
-        // Istio drops a route whole, and can be told to ignore a whole namespace. Nobody borrows the
-        // generated name of such a namespace's rule by accident.
+        // A control plane drops a route whole, and can be told to ignore a whole namespace. Nobody borrows
+        // the generated name of such a namespace's rule by accident.
         first.route == second.route
             || (!first.doubtful && (first.namespace() == second.namespace() || first.name.is_none()))
     }
@@ -98,7 +99,12 @@ impl<'e> Candidates<'e> {
     }
 
     /// Anyone can name another's backend, so the cluster only rules candidates out.
-    pub(super) fn narrow_by_cluster(&mut self, rules: &Rules, cluster: Option<&str>) {
+    pub(super) fn narrow_by_cluster(
+        &mut self,
+        rules: &Rules,
+        profile: &dyn ProxyProfile,
+        cluster: Option<&str>,
+    ) {
         let Some(name) = cluster else {
             // The request reaches no backend, which fits a rule that has none.
             if self.0.first().is_some_and(Candidate::has_no_backend) {
@@ -107,7 +113,7 @@ impl<'e> Candidates<'e> {
             return;
         };
         // A name of the operator's own says nothing of the backend.
-        let Some(cluster) = Cluster::parse(name) else { return };
+        let Some(cluster) = profile.cluster(name) else { return };
         let is_listed = self.0.iter().any(|candidate| candidate.leads_to(cluster));
         self.0.retain(|candidate| match &candidate.loaded.backends {
             None => true,
@@ -133,9 +139,9 @@ impl<'e> Candidates<'e> {
 
 impl Router {
     /// Where a request may be on several rules, finds one whose policies include those of all the others.
-    pub(in crate::engine) fn settle(
+    pub(in crate::engine) fn choose_strictest(
         &self,
-        exchange: &Exchange<'_>,
+        context: &RequestContext<'_>,
         binding: &mut Binding<'_>,
         tenants: &Tenants,
     ) -> Result<(), Refusal<'_>> {
@@ -160,7 +166,7 @@ impl Router {
             let tenant = strictest.and_then(|rule| tenants.of_rule(rule).tenant);
             chosen == checks(rule) && chosen.isolation.is_empty() && tenant == tenants.of_rule(rule).tenant
         };
-        exchange.note("route", || {
+        context.note("route", || {
             let rules = possible().filter_map(|rule| self.rule(rule));
             let names: Vec<String> =
                 rules.map(|rule| format!("{} (rule {})", rule.route, rule.index + 1)).collect();

@@ -6,7 +6,7 @@ use postern_shared::config::{Accuracy, Match, QUERY_MARK, Text};
 use postern_shared::expr::{ParseError, whole_regex};
 use regex_lite::{Regex, RegexBuilder};
 
-use crate::engine::Request;
+use crate::engine::request::Request;
 
 /// What a list of changed inputs calls the path.
 pub(super) const PATH: &str = ":path";
@@ -136,7 +136,10 @@ impl Matcher {
             let fit_of = |value: &[u8]| expected.fit(value, self.accuracy, probe.steps);
             fit = fit.min(match name.strip_prefix(QUERY_MARK) {
                 _ if probe.unknown.contains(&name.as_str()) => Fit::Maybe,
-                Some(name) => probe.request.query_parameter(name).map_or(Fit::No, |it| fit_of(it.as_bytes())),
+                Some(name) => probe
+                    .request
+                    .query_parameter(name)
+                    .map_or(Fit::No, |parameter| fit_of(parameter.as_bytes())),
                 None => probe.request.header(name).map_or(Fit::No, |value| fit_of(&value)),
             });
         }

@@ -8,7 +8,9 @@ use super::matcher::{Fit, PATH, Probe};
 use super::tables::VirtualHost;
 use super::{Binding, Router};
 use crate::engine::host_map::HostMap;
-use crate::engine::{Outcome, Refusal, Request, path};
+use crate::engine::path;
+use crate::engine::request::Request;
+use crate::engine::verdict::{Outcome, Refusal};
 
 /// What else in the proxy can take a request to another route.
 pub(super) struct Surroundings {
@@ -83,7 +85,8 @@ struct Picks {
 impl Router {
     fn picks(&self, binding: &Binding<'_>, host: &VirtualHost, change: Change<'_>) -> Picks {
         let bound = binding.candidate.filter(|candidate| std::ptr::eq(candidate.host, host));
-        let is_affected = |entry| self.rules.matcher(entry).is_some_and(|it| it.tests_any(change.inputs));
+        let is_affected =
+            |entry| self.rules.matcher(entry).is_some_and(|matcher| matcher.tests_any(change.inputs));
         let still_fits = bound.is_some_and(|bound| {
             !is_affected(bound.entry) || self.rules.fit(bound.entry, change.after) == Fit::Yes
         });
@@ -112,7 +115,7 @@ impl Router {
                 } else {
                     picks.others.push(entry.0);
                 }
-                // Another owner's rule, or one that Istio may have dropped, must not hide those behind it.
+                // Another owner's rule, or one that Envoy may lack, must not hide those behind it.
                 let is_sure = match bound.map(|bound| &bound.loaded.rule) {
                     Some(own) if own.route == rule.route => true,
                     Some(own) => own.namespace() == rule.namespace() && !rule.doubtful,
@@ -170,7 +173,7 @@ impl Router {
         &self,
         binding: &Binding<'_>,
         probe: Probe<'_>,
-        readings: &[String],
+        normalizations: &[String],
     ) -> bool {
         let differs = |host: &VirtualHost, path: &str| {
             let change = Change { before: Some(probe), after: Probe { path, ..probe }, inputs: &[PATH] };
@@ -179,18 +182,18 @@ impl Router {
             plans.any(|plan| Some(plan) != binding.plan)
         };
         let mut hosts = binding.host.iter().chain(&binding.undotted_host);
-        hosts.any(|host| readings.iter().any(|reading| differs(host, reading)))
+        hosts.any(|host| normalizations.iter().any(|reading| differs(host, reading)))
             || binding.undotted_host.is_some_and(|host| differs(host, probe.path))
-            || self.climbs_into_a_guarded_backend(binding, readings)
+            || self.climbs_into_a_guarded_backend(binding, normalizations)
     }
 
     /// With a rewrite, or on another host, any path above the rule's prefix may be one that is guarded.
-    fn climbs_into_a_guarded_backend(&self, binding: &Binding<'_>, readings: &[String]) -> bool {
+    fn climbs_into_a_guarded_backend(&self, binding: &Binding<'_>, normalizations: &[String]) -> bool {
         let Some(bound) = binding.candidate.filter(|bound| bound.loaded.shares_a_guarded_backend) else {
             return false;
         };
         let prefix = self.rules.matcher(bound.entry).map_or("", |matcher| matcher.prefix());
-        readings.iter().any(|reading| reading.strip_prefix(prefix).is_some_and(path::climbs))
+        normalizations.iter().any(|reading| reading.strip_prefix(prefix).is_some_and(path::climbs))
     }
 
     /// Whether `edits` could make Envoy pick another route.

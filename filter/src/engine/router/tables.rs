@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use postern_shared::config::{self, Checks, Config, Index, RouteTable, Rule};
 use postern_shared::hostname;
-use postern_shared::istio::{Cluster, listener_spellings};
+use postern_shared::profile::{Cluster, ProxyProfile};
 
 use super::matcher::{Fit, Matcher, Probe};
-use crate::engine::LoadError;
 use crate::engine::host_map::HostMap;
+use crate::engine::load::LoadError;
 
 /// A rule, and the position of one of its matches.
 pub(super) type Entry = (Index, Index);
@@ -69,7 +69,7 @@ impl Backend {
 
 impl Rules {
     /// Takes the rules out of `config`.
-    pub(super) fn load(config: &mut Config) -> Result<Self, LoadError> {
+    pub(super) fn load(config: &mut Config, profile: &dyn ProxyProfile) -> Result<Self, LoadError> {
         let mut loaded = Self {
             rules: Vec::with_capacity(config.rules.len()),
             plans: config.plans.iter().map(|plan| plan.enforce.clone()).collect(),
@@ -86,7 +86,7 @@ impl Rules {
             let matchers = std::mem::take(&mut rule.matches).into_iter().map(Matcher::new);
             (rule.to, rule.backends) = (None, Vec::new());
             loaded.rules.push(LoadedRule {
-                envoy_name: rule.envoy_name(),
+                envoy_name: profile.route_name(&rule),
                 matchers: matchers.collect::<Result<_, _>>()?,
                 backends,
                 enforced_plan: rule.plan.filter(|_| !loaded.checks(rule.plan).is_empty()),
@@ -94,11 +94,12 @@ impl Rules {
                 rule,
             });
         }
-        let shares = |it: &LoadedRule| {
-            it.backends
+        let shares = |loaded_rule: &LoadedRule| {
+            loaded_rule
+                .backends
                 .iter()
                 .flatten()
-                .any(|backend| loaded.is_guarded_otherwise(&backend.host, it.rule.plan))
+                .any(|backend| loaded.is_guarded_otherwise(&backend.host, loaded_rule.rule.plan))
         };
         let sharing: Vec<bool> = loaded.rules.iter().map(shares).collect();
         for (rule, shares) in loaded.rules.iter_mut().zip(sharing) {
@@ -137,7 +138,7 @@ impl Rules {
 /// Matches whose order among each other is known.
 pub(super) struct Group {
     pub(super) order: Vec<Entry>,
-    /// Each with its position in `order`, sorted by Envoy's name for it and then by that position.
+    /// Each has its position in `order`. They are sorted by Envoy's name for it and then by that position.
     by_name: Vec<(usize, Entry)>,
 }
 
@@ -228,15 +229,15 @@ pub(super) struct Tables {
 }
 
 impl Tables {
-    pub(super) fn load(stated: Vec<RouteTable>, rules: &Rules) -> Self {
+    pub(super) fn load(stated: Vec<RouteTable>, rules: &Rules, profile: &dyn ProxyProfile) -> Self {
         let mut tables = Self::default();
         for table in stated {
-            tables.add(table, rules);
+            tables.add(table, rules, profile);
         }
         tables
     }
 
-    fn add(&mut self, stated: RouteTable, rules: &Rules) {
+    fn add(&mut self, stated: RouteTable, rules: &Rules, profile: &dyn ProxyProfile) {
         let position = self.all.len();
         let mut table = Table {
             port: stated.port,
@@ -271,7 +272,7 @@ impl Tables {
         }
         for (stated, listener) in stated.listeners.iter().zip(listeners) {
             let listener = Rc::new(listener);
-            for spelling in listener_spellings(&stated.id).into_iter().flatten() {
+            for spelling in profile.listener_names(&stated.id) {
                 self.listeners.entry(spelling).or_default().push(listener.clone());
             }
         }

@@ -45,7 +45,7 @@ impl Host for Counting {
         self.inner.property(property)
     }
 
-    fn load(&self, key: &str) -> Shared {
+    fn load(&self, key: &str) -> VersionedValue {
         self.inner.load(key)
     }
 
@@ -74,11 +74,13 @@ fn a_token_stays_verified_through_refetches_and_reloads_until_its_key_goes() {
     let first = load(&config).unwrap();
     assert_eq!(["ES256", "ES384"].map(|name| outcome(&first, &host, name)), [Outcome::Allowed; 2]);
     let keys: Vec<_> = serde_json::from_value(fixture()["jwks"]["keys"].clone()).unwrap();
-    (0..2).for_each(|_| first.auth.refetched(0, &keys, NOW_MS));
+    for _ in 0..2 {
+        first.config.auth.key_sets().refetched(0, &keys, NOW_MS);
+    }
 
     config["signingKeys"][0]["keys"].as_array_mut().unwrap().retain(|key| key["kid"] != "p384");
     let mut second = load(&config).unwrap();
-    second.succeed(&first);
+    second.inherit_state(&first);
     assert_eq!(
         ["ES256", "ES384"].map(|name| outcome(&second, &host, name)),
         [Outcome::Allowed, Outcome::Unauthenticated]
@@ -93,7 +95,7 @@ fn a_token_goes_with_the_refetched_key_that_verified_it() {
     let engine = load(&config).unwrap();
     let keys: Vec<_> = serde_json::from_value(fixture()["jwks"]["keys"].clone()).unwrap();
     for (refetched, expected) in [(&keys[..], Outcome::Allowed), (&keys[..1], Outcome::Unauthenticated)] {
-        engine.auth.refetched(0, refetched, NOW_MS);
+        engine.config.auth.key_sets().refetched(0, refetched, NOW_MS);
         assert_eq!(outcome(&engine, &host, "ES384"), expected);
     }
 }
@@ -115,10 +117,10 @@ fn one_request_has_only_so_many_signatures_verified_however_many_rules_there_are
 fn a_flood_of_bad_signatures_is_paused_while_known_tokens_pass_and_is_then_answered_in_turns() {
     let (engine, host) = (load(&jwt_config(None)).unwrap(), Counting::new(true));
     assert_eq!(outcome(&engine, &host, "ES256"), Outcome::Allowed);
-    let (forged, mut lobby) = (forged(), Lobby::default());
+    let (forged, mut paused) = (forged(), PausedRequests::default());
     for _ in 0..100 {
         if let Some(wait) = decide(&engine, &host, "/", &forged).wait {
-            lobby.pause((), wait, NOW_MS);
+            paused.pause((), wait, NOW_MS);
         }
     }
     assert!(host.verified.get() <= 13, "{}", host.verified.get());
@@ -126,10 +128,10 @@ fn a_flood_of_bad_signatures_is_paused_while_known_tokens_pass_and_is_then_answe
 
     let headers = [(":authority", "api.test"), (":path", "/"), ("authorization", &forged)];
     let request = Request::new(headers.map(|(name, value)| (name.as_bytes(), value.as_bytes())).to_vec());
-    while !lobby.is_empty() {
+    while !paused.is_empty() {
         let before = host.verified.get();
         host.idle_us.update(|time| time + 1000);
-        let calls = lobby.advance_with_waits(&engine, &host, |(), wait, _| {
+        let calls = paused.poll(&engine, &host, |(), wait, _| {
             let decision = engine.decide_again(&request, &host, wait);
             assert_eq!(decision.outcome(), Outcome::Unauthenticated);
             None

@@ -19,7 +19,9 @@ fn cost(pointers: &[&[&str]], content_type: &str, chunks: &[&[u8]], is_complete:
     let host = MemoryHost::new(80, NOW_MS);
     let mut meter = decide(&engine, &host, "/", "").meter.unwrap();
     meter.read_head(|name| if name == "content-type" { content_type.into() } else { Vec::new() });
-    chunks.iter().for_each(|chunk| meter.read_chunk(&engine, &host, chunk));
+    for chunk in chunks.iter() {
+        meter.read_chunk(&engine, &host, chunk);
+    }
     meter.finish(&engine, &host, is_complete);
     LIMIT - (0..).take_while(|_| decide(&engine, &host, "/", "").refusal.is_none()).count() as u64
 }

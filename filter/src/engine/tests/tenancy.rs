@@ -9,14 +9,14 @@ use serde_json::{Value as Json, json};
 use wasm_bindgen_test::wasm_bindgen_test as test;
 
 use super::{NOW_MS, config, decide, load};
-use crate::engine::{Call, Engine, Lobby, MemoryHost, Outcome, Property};
+use crate::engine::{Call, Engine, MemoryHost, Outcome, PausedRequests, Property};
 
 const HUB_KEY: [u8; 32] = [1; 32];
 
 struct Worker {
     engine: Engine,
     host: MemoryHost,
-    lobby: Lobby<()>,
+    paused: PausedRequests<()>,
 }
 
 impl Worker {
@@ -27,7 +27,7 @@ impl Worker {
             json!({"isolation": [{"identify": identify}], "hub": {"publicKey": key}}),
         ))
         .unwrap();
-        Self { engine, host: MemoryHost::new(80, NOW_MS), lobby: Lobby::default() }
+        Self { engine, host: MemoryHost::new(80, NOW_MS), paused: PausedRequests::default() }
     }
 
     /// Also whether it waits.
@@ -35,14 +35,16 @@ impl Worker {
         self.host.set(Property::PeerAddress, peer);
         let decision = decide(&self.engine, &self.host, "/", "");
         let verdict = (decision.outcome(), decision.wait.is_some());
-        decision.wait.into_iter().for_each(|wait| self.lobby.enter((), wait, self.host.now_ms));
+        if let Some(wait) = decision.wait {
+            self.paused.enter((), wait, self.host.now_ms);
+        }
         verdict
     }
 
     /// The one that asks about addresses, if there is one, is last.
     fn calls(&mut self) -> Vec<Call> {
         self.host.now_ms += 1000;
-        let calls = self.lobby.advance(&self.engine, &self.host, |(), _| None);
+        let calls = self.paused.advance(&self.engine, &self.host, |(), _| None);
         calls.into_iter().filter(|call| call.path == PODS_PATH).collect()
     }
 
@@ -86,7 +88,7 @@ fn a_stale_table_refuses_and_lets_no_later_source_speak() {
     assert_eq!(worker.request("10.0.0.1:5").0, Outcome::Allowed);
 
     let mut reloaded = Worker::new(json!(["podAddress"]));
-    reloaded.engine.succeed(&worker.engine);
+    reloaded.engine.inherit_state(&worker.engine);
     assert_eq!(reloaded.request("10.0.0.1:5"), (Outcome::Allowed, false));
 
     worker.host.now_ms += 1;

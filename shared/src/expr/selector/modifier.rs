@@ -29,7 +29,8 @@ impl Modifier {
         Ok(match (name, argument) {
             ("extract", _) => {
                 let options = options()?;
-                let position = options.get("pos").map_or(Some(0), |at| at.as_integer()?.try_into().ok());
+                let position =
+                    options.get("pos").map_or(Some(0), |index| index.as_integer()?.try_into().ok());
                 let separator =
                     options.get("sep").map_or(Some(" "), Value::as_str).filter(|text| !text.is_empty());
                 Self::Extract {

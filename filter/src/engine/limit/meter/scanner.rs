@@ -28,8 +28,11 @@ struct Place {
 #[derive(Debug)]
 enum Step {
     Index(usize),
-    /// With whether it is whole, and so the value is being read.
-    Key(Vec<u8>, bool),
+    Key {
+        key: Vec<u8>,
+        /// Once the key is whole, its value is being read.
+        is_whole: bool,
+    },
 }
 
 impl Scanner {
@@ -56,9 +59,9 @@ impl Scanner {
             if self.place.in_text {
                 self.place.continue_text(byte);
             } else if matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E') {
-                self.place
-                    .number
-                    .extend((self.place.number.len() < MAX_NUMBER_BYTES).then_some(char::from(byte)));
+                if self.place.number.len() < MAX_NUMBER_BYTES {
+                    self.place.number.push(char::from(byte));
+                }
             } else {
                 self.end_number();
                 self.place.punctuate(byte);
@@ -84,7 +87,7 @@ impl Place {
     fn is_at(&self, pointer: &[String]) -> bool {
         let fits = |(step, name): (&Step, &String)| match step {
             Step::Index(index) => name.parse() == Ok(*index),
-            Step::Key(key, _) => key == name.as_bytes(),
+            Step::Key { key, .. } => key == name.as_bytes(),
         };
         self.deeper == 0 && self.path.len() == pointer.len() && self.path.iter().zip(pointer).all(fits)
     }
@@ -97,7 +100,7 @@ impl Place {
         self.in_text = byte != b'"' || self.escaped;
         self.escaped = byte == b'\\' && !self.escaped;
         if self.in_text
-            && let Some(Step::Key(key, false)) = self.step()
+            && let Some(Step::Key { key, is_whole: false }) = self.step()
             && key.len() <= Usage::MAX_KEY_BYTES
         {
             key.push(byte);
@@ -108,13 +111,13 @@ impl Place {
         match byte {
             b'"' => self.in_text = true,
             b'{' | b'[' if self.path.len() == Usage::MAX_DEPTH => self.deeper = self.deeper.saturating_add(1),
-            b'{' => self.path.push(Step::Key(Vec::new(), false)),
+            b'{' => self.path.push(Step::Key { key: Vec::new(), is_whole: false }),
             b'[' => self.path.push(Step::Index(0)),
             b'}' | b']' if self.deeper > 0 => self.deeper -= 1,
             b'}' | b']' => drop(self.path.pop()),
             _ => match (byte, self.step()) {
-                (b':', Some(Step::Key(_, is_whole))) => *is_whole = true,
-                (b',', Some(Step::Key(key, is_whole))) => {
+                (b':', Some(Step::Key { is_whole, .. })) => *is_whole = true,
+                (b',', Some(Step::Key { key, is_whole })) => {
                     key.clear();
                     *is_whole = false;
                 }

@@ -1,0 +1,205 @@
+//! AuthPolicy.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    AccessReviewSpec, AnyValue, ApiKeySpec, CredentialsSpec, HttpSpec, IntrospectionSpec, JwtSpec, OpaSpec,
+    Pattern, RouteSelectorSpec, TokenReviewSpec, Unsupported, UserInfoSpec, ValueSpec, X509Spec,
+};
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AuthBody {
+    /// The policy applies only to requests that meet all of these.
+    pub when: Vec<Pattern>,
+    /// Named lists of conditions, for `patternRef`.
+    #[schemars(with = "BTreeMap<String, NamedPattern>")]
+    pub patterns: BTreeMap<String, AnyValue>,
+    /// Who may call, and what the backend and the caller are told.
+    pub rules: AuthRules,
+    /// The policy applies only to these rules of its HTTPRoute.
+    pub route_selectors: Vec<RouteSelectorSpec>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NamedPattern {
+    /// Conditions that must all hold.
+    pub all_of: Vec<Pattern>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct AuthRules {
+    /// Ways to learn who the caller is, by name. The first that succeeds wins; if none does, 401.
+    pub authentication: BTreeMap<String, AuthenticationSpec>,
+    /// Checks on the caller, by name. All must pass, or 403.
+    pub authorization: BTreeMap<String, AuthorizationSpec>,
+    /// What the backend and a refused caller are told.
+    pub response: ResponseSpec,
+    /// What to fetch about the caller, as `auth.metadata.<name>`. One that fails is absent.
+    pub metadata: BTreeMap<String, MetadataSpec>,
+    /// Calls to make after the verdict, whatever it is.
+    pub callbacks: BTreeMap<String, CallbackSpec>,
+}
+
+/// Declares a struct with the fields that every kind of auth rule has, and then its own.
+macro_rules! auth_rule {
+    ($(#[$doc:meta])* $name:ident { $($fields:tt)* }) => {
+        $(#[$doc])*
+        #[derive(Default, Deserialize, JsonSchema)]
+        #[serde(default, rename_all = "camelCase")]
+        pub struct $name {
+            $($fields)*
+            /// The rule applies only to requests that meet all of these.
+            pub when: Vec<Pattern>,
+            /// Lower runs first.
+            pub priority: i32,
+            /// Has no effect: verdicts are always counted.
+            pub metrics: bool,
+            /// For a rule that calls another service.
+            pub cache: Option<CacheSpec>,
+            /// The rule applies only to these rules of the HTTPRoute.
+            pub route_selectors: Vec<RouteSelectorSpec>,
+        }
+    };
+}
+
+auth_rule! {
+    /// One way to learn who the caller is.
+    AuthenticationSpec {
+        /// Keys held in Secrets, under `api_key`.
+        pub api_key: Option<ApiKeySpec>,
+        /// A signed JSON Web Token.
+        pub jwt: Option<JwtSpec>,
+        /// Admits everyone.
+        pub anonymous: Option<Empty>,
+        /// Takes the identity from the request, unverified.
+        pub plain: Option<ValueSpec>,
+        /// Where the key or token is. The default is `Authorization: Bearer`.
+        pub credentials: CredentialsSpec,
+        /// Leave `error="invalid_token"` out of the challenge to a refused token, as Kuadrant does.
+        pub bare_challenge: bool,
+        /// Identity properties to set where they are absent.
+        pub defaults: BTreeMap<String, ValueSpec>,
+        /// Identity properties to set always.
+        pub overrides: BTreeMap<String, ValueSpec>,
+        /// A client certificate from a CA that a Secret holds.
+        pub x509: Option<X509Spec>,
+        /// A token that an OAuth 2.0 server says is active.
+        pub oauth2_introspection: Option<IntrospectionSpec>,
+        /// A token that the API server accepts.
+        pub kubernetes_token_review: Option<TokenReviewSpec>,
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Empty {}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct CacheSpec {
+    /// Has no effect: an answer is reused only for the very same question.
+    #[serde(rename = "key")]
+    _key: Option<ValueSpec>,
+    /// For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
+    pub ttl: Option<u32>,
+}
+
+auth_rule! {
+    /// One of `http` or `userInfo`.
+    MetadataSpec {
+        /// The answer to a request.
+        pub http: Option<HttpSpec>,
+        /// What an OpenID Connect provider says of the caller's token.
+        pub user_info: Option<UserInfoSpec>,
+        /// Not supported yet.
+        pub uma: Unsupported,
+    }
+}
+
+auth_rule! {
+    /// A call that no request waits for.
+    CallbackSpec {
+        /// The request to make.
+        pub http: Option<HttpSpec>,
+    }
+}
+
+auth_rule! {
+    /// A check on the caller.
+    AuthorizationSpec {
+        /// Conditions on the request and the identity.
+        pub pattern_matching: Option<PatternMatching>,
+        /// A Rego program whose `allow` must be true.
+        pub opa: Option<OpaSpec>,
+        /// What Kubernetes' RBAC must allow.
+        pub kubernetes_subject_access_review: Option<AccessReviewSpec>,
+        /// Not supported yet.
+        pub spicedb: Unsupported,
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct PatternMatching {
+    /// All must hold. One that cannot be evaluated denies.
+    pub patterns: Vec<Pattern>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ResponseSpec {
+    /// What is passed on when the request is admitted.
+    pub success: SuccessSpec,
+    /// Changes to the 401.
+    pub unauthenticated: Option<ReplySpec>,
+    /// Changes to the 403.
+    pub unauthorized: Option<ReplySpec>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SuccessSpec {
+    /// Headers for the backend, by name. The client's copies never get through.
+    pub headers: BTreeMap<String, ExportSpec>,
+    /// Values that limits read as `auth.<name>`.
+    pub filters: BTreeMap<String, ExportSpec>,
+    #[schemars(skip)]
+    pub dynamic_metadata: BTreeMap<String, ExportSpec>,
+}
+
+auth_rule! {
+    /// One of `plain` or `json`.
+    ExportSpec {
+        /// The name to use in place of the entry's own.
+        pub key: Option<String>,
+        /// One value. In a header, a list is joined by commas.
+        pub plain: Option<ValueSpec>,
+        /// An object.
+        pub json: Option<JsonSpec>,
+        /// Not supported yet.
+        pub wristband: Unsupported,
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct JsonSpec {
+    /// The object's properties. One that has no value is left out.
+    pub properties: BTreeMap<String, ValueSpec>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ReplySpec {
+    /// The HTTP status.
+    #[schemars(range(min = 300, max = 599))]
+    pub code: Option<u16>,
+    /// The reason, which goes in the x-postern-reason header.
+    pub message: Option<ValueSpec>,
+    /// Headers, in place of the default WWW-Authenticate.
+    pub headers: BTreeMap<String, ValueSpec>,
+    /// The body.
+    pub body: Option<ValueSpec>,
+}

@@ -1,0 +1,11 @@
+//! The fields of each authentication method. The compiler and the filter have a file of the same name for each.
+
+mod api_key;
+mod external;
+mod jwt;
+mod x509;
+
+pub use api_key::*;
+pub use external::*;
+pub use jwt::*;
+pub use x509::*;

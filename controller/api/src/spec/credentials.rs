@@ -1,0 +1,37 @@
+//! Where a request carries a key or a token.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// At most one of these.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CredentialsSpec {
+    /// In the Authorization header, after a prefix.
+    pub authorization_header: Option<Prefixed>,
+    /// The whole value of a header.
+    pub custom_header: Option<Named>,
+    /// A query parameter.
+    pub query_string: Option<Named>,
+    /// A cookie.
+    pub cookie: Option<Named>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Prefixed {
+    /// Compared without regard to case. The default is Bearer.
+    pub prefix: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Named {
+    /// Its name.
+    #[schemars(length(min = 1))]
+    pub name: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SecretName {
+    /// The Secret's name.
+    pub name: String,
+}

@@ -1,0 +1,114 @@
+//! RateLimitPolicy and TokenRateLimitPolicy.
+
+use std::collections::BTreeMap;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
+
+use super::{AnyValue, Pattern, RouteSelectorSpec};
+
+/// The largest whole number that survives Istio's passing the config as doubles.
+pub const MAX_LIMIT: i64 = (1 << 53) - 1;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct LimitBody {
+    /// The policy applies only to requests that meet all of these.
+    pub when: Vec<Pattern>,
+    /// The limits, by name. A request must fit in every one that applies to it.
+    // Each is decoded apart, so that one that is malformed leaves the others in force.
+    #[schemars(with = "BTreeMap<String, LimitSpec>")]
+    pub limits: BTreeMap<String, AnyValue>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LimitSpec {
+    /// All must have room. With none, the limit has no effect.
+    pub rates: Vec<RateSpec>,
+    /// The limit applies only to requests that meet all of these.
+    pub when: Vec<Pattern>,
+    /// Each distinct tuple of these values is counted apart. Requests that lack one share a bucket.
+    #[schemars(with = "Vec<CounterSpec>")]
+    pub counters: Vec<AnyValue>,
+    /// What a request counts as: a whole number, or a CEL expression. The default is 1.
+    #[schemars(schema_with = "integer_or_text")]
+    pub cost: Option<AnyValue>,
+    /// Route (the default) counts each route apart; Policy counts all of the policy's routes together.
+    pub shared_by: Option<SharedBy>,
+    /// Global (the default) counts across proxies, where there is a hub. Replica counts in each alone.
+    pub scope: Option<LimitScope>,
+    /// While the hub is down: Share (the default) has each replica enforce its share; Refuse answers 503.
+    pub on_outage: Option<OnOutage>,
+    /// Count the request even if authentication then fails. The limit cannot read `auth`.
+    pub before_auth: Option<bool>,
+    /// The limit applies only to these rules of the HTTPRoute.
+    pub route_selectors: Vec<RouteSelectorSpec>,
+    /// Where a reply says how many tokens it used.
+    pub usage: Option<UsageSpec>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct UsageSpec {
+    /// JSON pointers to the numbers to add up. The default is /usage/total_tokens.
+    pub pointers: Vec<String>,
+    /// The least that a reply costs if they cannot be read. The default is 100.
+    #[schemars(range(min = 1))]
+    pub when_missing: Option<u32>,
+}
+
+fn integer_or_text(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"x-kubernetes-int-or-string": true})
+}
+
+/// One of these.
+#[derive(Deserialize, JsonSchema)]
+pub struct CounterSpec {
+    /// A CEL expression, such as auth.identity.sub or source.ip.
+    pub expression: Option<String>,
+    /// A selector, as in v1beta2.
+    pub selector: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(extend("required" = ["limit", "window"]))]
+pub struct RateSpec {
+    /// The requests, or tokens, allowed in a window. 0 refuses all.
+    #[schemars(range(min = 0, max = MAX_LIMIT))]
+    pub limit: i64,
+    /// The window's length, such as 10s, 1m or 1h30m. The first request opens it.
+    #[schemars(regex(pattern = r"^([0-9]{1,9}(ms|s|m|h|d)){1,4}$"))]
+    pub window: Option<String>,
+    #[schemars(skip)]
+    pub duration: Option<u32>,
+    #[schemars(skip)]
+    pub unit: Option<Unit>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    Second,
+    Minute,
+    Hour,
+    Day,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+pub enum SharedBy {
+    Route,
+    Policy,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+pub enum LimitScope {
+    Global,
+    Replica,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+pub enum OnOutage {
+    Share,
+    Refuse,
+}

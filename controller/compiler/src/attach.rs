@@ -1,0 +1,138 @@
+//! Finds each policy's target.
+
+use std::collections::HashMap;
+
+use postern_api::{Field, ObjectKey, Problem};
+use postern_shared::suggest;
+
+use crate::findings::Findings;
+use crate::model::policy::{Dialect, Policy, Target};
+use crate::model::{Body, Object};
+use crate::snapshot::Snapshot;
+use crate::topology::{AttachedListener, AttachedRule};
+
+#[derive(Clone, Copy)]
+pub struct Attached<'s> {
+    pub object: &'s Object,
+    pub policy: &'s Policy,
+}
+
+/// Why a policy takes no part.
+pub(super) enum Rejection {
+    TargetNotFound(Problem),
+    Conflicted(Problem),
+}
+
+pub(super) struct Attachments<'s> {
+    /// Oldest first.
+    pub(super) policies: Vec<Attached<'s>>,
+    by_target: HashMap<(&'s ObjectKey, Option<&'s str>), Vec<usize>>,
+    pub(super) rejected: HashMap<&'s ObjectKey, Rejection>,
+}
+
+impl<'s> Attachments<'s> {
+    pub(super) fn new(snapshot: &'s Snapshot, findings: &mut Findings<'s>) -> Self {
+        let living = snapshot.policies().filter(|(object, _)| !object.meta.deleting);
+        let mut policies: Vec<_> = living.map(|(object, policy)| Attached { object, policy }).collect();
+        policies.sort_by_key(|attached| attached.object.precedence());
+
+        let (mut by_target, mut rejected) = (HashMap::<_, Vec<usize>>::new(), HashMap::new());
+        for (position, Attached { object, policy }) in policies.iter().copied().enumerate() {
+            let Some(target) = &policy.target else { continue };
+            let siblings = by_target.entry((&target.object, target.section.as_deref())).or_default();
+            let rejection = find(snapshot, target).err().map(Rejection::TargetNotFound);
+            match rejection
+                .or_else(|| conflict(policies[position], siblings.iter().map(|position| policies[*position])))
+            {
+                None => {
+                    siblings.push(position);
+                    warn_of_idle_selectors(snapshot, policies[position], findings);
+                }
+                Some(rejection) => {
+                    let (Rejection::TargetNotFound(problem) | Rejection::Conflicted(problem)) = &rejection;
+                    findings.add(object, problem.clone());
+                    rejected.insert(&object.key, rejection);
+                }
+            }
+        }
+        Self { policies, by_target, rejected }
+    }
+
+    fn on(&self, object: &Object, section: Option<&str>) -> Vec<usize> {
+        let position = |section| self.by_target.get(&(&object.key, section)).into_iter().flatten().copied();
+        position(None).chain(section.into_iter().flat_map(|name| position(Some(name)))).collect()
+    }
+
+    /// These three give positions in `policies`, least specific first.
+    pub(super) fn of_gateway(&self, gateway: &Object) -> Vec<usize> {
+        self.on(gateway, None)
+    }
+
+    pub(super) fn of_listener(&self, gateway: &Object, listener: AttachedListener<'_>) -> Vec<usize> {
+        let inherited = if listener.owner.key == gateway.key { Vec::new() } else { self.of_gateway(gateway) };
+        [inherited, self.on(listener.owner, Some(&listener.spec.name))].concat()
+    }
+
+    /// Without those that the path's listener has.
+    pub(super) fn of_path(&self, path: &AttachedRule<'_>) -> Vec<usize> {
+        self.on(path.object, Some(&path.route.section_name(path.index)))
+    }
+}
+
+fn find(snapshot: &Snapshot, target: &Target) -> Result<(), Problem> {
+    let field = Field::of("spec.targetRef");
+    let Some(object) = snapshot.get(&target.object) else {
+        let problem = field.key("name").warning(format!("{} was not found", target.object));
+        return Err(
+            problem.hint("a policy protects nothing until its target exists, in the policy's own namespace")
+        );
+    };
+    let Some(section) = &target.section else { return Ok(()) };
+    let sections: Vec<String> = match &object.body {
+        Body::Gateway(gateway) => gateway.listeners.iter().map(|listener| listener.name.clone()).collect(),
+        Body::ListenerSet(set) => set.listeners.iter().map(|listener| listener.name.clone()).collect(),
+        Body::Route(route) => (0..route.rules.len()).map(|rule| route.section_name(rule)).collect(),
+        _ => Vec::new(),
+    };
+    if sections.contains(section) {
+        return Ok(());
+    }
+    let hint = suggest::hint(section, &sections.iter().map(String::as_str).collect::<Vec<_>>());
+    Err(field.key("sectionName").warning(format!("{} has no section `{section}`", target.object)).hint(hint))
+}
+
+fn warn_of_idle_selectors<'s>(
+    snapshot: &Snapshot,
+    Attached { object, policy }: Attached<'s>,
+    findings: &mut Findings<'s>,
+) {
+    let Some(Body::Route(route)) =
+        policy.target.as_ref().and_then(|target| snapshot.get(&target.object)).map(|target| &target.body)
+    else {
+        return;
+    };
+    for idle in policy
+        .selections
+        .iter()
+        .filter(|selection| (0..route.rules.len()).all(|rule| selection.condition(route, rule).is_none()))
+    {
+        let problem = idle.field.warning("these select no rule of the route, so they protect nothing");
+        findings.add(object, problem.hint("a selector must repeat part of one of a rule's matches exactly"));
+    }
+}
+
+/// v1beta2 allows one policy of a kind on a target.
+fn conflict<'s>(
+    newcomer: Attached<'s>,
+    mut earlier: impl Iterator<Item = Attached<'s>>,
+) -> Option<Rejection> {
+    let is_exclusive = |attached: &Attached<'_>| {
+        attached.policy.dialect == Dialect::KuadrantV1Beta2 && !attached.policy.dry_run
+    };
+    let holder = earlier.find(|holder| {
+        is_exclusive(&newcomer) && is_exclusive(holder) && holder.object.key.kind == newcomer.object.key.kind
+    })?;
+    let problem =
+        Field::of("spec.targetRef").invalid(format!("the target already has {}", holder.object.key));
+    Some(Rejection::Conflicted(problem.hint("v1beta2 allows one policy of a kind on a target")))
+}

@@ -1,0 +1,197 @@
+//! Writes one Gateway's config.
+
+mod routes;
+mod virtual_services;
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use postern_api::Field;
+use postern_shared::config::{self, Config, Index, Rule, UnknownRoutes, VERSION};
+use sha2::{Digest, Sha256};
+
+use crate::backends::ForeignBackends;
+use crate::budget::{self, Dropped, OverBudget};
+use crate::context::Context;
+use crate::findings::{Findings, some_of};
+use crate::interner::Interner;
+use crate::model::Object;
+use crate::model::external::Entry;
+use crate::options::HubAddress;
+use crate::plan::Planner;
+use crate::pods::PodTable;
+use crate::resolutions::Resolutions;
+use crate::topology::{AttachedRule, Topology};
+use crate::{services, surroundings};
+use routes::{route_table, rule, warn_of_namesakes};
+
+/// Stands for the rule of a path that the config leaves out.
+const LEFT_OUT: Index = Index::MAX;
+
+/// The share of the budget past which a Gateway's policies get a warning.
+const WARNING_PERCENT: usize = 80;
+
+/// A config, and what is known of it. It borrows nothing, so that it can outlive its snapshot.
+#[derive(Clone)]
+pub(super) struct Emitted {
+    pub(super) config: Arc<Config>,
+    /// This has the config's rule for each of the topology's paths.
+    pub(super) rules: Vec<Index>,
+    pub(super) size: usize,
+    pub(super) over_budget_namespaces: OverBudget,
+    pub(super) services: Vec<(String, Entry)>,
+}
+
+pub(super) fn gateway<'s>(
+    context: &Context<'s>,
+    topology: &Topology<'s>,
+    resolutions: &Resolutions<'s>,
+    foreign: &ForeignBackends<'s>,
+    findings: &mut Findings<'s>,
+) -> Emitted {
+    let mut over_budget_namespaces = OverBudget::new();
+    loop {
+        let Draft { config, rules, key_owners } =
+            draft(context, topology, resolutions, foreign, &over_budget_namespaces, findings);
+        let (size, budget) =
+            (budget::stored_size(&config), context.options.size_budget.unwrap_or(usize::MAX));
+        if size > budget
+            && budget::drop_more(&config, &key_owners, budget, size - budget, &mut over_budget_namespaces)
+        {
+            continue;
+        }
+        // With no figures, so that the statuses that repeat it are not rewritten at every change.
+        let warn = |message: &str| {
+            Field::default().warning(message).hint("the metric postern_config_bytes has its size")
+        };
+        if !over_budget_namespaces.is_empty() {
+            let message = format!(
+                "the config is past its size budget, so the routes and API keys of {} are refused",
+                some_of(over_budget_namespaces.keys())
+            );
+            findings.add(topology.gateway, warn(&message));
+        } else if size > budget / 100 * WARNING_PERCENT {
+            findings.add(
+                topology.gateway,
+                warn(&format!("the config has used over {WARNING_PERCENT}% of its size budget")),
+            );
+        }
+        let services =
+            services::of_gateway(context, &config, resolutions.distinct.iter().map(Rc::as_ref), findings);
+        return Emitted { config: Arc::new(config), rules, size, over_budget_namespaces, services };
+    }
+}
+
+struct Draft<'s> {
+    config: Config,
+    rules: Vec<Index>,
+    key_owners: Vec<Vec<&'s str>>,
+}
+
+fn draft<'s>(
+    context: &Context<'s>,
+    topology: &Topology<'s>,
+    resolutions: &Resolutions<'s>,
+    foreign: &ForeignBackends<'s>,
+    over_budget_namespaces: &OverBudget,
+    findings: &mut Findings<'s>,
+) -> Draft<'s> {
+    let gateway = topology.gateway;
+    let mut planner = Planner::new(context, &gateway.key, over_budget_namespaces);
+    let plans: Vec<_> =
+        resolutions.distinct.iter().map(|resolution| planner.plan(resolution, findings)).collect();
+    let listener_plans: Vec<_> = resolutions.of_listeners.iter().map(|position| plans[*position]).collect();
+
+    let dropped_of =
+        |path: &AttachedRule<'_>| over_budget_namespaces.get(&path.object.key.namespace).copied();
+    let mut cors = Interner::default();
+    let rule_of = |(path, resolution): (&AttachedRule<'_>, &usize)| match dropped_of(path) {
+        None => rule(context.snapshot, path, plans[*resolution], foreign, &mut cors),
+        Some(_) => Rule {
+            plan: Some(planner.over_budget()),
+            ..rule(context.snapshot, path, None, foreign, &mut cors)
+        },
+    };
+    let rules: Vec<_> = topology.paths.iter().zip(&resolutions.of_paths).map(rule_of).collect();
+    warn_of_namesakes(topology, &rules, findings);
+    let other_filters = surroundings::other_filters(context, topology, &rules, findings);
+    let mut distinct_rules = Interner::default();
+    let indexes = topology.paths.iter().zip(rules).map(|(path, rule)| {
+        if dropped_of(path) == Some(Dropped::Routes) { LEFT_OUT } else { distinct_rules.add(rule) }
+    });
+    let indexes: Vec<Index> = indexes.collect();
+    let is_complete = !indexes.contains(&LEFT_OUT);
+
+    let mut config = Config {
+        version: VERSION,
+        gateway: gateway.key.path(),
+        salt: salt(gateway),
+        unknown_routes: if is_complete { topology.spec.unknown_routes } else { UnknownRoutes::Deny },
+        ignore_route_names: topology.spec.ignore_route_names,
+        trusted_hops: topology.spec.trusted_hops,
+        trusted_certificate_headers: topology.spec.trusted_certificate_headers.clone(),
+        proxy_protocol: topology.spec.proxy_protocol,
+        neighbours: topology.neighbours.clone(),
+        virtual_services: virtual_services::virtual_services(
+            context,
+            topology,
+            foreign,
+            over_budget_namespaces,
+        ),
+        other_filters,
+        plan: plans[resolutions.of_gateway],
+        tables: topology
+            .all_tables()
+            .map(|table| route_table(topology, table, &listener_plans, &indexes))
+            .collect(),
+        rules: distinct_rules.into_table(),
+        cors: cors.into_table(),
+        ..Config::default()
+    };
+    surroundings::drop_idle_filters(&mut config);
+    let key_owners = planner.finish(&mut config);
+    attach_tenants(&mut config, context, topology);
+    if let Some(address) = &context.options.hub {
+        attach_hub(&mut config, address, topology.spec.hub_token_in_environment);
+    }
+    Draft { config, rules: indexes, key_owners }
+}
+
+/// Every Gateway has them all, since a route on any can lead into a tenant's backend.
+fn attach_tenants(config: &mut Config, context: &Context<'_>, topology: &Topology<'_>) {
+    let mut tenants = context
+        .tenants
+        .table(&topology.listeners.iter().map(|listener| listener.spec.hostname.as_str()).collect());
+    let routed: BTreeSet<&str> = config.rules.iter().map(Rule::namespace).collect();
+    for tenant in tenants
+        .iter_mut()
+        .filter(|tenant| !tenant.namespaces.iter().any(|name| routed.contains(name.as_str())))
+    {
+        tenant.rates.clear();
+    }
+    config.tenants = tenants;
+    if config.identifies_by_pod() && !context.options.hub_has_pods {
+        config.pods = Some(PodTable::of(context.snapshot).whole());
+    }
+}
+
+fn attach_hub(config: &mut Config, address: &HubAddress, token_in_environment: bool) {
+    let tokens = address.tokens.as_ref().filter(|_| !token_in_environment);
+    let hub = config::Hub {
+        cluster: address.cluster.clone(),
+        authority: address.authority.clone(),
+        token: tokens.map(|token_of| token_of(&config.gateway)),
+        public_key: address.public_key.clone(),
+        revision: String::new(),
+        confidential: address.confidential && config.external_checks().next().is_some(),
+    };
+    let revision =
+        hex::encode(&Sha256::digest(serde_json::to_vec(&(&config, &hub)).unwrap_or_default())[..8]);
+    config.hub = Some(config::Hub { revision, ..hub });
+}
+
+/// Differs between Gateways, so that one table of digests serves against no other, and never changes.
+fn salt(gateway: &Object) -> String {
+    hex::encode(&Sha256::digest(format!("postern {}", gateway.key.path()))[..8])
+}

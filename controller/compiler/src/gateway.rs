@@ -1,0 +1,53 @@
+//! What one Gateway compiles to.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use postern_api::ObjectKey;
+use postern_shared::config::{Config, Index, UnknownRoutes};
+
+use crate::merge::Resolution;
+use crate::model::external::Entry;
+use crate::topology::Topology;
+use crate::{budget, hostname_conflicts};
+
+pub struct CompiledGateway<'s> {
+    pub topology: Topology<'s>,
+    /// Its tables are in the order of the topology's, with the spare ones last.
+    pub config: Arc<Config>,
+    /// For each of the topology's paths: its rule in the config, and how its policies merged.
+    pub paths: Vec<(Index, Rc<Resolution<'s>>)>,
+    /// For each of the topology's listeners: the policies that a route with none of its own gets.
+    pub listeners: Vec<Rc<Resolution<'s>>>,
+    /// The config's bytes, as the API server stores them.
+    pub size: usize,
+    /// The namespaces that are past their share of the budget.
+    pub over_budget_namespaces: budget::OverBudget,
+    /// What the hub needs for the config's external checks, by their ids.
+    pub services: Vec<(String, Entry)>,
+    pub hostname_conflicts: hostname_conflicts::HostnameConflicts<'s>,
+    /// The routes and VirtualServices that lead to another tenant's backend, and what each is told.
+    pub foreign_backends: BTreeMap<&'s ObjectKey, String>,
+}
+
+impl CompiledGateway<'_> {
+    /// Whether the filter would have anything to do.
+    pub fn has_policies(&self) -> bool {
+        let mut resolutions =
+            self.listeners.iter().chain(self.paths.iter().map(|(_, resolution)| resolution));
+        self.config.plan.is_some()
+            || !self.config.tenants.is_empty()
+            || self.topology.spec.unknown_routes == UnknownRoutes::Deny
+            || resolutions.any(|resolution| !resolution.policies.is_empty())
+    }
+
+    /// The config for a proxy that serves each listener's port on the port that `bound` gives for it.
+    pub fn config_on(&self, bound: impl Fn(u16) -> u16) -> Config {
+        let mut config = Config::clone(&self.config);
+        for (table, stated) in config.tables.iter_mut().zip(&self.topology.tables) {
+            table.port = bound(stated.port);
+        }
+        config
+    }
+}

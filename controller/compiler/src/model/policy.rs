@@ -1,0 +1,366 @@
+//! The one model of a policy, whatever its kind and dialect: a target, a way to merge, and named rules.
+
+mod auth;
+mod authentication;
+mod credential;
+mod external;
+mod isolation;
+mod limit;
+mod lowering;
+pub(super) mod oidc;
+mod rego;
+mod route_selectors;
+pub mod weight;
+
+pub use authentication::{AuthMethod, Authentication, Jwt, SecretQuery, SecretScope, SigningKeys, X509};
+pub(super) use limit::{rate, tightest};
+pub use lowering::without_ports;
+pub use rego::Rego;
+pub use route_selectors::RouteSelection;
+
+use std::sync::Arc;
+
+use postern_api::decode::{Input, Unknown, decode};
+use postern_api::kinds::{self, Kind};
+use postern_api::spec::{Mode, Pattern, Strategy, TargetKind, TargetRef};
+use postern_api::{Field, ObjectKey, Problem, Severity};
+use postern_shared::config::{self, Precondition};
+use postern_shared::expr::{Condition, Read, Scope};
+use serde::de::DeserializeOwned;
+use serde_json::Value as Json;
+
+use super::Body;
+use crate::model::external::Definition;
+use lowering::Lowering;
+use weight::Weight;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Policy {
+    pub dialect: Dialect,
+    /// Absent if `targetRef` is beyond reading.
+    pub target: Option<Target>,
+    pub dry_run: bool,
+    pub overrides: bool,
+    pub merges: bool,
+    pub gate: Precondition,
+    pub gate_weight: Weight,
+    /// Where its `when` stands.
+    pub gate_field: Field,
+    pub rules: Vec<Rule>,
+    /// What all its expressions read.
+    pub reads: Vec<Read>,
+    /// The patterns that it uses but leaves to the policies that it merges with to define.
+    pub inherited_patterns: Vec<(String, Field)>,
+    /// What each `Condition::Selected` stands for.
+    pub selections: Vec<RouteSelection>,
+    /// The hub's side of each external check.
+    pub services: Vec<Service>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Service {
+    pub id: String,
+    pub field: Field,
+    pub definition: Arc<Definition>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Dialect {
+    #[default]
+    Postern,
+    KuadrantV1,
+    KuadrantV1Beta2,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    pub object: ObjectKey,
+    pub section: Option<String>,
+}
+
+/// What merging keeps or drops as a whole. Two rules with the same section and name are rivals.
+#[derive(Debug, PartialEq)]
+pub struct Rule {
+    pub section: &'static str,
+    pub name: String,
+    pub field: Field,
+    pub content: Content,
+    pub weight: Weight,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Content {
+    /// Stands for all the rules of a policy that cannot be carried out, and refuses every request.
+    Broken,
+    Pattern(NamedPattern),
+    Authentication(Box<Authentication>),
+    /// The second part is its program, if that is inline.
+    Authorization(Box<config::Authorization>, Option<Rego>),
+    Metadata(Box<config::Callout>),
+    Callback(Box<config::Callout>),
+    Header(config::Export),
+    Filter(config::Export),
+    Unauthenticated(config::Reply),
+    Unauthorized(config::Reply),
+    Limit(config::Limit, LimitTiming),
+    Identify(Vec<config::Identify>),
+    Allow(config::Allow),
+}
+
+/// What rules of different names can both set.
+#[derive(PartialEq, Eq, Hash)]
+pub enum Slot {
+    Authentication,
+    Header(String),
+    Filter(String),
+    Allow,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct NamedPattern {
+    pub all: Vec<Condition>,
+    /// Why it cannot stand in a top-level `when`.
+    pub fault_in_gate: Option<String>,
+}
+
+/// What decides whether a limit of Kuadrant's runs before auth, which depends on the limits beside it.
+#[derive(Debug, PartialEq)]
+pub struct LimitTiming {
+    pub as_kuadrant: bool,
+    /// Its own expressions, and its policy's `when`.
+    pub reads: Vec<Read>,
+}
+
+impl Policy {
+    pub fn identifies_by_pod(&self) -> bool {
+        let by_pod = |rule: &Rule| matches!(&rule.content, Content::Identify(sources) if sources.contains(&config::Identify::PodAddress));
+        self.rules.iter().any(by_pod)
+    }
+}
+
+impl Rule {
+    fn broken(policy: &ObjectKey) -> Self {
+        Self {
+            section: "broken",
+            name: policy.path(),
+            field: Field::of("spec"),
+            content: Content::Broken,
+            weight: Weight::default(),
+        }
+    }
+
+    /// What lower policies may not use while this rule is in an override, since it would be a way round it.
+    pub fn reserves(&self, is_conditional: bool) -> Option<Slot> {
+        match &self.content {
+            // Under a `when`, the filter decides this for each request.
+            Content::Authentication(..) if is_conditional => None,
+            Content::Identify(_) => Some(Slot::Allow),
+            Content::Allow(_) => None,
+            _ => self.slot(),
+        }
+    }
+
+    pub fn slot(&self) -> Option<Slot> {
+        match &self.content {
+            Content::Authentication(_) => Some(Slot::Authentication),
+            Content::Header(export) => Some(Slot::Header(export.key.replace('_', "-"))),
+            Content::Filter(export) => Some(Slot::Filter(export.key.replace('_', "-"))),
+            Content::Allow(_) => Some(Slot::Allow),
+            Content::Broken
+            | Content::Pattern(_)
+            | Content::Authorization(..)
+            | Content::Metadata(_)
+            | Content::Callback(_)
+            | Content::Unauthenticated(_)
+            | Content::Unauthorized(_)
+            | Content::Limit(..)
+            | Content::Identify(_) => None,
+        }
+    }
+
+    pub fn auth_method(&self) -> Option<&AuthMethod> {
+        if let Content::Authentication(rule) = &self.content { Some(&rule.method) } else { None }
+    }
+
+    pub fn rego(&self) -> Option<&Rego> {
+        if let Content::Authorization(_, rego) = &self.content { rego.as_ref() } else { None }
+    }
+
+    /// Whether it does anything by itself.
+    pub fn acts(&self) -> bool {
+        !matches!(self.content, Content::Pattern(_))
+    }
+
+    pub fn label(&self) -> String {
+        if self.name.is_empty() {
+            self.section.to_owned()
+        } else {
+            format!("{} \"{}\"", self.section, self.name)
+        }
+    }
+}
+
+/// What stands in a policy's `spec`, or under its `defaults` or `overrides`.
+pub(super) trait PolicyBody: DeserializeOwned {
+    /// Whether an error closes the policy's routes, rather than dropping the rule that has it.
+    const FAILS_CLOSED: bool;
+    const WHEN_SCOPE: Scope;
+
+    fn when(&self) -> &[Pattern];
+
+    /// Adds the rules to `lowering.policy`.
+    fn lower(&self, field: &Field, lowering: &mut Lowering<'_>) -> Result<(), Problem>;
+}
+
+const ENVELOPE: &[&str] = &["targetRef", "mode", "allowPreflight", "defaults", "overrides"];
+
+/// Never fails: a policy that cannot be read still closes whatever it seems to be about.
+pub(super) fn read<B: PolicyBody>(input: &Input<'_>, problems: &mut Vec<Problem>) -> Result<Body, Problem> {
+    let spec = &input.json["spec"];
+    let dialect = match (input.key.kind.group, input.version) {
+        (kinds::KUADRANT, "v1beta2") => Dialect::KuadrantV1Beta2,
+        (kinds::KUADRANT, _) => Dialect::KuadrantV1,
+        _ => Dialect::Postern,
+    };
+    let policy = Policy {
+        dialect,
+        target: apparent_target(&spec["targetRef"], &input.key.namespace),
+        dry_run: spec["mode"] == "DryRun",
+        // Until the form is known, assume the one that no other policy can displace.
+        overrides: true,
+        ..Policy::default()
+    };
+    let mut lowering = Lowering::new(policy, input, problems);
+    let whole = lower::<B>(spec, &mut lowering).map_err(|problem| lowering.problems.push(problem));
+    let mut policy = lowering.policy;
+    if B::FAILS_CLOSED && problems.iter().any(|problem| problem.severity != Severity::Warning) {
+        policy = Policy {
+            gate: Precondition::default(),
+            gate_weight: Weight::default(),
+            rules: vec![Rule::broken(input.key)],
+            reads: Vec::new(),
+            inherited_patterns: Vec::new(),
+            selections: Vec::new(),
+            services: Vec::new(),
+            ..policy
+        };
+    } else if whole.is_err() {
+        policy.rules.clear();
+    }
+    Ok(Body::Policy(policy))
+}
+
+fn lower<B: PolicyBody>(spec: &Json, lowering: &mut Lowering<'_>) -> Result<(), Problem> {
+    let root = Field::of("spec");
+    let bare: Result<B, Problem> = decode(spec, &root, Unknown::Refuse, ENVELOPE);
+    // A stray key at this level may be a misspelt `overrides`; a fault further in cannot be.
+    let bare = match bare {
+        Err(problem) if problem.field.0.len() <= 2 => return Err(problem),
+        bare => bare,
+    };
+    let (body, field) = match ["overrides", "defaults"].into_iter().find(|form| !spec[form].is_null()) {
+        None => {
+            lowering.policy.overrides = false;
+            (bare?, root.clone())
+        }
+        Some(form) => {
+            lowering.policy.overrides = form == "overrides";
+            check_single_form::<B>(spec, form, lowering)?;
+            let field = root.key(form);
+            lowering.policy.merges =
+                optional::<Strategy>(&spec[form], &field, "strategy")? == Strategy::Merge;
+            (decode(&spec[form], &field, Unknown::Refuse, &["strategy"])?, field)
+        }
+    };
+    check_target(spec, &lowering.key.namespace)?;
+    optional::<Mode>(spec, &root, "mode")?;
+    lowering.policy.gate = Precondition {
+        allow_preflight: optional(spec, &root, "allowPreflight")?,
+        when: lowering.conditions(body.when(), &field.key("when"), B::WHEN_SCOPE)?,
+    };
+    lowering.policy.gate_weight = std::mem::take(&mut lowering.weight);
+    lowering.policy.gate_field = field.key("when");
+    body.lower(&field, lowering)?;
+    lowering.check_pattern_references()
+}
+
+fn optional<T: DeserializeOwned + Default>(parent: &Json, field: &Field, key: &str) -> Result<T, Problem> {
+    decode::<Option<T>>(&parent[key], &field.key(key), Unknown::Refuse, &[]).map(Option::unwrap_or_default)
+}
+
+fn check_single_form<B: PolicyBody>(
+    spec: &Json,
+    form: &str,
+    lowering: &mut Lowering<'_>,
+) -> Result<(), Problem> {
+    let is_rival = |key: &str| key != form && (key == "defaults" || !ENVELOPE.contains(&key));
+    let is_empty = |value: &Json| value.is_null() || value.as_object().is_some_and(|map| map.is_empty());
+    for (key, _) in
+        spec.as_object().into_iter().flatten().filter(|(key, value)| is_rival(key) && !is_empty(value))
+    {
+        let field = Field::of("spec").key(key);
+        if key == "when" && !B::FAILS_CLOSED && lowering.policy.dialect != Dialect::Postern {
+            lowering.problems.push(
+                field
+                    .warning(format!("beside `{form}`, this has no effect"))
+                    .hint(format!("move it under `{form}`")),
+            );
+        } else {
+            let hint = "a policy has its rules under `defaults`, under `overrides`, or directly in `spec`";
+            return Err(field.malformed(format!("`{key}` cannot stand beside `{form}`")).hint(hint));
+        }
+    }
+    Ok(())
+}
+
+const TARGET_KINDS: [&Kind; 5] =
+    [&kinds::GATEWAY, &kinds::LISTENER_SET, &kinds::X_LISTENER_SET, &kinds::HTTP_ROUTE, &kinds::GRPC_ROUTE];
+
+fn apparent_target(target: &Json, namespace: &str) -> Option<Target> {
+    let text = |key: &str| {
+        decode::<String>(&target[key], &Field::default(), Unknown::Ignore, &[])
+            .ok()
+            .filter(|text| !text.is_empty())
+    };
+    let kind_name = text("kind")?;
+    let kind = TARGET_KINDS.into_iter().find(|kind| kind.name.eq_ignore_ascii_case(&kind_name))?;
+    // A namesake in the policy's own namespace is not what its author meant.
+    let is_local = text("namespace").is_none_or(|stated| stated == namespace);
+    is_local.then_some(Target {
+        object: ObjectKey::new(kind, namespace, &text("name")?),
+        section: text("sectionName"),
+    })
+}
+
+fn check_target(spec: &Json, namespace: &str) -> Result<(), Problem> {
+    let field = Field::of("spec.targetRef");
+    if spec["targetRef"].is_null() {
+        return Err(field
+            .malformed("`targetRef` is missing")
+            .hint("give the group, kind and name of a Gateway or a route"));
+    }
+    let target: TargetRef = decode(&spec["targetRef"], &field, Unknown::Refuse, &[])?;
+    let expected = if matches!(target.kind, TargetKind::XListenerSet) {
+        kinds::X_LISTENER_SET.group
+    } else {
+        kinds::GATEWAY_API
+    };
+    if target.group.is_some_and(|group| group != expected) {
+        return Err(field
+            .key("group")
+            .invalid("only Gateway API objects can be targets")
+            .hint(format!("write `{expected}`")));
+    }
+    if target.namespace.is_some_and(|stated| stated != namespace) {
+        return Err(field
+            .key("namespace")
+            .invalid("the target is in another namespace")
+            .hint("put the policy beside its target"));
+    }
+    if target.name.is_empty() || target.section_name.is_some_and(|section| section.is_empty()) {
+        return Err(field
+            .malformed("a name is empty")
+            .hint("give the name of the target, or leave `sectionName` out"));
+    }
+    Ok(())
+}

@@ -1,0 +1,296 @@
+//! Lowers an AuthPolicy.
+
+use std::collections::BTreeMap;
+
+use postern_api::decode::{Unknown, decode};
+use postern_api::spec::{
+    AuthBody, AuthenticationSpec, AuthorizationSpec, CallbackSpec, ExportSpec, MetadataSpec, NamedPattern,
+    Pattern, ReplySpec, ResponseSpec,
+};
+use postern_api::{Field, Problem};
+use postern_shared::config;
+use postern_shared::expr::{Attribute, Scope, Source};
+use serde_json::Value as Json;
+
+use super::authentication::{self, AuthMethod, Authentication};
+use super::credential::{credential, header_name};
+use super::external::Call;
+use super::lowering::{Lowering, exactly_one, non_empty};
+use super::weight::fault_in_gate;
+use super::{Content, Dialect, PolicyBody};
+
+/// Checks the fields that every kind of auth rule has, and gives the rule's `when`.
+macro_rules! common_fields {
+    ($lowering:expr, $spec:expr, $field:expr, $calls:expr) => {{
+        for (name, _) in [("cache", $spec.cache.is_some() && !$calls), ("metrics", $spec.metrics)]
+            .into_iter()
+            .filter(|(_, set)| *set)
+        {
+            $lowering
+                .problems
+                .push($field.key(name).warning(format!("`{name}` has no effect here in Postern")));
+        }
+        let selected = $lowering.route_selectors(&$spec.route_selectors, $field)?;
+        selected
+            .into_iter()
+            .chain($lowering.conditions(&$spec.when, &$field.key("when"), Scope::Auth)?)
+            .collect()
+    }};
+}
+
+impl PolicyBody for AuthBody {
+    const FAILS_CLOSED: bool = true;
+    const WHEN_SCOPE: Scope = Scope::Request;
+
+    fn when(&self) -> &[Pattern] {
+        &self.when
+    }
+
+    fn lower(&self, field: &Field, lowering: &mut Lowering<'_>) -> Result<(), Problem> {
+        let selected = lowering.route_selectors(&self.route_selectors, field)?;
+        lowering.policy.gate.when.extend(selected);
+        lowering.policy.gate_weight.bytes += lowering.weight.bytes;
+        for (name, pattern) in &self.patterns {
+            lowering.add("pattern", name, field.key("patterns").key(name), |lowering, field| {
+                named_pattern(&pattern.0, field, lowering)
+            });
+        }
+
+        let (rules, field) = (&self.rules, field.key("rules"));
+        let problems_before = lowering.problems.len();
+        for (name, spec) in &rules.authentication {
+            let field = field.key("authentication").key(name);
+            lowering
+                .add("authentication", name, field, |lowering, field| authentication(spec, field, lowering));
+        }
+        for (name, spec) in by_priority(&rules.authorization, |spec| spec.priority) {
+            let field = field.key("authorization").key(name);
+            lowering.add("authorization", name, field, |lowering, field| {
+                authorization(name, spec, field, lowering)
+            });
+        }
+        response(&rules.response, &field.key("response"), lowering)?;
+        for (name, spec) in by_priority(&rules.metadata, |spec| spec.priority) {
+            lowering.add("metadata", name, field.key("metadata").key(name), |lowering, field| {
+                metadata(name, spec, &rules.authentication, field, lowering)
+            });
+        }
+        for (name, spec) in by_priority(&rules.callbacks, |spec| spec.priority) {
+            lowering.add("callback", name, field.key("callbacks").key(name), |lowering, field| {
+                callback(name, spec, field, lowering)
+            });
+        }
+
+        if lowering.problems.len() == problems_before && !lowering.policy.rules.iter().any(|rule| rule.acts())
+        {
+            return Err(field
+                .invalid("the policy has no rules")
+                .hint("to make a route public, authenticate with `anonymous: {}`"));
+        }
+        let of_programs =
+            lowering.policy.rules.iter().filter_map(|rule| rule.rego()).flat_map(|rego| &rego.reads);
+        let reads_data = lowering.policy.reads.iter().chain(of_programs).any(|read| {
+            matches!(read.attribute, Attribute::Auth(_))
+                && read.fields.first().is_some_and(|field| field == "data")
+        });
+        if reads_data && rules.authentication.values().any(|spec| spec.api_key.is_some()) {
+            let problem = field
+                .invalid("`auth.identity.data` is not supported: a Secret's data never reaches the gateway");
+            return Err(problem.hint("put the value in one of the Secret's annotations"));
+        }
+        Ok(())
+    }
+}
+
+fn by_priority<T>(rules: &BTreeMap<String, T>, priority: fn(&T) -> i32) -> Vec<(&String, &T)> {
+    let mut rules: Vec<_> = rules.iter().collect();
+    rules.sort_by_key(|(_, spec)| priority(spec));
+    rules
+}
+
+fn named_pattern(json: &Json, field: &Field, lowering: &mut Lowering<'_>) -> Result<Content, Problem> {
+    let (patterns, field): (Vec<Pattern>, _) = if lowering.is_v1beta2() {
+        (decode(json, field, Unknown::Refuse, &[])?, field.clone())
+    } else {
+        (decode::<NamedPattern>(json, field, Unknown::Refuse, &[])?.all_of, field.key("allOf"))
+    };
+    let references_before = lowering.policy.inherited_patterns.len();
+    let conditions = lowering.conditions(&patterns, &field, Scope::Auth)?;
+    match lowering.policy.inherited_patterns.get(references_before) {
+        Some((_, field)) => Err(field.invalid("a named pattern cannot refer to another")),
+        None => Ok(Content::Pattern(super::NamedPattern {
+            fault_in_gate: fault_in_gate(&conditions),
+            all: conditions,
+        })),
+    }
+}
+
+fn authentication(
+    spec: &AuthenticationSpec,
+    field: &Field,
+    lowering: &mut Lowering<'_>,
+) -> Result<Content, Problem> {
+    let credential = credential(&spec.credentials, &field.key("credentials"), lowering)?;
+    let method = authentication::method(spec, field, lowering)?;
+    Ok(Content::Authentication(Box::new(Authentication {
+        bare_challenge: method.takes_tokens()
+            && (spec.bare_challenge || lowering.policy.dialect != Dialect::Postern),
+        priority: spec.priority,
+        when: common_fields!(lowering, spec, field, matches!(method, AuthMethod::External(_))),
+        method,
+        credential,
+        defaults: lowering.values(&spec.defaults, &field.key("defaults"))?,
+        overrides: lowering.values(&spec.overrides, &field.key("overrides"))?,
+    })))
+}
+
+fn authorization(
+    name: &str,
+    spec: &AuthorizationSpec,
+    field: &Field,
+    lowering: &mut Lowering<'_>,
+) -> Result<Content, Problem> {
+    field.refuse_unsupported(&[("spicedb", spec.spicedb.is_some())])?;
+    let when = common_fields!(lowering, spec, field, spec.pattern_matching.is_none());
+    let (mut rule, mut rego) =
+        (config::Authorization { name: name.to_owned(), when, ..config::Authorization::default() }, None);
+    let call = |key| Call::new(field.key(key), spec.cache.as_ref());
+    match (&spec.pattern_matching, &spec.opa, &spec.kubernetes_subject_access_review) {
+        (Some(matching), None, None) => {
+            rule.require = lowering.conditions(
+                &matching.patterns,
+                &field.key("patternMatching").key("patterns"),
+                Scope::Auth,
+            )?;
+        }
+        (None, Some(opa), None) => {
+            (rule.outside, rego) = call("opa").opa(opa, lowering).map(|(check, rego)| (Some(check), rego))?
+        }
+        (None, None, Some(review)) => {
+            rule.outside = Some(call("kubernetesSubjectAccessReview").access_review(review, lowering)?)
+        }
+        _ => return Err(exactly_one(field, "patternMatching, opa, kubernetesSubjectAccessReview")),
+    }
+    Ok(Content::Authorization(Box::new(rule), rego))
+}
+
+fn metadata(
+    name: &str,
+    spec: &MetadataSpec,
+    auth_rules: &BTreeMap<String, AuthenticationSpec>,
+    field: &Field,
+    lowering: &mut Lowering<'_>,
+) -> Result<Content, Problem> {
+    field.refuse_unsupported(&[("uma", spec.uma.is_some())])?;
+    let call = |key| Call::new(field.key(key), spec.cache.as_ref());
+    let check = match (&spec.http, &spec.user_info) {
+        (Some(http), None) => call("http").http(http, lowering)?,
+        (None, Some(user_info)) => call("userInfo").user_info(user_info, auth_rules, lowering)?,
+        _ => return Err(exactly_one(field, "http, userInfo")),
+    };
+    let when = common_fields!(lowering, spec, field, true);
+    Ok(Content::Metadata(Box::new(config::Callout {
+        name: name.to_owned(),
+        priority: spec.priority,
+        when,
+        check,
+    })))
+}
+
+fn callback(
+    name: &str,
+    spec: &CallbackSpec,
+    field: &Field,
+    lowering: &mut Lowering<'_>,
+) -> Result<Content, Problem> {
+    let http = spec.http.as_ref().ok_or_else(|| exactly_one(field, "http"))?;
+    let (check, when) = (
+        Call::new(field.key("http"), None).http(http, lowering)?,
+        common_fields!(lowering, spec, field, false),
+    );
+    Ok(Content::Callback(Box::new(config::Callout {
+        name: name.to_owned(),
+        priority: spec.priority,
+        when,
+        check,
+    })))
+}
+
+fn response(spec: &ResponseSpec, field: &Field, lowering: &mut Lowering<'_>) -> Result<(), Problem> {
+    let success = field.key("success");
+    for (name, spec) in by_priority(&spec.success.headers, |spec| spec.priority) {
+        lowering.add("header", name, success.key("headers").key(name), |lowering, field| {
+            let export = export(name, spec, field, lowering)?;
+            Ok(Content::Header(config::Export { key: header_name(&export.key, field)?, ..export }))
+        });
+    }
+    if !lowering.is_v1beta2() && !spec.success.dynamic_metadata.is_empty() {
+        return Err(success
+            .key("dynamicMetadata")
+            .malformed("`dynamicMetadata` is a v1beta2 field")
+            .hint("did you mean `filters`?"));
+    }
+    for (key, filters) in
+        [("filters", &spec.success.filters), ("dynamicMetadata", &spec.success.dynamic_metadata)]
+    {
+        for (name, spec) in by_priority(filters, |spec| spec.priority) {
+            lowering.add("filter", name, success.key(key).key(name), |lowering, field| {
+                export(name, spec, field, lowering).map(Content::Filter)
+            });
+        }
+    }
+    type Wrap = fn(config::Reply) -> Content;
+    let replies: [(_, _, Wrap); 2] = [
+        ("unauthenticated", &spec.unauthenticated, Content::Unauthenticated),
+        ("unauthorized", &spec.unauthorized, Content::Unauthorized),
+    ];
+    for (section, spec, content) in replies {
+        if let Some(spec) = spec {
+            lowering.add(section, "", field.key(section), |lowering, field| {
+                reply(spec, field, lowering).map(content)
+            });
+        }
+    }
+    Ok(())
+}
+
+fn export(
+    name: &str,
+    spec: &ExportSpec,
+    field: &Field,
+    lowering: &mut Lowering<'_>,
+) -> Result<config::Export, Problem> {
+    field.refuse_unsupported(&[("wristband", spec.wristband.is_some())])?;
+    let value = match (&spec.plain, &spec.json) {
+        (Some(plain), None) => lowering.value(plain, &field.key("plain"))?,
+        (None, Some(json)) => {
+            Source::Object(lowering.values(&json.properties, &field.key("json").key("properties"))?)
+        }
+        _ => return Err(exactly_one(field, "plain, json")),
+    };
+    Ok(config::Export {
+        key: non_empty(&spec.key).unwrap_or(name).to_owned(),
+        when: common_fields!(lowering, spec, field, false),
+        value,
+    })
+}
+
+fn reply(spec: &ReplySpec, field: &Field, lowering: &mut Lowering<'_>) -> Result<config::Reply, Problem> {
+    if spec.code.is_some_and(|code| !(300..600).contains(&code)) {
+        return Err(field
+            .key("code")
+            .invalid("a refusal cannot have this status")
+            .hint("choose one from 300 to 599"));
+    }
+    let headers = lowering.values(&spec.headers, &field.key("headers"))?.into_iter();
+    let mut value =
+        |spec: &Option<_>, key| spec.as_ref().map(|spec| lowering.value(spec, &field.key(key))).transpose();
+    Ok(config::Reply {
+        status: spec.code,
+        message: value(&spec.message, "message")?,
+        body: value(&spec.body, "body")?,
+        headers: headers
+            .map(|(name, value)| Ok((header_name(&name, &field.key("headers").key(&name))?, value)))
+            .collect::<Result<_, _>>()?,
+    })
+}

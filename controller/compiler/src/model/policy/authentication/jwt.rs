@@ -1,0 +1,63 @@
+//! `jwt`: signed tokens.
+
+use postern_api::spec::JwtSpec;
+use postern_api::{Field, Problem};
+use postern_shared::config::Jwk;
+
+use crate::model::jwks::{KeyOrigin, parse_key_set};
+use crate::model::policy::Dialect;
+use crate::model::policy::external::web_address;
+use crate::model::policy::lowering::{Lowering, exactly_one, non_empty};
+
+const DEFAULT_REFRESH_SECONDS: u32 = 300;
+
+#[derive(Debug, PartialEq)]
+pub struct Jwt {
+    pub keys: SigningKeys,
+    pub issuer: Option<String>,
+    pub audiences: Vec<String>,
+    /// A token may lack `exp`.
+    pub optional_expiry: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum SigningKeys {
+    Inline(Vec<Jwk>),
+    Fetched { origin: KeyOrigin, refresh_seconds: u32, checks_issuer: bool },
+}
+
+pub(super) fn lower(spec: &JwtSpec, field: &Field, lowering: &mut Lowering<'_>) -> Result<Jwt, Problem> {
+    Ok(Jwt {
+        keys: signing_keys(spec, field, lowering)?,
+        issuer: non_empty(&spec.issuer).map(str::to_owned),
+        audiences: spec.audiences.clone(),
+        optional_expiry: spec.require_expiry == Some(false),
+    })
+}
+
+fn signing_keys(spec: &JwtSpec, field: &Field, lowering: &mut Lowering<'_>) -> Result<SigningKeys, Problem> {
+    if spec.timeout.is_some() {
+        lowering.problems.push(field.key("timeout").warning("`timeout` has no effect in Postern"));
+    }
+    let url = |text, key| web_address(text, &field.key(key));
+    let origin = match (non_empty(&spec.issuer_url), non_empty(&spec.jwks_url), &spec.jwks) {
+        (Some(issuer), None, None) => KeyOrigin::Discovery(url(issuer, "issuerUrl")?),
+        (None, Some(set), None) => KeyOrigin::KeySet(url(set, "jwksUrl")?),
+        (None, None, Some(inline)) => {
+            let field = field.key("jwks");
+            let text = inline.0.as_str().map_or_else(|| inline.0.to_string(), str::to_owned);
+            let set = parse_key_set(text.as_bytes()).map_err(|reason| {
+                field.invalid(reason).hint(r#"a key set looks like {"keys": [{"kty": "RSA", …}]}"#)
+            })?;
+            lowering.problems.extend(set.skipped.into_iter().map(|reason| field.warning(reason)));
+            return Ok(SigningKeys::Inline(set.keys));
+        }
+        _ => return Err(exactly_one(field, "issuerUrl, jwksUrl, jwks")),
+    };
+    Ok(SigningKeys::Fetched {
+        origin,
+        refresh_seconds: if spec.ttl == 0 { DEFAULT_REFRESH_SECONDS } else { spec.ttl },
+        // Kuadrant does not check `iss`, and its users often name an issuer by its address inside the cluster.
+        checks_issuer: !spec.any_issuer && lowering.policy.dialect == Dialect::Postern,
+    })
+}

@@ -1,0 +1,211 @@
+//! Lowers a RateLimitPolicy or a TokenRateLimitPolicy.
+
+use postern_api::decode::{Unknown, decode};
+use postern_api::spec::{
+    CounterSpec, LimitBody, LimitScope, LimitSpec, MAX_LIMIT, OnOutage, Pattern, RateSpec, SharedBy, Unit,
+    UsageSpec,
+};
+use postern_api::{Field, Problem};
+use postern_shared::config::{self, Rate, Usage};
+use postern_shared::expr::{Attribute, Scope, Source, parse_duration};
+use serde_json::Value as Json;
+
+use super::lowering::{Lowering, exactly_one, non_empty};
+use super::weight::NODE_BYTES;
+use super::{Content, Dialect, LimitTiming, PolicyBody};
+
+const DEFAULT_POINTER: &str = "/usage/total_tokens";
+const DEFAULT_WHEN_MISSING: u32 = 100;
+const MAX_POINTERS: usize = 8;
+
+impl PolicyBody for LimitBody {
+    const FAILS_CLOSED: bool = false;
+    const WHEN_SCOPE: Scope = Scope::Limit;
+
+    fn when(&self) -> &[Pattern] {
+        &self.when
+    }
+
+    fn lower(&self, field: &Field, lowering: &mut Lowering<'_>) -> Result<(), Problem> {
+        let field = field.key("limits");
+        if self.limits.is_empty() {
+            return Err(field
+                .invalid("the policy has no limits")
+                .hint("add one with `rates: [{limit: 100, window: 1m}]`"));
+        }
+        let reads_of_when = lowering.policy.reads.len();
+        for (name, json) in &self.limits {
+            lowering.add("limit", name, field.key(name), |lowering, field| {
+                limit(name, &json.0, field, reads_of_when, lowering)
+            });
+        }
+        Ok(())
+    }
+}
+
+fn limit(
+    name: &str,
+    json: &Json,
+    field: &Field,
+    reads_of_when: usize,
+    lowering: &mut Lowering<'_>,
+) -> Result<Content, Problem> {
+    let spec: LimitSpec = decode(json, field, Unknown::Refuse, &[])?;
+    let counts_tokens = lowering.key.kind.counts_tokens();
+    let foreign = [
+        ("usage", spec.usage.is_some() && !counts_tokens),
+        ("cost", spec.cost.is_some() && counts_tokens),
+        ("beforeAuth", spec.before_auth.is_some() && counts_tokens),
+    ];
+    if let Some((name, _)) = foreign.into_iter().find(|(_, is_present)| *is_present) {
+        return Err(field.key(name).invalid(format!("a {} has no `{name}`", lowering.key.kind.name)));
+    }
+    let selected = lowering.route_selectors(&spec.route_selectors, field)?;
+    let default_sharing = if lowering.is_v1beta2() { SharedBy::Policy } else { SharedBy::Route };
+    let first_read = lowering.policy.reads.len();
+    let counters = spec
+        .counters
+        .iter()
+        .enumerate()
+        .map(|(position, json)| counter(&json.0, &field.key("counters").index(position), lowering));
+    let limit = config::Limit {
+        counters: counters.collect::<Result<_, _>>()?,
+        name: name.to_owned(),
+        rates: rates(&spec.rates, &field.key("rates"), lowering.is_v1beta2())?,
+        when: selected
+            .into_iter()
+            .chain(lowering.conditions(&spec.when, &field.key("when"), Scope::Limit)?)
+            .collect(),
+        usage: counts_tokens
+            .then(|| usage(spec.usage.unwrap_or_default(), &field.key("usage")))
+            .transpose()?,
+        cost: spec.cost.map(|json| cost(&json.0, &field.key("cost"), lowering)).transpose()?,
+        shared_by_policy: spec.shared_by.unwrap_or(default_sharing) == SharedBy::Policy,
+        before_auth: spec.before_auth.unwrap_or(false),
+        replica_only: spec.scope == Some(LimitScope::Replica),
+        refuse_in_outage: spec.on_outage == Some(OnOutage::Refuse),
+    };
+    // Each limit keeps its own copy of what the policy's `when` reads.
+    lowering.weigh(NODE_BYTES * reads_of_when, field)?;
+    let reads = [&lowering.policy.reads[..reads_of_when], &lowering.policy.reads[first_read..]].concat();
+    if limit.before_auth && reads.iter().any(|read| matches!(read.attribute, Attribute::Auth(_))) {
+        let problem = field
+            .key("beforeAuth")
+            .invalid("the limit reads `auth`, which is not known before authentication");
+        return Err(problem.hint("count by `source.ip`, or remove `beforeAuth`"));
+    }
+    let as_kuadrant =
+        spec.before_auth.is_none() && !counts_tokens && lowering.policy.dialect == Dialect::KuadrantV1;
+    Ok(Content::Limit(limit, LimitTiming { as_kuadrant, reads }))
+}
+
+fn counter(json: &Json, field: &Field, lowering: &mut Lowering<'_>) -> Result<Source, Problem> {
+    if lowering.is_v1beta2() && !json.is_object() {
+        return lowering.source(
+            Source::Selector(decode(json, field, Unknown::Refuse, &[])?),
+            field,
+            Scope::Limit,
+        );
+    }
+    if json.is_string() {
+        return Err(field.malformed("expected a mapping, found text").hint("write `- expression: …`"));
+    }
+    let spec: CounterSpec = decode(json, field, Unknown::Refuse, &[])?;
+    match (non_empty(&spec.expression), non_empty(&spec.selector)) {
+        (Some(text), None) => {
+            lowering.source(Source::Cel(text.to_owned()), &field.key("expression"), Scope::Limit)
+        }
+        (None, Some(text)) => {
+            lowering.source(Source::Selector(text.to_owned()), &field.key("selector"), Scope::Limit)
+        }
+        _ => Err(exactly_one(field, "expression, selector")),
+    }
+}
+
+fn usage(spec: UsageSpec, field: &Field) -> Result<Usage, Problem> {
+    let stated = if spec.pointers.is_empty() { vec![DEFAULT_POINTER.to_owned()] } else { spec.pointers };
+    let pointers = stated.iter().enumerate().map(|(position, text)| {
+        let keys = text
+            .strip_prefix('/')
+            .map(|rest| rest.split('/').map(|key| key.replace("~1", "/").replace("~0", "~")).collect());
+        let fits = |keys: &Vec<String>| {
+            position < MAX_POINTERS
+                && keys.len() <= Usage::MAX_DEPTH
+                && keys.iter().all(|key| key.len() <= Usage::MAX_KEY_BYTES)
+        };
+        let hint = format!(
+            "write up to {MAX_POINTERS} like {DEFAULT_POINTER}, each of up to {} keys of {} bytes",
+            Usage::MAX_DEPTH,
+            Usage::MAX_KEY_BYTES
+        );
+        keys.filter(fits).ok_or_else(|| {
+            field.key("pointers").index(position).invalid("this pointer cannot be used").hint(hint)
+        })
+    });
+    Ok(Usage {
+        pointers: pointers.collect::<Result<_, _>>()?,
+        when_missing: spec.when_missing.unwrap_or(DEFAULT_WHEN_MISSING).into(),
+    })
+}
+
+fn cost(json: &Json, field: &Field, lowering: &mut Lowering<'_>) -> Result<Source, Problem> {
+    let text = match json {
+        Json::Object(_) => return counter(json, field, lowering),
+        Json::Number(_) => decode::<u32>(json, field, Unknown::Refuse, &[])?.to_string(),
+        _ => decode(json, field, Unknown::Refuse, &[])?,
+    };
+    lowering.source(Source::Cel(text), field, Scope::Limit)
+}
+
+fn rates(specs: &[RateSpec], field: &Field, is_v1beta2: bool) -> Result<Vec<Rate>, Problem> {
+    let rates =
+        specs.iter().enumerate().map(|(position, spec)| rate(spec, &field.index(position), is_v1beta2));
+    rates.collect::<Result<_, _>>().map(tightest)
+}
+
+/// Shortest window first. Two rates with one window would share a bucket, so only the tighter stays.
+pub(in crate::model) fn tightest(mut rates: Vec<Rate>) -> Vec<Rate> {
+    rates.sort_by_key(|rate| (rate.window_ms, rate.limit));
+    rates.dedup_by_key(|rate| rate.window_ms);
+    rates
+}
+
+pub(in crate::model) fn rate(spec: &RateSpec, field: &Field, is_v1beta2: bool) -> Result<Rate, Problem> {
+    if !(0..=MAX_LIMIT).contains(&spec.limit) {
+        return Err(field
+            .key("limit")
+            .invalid(format!("{} is out of range", spec.limit))
+            .hint("a limit is 0 or more, and under 2^53"));
+    }
+    let (window, key) = match (is_v1beta2, &spec.window, spec.duration, spec.unit) {
+        (false, Some(window), None, None) => (window.clone(), "window"),
+        (true, None, Some(count), Some(unit)) => {
+            let suffix = match unit {
+                Unit::Second => 's',
+                Unit::Minute => 'm',
+                Unit::Hour => 'h',
+                Unit::Day => 'd',
+            };
+            (format!("{count}{suffix}"), "duration")
+        }
+        (false, ..) => {
+            return Err(field
+                .malformed("a rate has a `limit` and a `window`")
+                .hint("`duration` and `unit` are v1beta2's; write `window: 1m`"));
+        }
+        (true, ..) => {
+            return Err(field
+                .malformed("in v1beta2 a rate has a `limit`, a `duration` and a `unit`")
+                .hint("`window` came with v1"));
+        }
+    };
+    match parse_duration(&window).map(|nanos| nanos / 1_000_000) {
+        Some(window_ms @ 1..) => {
+            Ok(Rate { limit: spec.limit.unsigned_abs(), window_ms: window_ms.unsigned_abs() })
+        }
+        _ => Err(field
+            .key(key)
+            .invalid(format!("`{window}` is not a length of time"))
+            .hint("write it like 10s, 1m or 1h30m")),
+    }
+}

@@ -1,0 +1,33 @@
+//! What compiling is told besides the objects.
+
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Options {
+    /// Where `kuadrant.io/v1` policies look for Secrets.
+    pub kuadrant_namespace: String,
+    /// Istio's root namespace, whose objects apply to every Gateway.
+    pub istio_namespace: String,
+    /// The most bytes that one Gateway's config may take.
+    pub size_budget: Option<usize>,
+    /// Absent: each replica counts alone.
+    pub hub: Option<HubAddress>,
+    /// Leave pods' addresses to the hub. Otherwise the config has those of the snapshot.
+    pub hub_has_pods: bool,
+}
+
+/// How a Gateway's proxies reach the hub. It has none of the hub's secrets.
+#[derive(Clone)]
+pub struct HubAddress {
+    /// Envoy's name for the hub.
+    pub cluster: String,
+    pub authority: String,
+    pub public_key: String,
+    /// Absent if every proxy has its token in its environment.
+    pub tokens: Option<TokenSource>,
+    /// The way there is encrypted, or is loopback.
+    pub confidential: bool,
+}
+
+/// Gives the token of the Gateway `namespace/name`.
+pub type TokenSource = Arc<dyn Fn(&str) -> String + Send + Sync>;

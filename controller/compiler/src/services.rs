@@ -1,0 +1,94 @@
+//! Gives the hub its side of a Gateway's external checks, and says what will keep them from working.
+
+use std::collections::HashMap;
+
+use postern_api::ObjectKey;
+use postern_shared::config::{CertificateSource, Config};
+
+use crate::context::Context;
+use crate::findings::Findings;
+use crate::merge::Resolution;
+use crate::model::Object;
+use crate::model::external::Entry;
+use crate::model::gateway::CERTIFICATE_HEADERS;
+use crate::model::policy::{AuthMethod, Service};
+use crate::signing_keys::own_addresses;
+
+pub(super) fn of_gateway<'a, 's: 'a>(
+    context: &Context<'s>,
+    config: &Config,
+    resolutions: impl Iterator<Item = &'a Resolution<'s>>,
+    findings: &mut Findings<'s>,
+) -> Vec<(String, Entry)> {
+    let policies =
+        resolutions.flat_map(|resolution| &resolution.policies).filter(|merged| merged.is_in_force());
+    let policies: HashMap<&ObjectKey, _> =
+        policies.map(|merged| (&merged.attached.object.key, merged.attached)).collect();
+    let checks: HashMap<&str, bool> =
+        config.external_checks().map(|check| (check.id.as_str(), check.confidential)).collect();
+    let mut entries = Vec::new();
+    for attached in policies.into_values() {
+        for service in &attached.policy.services {
+            let Some(confidential) = checks.get(service.id.as_str()) else { continue };
+            warn_of_the_way(context, attached.object, service, *confidential, findings);
+            entries.push((service.id.clone(), entry(context, attached.object, service, findings)));
+        }
+        for rule in &attached.policy.rules {
+            if let Some(AuthMethod::X509(x509)) = rule.auth_method()
+                && matches!(x509.source, CertificateSource::ClientCert(_) | CertificateSource::Expression(_))
+                && config.trusted_certificate_headers.is_empty()
+            {
+                let problem = rule.field.key("x509").warning("a client could write this header itself, so it counts only if it has the connection's own certificate");
+                findings.add(attached.object, problem.hint(format!("if a proxy in front always overwrites it, name it in the Gateway's annotation {CERTIFICATE_HEADERS}")));
+            }
+        }
+    }
+    entries
+}
+
+fn warn_of_the_way<'s>(
+    context: &Context<'s>,
+    policy: &'s Object,
+    service: &Service,
+    confidential: bool,
+    findings: &mut Findings<'s>,
+) {
+    let problem = match &context.options.hub {
+        // Only the controller knows that there will be none.
+        None if context.options.hub_has_pods => {
+            service.field.warning("this needs the hub, so it fails").hint("set the chart's hub.enabled")
+        }
+        Some(hub) if confidential && !hub.confidential => service
+            .field
+            .warning("this may carry a credential, and the way to the hub is not encrypted, so it fails")
+            .hint("set the chart's hub.meshTls, or give --hub an https URL"),
+        _ => return,
+    };
+    findings.add(policy, problem);
+}
+
+fn entry<'s>(
+    context: &Context<'s>,
+    policy: &'s Object,
+    service: &Service,
+    findings: &mut Findings<'s>,
+) -> Entry {
+    let (snapshot, definition) = (context.snapshot, service.definition.clone());
+    let mut secret = |(name, key): (&str, &str)| {
+        let value = snapshot.secret_entry(&policy.key.namespace, name, key);
+        if value.is_none() {
+            let message =
+                format!("there is no Secret {name} with `{key}` in {}, so this fails", policy.key.namespace);
+            findings.add(policy, service.field.warning(message));
+        }
+        Some(((name.to_owned(), key.to_owned()), value?.clone()))
+    };
+    let urls = definition.service.urls().into_iter().filter_map(|url| url.parse().ok());
+    Entry {
+        own_addresses: urls.flat_map(|url| own_addresses(snapshot, &context.tenants, policy, &url)).collect(),
+        secrets: snapshot
+            .is_from_files
+            .then(|| definition.service.secrets().into_iter().filter_map(&mut secret).collect()),
+        definition,
+    }
+}

@@ -1,0 +1,70 @@
+//! The hub: leases quota to a Gateway's replicas, hears which config each serves, refetches issuers' keys,
+//! tells of pods' addresses, and makes the checks that need another service.
+//!
+//! ```text
+//! filter ─► server ─► call (token, size) ─► routes ─► quota, counters ─► QuotaStore: memory, or Valkey
+//!                       └► forward (to the leader)  ├► keys, pods
+//!                                                   └► checks
+//! ```
+
+mod call;
+mod credentials;
+mod forward;
+mod memory;
+mod pods;
+mod routes;
+mod server;
+mod state;
+mod store;
+mod valkey;
+
+pub use credentials::{Credentials, SECRET_VARIABLE};
+pub use pods::{Freshness, Pods};
+pub use routes::counters::{LIMITS_PATH, Listing, RESET_PATH, Reset};
+pub use server::serve;
+pub use state::{Destination, Hub, Sources};
+pub use store::{Counter, QuotaStore, Report};
+
+use std::sync::Arc;
+
+use postern_compiler::{HubAddress, TokenSource};
+
+/// How a Gateway's proxies reach the hub.
+#[derive(Clone)]
+pub struct Address {
+    /// Envoy's name for it.
+    pub cluster: String,
+    pub authority: String,
+    pub credentials: Arc<Credentials>,
+    /// Every proxy has its token in its environment, so no config needs one.
+    pub token_in_environment: bool,
+    /// The way there is encrypted, or is loopback.
+    pub confidential: bool,
+}
+
+impl Address {
+    pub fn for_compiler(&self) -> HubAddress {
+        let credentials = self.credentials.clone();
+        let tokens: TokenSource = Arc::new(move |gateway| credentials.token(Some(gateway)));
+        HubAddress {
+            cluster: self.cluster.clone(),
+            authority: self.authority.clone(),
+            public_key: self.credentials.public_key(),
+            tokens: (!self.token_in_environment).then_some(tokens),
+            confidential: self.confidential,
+        }
+    }
+}
+
+/// Without a URL the store is in memory. Valkey is connected to at its first use, so it delays no start.
+pub fn open_store(url: Option<&str>) -> anyhow::Result<Box<dyn QuotaStore>> {
+    Ok(match url {
+        None => Box::new(memory::Memory::default()),
+        Some(url) => Box::new(valkey::Valkey::new(url)?),
+    })
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+}

@@ -1,0 +1,7 @@
+//! The hub's services, one in each file.
+
+pub(crate) mod checks;
+pub(crate) mod counters;
+pub(crate) mod keys;
+pub(crate) mod pods;
+pub(crate) mod quota;

@@ -1,0 +1,73 @@
+//! What the hub's routes share.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use postern_outbound::external::ExternalClient;
+use postern_outbound::jwks::Refetcher;
+use tokio::sync::watch;
+
+use crate::credentials::Credentials;
+use crate::pods::Pods;
+use crate::store::QuotaStore;
+
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(3);
+const LOG_PERIOD: Duration = Duration::from_secs(10);
+
+/// Which hub has the state, where each keeps its own in memory.
+#[derive(Clone, PartialEq)]
+pub enum Destination {
+    Here,
+    Leader {
+        /// Its pod's `address:port`.
+        address: String,
+        /// The `Host` to ask for. A sidecar uses mTLS only to a Service that it knows, and goes by that header.
+        service: Option<String>,
+    },
+    Nobody,
+}
+
+/// What a hub knows beside its counts.
+#[derive(Clone)]
+pub struct Sources {
+    pub keys: Refetcher,
+    pub pods: Pods,
+    pub external_client: Arc<ExternalClient>,
+}
+
+pub struct Hub {
+    pub store: Box<dyn QuotaStore>,
+    pub destination: watch::Sender<Destination>,
+    pub(crate) credentials: Arc<Credentials>,
+    pub(crate) sources: Sources,
+    /// For calls to the leader.
+    pub(crate) client: reqwest::Client,
+    last_logged: Mutex<Option<Instant>>,
+}
+
+impl Hub {
+    pub fn new(
+        store: Box<dyn QuotaStore>,
+        credentials: Arc<Credentials>,
+        sources: Sources,
+    ) -> anyhow::Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            store,
+            destination: watch::Sender::new(Destination::Here),
+            credentials,
+            sources,
+            client: reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build()?,
+            last_logged: Mutex::default(),
+        }))
+    }
+
+    /// A fault that every request meets is logged only now and then.
+    pub(crate) fn may_log(&self) -> bool {
+        let mut last_logged = self.last_logged.lock().unwrap_or_else(PoisonError::into_inner);
+        if last_logged.is_some_and(|time| time.elapsed() <= LOG_PERIOD) {
+            return false;
+        }
+        *last_logged = Some(Instant::now());
+        true
+    }
+}

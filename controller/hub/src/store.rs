@@ -1,0 +1,63 @@
+//! Where the hub keeps its accounts.
+
+use anyhow::Result;
+use futures::future::BoxFuture;
+use postern_shared::hub::{Grant, LeaseRequest, Sync};
+use serde::{Deserialize, Serialize};
+
+/// More than this many live replicas of one Gateway are not counted.
+pub(super) const MAX_REPLICAS: usize = 10_000;
+
+/// Holds each Gateway's quota buckets, and knows which of its replicas are alive.
+pub trait QuotaStore: Send + std::marker::Sync {
+    /// Whether other hubs see the same buckets. If not, only the leader's hub may answer.
+    fn is_shared(&self) -> bool;
+
+    /// Takes back what a replica returns and grants what it asks for. There is one grant for each request.
+    fn settle<'a>(&'a self, sync: &'a Sync) -> BoxFuture<'a, Result<Vec<Grant>>>;
+
+    /// Notes `report`, and gives the revision of each live replica.
+    fn revisions<'a>(
+        &'a self,
+        gateway: &'a str,
+        report: Option<Report<'a>>,
+    ) -> BoxFuture<'a, Result<Vec<String>>>;
+
+    fn most_used<'a>(&'a self, gateway: &'a str, count: usize) -> BoxFuture<'a, Result<Vec<Counter>>>;
+
+    /// Says whether there was such a counter.
+    fn reset<'a>(&'a self, gateway: &'a str, id: &'a str) -> BoxFuture<'a, Result<bool>>;
+}
+
+/// A replica says which config it serves.
+#[derive(Clone, Copy)]
+pub struct Report<'a> {
+    pub replica: &'a str,
+    pub revision: &'a str,
+}
+
+/// A live bucket. As JSON, this is a public format.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Counter {
+    pub id: String,
+    pub label: String,
+    pub limit: u64,
+    /// Leased to replicas, which may not have spent it all.
+    pub used: u64,
+    pub reset_ms: u64,
+}
+
+/// The window is part of the name, so that nobody can open another's bucket with a window of their own.
+pub(super) fn account_name(ask: &LeaseRequest) -> String {
+    format!("{}-{}", ask.bucket, ask.window_ms)
+}
+
+/// Keeps the `count` that are fullest, in that order.
+pub(super) fn keep_most_used(counters: &mut Vec<Counter>, count: usize) {
+    let utilization = |counter: &Counter| counter.used as f64 / counter.limit.max(1) as f64;
+    counters.sort_by(|a, b| {
+        utilization(b).total_cmp(&utilization(a)).then(b.used.cmp(&a.used)).then(a.id.cmp(&b.id))
+    });
+    counters.truncate(count);
+}

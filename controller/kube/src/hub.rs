@@ -1,0 +1,146 @@
+//! The hub that each controller replica has, and what it hears from the proxies.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use postern_api::{ObjectKey, kinds};
+use postern_hub::{Address, Credentials, Destination, Hub, SECRET_VARIABLE};
+use postern_shared::hub::REPORT_PERIOD_MS;
+use serde_json::json;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use crate::client::KubeClient;
+use crate::leader::LeaseHandle;
+use crate::store::Store;
+
+const SECRET_NAME: &str = "postern-hub";
+const POLL_PERIOD: Duration = Duration::from_millis(500);
+
+pub struct HubSettings {
+    pub listen: SocketAddr,
+    /// `host:port` of the Service in front of all replicas.
+    pub service: String,
+    /// This replica's own address, for the others.
+    pub advertise: Option<IpAddr>,
+    /// The name of a headless Service over the replicas.
+    pub peer_service: Option<String>,
+    pub store: Option<String>,
+    /// The mesh encrypts the way from the proxies.
+    pub mesh_tls: bool,
+}
+
+/// The revisions that each Gateway's live proxies serve. A Gateway is absent while that is not known.
+pub(super) type ProxyRevisions = BTreeMap<ObjectKey, BTreeSet<String>>;
+
+impl HubSettings {
+    pub(super) fn host(&self) -> &str {
+        postern_shared::hostname::without_port(&self.service)
+    }
+
+    /// Names the settings that can keep a proxy from the hub, and that Postern cannot write.
+    /// `obstacle` is why the Gateway's namespace has no reference to the hub.
+    pub(super) fn silence_hint(&self, obstacle: Option<String>) -> String {
+        let mut hint = format!(
+            "Istio's `discoverySelectors` must select the namespace of {}, and the chart's `hub.networkPolicy.from` must admit the gateway's pods.",
+            self.host()
+        );
+        if let Some(obstacle) = obstacle {
+            hint += &format!(
+                " With PILOT_FILTER_GATEWAY_CLUSTER_CONFIG, an EnvoyFilter must refer to the hub, but {obstacle}."
+            );
+        }
+        hint + " `postern doctor` checks these"
+    }
+
+    pub(super) fn advertised(&self) -> Option<SocketAddr> {
+        self.advertise.map(|address| SocketAddr::new(address, self.listen.port()))
+    }
+
+    /// Waits for the secret: from the environment, or else from a Secret that the first replica makes.
+    pub(super) async fn address(&self, cluster: &KubeClient, namespace: &str) -> Result<Address> {
+        let (host, port) = self.service.rsplit_once(':').context("--hub-service must be HOST:PORT")?;
+        let mut secret = std::env::var(SECRET_VARIABLE).ok();
+        while secret.is_none() {
+            let result =
+                stored_secret(cluster, &ObjectKey::new(&kinds::SECRET, namespace, SECRET_NAME)).await;
+            if let Err(error) = &result {
+                tracing::warn!("the hub's secret cannot be had yet: {error:#}");
+                sleep(4 * POLL_PERIOD).await;
+            }
+            secret = result.ok();
+        }
+        let credentials = Arc::new(Credentials::new(&secret.unwrap_or_default())?);
+        Ok(Address {
+            cluster: format!("outbound|{port}||{host}"),
+            authority: self.service.clone(),
+            credentials,
+            token_in_environment: false,
+            confidential: self.mesh_tls || postern_hub::is_loopback(host),
+        })
+    }
+}
+
+async fn stored_secret(cluster: &KubeClient, key: &ObjectKey) -> Result<String> {
+    if let Some(stored) = cluster.get(key, "v1").await? {
+        let encoded = stored["data"]["secret"].as_str().with_context(|| format!("{key} has no `secret`"))?;
+        return Ok(String::from_utf8(STANDARD.decode(encoded)?)?);
+    }
+    let (secret, mut manifest) = (Credentials::random_secret()?, key.skeleton());
+    manifest["stringData"] = json!({"secret": secret});
+    cluster.create(key.kind, &key.namespace, manifest).await.map(|_| secret)
+}
+
+/// Without a shared store, only the leader's hub may count. If the API server is down, nothing changes.
+pub(super) async fn watch_leader(
+    cluster: KubeClient,
+    handle: LeaseHandle,
+    hub: Arc<Hub>,
+    peer_service: Option<String>,
+) {
+    loop {
+        if let Ok(holder) = handle.holder(&cluster).await {
+            let destination = match holder.rsplit_once('@') {
+                _ if holder == handle.identity => Destination::Here,
+                Some((_, address)) => {
+                    Destination::Leader { address: address.to_owned(), service: peer_service.clone() }
+                }
+                None => Destination::Nobody,
+            };
+            hub.destination
+                .send_if_modified(|current| std::mem::replace(current, destination.clone()) != destination);
+        }
+        sleep(POLL_PERIOD).await;
+    }
+}
+
+/// A hub that has just begun to listen, or whose store has just come back, has not heard from everyone yet.
+pub(super) async fn watch_proxy_revisions(
+    hub: Arc<Hub>,
+    store: Arc<Store>,
+    proxy_revisions: watch::Sender<ProxyRevisions>,
+) {
+    let mut listening_since = Instant::now();
+    loop {
+        let mut heard = ProxyRevisions::new();
+        for gateway in store.configured_gateways() {
+            match hub.store.revisions(&gateway.path(), None).await {
+                Ok(revisions) => drop(heard.insert(gateway, revisions.into_iter().collect())),
+                Err(_) => listening_since = Instant::now(),
+            }
+        }
+        if *hub.destination.borrow() != Destination::Here {
+            listening_since = Instant::now();
+        }
+        if listening_since.elapsed() < Duration::from_millis(REPORT_PERIOD_MS) + 2 * POLL_PERIOD {
+            heard.clear();
+        }
+        proxy_revisions.send_if_modified(|current| std::mem::replace(current, heard.clone()) != heard);
+        sleep(POLL_PERIOD).await;
+    }
+}

@@ -1,0 +1,162 @@
+//! The controller: watches the API server, compiles, and writes WasmPlugins and statuses.
+//!
+//! ```text
+//! watch (one task a source) ─► Store ─► reconcile: compile ─► delivery ─► WasmPlugins
+//!                                ▲                   └─► report ─► status_writer ─► statuses, Events
+//!                     jwks ──────┘                   (and provisioner ─► Tenants' ListenerSets, NetworkPolicies)
+//! pods ─► hub        image_watch ─► delivery        hub_reference ─► EnvoyFilters
+//! ```
+//!
+//! Every replica watches and compiles, and only the holder of the lease writes.
+
+mod admin;
+mod affected;
+mod client;
+mod delivery;
+mod desired;
+pub mod doctor;
+mod hub;
+mod hub_reference;
+mod image_watch;
+mod leader;
+mod live;
+mod plugin;
+mod pods;
+mod provisioner;
+mod reconcile;
+mod report;
+mod reviews;
+mod rollout;
+mod settings;
+mod source;
+mod status_writer;
+mod store;
+mod watch;
+mod workload;
+mod writer;
+
+pub use hub::HubSettings;
+pub use live::read_snapshot;
+pub use reviews::kubernetes_api;
+pub use settings::Settings;
+pub use source::Selection;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use postern_api::kinds::ENVOY_FILTER;
+use postern_hub::{Destination, Hub, Pods, Sources};
+use postern_outbound::external::ExternalClient;
+use postern_outbound::http::HttpClient;
+use postern_outbound::jwks::Refresher;
+use tokio::task::JoinSet;
+
+use admin::Metrics;
+use client::KubeClient;
+use delivery::wasm_plugin::WasmPlugins;
+use image_watch::ImageWatch;
+use leader::Election;
+use reconcile::Reconciler;
+use source::Source;
+use store::Store;
+use writer::Writer;
+
+/// Runs until `shutdown`, and then hands the lease on.
+pub async fn run(mut settings: Settings, shutdown: impl Future<Output = ()>) -> Result<()> {
+    let cluster = KubeClient::connect().await?;
+    let images = ImageWatch::start(cluster.clone(), settings.module.clone());
+    let mut sources = settings.selection.sources();
+    if settings.hub.is_some() {
+        sources.push(Source { kind: &ENVOY_FILTER, namespace: None });
+    }
+    let (store, metrics) = (Arc::new(Store::new(sources.clone())), Arc::new(Metrics::default()));
+    let mut tasks = JoinSet::new();
+    if let Some(address) = settings.listen {
+        tasks.spawn(admin::serve(listen(address).await?, store.clone(), metrics.clone()));
+    }
+    for source in sources {
+        tasks.spawn(watch::run(cluster.clone(), source, store.clone()));
+    }
+    let namespace = settings.namespace.clone().unwrap_or_else(|| cluster.0.default_namespace().to_owned());
+    let mut shutdown = std::pin::pin!(shutdown);
+    let mut hub_address = None;
+    if let Some(hub) = &settings.hub {
+        tokio::select! {
+            address = hub.address(&cluster, &namespace) => hub_address = Some(address?),
+            () = &mut shutdown => return Ok(()),
+        }
+    }
+    settings.options.hub = hub_address.as_ref().map(postern_hub::Address::for_compiler);
+    let election = Election::start(
+        &cluster,
+        &namespace,
+        settings.lease_seconds,
+        settings.hub.as_ref().and_then(HubSettings::advertised),
+    );
+    let (statuses, wanted_statuses) = tokio::sync::watch::channel(Arc::default());
+    tasks.spawn(status_writer::keep_current(
+        cluster.clone(),
+        store.clone(),
+        wanted_statuses,
+        metrics.clone(),
+    ));
+
+    let http = HttpClient::guarded(settings.allowed_fetches.clone());
+    let (refresher, external_client, pods) = (
+        Refresher::new(http.clone()),
+        Arc::new(ExternalClient::new(http, kubernetes_api())),
+        Pods::default(),
+    );
+    let needs_pods = Arc::new(tokio::sync::Notify::new());
+    let (heard, proxy_revisions) = tokio::sync::watch::channel(hub::ProxyRevisions::new());
+    if let Some((stated, address)) = settings.hub.as_ref().zip(hub_address) {
+        let hub = Hub::new(
+            postern_hub::open_store(stated.store.as_deref())?,
+            address.credentials.clone(),
+            Sources {
+                keys: refresher.refetcher.clone(),
+                pods: pods.clone(),
+                external_client: external_client.clone(),
+            },
+        )?;
+        if !hub.store.is_shared() {
+            hub.destination.send_replace(Destination::Nobody);
+            tasks.spawn(hub::watch_leader(
+                cluster.clone(),
+                election.handle.clone(),
+                hub.clone(),
+                stated.peer_service.clone(),
+            ));
+        }
+        tasks.spawn(pods::run(cluster.clone(), pods, needs_pods.clone()));
+        tasks.spawn(hub::watch_proxy_revisions(hub.clone(), store.clone(), heard));
+        tasks.spawn(postern_hub::serve(hub, listen(stated.listen).await?));
+    }
+    let reconciler = Reconciler {
+        writer: Writer { cluster, election: &election, metrics },
+        target: WasmPlugins::new(settings.module.clone()),
+        store,
+        settings: &settings,
+        refresher,
+        images,
+        statuses,
+        proxy_revisions,
+        external_client,
+        needs_pods,
+    };
+    let result = tokio::select! {
+        () = reconciler.run() => Ok(()),
+        // No task ends by itself, and going on without one would leave something stale for good.
+        ended = tasks.join_next() => Err(anyhow::anyhow!("a task has stopped: {ended:?}")),
+        () = shutdown => Ok(()),
+    };
+    tracing::info!("shutting down");
+    tasks.shutdown().await;
+    election.resign().await;
+    result
+}
+
+async fn listen(address: SocketAddr) -> Result<tokio::net::TcpListener> {
+    tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+}

@@ -1,0 +1,194 @@
+//! Makes the checks that need another service. The addresses and the credentials stay here.
+//!
+//! ```text
+//! filter ─► hub ─► ExternalClient ─► kubernetes (reviews), web (HTTP, OAuth 2.0), rego
+//! ```
+
+mod kubernetes;
+mod web;
+
+pub use kubernetes::KubernetesApi;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use moka::Expiry;
+use moka::future::Cache;
+use postern_compiler::Compilation;
+use postern_compiler::model::external::{Entry, Service};
+use postern_compiler::model::rego::{Fault, Program};
+use postern_shared::hub::{Answer, CheckReply, MAX_ANSWER_BYTES};
+use serde_json::{Map, Value as Json};
+use tokio::sync::Semaphore;
+
+use crate::error::CallError;
+use crate::http::HttpClient;
+use crate::rego::Sandbox;
+
+/// A proxy may serve an older config for this long.
+const RETIRED_LASTS: Duration = Duration::from_secs(120);
+/// For each namespace, so that one's slow service or program holds up no other's.
+const MAX_CALLS: usize = 128;
+const MAX_PROGRAMS: usize = 1;
+
+type Arguments = Map<String, Json>;
+type Outcome = Result<Verdict, CallError>;
+
+struct Verdict {
+    /// This is absent if the service refused.
+    passed_with: Option<Json>,
+    /// After this time, in seconds since 1970, the verdict may be wrong.
+    expiry: Option<f64>,
+}
+
+impl From<Option<Json>> for Verdict {
+    fn from(passed_with: Option<Json>) -> Self {
+        Self { passed_with, expiry: None }
+    }
+}
+
+pub struct ExternalClient {
+    http: HttpClient,
+    kubernetes: Arc<dyn KubernetesApi>,
+    /// Secrets, tokens, endpoints and programs. Concurrent misses share one fetch.
+    fetched: Cache<String, Fetched>,
+    pub sandbox: Sandbox,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// By Gateway and id, each with when it was last in a config.
+    entries: HashMap<(String, String), (Arc<Entry>, Option<Instant>)>,
+    /// By namespace, and whether they are for Rego.
+    permits: HashMap<(String, bool), Arc<Semaphore>>,
+}
+
+#[derive(Clone)]
+struct Fetched {
+    value: String,
+    lifetime: Duration,
+}
+
+impl Fetched {
+    fn new(value: String, seconds: f64) -> Self {
+        Self { value, lifetime: Duration::from_secs_f64(seconds.clamp(0.0, 86_400.0)) }
+    }
+}
+
+struct OwnLifetime;
+
+impl Expiry<String, Fetched> for OwnLifetime {
+    fn expire_after_create(&self, _name: &String, fetched: &Fetched, _now: Instant) -> Option<Duration> {
+        Some(fetched.lifetime)
+    }
+}
+
+impl ExternalClient {
+    pub fn new(http: HttpClient, kubernetes: Arc<dyn KubernetesApi>) -> Self {
+        let fetched = Cache::builder().expire_after(OwnLifetime).build();
+        Self { http, kubernetes, fetched, sandbox: Sandbox::default(), state: Mutex::default() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A Gateway may make only the checks that its config has, or had a moment ago.
+    pub fn register(&self, compilation: Option<&Compilation<'_>>) {
+        let (mut state, now) = (self.state(), Instant::now());
+        state.entries.retain(|_, (_, retired)| retired.get_or_insert(now).elapsed() < RETIRED_LASTS);
+        for gateway in compilation.iter().flat_map(|compilation| compilation.gateways.values()) {
+            for (id, entry) in &gateway.services {
+                state
+                    .entries
+                    .insert((gateway.config.gateway.clone(), id.clone()), (Arc::new(entry.clone()), None));
+            }
+        }
+        state.permits.retain(|_, permits| Arc::strong_count(permits) > 1);
+    }
+
+    /// `None` if the Gateway has no such check.
+    pub async fn check(&self, gateway: &str, id: &str, mut arguments: Arguments) -> Option<CheckReply<Json>> {
+        let known = self.state().entries.get(&(gateway.to_owned(), id.to_owned())).cloned();
+        let (entry, _) =
+            known.filter(|(_, retired)| retired.is_none_or(|time| time.elapsed() < RETIRED_LASTS))?;
+        arguments.extend(entry.definition.fixed.clone());
+        let limit = Duration::from_millis(entry.definition.timeout_ms);
+        let outcome = tokio::time::timeout(limit, self.make(id, &entry, &arguments)).await;
+        let (answer, expiry) = match outcome.unwrap_or(Err(CallError::CheckTimeout(limit.as_millis()))) {
+            Ok(Verdict { passed_with: Some(value), .. }) if value.to_string().len() > MAX_ANSWER_BYTES => {
+                (Answer::Failed(format!("the answer is over {} KiB", MAX_ANSWER_BYTES / 1024)), None)
+            }
+            Ok(Verdict { passed_with, expiry }) => {
+                (passed_with.map_or(Answer::Refused, Answer::Passed), expiry)
+            }
+            Err(error) => (Answer::Failed(error.to_string()), None),
+        };
+        let now_ms = jiff::Timestamp::now().as_millisecond() as f64;
+        Some(CheckReply { answer, max_age_ms: expiry.map(|seconds| (seconds * 1000.0 - now_ms) as u64) })
+    }
+
+    async fn make(&self, id: &str, entry: &Entry, arguments: &Arguments) -> Outcome {
+        let _permit = self.permits(entry, false).acquire_owned().await;
+        match &entry.definition.service {
+            Service::TokenReview => self.review_token(arguments).await,
+            Service::AccessReview { of_resource } => self.review_access(arguments, *of_resource).await,
+            Service::Introspection { endpoint, hint, secret } => {
+                self.introspect(entry, endpoint, hint, secret, arguments).await
+            }
+            Service::UserInfo { url, is_issuer } => self.user_info(entry, url, *is_issuer, arguments).await,
+            Service::Http(http) => {
+                Ok(Verdict::from(Some(self.request(id, entry, http, arguments).await?.value())))
+            }
+            Service::Rego(program) => self.run(entry, program, arguments).await,
+            Service::FetchedRego { http, seconds, blank } => {
+                let fetch = async {
+                    Ok(Fetched::new(
+                        self.request(id, entry, http, arguments).await?.program()?,
+                        f64::from(*seconds),
+                    ))
+                };
+                let text = self.remembered(format!("program {id}"), fetch).await?;
+                self.run(entry, &Program { text, ..blank.clone() }, arguments).await
+            }
+        }
+    }
+
+    fn permits(&self, entry: &Entry, for_rego: bool) -> Arc<Semaphore> {
+        let count = if for_rego { MAX_PROGRAMS } else { MAX_CALLS };
+        self.state()
+            .permits
+            .entry((entry.definition.namespace.clone(), for_rego))
+            .or_insert_with(|| Arc::new(Semaphore::new(count)))
+            .clone()
+    }
+
+    async fn run(&self, entry: &Entry, program: &Program, arguments: &Arguments) -> Outcome {
+        let _permit = self.permits(entry, true).acquire_owned().await;
+        match self.sandbox.evaluate(program, Some(arguments.get("input").cloned().unwrap_or_default())).await
+        {
+            Ok(values) => Ok(Verdict::from(values)),
+            Err(Fault::Error(_)) => Err(CallError::ProgramError),
+            Err(fault) => Err(CallError::ProgramNotRun(fault)),
+        }
+    }
+
+    async fn remembered(
+        &self,
+        name: String,
+        fetch: impl Future<Output = Result<Fetched, CallError>>,
+    ) -> Result<String, CallError> {
+        Ok(self.fetched.try_get_with(name, Box::pin(fetch)).await.map_err(Arc::unwrap_or_clone)?.value)
+    }
+}
+
+/// A string as it is, nothing as empty, and anything else as JSON.
+fn text(value: Option<&Json>) -> String {
+    match value {
+        None | Some(Json::Null) => String::new(),
+        Some(Json::String(text)) => text.clone(),
+        Some(other) => other.to_string(),
+    }
+}

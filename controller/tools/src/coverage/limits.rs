@@ -1,0 +1,92 @@
+//! How the limits on some traffic differ between two sets of manifests.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use postern_shared::config::{Checks, Config, Limit, PolicyRef, Precondition, Rate};
+use serde::Serialize;
+
+/// The limits in force, by the names that a change's details have for them.
+pub(super) struct Limits(BTreeMap<String, Enforced>);
+
+struct Enforced {
+    policy: String,
+    gate: Precondition,
+    limit: Limit,
+}
+
+/// A limit whose numbers differ. As JSON, this is a public format.
+#[derive(Serialize)]
+pub(super) struct LimitChange {
+    #[serde(skip)]
+    pub(super) part: String,
+    policy: String,
+    name: String,
+    /// Such as `10 per 1m`; empty on a side that lacks the limit.
+    before: Vec<String>,
+    after: Vec<String>,
+    /// It, or one of its rates, is gone, and no limit that is as tight counts the same requests.
+    pub(super) lost: bool,
+}
+
+impl Limits {
+    pub(super) fn of(config: &Config, checks: &Checks) -> Self {
+        let mut limits = BTreeMap::new();
+        for PolicyRef(policy, layer) in &checks.limits {
+            let (policy, layer) = (&config.policies[*policy as usize], &config.limits[*layer as usize]);
+            for limit in &layer.limits {
+                let enforced =
+                    Enforced { policy: policy.clone(), gate: layer.gate.clone(), limit: limit.clone() };
+                limits.insert(format!("{} {policy}: limits.{}", unit(limit), limit.name), enforced);
+            }
+        }
+        Self(limits)
+    }
+
+    pub(super) fn changes(&self, after: &Self) -> Vec<LimitChange> {
+        let mut changes = Vec::new();
+        for part in self.0.keys().chain(after.0.keys()).collect::<BTreeSet<_>>() {
+            let (old, new) = (self.0.get(part), after.0.get(part));
+            let rates = |side: Option<&Enforced>| -> Vec<String> {
+                side.iter().flat_map(|enforced| &enforced.limit.rates).map(Rate::to_string).collect()
+            };
+            let Some(either) = old.or(new).filter(|_| rates(old) != rates(new)) else { continue };
+            changes.push(LimitChange {
+                part: part.clone(),
+                policy: either.policy.clone(),
+                name: either.limit.name.clone(),
+                before: rates(old),
+                after: rates(new),
+                lost: rates(new).len() < rates(old).len() && !after.upholds(either),
+            });
+        }
+        changes
+    }
+
+    fn upholds(&self, old: &Enforced) -> bool {
+        let counts_the_same = |new: &&Enforced| {
+            (new.gate == old.gate || new.gate == Precondition::default())
+                && (new.limit.when == old.limit.when || new.limit.when.is_empty())
+                && (&new.limit.counters, &new.limit.cost, &new.limit.usage)
+                    == (&old.limit.counters, &old.limit.cost, &old.limit.usage)
+        };
+        let rates: Vec<&Rate> =
+            self.0.values().filter(counts_the_same).flat_map(|new| &new.limit.rates).collect();
+        let is_as_tight = |new: &Rate, old: &Rate| {
+            new.limit.saturating_mul(old.window_ms.div_ceil(new.window_ms)) <= old.limit
+        };
+        old.limit.rates.iter().all(|old| rates.iter().any(|new| is_as_tight(new, old)))
+    }
+}
+
+/// A RateLimitPolicy and a TokenRateLimitPolicy may have the same names.
+pub(super) fn unit(limit: &Limit) -> &'static str {
+    if limit.usage.is_some() { "token limits" } else { "limits" }
+}
+
+impl fmt::Display for LimitChange {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sides = [&self.before, &self.after].into_iter().filter(|rates| !rates.is_empty());
+        out.write_str(&sides.map(|rates| rates.join(", ")).collect::<Vec<_>>().join(" -> "))
+    }
+}

@@ -1,0 +1,15 @@
+//! Envoy without Istio: a config that routes as Istio's would, and a local Envoy to run it.
+
+mod backends;
+mod config;
+mod echo;
+mod process;
+mod routes;
+mod tls;
+mod xds;
+
+pub use backends::{HUB_CLUSTER, Upstream, Upstreams};
+pub use config::{EnvoyConfig, EnvoyOptions, Module};
+pub use echo::serve_echo;
+pub use process::{ChosenPorts, Replica};
+pub use tls::Fallback;

@@ -1,0 +1,220 @@
+//! One replica of a Gateway, with no Envoy: it plays Envoy's part towards the engine.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use anyhow::{Context as _, Result, bail};
+use postern_compiler::CompiledGateway;
+use postern_compiler::model::web_address::{InvalidUrl, parse_url};
+use postern_compiler::topology::Table;
+use postern_filter::engine::{Engine, EnvoyRoute, MemoryHost, Property, Request, UsageTracker};
+use postern_outbound::external::ExternalClient;
+use postern_shared::config::{Config, Index, UnknownRoutes};
+use postern_shared::expr::Value;
+use postern_shared::hostname;
+use postern_shared::hub::Answer;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use url::Url;
+
+use super::Explanation;
+
+pub struct SimulatedRequest {
+    pub method: String,
+    pub url: Url,
+    /// Their names are in lower case.
+    pub headers: Vec<(String, String)>,
+    pub from: IpAddr,
+    /// The URI in the client's certificate.
+    pub peer: Option<String>,
+    /// That certificate, in PEM.
+    pub certificate: Option<String>,
+}
+
+impl SimulatedRequest {
+    pub fn get(url: Url) -> Self {
+        let from = Ipv4Addr::LOCALHOST.into();
+        Self { method: "GET".to_owned(), url, headers: Vec::new(), from, peer: None, certificate: None }
+    }
+
+    fn authority(&self) -> &str {
+        let stated = self.headers.iter().find(|(name, _)| name == "host").map(|(_, value)| value.as_str());
+        stated.unwrap_or(&self.url[url::Position::BeforeHost..url::Position::AfterPort])
+    }
+}
+
+/// Its counters last from one request to the next.
+pub struct Simulator<'a> {
+    gateway: &'a CompiledGateway<'a>,
+    engine: Engine,
+    /// With no Envoy to pick a route, this one, which has no policies, finds the one that it would pick.
+    router: Engine,
+    pub host: MemoryHost,
+    /// For the reply to the last request.
+    meter: Option<Box<UsageTracker>>,
+}
+
+impl<'a> Simulator<'a> {
+    pub fn new(gateway: &'a CompiledGateway<'a>) -> Result<Self> {
+        let config = gateway.config_on(|port| port);
+        let host = MemoryHost::new(0, jiff::Timestamp::now().as_millisecond().unsigned_abs());
+        Ok(Self {
+            gateway,
+            router: Engine::new(routing_only(&config))?,
+            engine: Engine::new(config)?,
+            host,
+            meter: None,
+        })
+    }
+
+    pub fn explain(&mut self, simulated: &SimulatedRequest) -> Result<Explanation> {
+        let url = &simulated.url;
+        let table = find_table(
+            self.gateway,
+            url.port_or_known_default().unwrap_or(80),
+            url.host_str().unwrap_or_default(),
+        )?;
+        let is_tls = self.gateway.topology.tls_listener(table).is_some();
+        self.connect(simulated, table.port, is_tls)?;
+
+        // As Envoy would add it.
+        let forwarded = simulated.certificate.as_ref().map(|pem| {
+            (
+                "x-forwarded-client-cert".to_owned(),
+                format!("Cert=\"{}\"", pem.replace('\r', "").replace('\n', "%0A")),
+            )
+        });
+        let pseudo = [
+            (":method", simulated.method.as_str()),
+            (":scheme", if is_tls { "https" } else { "http" }),
+            (":authority", simulated.authority()),
+            (":path", &url[url::Position::BeforePath..url::Position::AfterQuery]),
+        ];
+        let stated = simulated.headers.iter().filter(|(name, _)| name != "host").chain(&forwarded);
+        let headers = pseudo.into_iter().chain(stated.map(|(name, value)| (name.as_str(), value.as_str())));
+        let request =
+            Request::new(headers.map(|(name, value)| (name.as_bytes(), value.as_bytes())).collect());
+
+        self.host.route = EnvoyRoute::Unnamed;
+        let picked = self.router.decide(&request, &self.host).rule;
+        self.pick_route(picked.and_then(|rule| self.path_of(rule, table, simulated.authority())));
+        let (mut decision, steps) = self.engine.explain(&request, &self.host);
+        self.meter = decision.meter.take();
+        let path = decision.rule.and_then(|rule| self.path_of(rule, table, simulated.authority()));
+        Ok(Explanation::new(self.gateway, path, &decision, steps))
+    }
+
+    /// The backend's reply to the last request, which token limits charge for.
+    pub fn reply(&mut self, header: impl Fn(&str) -> Vec<u8>, body: &[u8]) {
+        if let Some(mut meter) = self.meter.take() {
+            meter.read_head(header);
+            meter.read_chunk(&self.engine, &self.host, body);
+            meter.finish(&self.engine, &self.host, true);
+        }
+    }
+
+    fn path_of(&self, rule: Index, table: &Table<'_>, authority: &str) -> Option<usize> {
+        let name = hostname::without_port(authority).to_ascii_lowercase();
+        let hosts = table.hosts.iter().filter(|(pattern, _)| hostname::covers(pattern, &name));
+        let (_, entries) = hosts.max_by_key(|(pattern, _)| specificity(pattern))?;
+        entries.iter().map(|entry| entry.path).find(|path| self.gateway.paths[*path].0 == rule)
+    }
+
+    /// Tells the engine what Envoy would of a path's route: its name, and its first cluster.
+    fn pick_route(&mut self, picked: Option<usize>) {
+        let Some(picked) = picked else {
+            self.host.route = EnvoyRoute::Missing;
+            return;
+        };
+        let (path, rule) = (&self.gateway.topology.paths[picked], self.gateway.paths[picked].0);
+        let cluster =
+            path.rule().backends.iter().filter(|backend| backend.weight != Some(0)).find_map(|backend| {
+                Some(format!("outbound|{}||{}", backend.port?, backend.host(&path.object.key.namespace)?))
+            });
+        self.host.route =
+            EnvoyRoute::Named(self.gateway.config.rules[rule as usize].envoy_name().into_bytes());
+        self.host.set(Property::Cluster, cluster.unwrap_or_default());
+    }
+
+    /// Sets every property, so that none is left from an earlier request. An empty one is absent.
+    fn connect(&mut self, simulated: &SimulatedRequest, port: u16, is_tls: bool) -> Result<()> {
+        let parse =
+            |pem: &String| x509_parser::pem::parse_x509_pem(pem.as_bytes()).map(|(_, pem)| pem.contents);
+        let der =
+            simulated.certificate.as_ref().map(parse).transpose().context("the certificate is not PEM")?;
+        let host = &mut self.host;
+        host.set(Property::DestinationPort, u64::from(port).to_le_bytes());
+        host.set(Property::Protocol, "HTTP/1.1");
+        host.set(Property::SourceAddress, SocketAddr::new(simulated.from, 0).to_string());
+        host.set(Property::PeerAddress, SocketAddr::new(simulated.from, u16::MAX).to_string());
+        host.set(Property::ServerName, simulated.url.host_str().filter(|_| is_tls).unwrap_or_default());
+        host.set(Property::Mtls, [u8::from(simulated.peer.is_some() || der.is_some())]);
+        host.set(Property::PeerUriSan, simulated.peer.as_deref().unwrap_or_default());
+        host.set(Property::PeerDigest, der.map(|der| hex::encode(Sha256::digest(der))).unwrap_or_default());
+        Ok(())
+    }
+}
+
+/// Makes an external check here and now, as the hub would.
+pub fn answer_now(
+    external_client: &ExternalClient,
+    gateway: &str,
+    id: &str,
+    arguments: &Value,
+) -> Answer<Value> {
+    let check =
+        external_client.check(gateway, id, serde_json::from_value(json!(arguments)).unwrap_or_default());
+    let reply = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(check));
+    let answer = reply.and_then(|reply| serde_json::from_value(json!(reply.answer)).ok());
+    answer.unwrap_or_else(|| Answer::Failed("there is no such check".to_owned()))
+}
+
+fn specificity(pattern: &str) -> impl Ord + use<> {
+    (!pattern.starts_with('*'), pattern.len())
+}
+
+fn find_table<'a>(gateway: &'a CompiledGateway<'_>, port: u16, server_name: &str) -> Result<&'a Table<'a>> {
+    let topology = &gateway.topology;
+    let pattern = |table: &Table<'_>| {
+        topology.tls_listener(table).map_or(hostname::ANY, |listener| &listener.spec.hostname)
+    };
+    let fitting = topology
+        .tables
+        .iter()
+        .filter(|table| table.port == port && hostname::covers(pattern(table), server_name));
+    if let Some(table) = fitting.max_by_key(|table| specificity(pattern(table))) {
+        return Ok(table);
+    }
+    let listeners = topology.listeners.iter().map(|listener| {
+        format!(
+            "{}://{}:{}",
+            listener.spec.protocol.to_lowercase(),
+            listener.spec.hostname,
+            listener.spec.port
+        )
+    });
+    bail!(
+        "{} has no listener for {server_name} on port {port}; it has {}",
+        topology.gateway.key,
+        listeners.collect::<Vec<_>>().join(", ")
+    )
+}
+
+fn routing_only(config: &Config) -> Config {
+    let mut routing =
+        Config { version: config.version, unknown_routes: UnknownRoutes::Inherit, ..Config::default() };
+    (routing.tables, routing.rules) = (config.tables.clone(), config.rules.clone());
+    for listener in routing.tables.iter_mut().flat_map(|table| &mut table.listeners) {
+        listener.plan = None;
+    }
+    for rule in &mut routing.rules {
+        (rule.plan, rule.cors) = (None, None);
+    }
+    routing
+}
+
+/// As with curl, the scheme may be left out.
+pub fn request_url(text: &str) -> Result<Url, InvalidUrl> {
+    let has_scheme =
+        text.split_once("://").is_some_and(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphabetic()));
+    parse_url(&if has_scheme { text.to_owned() } else { format!("http://{text}") })
+}

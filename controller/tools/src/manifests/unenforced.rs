@@ -1,0 +1,36 @@
+//! Says of other projects' policies that Postern does not enforce them, so that none is passed over in silence.
+
+use postern_api::kinds::{self, Kind};
+use postern_api::{Field, Problem};
+use serde_json::Value as Json;
+
+pub(super) fn notice(document: &Json) -> Option<Problem> {
+    let (api_version, kind) = (document["apiVersion"].as_str()?, document["kind"].as_str()?);
+    let (group, _) = api_version.split_once('/')?;
+    let name = document["metadata"]["name"].as_str().unwrap_or_default();
+    let enforcer = match group {
+        "security.istio.io" => "Istio",
+        "gateway.envoyproxy.io" if kind.ends_with("Policy") => "Envoy Gateway",
+        _ if group == kinds::KUADRANT || group.ends_with(".kuadrant.io") => {
+            let problem = Field::of("kind").warning(format!("Postern does not enforce the {kind} {name}"));
+            return matches!(Kind::find(api_version, kind), Ok(None)).then(|| problem.hint(remedy(kind)));
+        }
+        _ => return None,
+    };
+    Some(Field::of("kind").note(format!(
+        "the {kind} {name} is {enforcer}'s to enforce; `explain`, `test` and `run` do not apply it"
+    )))
+}
+
+fn remedy(kind: &str) -> &'static str {
+    match kind {
+        "PlanPolicy" => {
+            "its limits do not apply; write each plan as a limit with a `when`, in a RateLimitPolicy"
+        }
+        "TelemetryPolicy" => "its metric labels will not exist; docs/operations.md lists Postern's stats",
+        "AuthConfig" => "it protects nothing here; write its rules in an AuthPolicy",
+        "DNSPolicy" | "DNSRecord" => "keep Kuadrant's operator for it, or use external-dns",
+        "TLSPolicy" => "keep Kuadrant's operator for it, or use cert-manager's annotations on the Gateway",
+        _ => "it has an effect only while Kuadrant's own operators run",
+    }
+}

@@ -1,0 +1,128 @@
+//! The authentication methods. One that verifies a credential has a file of its own.
+
+pub(super) mod api_key;
+mod external;
+pub(super) mod jwt;
+mod x509;
+
+use postern_shared::config::{self, Config, Credential, Index};
+use postern_shared::expr::{Expression, ParseError, Value};
+
+use super::credential;
+use super::failure::{Failure, Unidentified};
+use crate::engine::auth_context::{Identity, Origin};
+use crate::engine::context::EvalContext;
+use crate::engine::external::{Answers, Check, HubConnection};
+use crate::engine::load::LoadError;
+use crate::engine::parser::Parser;
+
+pub(super) enum Method {
+    Anonymous,
+    Plain(Expression),
+    ApiKey(Index),
+    Jwt(jwt::Expected),
+    X509(x509::Trust),
+    External(Check),
+}
+
+/// What the config gives all rules to verify credentials with.
+pub(super) struct Verifiers {
+    pub(super) api_keys: api_key::ApiKeys,
+    pub(super) key_sets: jwt::KeySets,
+    pub(super) hub: HubConnection,
+}
+
+/// What a worker has verified already. Each entry names all that it depends on, so it holds under any config.
+#[derive(Clone, Default)]
+pub(in crate::engine) struct AuthCaches {
+    tokens: jwt::VerifiedTokens,
+    certificates: x509::Certificates,
+    pub(in crate::engine) answers: Answers,
+}
+
+impl Verifiers {
+    pub(super) fn load(config: &Config) -> Result<Self, LoadError> {
+        Ok(Self {
+            api_keys: api_key::ApiKeys::load(config)?,
+            key_sets: jwt::KeySets::load(config),
+            hub: HubConnection::of(config),
+        })
+    }
+}
+
+impl Method {
+    pub(super) fn load(
+        method: &config::Method,
+        config: &Config,
+        parser: &mut Parser,
+    ) -> Result<Self, ParseError> {
+        Ok(match method.clone() {
+            config::Method::Anonymous => Self::Anonymous,
+            config::Method::Plain(source) => Self::Plain(parser.expression(&source)?),
+            config::Method::ApiKey(keys) => Self::ApiKey(keys),
+            config::Method::Jwt { keys, issuer, audiences, optional_expiry } => {
+                Self::Jwt(jwt::Expected { keys, issuer, audiences, optional_expiry })
+            }
+            config::Method::X509 { source, authorities } => {
+                Self::X509(x509::Trust::load(source, &authorities, config, parser)?)
+            }
+            config::Method::Outside(check) => Self::External(Check::load(&check, parser)?),
+        })
+    }
+
+    /// At equal priority what can be verified here comes first, and a method that verifies nothing comes last.
+    pub(super) fn rank(&self) -> u8 {
+        match self {
+            Self::ApiKey(_) | Self::Jwt(_) | Self::X509(_) => 0,
+            Self::External(_) => 1,
+            Self::Plain(_) => 2,
+            Self::Anonymous => 3,
+        }
+    }
+
+    /// Returns what `WWW-Authenticate` asks for, unless the method verifies nothing.
+    pub(super) fn challenge<'a>(&self, place: &'a Credential) -> Option<&'a str> {
+        match self {
+            Self::Anonymous | Self::Plain(_) => None,
+            Self::X509(_) => Some("Certificate"),
+            Self::ApiKey(_) | Self::Jwt(_) | Self::External(_) => Some(credential::challenge_name(place)),
+        }
+    }
+
+    /// Says whether its credentials are OAuth's access tokens.
+    pub(super) fn takes_tokens(&self) -> bool {
+        match self {
+            Self::Jwt(_) | Self::External(_) => true,
+            Self::Anonymous | Self::Plain(_) | Self::ApiKey(_) | Self::X509(_) => false,
+        }
+    }
+
+    pub(super) fn identify(
+        &self,
+        place: &Credential,
+        eval: &EvalContext<'_>,
+        verifiers: &Verifiers,
+        caches: &AuthCaches,
+    ) -> Result<Identity, Unidentified> {
+        let credential = || credential::find(place, eval);
+        let value = match self {
+            Self::Anonymous => return Ok(anonymous()),
+            Self::Plain(expression) => {
+                expression.evaluate(eval).ok().filter(|value| !value.is_null()).ok_or(Failure::Absent)?
+            }
+            Self::ApiKey(keys) => return Ok(verifiers.api_keys.identify(*keys, &credential()?)?),
+            Self::Jwt(expected) => {
+                verifiers.key_sets.verify(expected, &credential()?, eval.context, &caches.tokens)?
+            }
+            Self::X509(trust) => caches.certificates.verify(trust, eval)?,
+            Self::External(check) => {
+                external::verify(check, &credential()?, eval, &caches.answers, verifiers.hub)?
+            }
+        };
+        Ok(Identity { value, origin: Origin::Other })
+    }
+}
+
+pub(super) fn anonymous() -> Identity {
+    Identity { value: Value::map([("anonymous".into(), Value::Bool(true))]), origin: Origin::Anonymous }
+}

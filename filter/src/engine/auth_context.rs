@@ -1,0 +1,101 @@
+//! What auth has established about a request, for later steps and their expressions to read.
+
+use std::rc::Rc;
+
+use postern_shared::config::Index;
+use postern_shared::expr::{Attribute, Value};
+
+#[derive(Clone, Default)]
+pub(super) struct AuthContext {
+    /// Absent where no policy applied.
+    pub(super) identity: Option<Identity>,
+    pub(super) results: Vec<RuleResult>,
+    /// The position of the override that authenticated the caller. Later layers cannot speak for it.
+    pub(super) override_index: Option<usize>,
+    /// Who the caller is if that override, whose `when` could not be evaluated, does not apply after all.
+    pub(super) alternatives: Vec<Alternative>,
+    pub(super) filters: Vec<Filter>,
+    pub(super) edits: Vec<(String, Option<String>)>,
+}
+
+/// What later rules can read as `auth.metadata.<name>` or `auth.authorization.<name>`.
+#[derive(Clone)]
+pub(super) struct RuleResult {
+    /// The position of the rule's layer.
+    pub(super) layer: usize,
+    pub(super) attribute: Attribute,
+    pub(super) name: Rc<str>,
+    pub(super) value: Value,
+}
+
+#[derive(Clone)]
+pub(super) struct Identity {
+    pub(super) value: Value,
+    pub(super) origin: Origin,
+}
+
+#[derive(Clone)]
+pub(super) struct Alternative {
+    pub(super) identity: Identity,
+    /// The position of the first layer that would judge it.
+    pub(super) first_layer: usize,
+}
+
+/// The identities that the controller knows in advance.
+#[derive(Clone, Copy)]
+pub(super) enum Origin {
+    Anonymous,
+    ApiKey { set: Index, row: usize },
+    Other,
+}
+
+#[derive(Clone)]
+pub(super) struct Filter {
+    pub(super) key: String,
+    pub(super) value: Value,
+    pub(super) below_override: bool,
+}
+
+impl AuthContext {
+    pub(super) fn is_authenticated(&self) -> bool {
+        self.identity.is_some()
+    }
+
+    pub(super) fn identity(&self) -> Option<&Value> {
+        self.identity.as_ref().map(|identity| &identity.value)
+    }
+
+    /// All that limits can read under `auth`.
+    pub(super) fn exports(&self, overriding: bool) -> Value {
+        let visible = self.filters.iter().filter(|filter| !(overriding && filter.below_override));
+        let identity = self.identity().map(|value| ("identity".into(), value.clone()));
+        Value::map(
+            identity
+                .into_iter()
+                .chain(visible.map(|filter| (filter.key.as_str().into(), filter.value.clone()))),
+        )
+    }
+
+    /// How many results of rules it holds, which is what gathering them costs.
+    pub(super) fn result_count(&self) -> usize {
+        self.results.len() + self.filters.len()
+    }
+
+    /// `auth.<name>`: what a filter exported under the name, or else the identity itself.
+    pub(super) fn value(&self, name: &str, overriding: bool) -> Option<&Value> {
+        let exported =
+            self.filters.iter().rfind(|filter| filter.key == name && !(overriding && filter.below_override));
+        exported.map(|filter| &filter.value).or(self.identity().filter(|_| name == "identity"))
+    }
+
+    pub(super) fn results_under(&self, attribute: &Attribute, last_layer: usize) -> Value {
+        let visible =
+            self.results.iter().filter(|result| result.layer <= last_layer && result.attribute == *attribute);
+        Value::map(visible.map(|result| (result.name.clone(), result.value.clone())))
+    }
+
+    /// The value that the backend gets for a header, if the policy sets or removes it.
+    pub(super) fn header(&self, name: &str) -> Option<Option<&str>> {
+        self.edits.iter().find(|(edited, _)| edited == name).map(|(_, value)| value.as_deref())
+    }
+}

@@ -1,0 +1,69 @@
+//! A bucket, and how full it is.
+
+use postern_shared::config::Rate;
+
+use super::shards::Id;
+use super::verdict::Quota;
+
+/// A window that ends this much later than any could was opened before the clock stepped back.
+const CLOCK_STEP_MS: u64 = 60_000;
+
+/// A bucket, and what one request takes from it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Bucket {
+    pub(super) id: Id,
+    /// The tag of its tenant.
+    pub(super) owner: u64,
+    pub(super) rate: Rate,
+    pub(super) cost: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Level {
+    pub(super) used: u64,
+    pub(super) ends_ms: u64,
+}
+
+/// What one bucket was charged.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Payment {
+    pub(super) bucket: Bucket,
+    pub(super) level: Level,
+    pub(super) is_leased: bool,
+}
+
+impl Bucket {
+    pub(super) fn has_room(&self, level: &Level) -> bool {
+        level.used.saturating_add(self.cost) <= self.rate.limit
+    }
+
+    /// The window that a request would open now.
+    pub(super) fn fresh_level(&self, now_ms: u64) -> Level {
+        Level { used: 0, ends_ms: now_ms.saturating_add(self.rate.window_ms) }
+    }
+
+    pub(super) fn is_open(&self, ends_ms: u64, now_ms: u64) -> bool {
+        now_ms < ends_ms && ends_ms < self.fresh_level(now_ms).ends_ms.saturating_add(CLOCK_STEP_MS)
+    }
+
+    /// Rounded down, so only an exhausted bucket has the most, and is forgotten last.
+    pub(super) fn utilization(&self, level: &Level) -> u8 {
+        u8::try_from(level.used.saturating_mul(u8::MAX.into()) / self.rate.limit.max(1)).unwrap_or(u8::MAX)
+    }
+
+    pub(super) fn quota(&self, level: &Level, now_ms: u64) -> Quota {
+        // Another worker may have opened the window by a slightly later clock reading.
+        let reset_ms = level.ends_ms.saturating_sub(now_ms).min(self.rate.window_ms);
+        Quota {
+            limit: self.rate.limit,
+            remaining: self.rate.limit.saturating_sub(level.used),
+            reset_seconds: reset_ms.div_ceil(1000).max(1),
+        }
+    }
+
+    /// The bucket of one replica's share, for when the hub cannot be asked.
+    pub(super) fn shared_among(&self, replicas: u64) -> Self {
+        let limit = (self.rate.limit / replicas.max(1)).max(1).min(self.rate.limit);
+        Self { rate: Rate { limit, ..self.rate }, ..*self }
+    }
+}

@@ -1,0 +1,177 @@
+//! One request while it is being decided.
+
+mod calls;
+mod effort;
+mod eval;
+
+pub(super) use effort::VerificationError;
+pub(super) use eval::EvalContext;
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::net::{IpAddr, SocketAddr};
+
+use super::host::{Host, Property};
+use super::request::Request;
+use super::turns::Turns;
+use super::verdict::{Outcome, Refusal, Step};
+use super::wait::{BackgroundCheck, ResumeState, Wait};
+use effort::Effort;
+
+/// For all of a request's expressions together, so that no policy stalls a worker by having many.
+const MAX_STEPS: usize = 1_000_000;
+const BYTES_PER_STEP: usize = 16;
+
+pub(super) struct RequestContext<'a> {
+    pub(super) request: &'a Request<'a>,
+    pub(super) host: &'a dyn Host,
+    trusted_hops: u32,
+    turns: &'a Turns,
+    /// The tag of the route's tenant, once the request is bound.
+    owner: Cell<u64>,
+    has_waited: bool,
+    effort: Effort,
+    now_ms: OnceCell<u64>,
+    /// An expression asked for a header that is not UTF-8.
+    read_garbage: Cell<bool>,
+    dry_run: Cell<bool>,
+    /// The steps that enforced policies have taken, and those that dry runs have.
+    spent: [Cell<usize>; 2],
+    steps: Option<RefCell<Vec<Step>>>,
+    pub(super) resume_state: RefCell<ResumeState>,
+    /// These are queued once the request has its verdict.
+    background_checks: RefCell<Vec<BackgroundCheck>>,
+}
+
+impl<'a> RequestContext<'a> {
+    pub(super) fn new(
+        request: &'a Request<'a>,
+        host: &'a dyn Host,
+        trusted_hops: u32,
+        turns: &'a Turns,
+    ) -> Self {
+        Self {
+            request,
+            host,
+            trusted_hops,
+            turns,
+            owner: Cell::new(0),
+            has_waited: false,
+            effort: Effort::default(),
+            now_ms: OnceCell::new(),
+            read_garbage: Cell::new(false),
+            dry_run: Cell::new(false),
+            spent: Default::default(),
+            steps: None,
+            resume_state: RefCell::default(),
+            background_checks: RefCell::default(),
+        }
+    }
+
+    pub(super) fn explained(self) -> Self {
+        Self { steps: Some(RefCell::default()), ..self }
+    }
+
+    pub(super) fn after(self, wait: &Wait) -> Self {
+        Self { has_waited: true, resume_state: RefCell::new(wait.resume_state.clone()), ..self }
+    }
+
+    pub(super) fn owner(&self) -> u64 {
+        self.owner.get()
+    }
+
+    pub(super) fn set_owner(&self, tag: u64) {
+        self.owner.set(tag);
+    }
+
+    pub(super) fn now_ms(&self) -> u64 {
+        *self.now_ms.get_or_init(|| self.host.now_ms())
+    }
+
+    fn spent(&self) -> &Cell<usize> {
+        let [enforced, dry_run] = &self.spent;
+        if self.is_dry_run() { dry_run } else { enforced }
+    }
+
+    /// Pays for going through the request's headers once more. False if the steps have run out.
+    pub(super) fn spend_on_headers(&self) -> bool {
+        self.spent().update(|steps| steps.saturating_add(self.request.bytes() / BYTES_PER_STEP));
+        self.spent().get() <= MAX_STEPS
+    }
+
+    /// Refuses the request if expressions have run out of steps, or have asked for a header that is not UTF-8.
+    pub(super) fn check_expressions(&self) -> Result<(), Refusal<'static>> {
+        if self.spent().get() > MAX_STEPS {
+            return Err(Refusal::new(Outcome::Closed, "the policies' expressions take too many steps"));
+        }
+        if self.read_garbage.take() {
+            return Err(Refusal::new(Outcome::Malformed, "a header that the policy reads is not UTF-8"));
+        }
+        Ok(())
+    }
+
+    /// Runs `step` so that nothing it finds can refuse the request later.
+    pub(super) fn as_dry_run<T>(&self, step: impl FnOnce() -> T) -> T {
+        self.dry_run.set(true);
+        let result = step();
+        self.dry_run.set(false);
+        self.read_garbage.set(false);
+        result
+    }
+
+    pub(super) fn is_dry_run(&self) -> bool {
+        self.dry_run.get()
+    }
+
+    /// Records a step. `text` runs only when the request is being explained.
+    pub(super) fn note(&self, stage: &'static str, text: impl FnOnce() -> String) {
+        if let Some(steps) = &self.steps {
+            let step = Step { stage, text: text(), dry_run: self.dry_run.get() };
+            steps.borrow_mut().push(step);
+        }
+    }
+
+    pub(super) fn into_steps(self) -> Vec<Step> {
+        self.steps.map(RefCell::into_inner).unwrap_or_default()
+    }
+
+    pub(super) fn text(&self, property: Property) -> Option<String> {
+        String::from_utf8(self.host.property(property)?).ok().filter(|text| !text.is_empty())
+    }
+
+    pub(super) fn port(&self) -> Option<u16> {
+        u64::from_le_bytes(self.host.property(Property::DestinationPort)?.try_into().ok()?).try_into().ok()
+    }
+
+    pub(super) fn is_mtls(&self) -> bool {
+        self.host.property(Property::Mtls).is_some_and(|value| value == [1])
+    }
+
+    fn source(&self) -> Option<SocketAddr> {
+        let address = self.text(Property::SourceAddress)?;
+        let source = address.parse().or_else(|_| address.parse().map(|ip| SocketAddr::new(ip, 0))).ok()?;
+        // An address that Envoy took from `X-Forwarded-For` has no port.
+        Some(if self.trusted_hops > 0 && source.port() != 0 {
+            self.forwarded_with_port().unwrap_or(source)
+        } else {
+            source
+        })
+    }
+
+    /// Some load balancers forward `address:port`, which Envoy cannot read, so it falls back to its peer.
+    fn forwarded_with_port(&self) -> Option<SocketAddr> {
+        let hops = self.request.header("x-forwarded-for")?;
+        // The last entry is the one that Envoy has just appended.
+        let entry = hops.rsplit(|byte| *byte == b',').nth(self.trusted_hops as usize)?;
+        str::from_utf8(entry).ok()?.trim().parse().ok()
+    }
+
+    /// The other end of the connection; `None` if Envoy has put an address from a header in its place.
+    pub(super) fn peer_ip(&self) -> Option<IpAddr> {
+        let peer: SocketAddr = self.text(Property::PeerAddress)?.parse().ok()?;
+        (peer.port() != 0).then(|| peer.ip().to_canonical())
+    }
+
+    pub(super) fn source_ip(&self) -> Option<IpAddr> {
+        self.source().map(|source| source.ip().to_canonical())
+    }
+}

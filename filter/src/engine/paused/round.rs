@@ -1,0 +1,62 @@
+//! Tells which paused requests must go on waiting, in one round over them.
+
+use std::collections::HashSet;
+
+use crate::engine::Engine;
+use crate::engine::bucket::Bucket;
+use crate::engine::host::Host;
+use crate::engine::hub::LeaseState;
+use crate::engine::shards::Id;
+use crate::engine::wait::{Awaited, Wait};
+
+/// It remembers what it has found to be still awaited, so that it need not look that up for each request.
+pub(super) struct Round<'a> {
+    engine: &'a Engine,
+    host: &'a dyn Host,
+    now_ms: u64,
+    /// Each bucket has a cost beside it that its lease does not cover.
+    unleased: HashSet<(Id, u64)>,
+    tenants_without_a_turn: Vec<u64>,
+}
+
+impl<'a> Round<'a> {
+    pub(super) fn new(engine: &'a Engine, host: &'a dyn Host, now_ms: u64) -> Self {
+        Self { engine, host, now_ms, unleased: HashSet::new(), tenants_without_a_turn: Vec::new() }
+    }
+
+    pub(super) fn is_still_waiting(&mut self, wait: &Wait) -> bool {
+        let (state, now_ms) = (&self.engine.state, self.now_ms);
+        match &wait.awaited {
+            Awaited::Keys(set) => self.engine.config.auth.key_sets().may_refetch(*set, now_ms).is_some(),
+            Awaited::Answer(pending_check) => state.auth_caches.answers.get(pending_check, now_ms).is_none(),
+            Awaited::Pod(address) => state.pods.is_worth_asking_about(*address, now_ms),
+            Awaited::Leases(wants) => wants.iter().any(|want| self.lacks_lease(&want.bucket)),
+            Awaited::Turn(_) => self.lacks_turn(wait.owner),
+        }
+    }
+
+    fn lacks_lease(&mut self, bucket: &Bucket) -> bool {
+        let key = (bucket.id, bucket.cost);
+        if self.unleased.contains(&key) {
+            return true;
+        }
+        let Some(hub) = &self.engine.state.hub else { return false };
+        let is_unknown = matches!(hub.lease_state(self.host, bucket, self.now_ms), LeaseState::Unknown);
+        if is_unknown {
+            self.unleased.insert(key);
+        }
+        is_unknown
+    }
+
+    fn lacks_turn(&mut self, owner: u64) -> bool {
+        if self.tenants_without_a_turn.contains(&owner) {
+            return true;
+        }
+        let turns = &self.engine.state.turns;
+        let has_turn = self.host.now_us().is_none_or(|now_us| turns.admits(owner, true, now_us));
+        if !has_turn {
+            self.tenants_without_a_turn.push(owner);
+        }
+        !has_turn
+    }
+}

@@ -1,0 +1,260 @@
+//! The steps of a plan: limits before auth, auth, isolation, and the other limits. Each has its dry run after it.
+
+use std::cell::Cell;
+
+use postern_shared::config::{Checks, Plan};
+
+use crate::engine::auth_context::AuthContext;
+use crate::engine::context::EvalContext;
+use crate::engine::decision::Decision;
+use crate::engine::isolation;
+use crate::engine::limit::{Hit, Owners, Phase, Reservation};
+use crate::engine::loaded::LoadedConfig;
+use crate::engine::router::{Binding, Probe};
+use crate::engine::state::WorkerState;
+use crate::engine::step::{StepResult, Stop};
+use crate::engine::tenants::Target;
+use crate::engine::verdict::{Outcome, Refusal};
+use crate::engine::wait::{Awaited, Wait};
+
+/// A request that is bound to a rule, on its way through that rule's plan.
+pub(super) struct Pipeline<'e, 'r> {
+    pub(super) config: &'e LoadedConfig,
+    pub(super) state: &'e WorkerState,
+    pub(super) eval: EvalContext<'r>,
+    /// The other ways in which a backend may read the path.
+    pub(super) normalizations: &'r [String],
+    pub(super) binding: &'r Binding<'e>,
+    pub(super) probe: Probe<'r>,
+    /// The host, in lower case and without its port.
+    pub(super) name: &'r str,
+    pub(super) target: Target<'e>,
+}
+
+impl<'e> Pipeline<'e, '_> {
+    /// Takes the request through the steps, and settles its charges by how they ended.
+    pub(super) fn run(&self, plan: &Plan, decision: &mut Decision<'e>) -> Result<(), Refusal<'e>> {
+        let (state, context) = (self.state, self.eval.context);
+        let mut enforced = Reservation::new(state.limit_stores(), false);
+        let mut dry_run = Reservation::new(state.limit_stores(), true);
+
+        let is_costly = self.binding.plan.and_then(|plan| state.costly_plans.get(plan as usize));
+        let turn = if is_costly.is_some_and(Cell::get) { context.take_turn() } else { Ok(()) };
+        let result = match turn {
+            Ok(()) => self.check(plan, &mut enforced, &mut dry_run, decision),
+            Err(awaited) => Err(Stop::until(awaited)),
+        };
+        if let Some(is_costly) = is_costly
+            && context.had_costly_expressions()
+        {
+            is_costly.set(true);
+        }
+        context.end_turn();
+
+        let verdict = match result {
+            Ok(()) => {
+                enforced.open_meter(context, &mut decision.meter);
+                dry_run.open_meter(context, &mut decision.meter);
+                Ok(())
+            }
+            Err(Stop::Respond(refusal)) => Err(refusal),
+            Err(Stop::Pause { awaited, fallback }) => {
+                if self.can_arrive(&awaited) {
+                    let mut resume_state = context.resume_state.take();
+                    enforced.record_kept(&mut resume_state.payments);
+                    enforced.refund(context);
+                    dry_run.refund(context);
+                    decision.wait =
+                        Some(Wait::new(*awaited, resume_state, context.owner(), context.request.bytes()));
+                }
+                Err(fallback)
+            }
+        };
+        // A paused request makes these calls when it has been resumed.
+        if let (None, Some(hub)) = (&decision.wait, &state.hub) {
+            decision.dropped_calls = hub.send_later(context.take_background_checks());
+        }
+        decision.quota = enforced.quota();
+        decision.evictions = enforced.evictions + dry_run.evictions;
+        verdict
+    }
+
+    fn can_arrive(&self, awaited: &Awaited) -> bool {
+        let hub = self.state.hub.as_ref();
+        match awaited {
+            Awaited::Turn(_) => true,
+            Awaited::Keys(_) => hub.is_some_and(|hub| !hub.is_down(self.eval.context.host)),
+            Awaited::Leases(_) | Awaited::Pod(_) | Awaited::Answer(_) => hub.is_some(),
+        }
+    }
+
+    /// A dry run takes each step right after the enforced policies have passed it, so it reports the
+    /// requests that enforcing it would newly refuse.
+    fn check(
+        &self,
+        plan: &Plan,
+        enforced: &mut Reservation<'e>,
+        dry_run: &mut Reservation<'e>,
+        decision: &mut Decision<'e>,
+    ) -> StepResult<'e> {
+        let (config, context) = (self.config, self.eval.context);
+        self.check_open(&plan.enforce)?;
+
+        let unpaid = enforced.resume(context, self.hits(&plan.enforce, Phase::BeforeAuth, None)?);
+        enforced.charge(context, &unpaid)?;
+        self.dry_run_checks(decision, &plan.dry_run, || {
+            self.charge(&plan.dry_run, Phase::BeforeAuth, None, dry_run)
+        });
+
+        let admitted = self.admit(&plan.enforce, None);
+        // These limits guard other services, so a request that calls one stays charged, even if its client leaves.
+        let awaits_answer =
+            matches!(&admitted, Err(Stop::Pause { awaited, .. }) if matches!(**awaited, Awaited::Answer(_)));
+        if awaits_answer || context.uses_another_service() {
+            enforced.keep();
+        }
+        let mut caller = admitted?;
+        let hits = self.hits(&plan.enforce, Phase::AfterAuth, Some(&caller))?;
+        if hits.iter().any(Hit::counts_tokens) {
+            // The usage in a compressed reply cannot be read.
+            caller.edits.retain(|(name, _)| name != "accept-encoding");
+            caller.edits.push(("accept-encoding".to_owned(), Some("identity".to_owned())));
+        }
+        if config.router.edits_reroute(self.binding, self.name, self.probe, &caller.edits) {
+            return Err(Refusal::new(
+                Outcome::Unauthorized,
+                "the headers that the policy sets would change the route",
+            )
+            .into());
+        }
+        let dry_run_caller = self.dry_run_checks(decision, &plan.dry_run, || {
+            self.check_open(&plan.dry_run)?;
+            self.admit(&plan.dry_run, Some(&caller))
+        });
+
+        if let Err(stop) = enforced.charge(context, &hits) {
+            dry_run.refund(context);
+            return Err(stop);
+        }
+        let known = dry_run_caller.as_ref().filter(|_| !plan.dry_run.auth.is_empty()).unwrap_or(&caller);
+        self.dry_run_checks(decision, &plan.dry_run, || {
+            self.charge(&plan.dry_run, Phase::AfterAuth, Some(known), dry_run)
+        });
+
+        decision.edits = caller.edits;
+        Ok(())
+    }
+
+    fn dry_run_checks<T>(
+        &self,
+        decision: &mut Decision<'e>,
+        checks: &Checks,
+        step: impl FnOnce() -> StepResult<'e, T>,
+    ) -> Option<T> {
+        if checks.is_empty() {
+            return None;
+        }
+        let context = self.eval.context;
+        match context.as_dry_run(step) {
+            Ok(value) => return Some(value),
+            Err(Stop::Respond(refusal)) => decision.dry_run.push(refusal),
+            // A dry run delays no request.
+            Err(Stop::Pause { awaited, fallback }) => match *awaited {
+                // There is no verdict this time, and the answer is fetched for the sake of later requests.
+                Awaited::Answer(pending_check) => context.send_later(pending_check, true),
+                Awaited::Turn(_) => {}
+                Awaited::Keys(_) | Awaited::Pod(_) | Awaited::Leases(_) => decision.dry_run.push(fallback),
+            },
+        }
+        None
+    }
+
+    fn check_open(&self, checks: &Checks) -> StepResult<'e> {
+        let Some(policy) = checks.closed_by else { return Ok(()) };
+        let reason = "a policy of this route is broken; its status or `postern check` says why";
+        Err(Refusal::new(Outcome::Closed, reason).by(self.config.policies.get(policy), None).into())
+    }
+
+    /// Policies that test the path must admit the request under each reading of it.
+    fn admit(&self, checks: &Checks, known: Option<&AuthContext>) -> StepResult<'e, AuthContext> {
+        let config = self.config;
+        let mut caller = self.admit_as(checks, self.eval, known)?;
+        if !self.normalizations.is_empty()
+            && (config.auth.reads_path(checks) || config.isolation.reads_path(checks))
+        {
+            for path in self.normalizations {
+                self.eval.context.note("path", || format!("a backend may read the path as {path}"));
+                let other = self.admit_as(checks, EvalContext { path, ..self.eval }, known)?;
+                if !caller.is_authenticated() {
+                    caller = other;
+                }
+            }
+        }
+        self.eval.context.check_expressions()?;
+        Ok(caller)
+    }
+
+    fn admit_as(
+        &self,
+        checks: &Checks,
+        eval: EvalContext<'_>,
+        known: Option<&AuthContext>,
+    ) -> StepResult<'e, AuthContext> {
+        let config = self.config;
+        let layers = config.auth.layers(&config.policies, &self.state.auth_caches, checks, &eval);
+        let mut caller = AuthContext::default();
+        let mut steps = || -> StepResult<'e> {
+            caller = layers.authenticate(&eval, known)?;
+            let identified = EvalContext { caller: Some(&caller), ..eval };
+            config.isolation.check(self.isolation_inputs(), checks, &identified)?;
+            layers.fetch_metadata(&eval, &mut caller)?;
+            layers.authorize(&eval, &mut caller)?;
+            layers.export(&eval, &mut caller);
+            Ok(())
+        };
+        let result = steps();
+        // Once for a request, and not for each reading of its path.
+        if std::ptr::eq(eval.path, self.eval.path) && !eval.context.is_dry_run() {
+            layers.call_back(&eval, &caller);
+        }
+        result.map(|()| caller)
+    }
+
+    fn isolation_inputs(&self) -> isolation::Inputs<'e> {
+        isolation::Inputs {
+            policies: &self.config.policies,
+            tenants: &self.config.tenants,
+            pods: &self.state.pods,
+            proxy_protocol: self.config.proxy_protocol,
+            target: self.target,
+            unverified_clients: self.binding.unverified_clients,
+        }
+    }
+
+    fn hits(
+        &self,
+        checks: &Checks,
+        phase: Phase,
+        caller: Option<&AuthContext>,
+    ) -> Result<Vec<Hit<'e>>, Refusal<'e>> {
+        let (eval, limits) = (EvalContext { caller, ..self.eval }, &self.config.limits);
+        let owners =
+            Owners { policies: &self.config.policies, tenants: &self.config.tenants, target: self.target };
+        let mut hits = limits.hits(owners, checks, phase, eval, self.normalizations);
+        // With the last limits, so that a request that anything refuses uses none of it.
+        if phase == Phase::AfterAuth && !eval.context.is_dry_run() {
+            limits.demand_share(owners, &eval, &mut hits);
+        }
+        eval.context.check_expressions().map(|()| hits)
+    }
+
+    fn charge(
+        &self,
+        checks: &Checks,
+        phase: Phase,
+        caller: Option<&AuthContext>,
+        reservation: &mut Reservation<'e>,
+    ) -> StepResult<'e> {
+        reservation.charge(self.eval.context, &self.hits(checks, phase, caller)?)
+    }
+}

@@ -1,0 +1,61 @@
+//! What a worker learns while it serves requests. Most of it outlives a revision of the config.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use postern_shared::config::Config;
+
+use super::auth::AuthCaches;
+use super::hub::HubClient;
+use super::limit::{Counters, Stores};
+use super::pods::Pods;
+use super::turns::Turns;
+
+pub(super) struct WorkerState {
+    pub(super) auth_caches: AuthCaches,
+    pub(super) pods: Rc<Pods>,
+    pub(super) turns: Rc<Turns>,
+    /// For each plan, this says whether its expressions have ever taken many steps. Its requests then take turns.
+    pub(super) costly_plans: Vec<Cell<bool>>,
+    /// The counts and the leases themselves are in the memory that all workers share.
+    counters: Counters,
+    pub(super) hub: Option<HubClient>,
+}
+
+impl WorkerState {
+    pub(super) fn new(config: &Config) -> Self {
+        Self {
+            auth_caches: AuthCaches::default(),
+            pods: Rc::new(Pods::load(config)),
+            turns: Rc::default(),
+            costly_plans: vec![Cell::new(false); config.plans.len()],
+            counters: Counters::new(),
+            hub: HubClient::load(config),
+        }
+    }
+
+    /// Takes over from the previous revision. What a hub has said is kept only while the hub is the same.
+    pub(super) fn inherit(&mut self, previous: &Self, is_same_gateway: bool) {
+        let has_same_hub = self.hub_key() == previous.hub_key();
+        let mut auth_caches = previous.auth_caches.clone();
+        if !has_same_hub {
+            auth_caches.answers = Default::default();
+        }
+        self.auth_caches = auth_caches;
+        if has_same_hub && self.pods.are_from_the_hub() && previous.pods.are_from_the_hub() {
+            self.pods = previous.pods.clone();
+        }
+        self.turns = previous.turns.clone();
+        if is_same_gateway && let (Some(hub), Some(previous)) = (&mut self.hub, &previous.hub) {
+            hub.inherit_queues(previous);
+        }
+    }
+
+    fn hub_key(&self) -> Option<&str> {
+        self.hub.as_ref().map(|hub| hub.settings.public_key.as_str())
+    }
+
+    pub(super) fn limit_stores(&self) -> Stores<'_> {
+        Stores { counters: &self.counters, hub: self.hub.as_ref() }
+    }
+}

@@ -1,0 +1,141 @@
+//! What a paused request is waiting for, and what it keeps until it is resumed.
+
+use std::net::IpAddr;
+use std::rc::Rc;
+
+use postern_shared::config::{ExternalCheck, Index};
+use postern_shared::expr::Value;
+use postern_shared::hub;
+
+use super::bucket::{Bucket, Payment};
+
+/// This is longer than a call may take, together with the call before it.
+const WAIT_TIMEOUT_MS: u64 = 2_500;
+/// What the way to the hub and back may add to a check's own timeout.
+const CHECK_SLACK_MS: u64 = 1_000;
+/// What keeping track of one paused request takes.
+const BASE_BYTES: usize = 1024;
+/// Clients are spread over this many queues by their addresses, so that few wait behind one that floods.
+const CLIENT_QUEUES: u64 = 16;
+
+pub(super) type Answer = hub::Answer<Value>;
+pub(super) type CheckKey = [u8; 32];
+
+/// A paused request's state.
+#[derive(Clone, Debug)]
+pub struct Wait {
+    pub(super) awaited: Awaited,
+    pub(super) resume_state: ResumeState,
+    /// The tag of the route's tenant.
+    pub(super) owner: u64,
+    /// The memory that the request holds while it waits, here and in the proxy.
+    pub(super) bytes: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Awaited {
+    Leases(Vec<PendingLease>),
+    /// A key set that lacks a token's key.
+    Keys(Index),
+    /// An address that the table of pods lacks.
+    Pod(IpAddr),
+    Answer(PendingCheck),
+    /// Its tenant's turn at costly work, in one of the clients' queues.
+    Turn(u64),
+}
+
+/// A bucket that this replica has no lease on.
+#[derive(Clone, Debug)]
+pub(super) struct PendingLease {
+    pub(super) bucket: Bucket,
+    pub(super) label: String,
+}
+
+/// A check, for one request. Requests with the same arguments share an answer.
+#[derive(Clone)]
+pub(super) struct PendingCheck {
+    pub(super) key: CheckKey,
+    pub(super) check: Rc<ExternalCheck>,
+    pub(super) arguments: Value,
+    /// The size of the arguments as text.
+    pub(super) bytes: usize,
+    /// The tag of the route's tenant.
+    pub(super) owner: u64,
+}
+
+/// The arguments may hold a credential.
+impl std::fmt::Debug for PendingCheck {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.check.id)
+    }
+}
+
+/// A call that no request waits for.
+pub(super) struct BackgroundCheck {
+    pub(super) pending_check: PendingCheck,
+    /// A dry run's answer is cached for later requests. A callback's is not.
+    pub(super) keeps_answer: bool,
+}
+
+/// What a request has got so far. When it is resumed, the steps that it has passed take their results from here,
+/// so they call no service and charge no limit again.
+#[derive(Clone, Debug, Default)]
+pub(super) struct ResumeState {
+    pub(super) answers: Vec<(CheckKey, Answer)>,
+    pub(super) answer_bytes: usize,
+    /// What `beforeAuth` limits were charged before another service was called.
+    pub(super) payments: Vec<Payment>,
+    /// This is `request.time`, which may be among a check's arguments.
+    pub(super) arrived_ms: Option<u64>,
+}
+
+impl PendingCheck {
+    /// Returns how long the call to the hub may take.
+    pub(super) fn timeout_ms(&self) -> u64 {
+        self.check.timeout_ms + CHECK_SLACK_MS
+    }
+}
+
+impl Awaited {
+    pub(super) fn turn(client: Option<IpAddr>) -> Self {
+        // Whoever has one IPv6 address has its whole /64.
+        let network = match client {
+            Some(IpAddr::V4(address)) => address.to_bits().into(),
+            Some(IpAddr::V6(address)) => (address.to_bits() >> 64) as u64,
+            None => 0,
+        };
+        Self::Turn(network % CLIENT_QUEUES)
+    }
+
+    /// Returns what a client is told if this does not arrive, and the request cannot be judged without it.
+    pub(super) fn timeout_reason(&self) -> &'static str {
+        match self {
+            Self::Leases(_) => "the hub did not grant quota in time",
+            Self::Keys(_) => "the issuer's signing keys are unavailable",
+            Self::Pod(_) => "the table of pods' addresses is missing or stale",
+            Self::Answer(_) => "a check with another service was not answered in time",
+            Self::Turn(_) => "the gateway is too busy with this tenant's requests",
+        }
+    }
+}
+
+impl Wait {
+    pub(super) fn new(awaited: Awaited, resume_state: ResumeState, owner: u64, request_bytes: usize) -> Self {
+        let awaited_bytes = match &awaited {
+            Awaited::Leases(wants) => {
+                wants.iter().map(|want| size_of::<PendingLease>() + want.label.len()).sum()
+            }
+            Awaited::Answer(pending_check) => pending_check.bytes,
+            Awaited::Keys(_) | Awaited::Pod(_) | Awaited::Turn(_) => 0,
+        };
+        let kept_bytes = resume_state.answer_bytes + size_of_val(resume_state.payments.as_slice());
+        Self { awaited, resume_state, owner, bytes: BASE_BYTES + request_bytes + awaited_bytes + kept_bytes }
+    }
+
+    pub(super) fn timeout_ms(&self) -> u64 {
+        match &self.awaited {
+            Awaited::Answer(pending_check) => WAIT_TIMEOUT_MS + pending_check.timeout_ms(),
+            Awaited::Leases(_) | Awaited::Keys(_) | Awaited::Pod(_) | Awaited::Turn(_) => WAIT_TIMEOUT_MS,
+        }
+    }
+}

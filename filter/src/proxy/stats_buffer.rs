@@ -1,0 +1,70 @@
+//! Counts allowed requests in the module and reports them in batches, since a host call costs more than a decision.
+
+use std::collections::HashMap;
+
+use postern_shared::config::Index;
+
+use super::stats;
+use crate::engine::{Decision, Engine, Outcome};
+
+/// Envoy sends its stats on no more often.
+const DETAILS_PERIOD_MS: u64 = 5_000;
+
+#[derive(Default)]
+pub(super) struct StatsBuffer {
+    allowed: u32,
+    by_rule: Counts,
+    by_plan: Counts,
+    details_sent_ms: u64,
+}
+
+#[derive(Default)]
+struct Counts(Vec<u32>);
+
+impl Counts {
+    fn add(&mut self, index: Option<Index>) {
+        let Some(position) = index.map(|index| index as usize) else { return };
+        self.0.resize(self.0.len().max(position + 1), 0);
+        if let Some(count) = self.0.get_mut(position) {
+            *count = count.saturating_add(1);
+        }
+    }
+
+    /// Empties the counts, and sums them by the names that each index has.
+    fn take<'e, N: IntoIterator<Item = &'e str>>(
+        &mut self,
+        names: impl Fn(Index) -> N,
+    ) -> HashMap<&'e str, u32> {
+        let mut sums = HashMap::<_, u32>::new();
+        for (index, count) in (0..).zip(self.0.drain(..)).filter(|(_, count)| *count > 0) {
+            for name in names(index) {
+                sums.entry(name).and_modify(|sum| *sum = sum.saturating_add(count)).or_insert(count);
+            }
+        }
+        sums
+    }
+}
+
+impl StatsBuffer {
+    pub(super) fn add(&mut self, decision: &Decision<'_>) {
+        self.allowed = self.allowed.saturating_add(1);
+        self.by_rule.add(decision.rule);
+        self.by_plan.add(decision.plan);
+    }
+
+    pub(super) fn send(&mut self, engine: &Engine, now_ms: u64) {
+        if self.allowed > 0 {
+            stats::add("requests.allowed", std::mem::take(&mut self.allowed));
+        }
+        if now_ms.abs_diff(self.details_sent_ms) < DETAILS_PERIOD_MS {
+            return;
+        }
+        self.details_sent_ms = now_ms;
+        for (policy, count) in self.by_plan.take(|plan| engine.enforced_policies(plan)) {
+            stats::add_for_policy(Outcome::Allowed, policy, count);
+        }
+        for (tenant, count) in self.by_rule.take(|rule| engine.tenant(rule)) {
+            stats::add_named("tenant", Outcome::Allowed, [tenant], count);
+        }
+    }
+}
