@@ -38,7 +38,9 @@ fn one_of_two_hubs_dies_and_then_the_other() {
             hub.process.stop(Signal::KILL);
         });
         println!("hub {number} killed: {count} admitted on a limit of {LIMIT}");
-        assert!((LIMIT / 2..=2 * LIMIT).contains(&count), "{count}");
+        // While one hub is left, nothing is over-admitted. With none, the replicas' shares add up to the limit.
+        let expected = if number == 0 { LIMIT * 9 / 10..=LIMIT } else { LIMIT..=2 * LIMIT };
+        assert!(expected.contains(&count), "{count}");
     }
     eventually("the outage", || (fleet.stat("hub.down") == 3).then_some(()));
     for port in &ports {
@@ -56,7 +58,7 @@ fn the_store_dies_and_comes_back_empty() {
     let during = admitted_despite(ports, "/toys", || {
         valkey.process.stop(Signal::KILL);
     });
-    assert!((LIMIT / 2..=2 * LIMIT).contains(&during), "{during}");
+    assert!((LIMIT..=2 * LIMIT).contains(&during), "{during}");
 
     valkey.restart();
     eventually("the recovery", || (fleet.stat("hub.down") == 0).then_some(()));
@@ -98,7 +100,7 @@ fn a_hub_dies_with_the_counts_in_its_memory() {
         hub.process.stop(Signal::KILL);
     });
     println!("hub killed: {count} admitted on a limit of {LIMIT}");
-    assert!((LIMIT / 2..=2 * LIMIT).contains(&count), "{count}");
+    assert!((LIMIT..=2 * LIMIT).contains(&count), "{count}");
 }
 
 #[test]
