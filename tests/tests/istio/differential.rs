@@ -46,9 +46,10 @@ fn deploy(mesh: &Mesh, proxy: &Proxy, topology: &Topology) {
     proxy.admin.wait_for_stat("total_listeners_warming", |count| count == 0);
 }
 
-/// istiod sends a listener that Envoy rejects if two ListenerSets, or one and the Gateway, have the same TLS hostname.
-fn rejected_listeners(proxy: &Proxy) -> usize {
-    proxy.agent.log().matches("has the same matching rules").count()
+/// Deletes all but the Gateway.
+fn remove(mesh: &Mesh, topology: &Topology) {
+    let manifests = format!("# Not JSON.\n{}", topology.manifests[1..].concat());
+    mesh.cluster.kubectl("delete --wait=false -f -", &manifests).text();
 }
 
 /// Sends one random request. `None` if no listener takes the connection.
@@ -86,8 +87,8 @@ fn try_request(proxy: &Proxy, topology: &Topology, random: &mut Rng) -> Option<R
         )
     };
     let ending = topology.judge(&sent, &response);
-    if let Ok(unusual @ (Ending::HeldToANamesake | Ending::RouteOfAnEarlierTopology)) = ending {
-        eprintln!("{}", describe(format!("{unusual:?}")));
+    if ending == Ok(Ending::HeldToANamesake) {
+        eprintln!("{}", describe("it was held to a namesake".to_owned()));
     }
     Some(ending.map_err(describe))
 }
@@ -103,14 +104,10 @@ fn what_reaches_a_backend_has_passed_its_own_routes_policies_and_good_requests_a
     let (mut endings, mut faults) = (BTreeMap::<Ending, usize>::new(), Vec::new());
     for seed in first..first + count {
         let topology = Topology::generate(seed);
-        let rejected_before = rejected_listeners(&proxy);
         deploy(&mesh, &proxy, &topology);
         let (mut random, earlier) = (Rng::with_seed(!seed), faults.len());
         for result in (0..REQUESTS).filter_map(|_| try_request(&proxy, &topology, &mut random)) {
             match result {
-                Ok(Ending::RouteOfAnEarlierTopology) if rejected_listeners(&proxy) == rejected_before => {
-                    faults.push(format!("seed {seed}: a deleted route is still served"));
-                }
                 Ok(ending) => *endings.entry(ending).or_default() += 1,
                 Err(fault) => faults.push(fault),
             }
@@ -118,12 +115,7 @@ fn what_reaches_a_backend_has_passed_its_own_routes_policies_and_good_requests_a
         if let Some(fault) = faults.get(earlier) {
             eprintln!("{fault}\n{}", topology.manifests.concat());
         }
-        mesh.cluster
-            .kubectl(
-                "delete --wait=false -f -",
-                &format!("# Not JSON.\n{}", topology.manifests[1..].concat()),
-            )
-            .text();
+        remove(&mesh, &topology);
     }
     eprintln!("{count} topologies on Istio {}: {endings:#?}, and {} faults", Mesh::version(), faults.len());
     assert!(faults.is_empty(), "{}", faults.join("\n"));

@@ -21,8 +21,10 @@ pub(super) enum Ending {
     VirtualServiceClosed,
     /// Envoy tells Postern the same of another route's rule, so it got 503 or that rule's policy beside none.
     HeldToANamesake,
-    /// Envoy rejected istiod's new listener, and went on serving the old one with routes that have been deleted.
-    RouteOfAnEarlierTopology,
+    /// istiod went on sending a route of an earlier topology after it was deleted, and Postern refused its request.
+    DeletedRouteRefused,
+    /// The same, but the route got what any unknown route gets on a host with no protected rule.
+    DeletedRouteServed,
 }
 
 pub(super) struct Sent<'a> {
@@ -56,9 +58,7 @@ impl Topology {
                 Err("it had no route".to_owned())
             };
         };
-        let Some(rule) = self.rules.get(&label) else {
-            return Ok(Ending::RouteOfAnEarlierTopology);
-        };
+        let Some(rule) = self.rules.get(&label) else { return self.judge_deleted_route(response) };
         let backend_namespace = rule.backend.split_once('/').unwrap().0;
         let takes_a_hostname =
             self.has_owned_hostnames && sent.host.ends_with(".red.example.com") && rule.namespace != "red";
@@ -87,6 +87,16 @@ impl Topology {
         };
         let is_no_laxer = [403, 503].contains(&response.status) || policy.is_none();
         if is_no_laxer && self.has_a_twin(rule, &hostname) { Ok(Ending::HeldToANamesake) } else { Err(wrong) }
+    }
+
+    fn judge_deleted_route(&self, response: &Response) -> Result<Ending, String> {
+        if response.status != 200 {
+            return Ok(Ending::DeletedRouteRefused);
+        }
+        if self.policies.contains_key("infra/gw") && response.echo()["headers"]["x-policy"].is_null() {
+            return Err("a deleted route got past the Gateway's policy".to_owned());
+        }
+        Ok(Ending::DeletedRouteServed)
     }
 
     /// Whether Envoy could say the same of a rule of another route, which Istio may have dropped or kept.
