@@ -144,9 +144,7 @@ fn main() {
     ]
     .concat();
 
-    println!(
-        "| The other tenant's load | Its requests | Errors | p50 | p99 | Wasm memory |\n|---|---|---|---|---|---|"
-    );
+    println!("| The other tenant's load | Its requests | Errors | p50 | p99 |\n|---|---|---|---|---|");
     let mut missed = Vec::new();
     for case in cases(&service) {
         let folder = Folder::with(&[("all.yaml", &[&*base, &case.policies].concat())]);
@@ -160,8 +158,7 @@ fn main() {
             (neighbour.join().unwrap(), sent)
         });
         let [p50, p99] = [50, 99].map(|percent| latencies[latencies.len() * percent / 100]);
-        let memory = run.admin.stat("postern.memory_bytes") >> 20;
-        println!("| {} | {sent} | {errors} | {p50:.1?} | {p99:.1?} | {memory} MiB |", case.name);
+        println!("| {} | {sent} | {errors} | {p50:.1?} | {p99:.1?} |", case.name);
         if errors > 0 || p99 > MAX_P99 {
             missed.push(case.name);
         }

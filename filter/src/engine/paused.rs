@@ -20,7 +20,8 @@ use round::Round;
 
 const CAPACITY_BYTES: usize = 32 << 20;
 /// Envoy carries out each answer of one callback a level deeper in its stack, and the VM traps at about 300.
-const MAX_DECISIONS_PER_ROUND: usize = 64;
+/// Short rounds also let the worker read other tenants' requests sooner.
+const MAX_DECISIONS_PER_ROUND: usize = 32;
 /// How far a round looks into one queue, and into all of a tenant's together.
 const QUEUE_FRONT: usize = MAX_ASKS;
 const TENANT_FRONT: usize = 2 * QUEUE_FRONT;

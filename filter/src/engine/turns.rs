@@ -8,9 +8,10 @@ use std::collections::BTreeMap;
 
 /// What all tenants' costly work together may take of a worker's time.
 const SHARE_PERCENT: u64 = 66;
-const MAX_DEBT_US: u64 = 4_000;
+/// Debt is repaid while it is run up, so this allows about three times as long of unbroken work.
+const MAX_DEBT_US: u64 = 2_000;
 /// A request that has waited may run up a little more, so that newer ones do not overtake it.
-const PRECEDENCE_US: u64 = 1_000;
+const PRECEDENCE_US: u64 = 500;
 /// A longer time is more likely the thread being stopped, or the clock stepping.
 const MAX_CHARGE_US: u64 = 100_000;
 

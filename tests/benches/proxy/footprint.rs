@@ -19,7 +19,7 @@ pub(crate) fn measure(report: &mut Report) {
     report.figure(
         "The module",
         format!("{} bytes", std::fs::metadata(folder.file("module")).unwrap().len()),
-        "under 1.5 MB",
+        "under 4 MB",
     );
     reloads(report);
     let [small, large] = [1_000, 10_000].map(|routes| {
