@@ -161,7 +161,10 @@ impl<T> PausedRequests<T> {
         mut decide_again: impl FnMut(&T, &Wait, bool) -> Option<Wait>,
     ) -> Vec<Call> {
         let now_ms = host.now_ms();
-        let mut round = Round::new(engine, host, now_ms);
+        let kinds = || self.queues.values().flat_map(BTreeMap::keys);
+        let is_turn = |kind: &Kind| matches!(kind, Kind::Turn(_));
+        let is_shared = kinds().any(is_turn) && !kinds().all(is_turn);
+        let mut round = Round::new(engine, host, now_ms, is_shared);
         let mut still_waiting = Vec::new();
         let mut decisions = 0;
         for ticket in self.next_round() {

@@ -9,6 +9,10 @@ use crate::engine::hub::LeaseState;
 use crate::engine::shards::Id;
 use crate::engine::wait::{Awaited, Wait};
 
+/// A round's calls and replies leave only when it ends. So while requests wait for something other than a turn, a
+/// round starts no costly work after this long.
+const SHARED_ROUND_US: u64 = 1_500;
+
 /// It remembers what it has found to be still awaited, so that it need not look that up for each request.
 pub(super) struct Round<'a> {
     engine: &'a Engine,
@@ -17,11 +21,21 @@ pub(super) struct Round<'a> {
     /// Each bucket has a cost beside it that its lease does not cover.
     unleased: HashSet<(Id, u64)>,
     tenants_without_a_turn: Vec<u64>,
+    /// This is when the round started, if it must be short.
+    shared_since_us: Option<u64>,
 }
 
 impl<'a> Round<'a> {
-    pub(super) fn new(engine: &'a Engine, host: &'a dyn Host, now_ms: u64) -> Self {
-        Self { engine, host, now_ms, unleased: HashSet::new(), tenants_without_a_turn: Vec::new() }
+    pub(super) fn new(engine: &'a Engine, host: &'a dyn Host, now_ms: u64, is_shared: bool) -> Self {
+        let shared_since_us = is_shared.then(|| host.now_us()).flatten();
+        Self {
+            engine,
+            host,
+            now_ms,
+            unleased: HashSet::new(),
+            tenants_without_a_turn: Vec::new(),
+            shared_since_us,
+        }
     }
 
     pub(super) fn is_still_waiting(&mut self, wait: &Wait) -> bool {
@@ -53,7 +67,10 @@ impl<'a> Round<'a> {
             return true;
         }
         let turns = &self.engine.state.turns;
-        let has_turn = self.host.now_us().is_none_or(|now_us| turns.admits(owner, true, now_us));
+        let has_turn = self.host.now_us().is_none_or(|now_us| {
+            self.shared_since_us.is_none_or(|since_us| now_us.abs_diff(since_us) < SHARED_ROUND_US)
+                && turns.admits(owner, true, now_us)
+        });
         if !has_turn {
             self.tenants_without_a_turn.push(owner);
         }
