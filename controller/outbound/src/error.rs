@@ -54,6 +54,8 @@ impl From<reqwest::Error> for CallError {
         }
         let error = error.without_url();
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |&cause| cause.source());
-        Self::Transport(causes.last().map(ToString::to_string).unwrap_or_default())
+        let root = causes.last().unwrap_or(&error);
+        // The resolver's refusals come back inside the client's error.
+        root.downcast_ref().cloned().unwrap_or_else(|| Self::Transport(root.to_string()))
     }
 }
