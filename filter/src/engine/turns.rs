@@ -53,21 +53,34 @@ impl Turns {
 mod tests {
     use super::*;
 
-    #[test]
-    fn floods_share_two_thirds_of_the_time_equally_and_a_light_tenant_never_waits() {
+    /// Returns the time that two floods get in ten seconds, if each of their requests takes that long.
+    fn flood(costs_us: [u64; 2]) -> [u64; 2] {
         let (turns, mut now_us, mut used_us) = (Turns::default(), 1, [0, 0]);
         while now_us < 10_000_000 {
-            for (owner, cost_us) in [(0, 500), (1, 20_000)] {
+            for (owner, cost_us) in (0..).zip(costs_us) {
                 while turns.admits(owner, true, now_us) {
                     turns.charge(owner, now_us, now_us + cost_us);
                     now_us += cost_us;
                     used_us[owner as usize] += cost_us;
                 }
             }
-            assert!(turns.admits(2, false, now_us));
+            assert!(turns.admits(2, false, now_us), "a light tenant never waits");
             turns.charge(2, now_us, now_us + 50);
             now_us += 1_000;
         }
+        used_us
+    }
+
+    #[test]
+    fn two_floods_get_about_a_third_of_the_time_each() {
+        let used_us = flood([500, 3_000]);
         assert!(used_us.iter().all(|used_us| (2_500_000..3_400_000).contains(used_us)), "{used_us:?}");
+    }
+
+    /// The other tenant cannot save up for the time that such a request takes, so it loses some of its third.
+    #[test]
+    fn requests_far_longer_than_a_turn_gain_nothing_and_leave_the_other_flood_a_fifth() {
+        let used_us = flood([500, 20_000]);
+        assert!(used_us.iter().all(|used_us| (2_000_000..3_400_000).contains(used_us)), "{used_us:?}");
     }
 }
