@@ -17,6 +17,9 @@ const IDLE_CALLBACKS: [&str; 5] = [
     "proxy_on_done",
     "proxy_on_log",
 ];
+/// The filter has its own `postern_on_…` for each of these, which is exported in the place of the SDK's `proxy_on_…`.
+const OWN_CALLBACKS: [&str; 5] =
+    ["context_create", "request_headers", "response_headers", "response_body", "delete"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let workspace =
@@ -46,11 +49,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
 
     let module = target_dir.join(TARGET).join("module/postern_filter.wasm");
-    std::fs::write(out_dir.join("postern.wasm"), without_idle_callbacks(&std::fs::read(module)?)?)?;
+    std::fs::write(out_dir.join("postern.wasm"), with_final_exports(&std::fs::read(module)?)?)?;
     Ok(())
 }
 
-fn without_idle_callbacks(bytes: &[u8]) -> Result<Vec<u8>, Box<dyn Error>> {
+fn with_final_exports(bytes: &[u8]) -> Result<Vec<u8>, Box<dyn Error>> {
     let mut module = Module::new();
     for payload in Parser::new(0).parse_all(bytes) {
         match payload? {
@@ -58,8 +61,8 @@ fn without_idle_callbacks(bytes: &[u8]) -> Result<Vec<u8>, Box<dyn Error>> {
                 let mut kept = ExportSection::new();
                 for export in exports {
                     let export = export?;
-                    if !IDLE_CALLBACKS.contains(&export.name) {
-                        kept.export(export.name, export.kind.into(), export.index);
+                    if let Some(name) = exported_name(export.name) {
+                        kept.export(&name, export.kind.into(), export.index);
                     }
                 }
                 module.section(&kept);
@@ -73,6 +76,15 @@ fn without_idle_callbacks(bytes: &[u8]) -> Result<Vec<u8>, Box<dyn Error>> {
         }
     }
     Ok(module.finish())
+}
+
+fn exported_name(name: &str) -> Option<String> {
+    let callback = |prefix| name.strip_prefix(prefix).filter(|callback| OWN_CALLBACKS.contains(callback));
+    match callback("postern_on_") {
+        Some(callback) => Some(format!("proxy_on_{callback}")),
+        None if callback("proxy_on_").is_some() || IDLE_CALLBACKS.contains(&name) => None,
+        None => Some(name.to_owned()),
+    }
 }
 
 fn remap_cargo_home() -> String {

@@ -1,4 +1,4 @@
-//! A filter that does nothing, made the usual way: the floor for `make bench`.
+//! A filter that does nothing, made the usual way: what `make bench` compares a route with no policy against.
 
 #![cfg(target_arch = "wasm32")]
 

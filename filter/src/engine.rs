@@ -4,7 +4,9 @@
 //!
 //! ```text
 //! paused, Engine                          what the proxy calls
-//! pipeline, decision, loaded, state       the order of the steps, a revision of the config, and a worker's state
+//! shortcut, pipeline, decision            the order of the steps, and the way past them
+//! loaded, state                           a revision of the config, and a worker's state
+//! memo                                    what the steps have concluded before
 //! limit, hub, auth, isolation, router     the steps
 //! external, tenants, parser, context      what the steps share
 //! step, wait, bucket, auth_context, …     plain data, and the `Host` trait
@@ -17,6 +19,7 @@ mod cache;
 mod context;
 mod cors;
 mod decision;
+mod evidence;
 mod external;
 mod host;
 mod host_map;
@@ -25,6 +28,7 @@ mod isolation;
 mod limit;
 mod load;
 mod loaded;
+mod memo;
 mod memory;
 mod parser;
 mod path;
@@ -35,6 +39,7 @@ mod request;
 mod router;
 mod shards;
 mod shares;
+mod shortcut;
 mod state;
 mod step;
 mod tenants;
@@ -53,6 +58,7 @@ pub use load::LoadError;
 pub use memory::{CheckStub, MemoryHost};
 pub use paused::{PausedRequests, Ticket};
 pub use request::Request;
+pub use shortcut::{Miss, Pass};
 pub use verdict::{Outcome, Quota, Refusal, Step};
 pub use wait::Wait;
 
@@ -62,13 +68,14 @@ pub use self::{
     CheckStub as Oracle, PausedRequests as Lobby, UsageTracker as Meter, VersionedValue as Shared,
 };
 
-use postern_shared::config::{Config, Hub, Index, Rule, VERSION};
+use postern_shared::config::{Config, Hub, Index, ResponsePart, Rule, VERSION};
 use postern_shared::profile::ProxyProfile;
 use serde::Deserialize;
 
 use context::RequestContext;
 use hub::HubData;
 use loaded::LoadedConfig;
+use shortcut::Shortcut;
 use state::WorkerState;
 
 /// One revision of the config, and the state of the thread that it belongs to.
@@ -113,6 +120,19 @@ impl Engine {
         self.inherit_state(previous);
     }
 
+    /// Lets this thread take slices of busy buckets' quota, which saves it most reads and writes of shared memory.
+    /// The caller must then call [`PausedRequests::poll`] every tenth of a second, and [`Self::hand_back_slices`]
+    /// before it drops the engine.
+    pub fn use_slices(&mut self) {
+        self.state.slices.get_or_insert_with(limit::Slices::new);
+    }
+
+    pub fn hand_back_slices(&self, host: &dyn Host) {
+        if let Some(slices) = &self.state.slices {
+            slices.hand_back_all(self.state.limit_stores(), host);
+        }
+    }
+
     /// Gateways that share a proxy each have a config there.
     pub fn is_for_same_gateway(&self, other: &Self) -> bool {
         self.config.gateway == other.config.gateway
@@ -120,22 +140,44 @@ impl Engine {
 
     /// Decides a request, and charges its limits.
     pub fn decide(&self, request: &Request<'_>, host: &dyn Host) -> Decision<'_> {
-        pipeline::decide(&self.config, &self.state, &self.context(request, host))
+        self.shortcut(request, host)
+            .map_or_else(|miss| self.decide_in_full(request, host, miss), Decision::from)
+    }
+
+    /// The first half of [`Self::decide`]: it lets a request pass, and charges it, if that needs nothing worked out anew.
+    #[inline(always)]
+    pub fn shortcut(&self, request: &Request<'_>, host: &dyn Host) -> Result<Pass, Miss> {
+        Shortcut { config: &self.config, state: &self.state, request, host }.take()
+    }
+
+    /// The second half of [`Self::decide`].
+    pub fn decide_in_full(&self, request: &Request<'_>, host: &dyn Host, miss: Miss) -> Decision<'_> {
+        let context = self.context(request, host);
+        let recall = miss.recall();
+        if recall.binding.is_none() {
+            context.set_route(miss.route.clone());
+        }
+        pipeline::decide(&self.config, &self.state, &context, Some(recall))
     }
 
     /// As [`Self::decide`], for a request whose wait is over.
     pub fn decide_again(&self, request: &Request<'_>, host: &dyn Host, wait: &Wait) -> Decision<'_> {
-        pipeline::decide(&self.config, &self.state, &self.context(request, host).after(wait))
+        pipeline::decide(&self.config, &self.state, &self.context(request, host).after(wait), None)
     }
 
     /// As [`Self::decide`], with an account of each step.
     pub fn explain(&self, request: &Request<'_>, host: &dyn Host) -> (Decision<'_>, Vec<Step>) {
         let context = self.context(request, host).explained();
-        (pipeline::decide(&self.config, &self.state, &context), context.into_steps())
+        (pipeline::decide(&self.config, &self.state, &context, None), context.into_steps())
     }
 
     pub fn profile(&self) -> &'static dyn ProxyProfile {
         self.config.router.profile
+    }
+
+    /// The most of a response that the config needs to see.
+    pub fn response_part(&self) -> ResponsePart {
+        self.config.response_part
     }
 
     pub fn rule(&self, index: Index) -> Option<&Rule> {

@@ -1,49 +1,46 @@
 //! The proxy-wasm adapter: hands each request to the engine, and carries out its decision.
 
 mod abi;
+mod allocator;
+mod callbacks;
 mod envoy;
+mod quotas;
 mod report;
+mod roots;
 mod stats;
 mod stats_buffer;
 mod stream;
+mod variant;
+mod vm_local;
 mod worker;
 
-use std::rc::Rc;
-
 use postern_shared::hub::TOKEN_VARIABLE;
-use proxy_wasm::traits::{Context, HttpContext, RootContext};
-use proxy_wasm::types::{Action, ContextType, LogLevel};
+use proxy_wasm::traits::{Context, RootContext};
+use proxy_wasm::types::LogLevel;
 
-use crate::engine::{Engine, Host, Quota, Wait};
+use crate::engine::{Engine, Host};
 use envoy::Envoy;
-use stream::{Progress, StreamState, closed};
+use roots::Mode;
 use worker::Worker;
-
-/// The most of a reply that is in the module's memory at a time.
-const PIECE_BYTES: usize = 64 * 1024;
-
-/// Made for Wasm, where code size counts.
-#[global_allocator]
-static ALLOCATOR: talc::wasm::WasmDynamicTalc = talc::wasm::new_wasm_dynamic_allocator();
 
 proxy_wasm::main! {{
     proxy_wasm::set_log_level(LogLevel::Info);
-    proxy_wasm::set_root_context(|id| Box::new(Root { id, mode: Mode::Unconfigured, reported_second: 0 }));
+    proxy_wasm::set_root_context(|id| {
+        roots::set_mode(id, Mode::Unconfigured);
+        Box::new(Root { id, reported_second: 0 })
+    });
 }}
 
-#[derive(Clone)]
-enum Mode {
-    Unconfigured,
-    /// No config, and the VM's environment asks for requests to pass until there is one.
-    Open,
-    Enforcing(Rc<Worker>),
-}
-
-/// One config on one thread. Each edit makes a new root, and the old one lives while it has requests.
+/// One config on one thread.
 struct Root {
     id: u32,
-    mode: Mode,
     reported_second: u64,
+}
+
+impl Drop for Root {
+    fn drop(&mut self) {
+        roots::remove(self.id);
+    }
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -62,7 +59,7 @@ impl Context for Root {
         body_size: usize,
         _trailer_count: usize,
     ) {
-        if let Mode::Enforcing(worker) = &self.mode {
+        if let Some(Mode::Enforcing(worker)) = roots::mode(self.id) {
             worker.receive(token, header_count, body_size);
         }
     }
@@ -74,16 +71,24 @@ impl RootContext for Root {
         let json = self.get_plugin_configuration().unwrap_or_default();
         if matches!(json.trim_ascii(), b"" | b"{}") {
             let is_open = variable("POSTERN_UNCONFIGURED").is_some_and(|value| value == "allow");
-            self.mode = if is_open { Mode::Open } else { Mode::Unconfigured };
+            roots::set_mode(self.id, if is_open { Mode::Open } else { Mode::Unconfigured });
             return true;
         }
         match Engine::from_json(&json) {
+            Ok(engine) if engine.response_part() > variant::seen_of_responses() => {
+                let problem = "postern: this copy of the module was made for another config, and cannot enforce this one";
+                report::log(
+                    LogLevel::Error,
+                    &format!("{problem}; `postern module` writes one that serves any"),
+                );
+                false
+            }
             Ok(engine) => {
-                envoy::PROFILE.set(engine.profile());
+                envoy::set_profile(engine.profile());
                 report::loaded(&engine, &json, Envoy.now_microseconds().saturating_sub(started));
                 let worker = Worker::start(engine, self.id, variable(TOKEN_VARIABLE));
                 worker.update_tick_period();
-                self.mode = Mode::Enforcing(worker);
+                roots::set_mode(self.id, Mode::Enforcing(worker));
                 true
             }
             Err(error) => {
@@ -94,101 +99,12 @@ impl RootContext for Root {
     }
 
     fn on_tick(&mut self) {
-        let Mode::Enforcing(worker) = &self.mode else { return };
+        let Some(Mode::Enforcing(worker)) = roots::mode(self.id) else { return };
         worker.poll();
         let now_ms = Envoy.now_ms();
         worker.stats_buffer.borrow_mut().send(&worker.engine, now_ms);
         if std::mem::replace(&mut self.reported_second, now_ms / 1000) != now_ms / 1000 {
             report::health(&worker.engine, now_ms / 1000);
-        }
-    }
-
-    fn get_type(&self) -> Option<ContextType> {
-        Some(ContextType::HttpContext)
-    }
-
-    fn create_http_context(&self, id: u32) -> Option<Box<dyn HttpContext>> {
-        Some(Box::new(Stream { mode: self.mode.clone(), state: Rc::new(StreamState::new(id)) }))
-    }
-}
-
-struct Stream {
-    mode: Mode,
-    state: Rc<StreamState>,
-}
-
-impl Context for Stream {}
-
-/// Not `on_done`, which the module does not export: see `controller/build.rs`.
-impl Drop for Stream {
-    fn drop(&mut self) {
-        self.finish_meter(false);
-        if let (Mode::Enforcing(worker), Some(ticket)) = (&self.mode, self.state.ticket.get())
-            && let Ok(mut paused) = worker.paused.try_borrow_mut()
-        {
-            paused.cancel(ticket);
-        }
-    }
-}
-
-impl HttpContext for Stream {
-    fn on_http_request_headers(&mut self, _count: usize, _end_of_stream: bool) -> Action {
-        let worker = match &self.mode {
-            Mode::Open => return Action::Continue,
-            Mode::Unconfigured => {
-                self.state.apply(None, closed("the Postern filter has no configuration yet"), false);
-                return Action::Pause;
-            }
-            Mode::Enforcing(worker) => worker,
-        };
-        let may_wait = |wait: &Wait| worker.paused.borrow().has_room_for(wait);
-        let action = match self.state.decide(worker.active(), None, &may_wait) {
-            Progress::Passes => Action::Continue,
-            Progress::Refused => Action::Pause,
-            Progress::Waits(wait) => {
-                let ticket = worker.paused.borrow_mut().pause(self.state.clone(), wait, Envoy.now_ms());
-                self.state.ticket.set(Some(ticket));
-                Action::Pause
-            }
-        };
-        worker.update_tick_period();
-        action
-    }
-
-    /// Also runs for the filter's own refusals.
-    fn on_http_response_headers(&mut self, _count: usize, end_of_stream: bool) -> Action {
-        if let Some(meter) = &mut *self.state.meter.borrow_mut() {
-            meter.read_head(abi::response_header);
-        }
-        if end_of_stream {
-            self.finish_meter(true);
-        }
-        for (name, value) in self.state.quota.get().iter().flat_map(Quota::headers) {
-            abi::set_response_header(name, &value.to_string());
-        }
-        Action::Continue
-    }
-
-    /// Never holds a chunk back, so Envoy's buffer has only the new one.
-    fn on_http_response_body(&mut self, size: usize, end_of_stream: bool) -> Action {
-        if let (Mode::Enforcing(worker), Some(meter)) = (&self.mode, &mut *self.state.meter.borrow_mut()) {
-            for start in (0..size).step_by(PIECE_BYTES) {
-                meter.read_chunk(&worker.engine, &Envoy, &abi::response_body(start, PIECE_BYTES));
-            }
-            worker.update_tick_period();
-        }
-        if end_of_stream {
-            self.finish_meter(true);
-        }
-        Action::Continue
-    }
-}
-
-impl Stream {
-    fn finish_meter(&self, is_complete: bool) {
-        if let (Mode::Enforcing(worker), Some(meter)) = (&self.mode, self.state.meter.take()) {
-            meter.finish(&worker.engine, &Envoy, is_complete);
-            worker.update_tick_period();
         }
     }
 }

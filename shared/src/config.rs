@@ -110,6 +110,14 @@ impl Config {
         self.external_checks()
     }
 
+    /// The most of a response that any of its limits needs. A tenant's share has quota headers too.
+    pub fn response_part(&self) -> ResponsePart {
+        let limits = self.limits.iter().flat_map(|layer| &layer.limits).map(Limit::response_part);
+        let shares =
+            self.tenants.iter().filter(|tenant| !tenant.rates.is_empty()).map(|_| ResponsePart::Headers);
+        limits.chain(shares).max().unwrap_or(ResponsePart::Nothing)
+    }
+
     pub fn identifies_by_pod(&self) -> bool {
         self.isolation.iter().any(|check| check.identify.contains(&Identify::PodAddress))
     }

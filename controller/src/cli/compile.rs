@@ -8,7 +8,7 @@ use postern_compiler::status::Status;
 use postern_compiler::wasm_plugin::{Attachment, Gap, Placement};
 use postern_compiler::{CompiledGateway, Options, compile};
 use postern_filter::engine::Engine;
-use postern_tools::envoy::{EnvoyConfig, EnvoyOptions, Fallback, Module, Upstream};
+use postern_tools::envoy::{EnvoyConfig, EnvoyOptions, Fallback, Module, Upstream, variant};
 use postern_tools::manifests::Diagnostic;
 use serde_json::json;
 
@@ -160,11 +160,9 @@ impl Args {
                 "warning: the config holds the issuers' keys as they are now; compile it again when they rotate"
             );
         }
-        Ok(envoy_config.standalone(
-            &self.ports(gateway),
-            &self.module.as_deref().map_or(Module::Inline, Module::File),
-            self.admin_port,
-        ))
+        let inline = variant(site.module, gateway.config.response_part())?;
+        let module = self.module.as_deref().map_or(Module::Inline(&inline), Module::File);
+        Ok(envoy_config.standalone(&self.ports(gateway), &module, self.admin_port))
     }
 }
 

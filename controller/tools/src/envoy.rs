@@ -6,6 +6,7 @@ mod echo;
 mod process;
 mod routes;
 mod tls;
+mod variant;
 mod xds;
 
 pub use backends::{HUB_CLUSTER, Upstream, Upstreams};
@@ -13,3 +14,4 @@ pub use config::{EnvoyConfig, EnvoyOptions, Module};
 pub use echo::serve_echo;
 pub use process::{ChosenPorts, Replica};
 pub use tls::Fallback;
+pub use variant::variant;

@@ -6471,6 +6471,18 @@ spec:
                       type: object
                     description: The limits, by name. A request must fit in every one that applies to it.
                     type: object
+                  response:
+                    description: What clients are told of these limits.
+                    properties:
+                      quotaHeaders:
+                        description: |-
+                          Tightest (the default) sends the x-ratelimit headers of the limit that is closest to refusing. None sends none
+                          for this policy's limits.
+                        enum:
+                        - Tightest
+                        - None
+                        type: string
+                    type: object
                   strategy:
                     description: "How this policy meets more specific ones: as a whole (atomic, the default), or rule by rule (merge)."
                     enum:
@@ -6791,6 +6803,18 @@ spec:
                       type: object
                     description: The limits, by name. A request must fit in every one that applies to it.
                     type: object
+                  response:
+                    description: What clients are told of these limits.
+                    properties:
+                      quotaHeaders:
+                        description: |-
+                          Tightest (the default) sends the x-ratelimit headers of the limit that is closest to refusing. None sends none
+                          for this policy's limits.
+                        enum:
+                        - Tightest
+                        - None
+                        type: string
+                    type: object
                   strategy:
                     description: "How this policy meets more specific ones: as a whole (atomic, the default), or rule by rule (merge)."
                     enum:
@@ -6839,6 +6863,18 @@ spec:
                           type: string
                       type: object
                     type: array
+                type: object
+              response:
+                description: What clients are told of these limits.
+                properties:
+                  quotaHeaders:
+                    description: |-
+                      Tightest (the default) sends the x-ratelimit headers of the limit that is closest to refusing. None sends none
+                      for this policy's limits.
+                    enum:
+                    - Tightest
+                    - None
+                    type: string
                 type: object
               targetRef:
                 description: The object that the policy applies to, in the policy's own namespace.
@@ -7208,6 +7244,18 @@ spec:
                       type: object
                     description: The limits, by name. A request must fit in every one that applies to it.
                     type: object
+                  response:
+                    description: What clients are told of these limits.
+                    properties:
+                      quotaHeaders:
+                        description: |-
+                          Tightest (the default) sends the x-ratelimit headers of the limit that is closest to refusing. None sends none
+                          for this policy's limits.
+                        enum:
+                        - Tightest
+                        - None
+                        type: string
+                    type: object
                   strategy:
                     description: "How this policy meets more specific ones: as a whole (atomic, the default), or rule by rule (merge)."
                     enum:
@@ -7538,6 +7586,18 @@ spec:
                       type: object
                     description: The limits, by name. A request must fit in every one that applies to it.
                     type: object
+                  response:
+                    description: What clients are told of these limits.
+                    properties:
+                      quotaHeaders:
+                        description: |-
+                          Tightest (the default) sends the x-ratelimit headers of the limit that is closest to refusing. None sends none
+                          for this policy's limits.
+                        enum:
+                        - Tightest
+                        - None
+                        type: string
+                    type: object
                   strategy:
                     description: "How this policy meets more specific ones: as a whole (atomic, the default), or rule by rule (merge)."
                     enum:
@@ -7586,6 +7646,18 @@ spec:
                           type: string
                       type: object
                     type: array
+                type: object
+              response:
+                description: What clients are told of these limits.
+                properties:
+                  quotaHeaders:
+                    description: |-
+                      Tightest (the default) sends the x-ratelimit headers of the limit that is closest to refusing. None sends none
+                      for this policy's limits.
+                    enum:
+                    - Tightest
+                    - None
+                    type: string
                 type: object
               targetRef:
                 description: The object that the policy applies to, in the policy's own namespace.

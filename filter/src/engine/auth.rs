@@ -9,19 +9,21 @@ mod methods;
 mod reply;
 mod signature;
 
+pub(super) use credential::as_sent as credential_as_sent;
 pub(super) use methods::AuthCaches;
 pub use methods::api_key::api_key_digest;
 pub(super) use methods::jwt::KeySets;
 pub use signature::check_signing_key;
 
-use postern_shared::config::{self, Checks, Config};
+use postern_shared::config::{self, Checks, Config, Credential};
 use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Scope, Value};
+use smallvec::SmallVec;
 
 use super::auth_context::{AuthContext, Filter};
 use super::context::EvalContext;
 use super::load::{LoadError, PolicyNames, resolve};
 use super::parser::{Parser, Precondition};
-use super::request::header_value;
+use super::request::{Request, header_value};
 use authenticate::Authenticator;
 use authorize::Requirement;
 use callouts::Callout;
@@ -44,6 +46,7 @@ struct Layer {
     filters: Vec<Export>,
     unauthenticated: Option<Reply>,
     unauthorized: Option<Reply>,
+    calls_a_service: bool,
     reads_authorization: bool,
     reads_path: bool,
 }
@@ -70,6 +73,26 @@ impl Auth {
 
     pub(super) fn reads_path(&self, checks: &Checks) -> bool {
         resolve(&self.layers, &checks.auth).any(|(_, layer)| layer.reads_path)
+    }
+
+    /// Where the credential is, if `checks` has one authentication rule, which reads only that, and calls no service.
+    pub(super) fn sole_credential(&self, checks: &Checks) -> Option<&Credential> {
+        let layers = resolve(&self.layers, &checks.auth).map(|(_, layer)| layer);
+        let mut rules = layers.clone().flat_map(|layer| &layer.authentication);
+        let (Some(rule), None) = (rules.next(), rules.next()) else { return None };
+        rule.sole_input().filter(|_| !layers.clone().any(|layer| layer.calls_a_service))
+    }
+
+    /// The names of the success headers.
+    pub(super) fn header_names<'a>(&'a self, checks: &'a Checks) -> impl Iterator<Item = &'a str> {
+        let exports = resolve(&self.layers, &checks.auth).flat_map(|(_, layer)| &layer.headers);
+        exports.map(|export| export.key.as_str())
+    }
+
+    /// Whether the request has a header that a backend could take for a success header.
+    pub(super) fn has_clients_copies(&self, checks: &Checks, request: &Request<'_>) -> bool {
+        self.header_names(checks)
+            .any(|injected| request.headers().any(|(name, _)| same_to_a_backend(name, injected)))
     }
 
     /// The layers of `checks`, with their gates evaluated.
@@ -137,6 +160,9 @@ impl Layer {
                 .map(|reply| Reply::load(reply, parser))
                 .transpose()?,
             unauthorized: layer.unauthorized.as_ref().map(|reply| Reply::load(reply, parser)).transpose()?,
+            calls_a_service: !layer.metadata.is_empty()
+                || !layer.callbacks.is_empty()
+                || layer.authorization.iter().any(|rule| rule.outside.is_some()),
             reads_authorization: parser.reads().iter().any(|read| read.attribute == Attribute::Authorization),
             reads_path: parser.read_the_path(),
         })
@@ -145,7 +171,7 @@ impl Layer {
 
 /// The auth layers of one plan, for one request.
 pub(super) struct Layers<'e> {
-    gated: Vec<Gated<'e>>,
+    gated: SmallVec<[Gated<'e>; 2]>,
     verifiers: &'e Verifiers,
     caches: &'e AuthCaches,
 }

@@ -51,6 +51,7 @@ impl Bucket {
         u8::try_from(level.used.saturating_mul(u8::MAX.into()) / self.rate.limit.max(1)).unwrap_or(u8::MAX)
     }
 
+    #[inline(always)]
     pub(super) fn quota(&self, level: &Level, now_ms: u64) -> Quota {
         // Another worker may have opened the window by a slightly later clock reading.
         let reset_ms = level.ends_ms.saturating_sub(now_ms).min(self.rate.window_ms);

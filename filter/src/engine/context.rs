@@ -10,7 +10,8 @@ pub(super) use eval::EvalContext;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::net::{IpAddr, SocketAddr};
 
-use super::host::{Host, Property};
+use super::evidence::{Evidence, Fact, Observation};
+use super::host::{EnvoyRoute, Host, Property};
 use super::request::Request;
 use super::turns::Turns;
 use super::verdict::{Outcome, Refusal, Step};
@@ -24,6 +25,7 @@ const BYTES_PER_STEP: usize = 16;
 pub(super) struct RequestContext<'a> {
     pub(super) request: &'a Request<'a>,
     pub(super) host: &'a dyn Host,
+    evidence: Evidence,
     trusted_hops: u32,
     turns: &'a Turns,
     /// The tag of the route's tenant, once the request is bound.
@@ -33,6 +35,9 @@ pub(super) struct RequestContext<'a> {
     now_ms: OnceCell<u64>,
     /// An expression asked for a header that is not UTF-8.
     read_garbage: Cell<bool>,
+    /// A policy has looked at more of the request than its credential.
+    has_read_the_request: Cell<bool>,
+    credential_lasts_until_ms: Cell<Option<u64>>,
     dry_run: Cell<bool>,
     /// The steps that enforced policies have taken, and those that dry runs have.
     spent: [Cell<usize>; 2],
@@ -52,6 +57,7 @@ impl<'a> RequestContext<'a> {
         Self {
             request,
             host,
+            evidence: Evidence::default(),
             trusted_hops,
             turns,
             owner: Cell::new(0),
@@ -59,6 +65,8 @@ impl<'a> RequestContext<'a> {
             effort: Effort::default(),
             now_ms: OnceCell::new(),
             read_garbage: Cell::new(false),
+            has_read_the_request: Cell::new(false),
+            credential_lasts_until_ms: Cell::new(None),
             dry_run: Cell::new(false),
             spent: Default::default(),
             steps: None,
@@ -69,6 +77,11 @@ impl<'a> RequestContext<'a> {
 
     pub(super) fn explained(self) -> Self {
         Self { steps: Some(RefCell::default()), ..self }
+    }
+
+    /// With a time that has just been read.
+    pub(super) fn at(self, now_ms: u64) -> Self {
+        Self { now_ms: now_ms.into(), ..self }
     }
 
     pub(super) fn after(self, wait: &Wait) -> Self {
@@ -85,6 +98,24 @@ impl<'a> RequestContext<'a> {
 
     pub(super) fn now_ms(&self) -> u64 {
         *self.now_ms.get_or_init(|| self.host.now_ms())
+    }
+
+    /// Call this before a policy's step looks at anything of the request but its credential.
+    pub(super) fn mark_request_read(&self) {
+        self.has_read_the_request.set(true);
+    }
+
+    pub(super) fn has_read_the_request(&self) -> bool {
+        self.has_read_the_request.get()
+    }
+
+    /// Promises that under this config the credential names the same caller until then. `u64::MAX` is for ever.
+    pub(super) fn set_credential_lasts_until_ms(&self, until_ms: u64) {
+        self.credential_lasts_until_ms.set(Some(until_ms));
+    }
+
+    pub(super) fn credential_lasts_until_ms(&self) -> Option<u64> {
+        self.credential_lasts_until_ms.get()
     }
 
     fn spent(&self) -> &Cell<usize> {
@@ -123,11 +154,18 @@ impl<'a> RequestContext<'a> {
     }
 
     /// Records a step. `text` runs only when the request is being explained.
+    #[inline]
     pub(super) fn note(&self, stage: &'static str, text: impl FnOnce() -> String) {
         if let Some(steps) = &self.steps {
-            let step = Step { stage, text: text(), dry_run: self.dry_run.get() };
-            steps.borrow_mut().push(step);
+            self.add_step(steps, stage, text);
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add_step(&self, steps: &RefCell<Vec<Step>>, stage: &'static str, text: impl FnOnce() -> String) {
+        let step = Step { stage, text: text(), dry_run: self.dry_run.get() };
+        steps.borrow_mut().push(step);
     }
 
     pub(super) fn into_steps(self) -> Vec<Step> {
@@ -138,8 +176,29 @@ impl<'a> RequestContext<'a> {
         String::from_utf8(self.host.property(property)?).ok().filter(|text| !text.is_empty())
     }
 
+    /// Saves asking the proxy a second time.
+    pub(super) fn set_route(&self, route: EnvoyRoute) {
+        self.evidence.set_route(route);
+    }
+
+    pub(super) fn route(&self) -> &EnvoyRoute {
+        self.evidence.route(self.host)
+    }
+
+    pub(super) fn fact(&self, fact: Fact) -> Option<&[u8]> {
+        self.evidence.get(fact, self.host)
+    }
+
+    pub(super) fn observations(&self) -> Vec<Observation> {
+        self.evidence.observations()
+    }
+
+    pub(super) fn cluster(&self) -> Option<&str> {
+        str::from_utf8(self.fact(Fact::Cluster)?).ok().filter(|name| !name.is_empty())
+    }
+
     pub(super) fn port(&self) -> Option<u16> {
-        u64::from_le_bytes(self.host.property(Property::DestinationPort)?.try_into().ok()?).try_into().ok()
+        u64::from_le_bytes(self.fact(Fact::Port)?.try_into().ok()?).try_into().ok()
     }
 
     pub(super) fn is_mtls(&self) -> bool {

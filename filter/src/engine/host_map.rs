@@ -54,8 +54,9 @@ impl<T> HostMap<T> {
     /// The value of each pattern that covers `name`, narrowest first.
     pub(super) fn covering(&self, name: &str) -> impl Iterator<Item = &T> {
         let earliest = name.len().saturating_sub(MAX_NAME_BYTES).max(1);
-        let dots = name.match_indices('.').filter(move |(position, _)| *position >= earliest);
-        let by_suffix = dots.filter_map(|(position, _)| self.wildcard.get(name.get(position..)?));
+        let end = if self.wildcard.is_empty() { 0 } else { name.len() };
+        let dots = (earliest..end).filter(|position| name.as_bytes().get(*position) == Some(&b'.'));
+        let by_suffix = dots.filter_map(|position| self.wildcard.get(name.get(position..)?));
         self.exact.get(name).into_iter().chain(by_suffix).chain(&self.any)
     }
 

@@ -151,6 +151,10 @@ impl HubClient {
         }
     }
 
+    pub(super) fn unspent(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64) -> u64 {
+        self.read(host, bucket, now_ms).1.unspent()
+    }
+
     /// The level after the charge; `None` if the lease no longer covers it.
     pub(super) fn take(
         &self,
@@ -182,5 +186,7 @@ impl HubClient {
 
     pub(super) fn give_back(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64, ends_ms: u64) {
         self.update(host, bucket, now_ms, None, |lease| Some((lease.refunded(bucket.cost, ends_ms)?, ())));
+        // If the lease was empty, no worker may be watching it any more.
+        self.backlog.borrow_mut().hold(bucket, now_ms);
     }
 }

@@ -3,22 +3,28 @@
 mod counters;
 mod meter;
 mod reservation;
+mod saved;
+mod slices;
+mod stores;
 
 pub(super) use counters::Counters;
 pub use meter::UsageTracker;
 pub(super) use reservation::Reservation;
+pub(super) use saved::SavedHit;
+pub(super) use slices::Slices;
+pub(super) use stores::Stores;
 
 use std::hash::Hasher;
 use std::rc::Rc;
 
-use postern_shared::config::{self, Checks, Config, Rate, Usage};
+use postern_shared::config::{self, Checks, Config, QuotaHeaders, Rate, Usage};
 use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Read, Scope, Value};
 use postern_shared::hub::MAX_LABEL_BYTES;
 use siphasher::sip128::{Hasher128, SipHasher13};
+use smallvec::SmallVec;
 
 use super::bucket::Bucket;
-use super::context::EvalContext;
-use super::hub::HubClient;
+use super::context::{EvalContext, RequestContext};
 use super::load::{LoadError, PolicyNames, resolve};
 use super::parser::{Parser, Precondition};
 use super::tenants::{Target, Tenants};
@@ -36,13 +42,6 @@ pub(super) struct Limits {
     shares: Vec<Option<Limit>>,
 }
 
-/// Where a worker counts: in its replica's own counters, or in leases from the hub.
-#[derive(Clone, Copy)]
-pub(super) struct Stores<'e> {
-    pub(super) counters: &'e Counters,
-    pub(super) hub: Option<&'e HubClient>,
-}
-
 /// Whose policies and routes a request's buckets belong to.
 #[derive(Clone, Copy)]
 pub(super) struct Owners<'e> {
@@ -55,6 +54,8 @@ struct Layer {
     gate: Precondition,
     overrides: bool,
     limits: Vec<Limit>,
+    has_limit_before_auth: bool,
+    has_token_limit: bool,
     reads_path: bool,
 }
 
@@ -69,6 +70,8 @@ struct Limit {
     replica_only: bool,
     refuse_in_outage: bool,
     phase: Phase,
+    /// Whether the quota headers may be about this limit.
+    shows_quota: bool,
     /// The hub may be told the counters' values, because they cannot be a credential.
     shows_values: bool,
     /// Has been fed what makes this limit itself: not its maximum, so that editing that keeps the count.
@@ -80,13 +83,22 @@ pub(super) struct Hit<'e> {
     policy: &'e str,
     limit: &'e Limit,
     route: &'e str,
-    values: Vec<Value>,
+    /// The counters' values, if the hub may be told them.
+    values: Option<Rc<[Value]>>,
     bucket: Bucket,
 }
+
+/// Most requests have no more than these, and so allocate nothing for them.
+pub(super) type Hits<'e> = SmallVec<[Hit<'e>; 2]>;
 
 impl<'e> Hit<'e> {
     pub(super) fn counts_tokens(&self) -> bool {
         self.limit.usage.is_some()
+    }
+
+    /// Slices are counted in requests, so they serve no limit with another unit.
+    fn may_use_a_slice(&self) -> bool {
+        self.limit.usage.is_none() && self.limit.cost.is_none()
     }
 
     fn closed(&self, reason: &'static str) -> Refusal<'e> {
@@ -97,7 +109,7 @@ impl<'e> Hit<'e> {
     fn label(&self) -> String {
         let mut label = format!("{} {}", self.policy, self.limit.name);
         label.extend([" on ", self.route].into_iter().filter(|_| !self.route.is_empty()));
-        for value in &self.values {
+        for value in self.values.iter().flat_map(|values| values.iter()) {
             label.extend([" [", &value.text(), "]"]);
         }
         label.truncate(label.floor_char_boundary(MAX_LABEL_BYTES));
@@ -114,6 +126,8 @@ impl Limits {
                 limits: limits.collect::<Result<_, _>>()?,
                 gate: parser.gate(&layer.gate)?,
                 overrides: layer.overrides,
+                has_limit_before_auth: layer.limits.iter().any(|limit| limit.before_auth),
+                has_token_limit: layer.limits.iter().any(|limit| limit.usage.is_some()),
                 reads_path: parser.read_the_path(),
             })
         });
@@ -142,15 +156,29 @@ impl Limits {
         self.share(target).is_some()
     }
 
+    pub(super) fn any_before_auth(&self, checks: &Checks) -> bool {
+        resolve(&self.layers, &checks.limits).any(|(_, layer)| layer.has_limit_before_auth)
+    }
+
+    pub(super) fn any_counts_tokens(&self, checks: &Checks) -> bool {
+        resolve(&self.layers, &checks.limits).any(|(_, layer)| layer.has_token_limit)
+    }
+
     /// Adds the request's hits on its route's tenant's share of the Gateway.
     pub(super) fn demand_share<'e>(
         &'e self,
         Owners { tenants, target, .. }: Owners<'e>,
-        eval: &EvalContext<'_>,
-        hits: &mut Vec<Hit<'e>>,
+        context: &RequestContext<'_>,
+        hits: &mut Hits<'e>,
     ) {
         if let Some((tenant, share)) = self.share(target) {
-            share.hit(tenants.title(tenant), Target { rule: None, ..target }, eval, hits);
+            // A share has no expressions, so nothing reads the path.
+            share.hit(
+                tenants.title(tenant),
+                Target { rule: None, ..target },
+                &EvalContext::new(context, ""),
+                hits,
+            );
         }
     }
 
@@ -162,8 +190,8 @@ impl Limits {
         phase: Phase,
         eval: EvalContext<'_>,
         normalizations: &[String],
-    ) -> Vec<Hit<'e>> {
-        let mut hits = Vec::new();
+    ) -> Hits<'e> {
+        let mut hits = Hits::new();
         for (policy, layer) in resolve(&self.layers, &checks.limits) {
             let whole_policy = Target { rule: None, owner: tenants.of_policy(policy) };
             let policy = policies.get(policy);
@@ -235,6 +263,7 @@ impl Limit {
             replica_only: limit.replica_only,
             refuse_in_outage: limit.refuse_in_outage,
             phase: if limit.before_auth { Phase::BeforeAuth } else { Phase::AfterAuth },
+            shows_quota: limit.quota_headers != QuotaHeaders::None,
             identity,
         })
     }
@@ -245,7 +274,7 @@ impl Limit {
         policy: &'e str,
         Target { rule, owner }: Target<'e>,
         eval: &EvalContext<'_>,
-        hits: &mut Vec<Hit<'e>>,
+        hits: &mut Hits<'e>,
     ) {
         let route = rule.map_or("", |rule| &rule.route);
         let mut identity = self.identity;
@@ -258,7 +287,7 @@ impl Limit {
             .iter()
             .map(|counter| counter.evaluate(eval).ok().filter(|value| !value.is_null()))
             .collect();
-        let mut values = values.unwrap_or_else(|| {
+        let values = values.unwrap_or_else(|| {
             eval.context.note("limit", || {
                 format!("\"{}\" of {policy}: a counter has no value, so the shared bucket is used", self.name)
             });
@@ -267,7 +296,7 @@ impl Limit {
         for value in values.iter() {
             feed(&mut identity, &value.text());
         }
-        values.retain(|_| self.shows_values);
+        let values = (self.shows_values && !values.is_empty()).then(|| Rc::from(values));
         let cost = self.cost.as_ref().and_then(|cost| whole_number(&cost.evaluate(eval).ok()?)).unwrap_or(1);
         hits.extend(self.rates.iter().map(|rate| {
             let mut identity = identity;

@@ -1,21 +1,25 @@
 //! One revision of the config, parsed and indexed.
 
-use postern_shared::config::{Config, Index, Plan, ProxyProtocol};
+use postern_shared::config::{Config, Credential, Index, Plan, ProxyProtocol, ResponsePart};
 
 use super::auth::Auth;
 use super::cors;
 use super::isolation::Isolation;
-use super::limit::Limits;
+use super::limit::{Limits, Owners};
 use super::load::{LoadError, PolicyNames};
+use super::request::Request;
 use super::router::Router;
-use super::tenants::Tenants;
+use super::tenants::{Target, Tenants};
 
 pub(super) struct LoadedConfig {
     pub(super) gateway: String,
     pub(super) router: Router,
     plans: Vec<Plan>,
+    /// For each plan.
+    sole_credentials: Vec<Option<Credential>>,
     /// The plan of a route that has no policy.
     pub(super) empty_plan: Plan,
+    pub(super) response_part: ResponsePart,
     pub(super) trusted_hops: u32,
     pub(super) proxy_protocol: ProxyProtocol,
     pub(super) policies: PolicyNames,
@@ -28,11 +32,21 @@ pub(super) struct LoadedConfig {
 
 impl LoadedConfig {
     pub(super) fn new(mut config: Config) -> Result<Self, LoadError> {
+        let (auth, limits) = (Auth::load(&config)?, Limits::load(&config)?);
+        let sole_credential = |Plan { enforce, dry_run }: &Plan| {
+            let has_other_steps = !dry_run.is_empty()
+                || !enforce.isolation.is_empty()
+                || limits.any_before_auth(enforce)
+                || limits.any_counts_tokens(enforce);
+            auth.sole_credential(enforce).filter(|_| !has_other_steps).cloned()
+        };
         Ok(Self {
-            auth: Auth::load(&config)?,
+            sole_credentials: config.plans.iter().map(sole_credential).collect(),
+            response_part: config.response_part(),
+            auth,
             isolation: Isolation::load(&config)?,
             tenants: Tenants::load(&config),
-            limits: Limits::load(&config)?,
+            limits,
             cors: config.cors.iter().map(cors::Policy::new).collect(),
             router: Router::load(&mut config)?,
             proxy_protocol: config.proxy_protocol,
@@ -46,5 +60,26 @@ impl LoadedConfig {
 
     pub(super) fn plan(&self, index: Option<Index>) -> Option<&Plan> {
         self.plans.get(index? as usize)
+    }
+
+    pub(super) fn target(&self, rule: Option<Index>) -> Target<'_> {
+        rule.map_or_else(Target::default, |rule| Target {
+            rule: self.router.rule(rule),
+            owner: self.tenants.of_rule(rule),
+        })
+    }
+
+    pub(super) fn owners<'e>(&'e self, target: Target<'e>) -> Owners<'e> {
+        Owners { policies: &self.policies, tenants: &self.tenants, target }
+    }
+
+    #[inline(never)]
+    pub(super) fn has_clients_copies(&self, plan: Option<Index>, request: &Request<'_>) -> bool {
+        self.plan(plan).is_some_and(|plan| self.auth.has_clients_copies(&plan.enforce, request))
+    }
+
+    /// Where the plan's credential is, if only the plan's expressions could read anything else of a request.
+    pub(super) fn sole_credential(&self, plan: Index) -> Option<&Credential> {
+        self.sole_credentials.get(plan as usize)?.as_ref()
     }
 }

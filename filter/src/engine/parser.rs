@@ -57,10 +57,12 @@ pub(super) struct Precondition {
 impl Precondition {
     /// An error never means that the policy is skipped.
     pub(super) fn applies(&self, eval: &EvalContext<'_>) -> Result<bool, EvalError> {
-        if self.allow_preflight && eval.context.request.is_preflight() {
-            Ok(false)
-        } else {
-            self.when.evaluate(eval)
+        if self.allow_preflight {
+            eval.context.mark_request_read();
+            if eval.context.request.is_preflight() {
+                return Ok(false);
+            }
         }
+        self.when.evaluate(eval)
     }
 }

@@ -12,9 +12,21 @@ const MAX_NORMALIZATIONS: usize = 48;
 /// The path has more readings than are worth checking.
 pub(super) struct TooAmbiguous;
 
+/// This is true of nearly every path. Some others turn out to have one reading too.
+#[inline]
+pub(super) fn has_one_reading(path: &[u8]) -> bool {
+    let mut previous = 0;
+    path.iter().copied().all(|byte| {
+        !matches!(
+            (std::mem::replace(&mut previous, byte), byte),
+            (_, b'%' | b';' | b'\\') | (b'/', b'/' | b'.')
+        )
+    })
+}
+
 /// Every reading of `path` other than itself. The last has had the most done to it.
 pub(super) fn other_normalizations(path: &str) -> Result<Vec<String>, TooAmbiguous> {
-    if !path.contains(['%', ';', '\\']) && !path.contains("//") && !path.contains("/.") {
+    if has_one_reading(path.as_bytes()) {
         return Ok(Vec::new());
     }
     let steps: [fn(&str) -> String; 5] =

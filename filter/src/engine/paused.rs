@@ -44,6 +44,7 @@ pub struct PausedRequests<T> {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
     Leases,
+    Slices,
     Keys(Index),
     Pod,
     Check(String),
@@ -54,6 +55,7 @@ impl Kind {
     fn of(wait: &Wait) -> Self {
         match &wait.awaited {
             Awaited::Leases(_) => Self::Leases,
+            Awaited::Slices(_) => Self::Slices,
             Awaited::Keys(set) => Self::Keys(*set),
             Awaited::Pod(_) => Self::Pod,
             Awaited::Answer(pending_check) => Self::Check(pending_check.check.id.clone()),
@@ -161,6 +163,9 @@ impl<T> PausedRequests<T> {
         mut decide_again: impl FnMut(&T, &Wait, bool) -> Option<Wait>,
     ) -> Vec<Call> {
         let now_ms = host.now_ms();
+        if let Some(slices) = &engine.state.slices {
+            slices.hand_back_old(engine.state.limit_stores(), host, now_ms);
+        }
         let kinds = || self.queues.values().flat_map(BTreeMap::keys);
         let is_turn = |kind: &Kind| matches!(kind, Kind::Turn(_));
         let is_shared = kinds().any(is_turn) && !kinds().all(is_turn);

@@ -5,16 +5,22 @@ use std::borrow::Cow;
 /// Header names are in lower case, and `:method`, `:authority`, `:path` and `:scheme` are among them.
 #[derive(Clone, Debug, Default)]
 pub struct Request<'a> {
-    headers: Vec<(&'a [u8], &'a [u8])>,
+    /// One of these is empty. A `Cow` would keep the request's lifetime from being shortened.
+    owned: Vec<(&'a [u8], &'a [u8])>,
+    borrowed: &'a [(&'a [u8], &'a [u8])],
 }
 
 impl<'a> Request<'a> {
     pub fn new(headers: Vec<(&'a [u8], &'a [u8])>) -> Self {
-        Self { headers }
+        Self { owned: headers, borrowed: &[] }
+    }
+
+    pub fn borrowing(headers: &'a [(&'a [u8], &'a [u8])]) -> Self {
+        Self { owned: Vec::new(), borrowed: headers }
     }
 
     pub(super) fn headers(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
-        self.headers.iter().copied()
+        if self.owned.is_empty() { self.borrowed } else { &self.owned }.iter().copied()
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -22,7 +28,9 @@ impl<'a> Request<'a> {
     }
 
     pub(super) fn values(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
-        self.headers().filter(move |(key, _)| *key == name.as_bytes()).map(|(_, value)| value)
+        self.headers()
+            .filter(move |(key, _)| key.len() == name.len() && are_equal(key, name.as_bytes()))
+            .map(|(_, value)| value)
     }
 
     /// A repeated header's values are joined by commas, as Envoy joins them to match a route.
@@ -39,10 +47,13 @@ impl<'a> Request<'a> {
         str::from_utf8(self.values(name).next().unwrap_or_default()).ok()
     }
 
+    pub(super) fn query(&self) -> Option<&'a str> {
+        split_target(self.pseudo(":path")?).1
+    }
+
     /// The first value of a query parameter, undecoded, which is what Envoy matches a route on.
     pub(super) fn query_parameter(&self, name: &str) -> Option<&'a str> {
-        let query = split_target(self.pseudo(":path")?).1?;
-        query_pairs(query).find(|(key, _)| *key == name).map(|(_, value)| value)
+        query_pairs(self.query()?).find(|(key, _)| *key == name).map(|(_, value)| value)
     }
 
     pub(super) fn is_preflight(&self) -> bool {
@@ -73,8 +84,14 @@ pub(super) fn query_pairs(query: &str) -> impl Iterator<Item = (&str, &str)> {
 
 /// Splits `:path` at its query.
 pub(super) fn split_target(target: &str) -> (&str, Option<&str>) {
-    let target = target.split_once('#').map_or(target, |(before, _)| before);
-    target.split_once('?').map_or((target, None), |(path, query)| (path, Some(query)))
+    let (path, rest) = target.split_at_checked(path_of(target.as_bytes()).len()).unwrap_or((target, ""));
+    (path, rest.strip_prefix('?').map(|query| query.split_once('#').map_or(query, |(before, _)| before)))
+}
+
+/// The part of `:path` before its query or its fragment.
+#[inline]
+pub(super) fn path_of(target: &[u8]) -> &[u8] {
+    target.split(|byte| matches!(byte, b'?' | b'#')).next().unwrap_or(target)
 }
 
 /// Makes `text` safe as a header's value, or gives up on it.
@@ -83,4 +100,14 @@ pub(super) fn header_value(text: Cow<'_, str>) -> Option<String> {
     let is_safe =
         text.len() <= MAX_BYTES && !text.bytes().any(|byte| byte.is_ascii_control() && byte != b'\t');
     is_safe.then(|| text.into_owned())
+}
+
+/// In Wasm, `==` compares one byte at a time. It also stops at the first that differs, which a client could time.
+#[inline(never)]
+pub(super) fn are_equal(one: &[u8], other: &[u8]) -> bool {
+    let ((words, bytes), (other_words, other_bytes)) = (one.as_chunks(), other.as_chunks());
+    let in_words =
+        words.iter().zip(other_words).map(|(a, b)| u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b));
+    let in_bytes = bytes.iter().zip(other_bytes).map(|(a, b)| u64::from(a ^ b));
+    one.len() == other.len() && in_words.chain(in_bytes).fold(0, |all, difference| all | difference) == 0
 }

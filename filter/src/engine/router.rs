@@ -14,7 +14,7 @@ mod matcher;
 mod reroute;
 mod tables;
 
-pub(super) use matcher::{Matching, Probe};
+pub(super) use matcher::{Matching, Probe, TriedMatches};
 
 use std::collections::HashSet;
 
@@ -22,8 +22,10 @@ use postern_shared::config::{Config, Index, Rule, UnknownRoutes};
 use postern_shared::profile::{self, ProxyProfile, RouteOrigin};
 
 use super::context::RequestContext;
-use super::host::{EnvoyRoute, Property};
+use super::evidence::Fact;
+use super::host::EnvoyRoute;
 use super::load::LoadError;
+use super::request::Request;
 use super::verdict::{Outcome, Refusal, UNKNOWN_ROUTE};
 use candidates::{Candidate, Candidates};
 use reroute::Surroundings;
@@ -116,16 +118,15 @@ impl Router {
         name: &str,
         probe: Probe<'_>,
     ) -> Result<Bound<'_>, Refusal<'_>> {
-        let route_name = match context.host.route() {
+        let route_name = match context.route() {
             EnvoyRoute::Missing => return self.bind_unrouted(name, probe),
-            EnvoyRoute::Named(route_name) if !self.ignore_names => Some(route_name),
+            EnvoyRoute::Named(route_name) if !self.ignore_names => Some(route_name.as_slice()),
             EnvoyRoute::Named(_) | EnvoyRoute::Unnamed => None,
         };
-        let metadata =
-            route_name.as_ref().and_then(|_| String::from_utf8(context.host.route_metadata()?).ok());
-        let origin = metadata.as_deref().and_then(|metadata| self.profile.route_origin(metadata));
+        let metadata = route_name.and_then(|_| str::from_utf8(context.fact(Fact::RouteMetadata)?).ok());
+        let origin = metadata.and_then(|metadata| self.profile.route_origin(metadata));
 
-        let mut finding = match (origin, &route_name) {
+        let mut finding = match (origin, route_name) {
             (Some(RouteOrigin::Group { listener, hostname }), Some(route_name))
                 if self.tables.knows_listeners() =>
             {
@@ -136,14 +137,10 @@ impl Router {
                 finding
             }
             (Some(RouteOrigin::VirtualService { .. }), _) => self.by_connection(context),
-            _ => self.by_expectation(context, name, route_name.as_deref(), probe),
+            _ => self.by_expectation(context, name, route_name, probe),
         };
         if route_name.is_some() && self.cluster_matters(&finding.candidates) {
-            finding.candidates.narrow_by_cluster(
-                &self.rules,
-                self.profile,
-                context.text(Property::Cluster).as_deref(),
-            );
+            finding.candidates.narrow_by_cluster(&self.rules, self.profile, context.cluster());
         }
 
         let mut binding = Binding { unverified_clients: finding.unverified_clients, ..Binding::default() };
@@ -155,7 +152,7 @@ impl Router {
             let is_a_virtual_service = matches!(origin, Some(RouteOrigin::VirtualService { .. }));
             binding.plan = self.plan_of_unknown_route(&finding, name, is_a_virtual_service)?;
             binding.host = finding.table.and_then(|table| table.hosts.find(name)).map(AsRef::as_ref);
-            binding.unknown_metadata = metadata;
+            binding.unknown_metadata = metadata.map(str::to_owned);
         }
         if let Some((undotted, table)) = name.strip_suffix('.').zip(finding.table) {
             let is_another = |host: &&VirtualHost| binding.host.is_none_or(|own| !std::ptr::eq(own, *host));
@@ -163,6 +160,12 @@ impl Router {
         }
         self.allow_for_other_filters(&mut binding, name, probe)?;
         Ok(Bound::Route(binding))
+    }
+
+    /// Whether each match gives the same answer for this request as it gave for an earlier one.
+    #[inline(always)]
+    pub(super) fn fit_as_before(&self, tried: &TriedMatches, request: &Request<'_>, path: &[u8]) -> bool {
+        tried.fit_as_before(request, path, |entry| self.rules.matcher(entry))
     }
 
     fn in_group(&self, listener: &str, hostname: &str, route_name: &[u8], probe: Probe<'_>) -> Finding<'_> {
@@ -186,8 +189,8 @@ impl Router {
 
     fn by_connection(&self, context: &RequestContext<'_>) -> Finding<'_> {
         let server_name = || {
-            let bytes = context.host.property(Property::ServerName).unwrap_or_default();
-            String::from_utf8_lossy(&bytes).to_ascii_lowercase()
+            let bytes = context.fact(Fact::ServerName).unwrap_or_default();
+            String::from_utf8_lossy(bytes).to_ascii_lowercase()
         };
         let table = context.port().and_then(|port| self.tables.expected(port, server_name));
         Finding {

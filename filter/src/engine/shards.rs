@@ -73,7 +73,10 @@ impl<const WORDS: usize> Shards<WORDS> {
         key[11..].copy_from_slice(&[10, 5, 0].map(|shift| b'A' + (number >> shift & 31) as u8));
         let stored = host.load(str::from_utf8(&key).unwrap_or_default());
         let mut records = stored.value.chunks_exact(Slot::<WORDS>::BYTES).enumerate();
-        let found = records.find(|(_, record)| record.first_chunk::<ID_BYTES>() == id.first_chunk());
+        // The first word settles it for nearly every record, and is much the quicker to compare.
+        let found = records.find(|(_, record)| {
+            word(record, 0) == word(id, 0) && record.first_chunk::<ID_BYTES>() == id.first_chunk()
+        });
         let record = found.map(|(_, record)| Record {
             expires_ms: word(record, 2) >> 8,
             eviction_priority: word(record, 2) as u8,

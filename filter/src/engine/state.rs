@@ -7,12 +7,14 @@ use postern_shared::config::Config;
 
 use super::auth::AuthCaches;
 use super::hub::HubClient;
-use super::limit::{Counters, Stores};
+use super::limit::{Counters, Slices, Stores};
+use super::memo::Memo;
 use super::pods::Pods;
 use super::turns::Turns;
 
 pub(super) struct WorkerState {
     pub(super) auth_caches: AuthCaches,
+    pub(super) memo: Memo,
     pub(super) pods: Rc<Pods>,
     pub(super) turns: Rc<Turns>,
     /// For each plan, this says whether its expressions have ever taken many steps. Its requests then take turns.
@@ -20,17 +22,21 @@ pub(super) struct WorkerState {
     /// The counts and the leases themselves are in the memory that all workers share.
     counters: Counters,
     pub(super) hub: Option<HubClient>,
+    /// Absent unless the caller has promised to hand them back.
+    pub(super) slices: Option<Slices>,
 }
 
 impl WorkerState {
     pub(super) fn new(config: &Config) -> Self {
         Self {
             auth_caches: AuthCaches::default(),
+            memo: Memo::new(config),
             pods: Rc::new(Pods::load(config)),
             turns: Rc::default(),
             costly_plans: vec![Cell::new(false); config.plans.len()],
             counters: Counters::new(),
             hub: HubClient::load(config),
+            slices: None,
         }
     }
 

@@ -8,7 +8,6 @@ use postern_shared::service::Service;
 use siphasher::sip::SipHasher13;
 
 use super::context::RequestContext;
-use super::host::Property;
 use super::host_map::HostMap;
 use super::verdict::{Outcome, Refusal, UNKNOWN_ROUTE};
 
@@ -128,8 +127,8 @@ impl Tenants {
         if self.members.is_empty() {
             return Ok(());
         }
-        let cluster = context.text(Property::Cluster).unwrap_or_default();
-        let Some(service) = self.profile.cluster(&cluster).and_then(|cluster| Service::of(cluster.host))
+        let cluster = context.cluster().unwrap_or_default();
+        let Some(service) = self.profile.cluster(cluster).and_then(|cluster| Service::of(cluster.host))
         else {
             return Ok(());
         };

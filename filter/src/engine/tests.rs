@@ -2,6 +2,8 @@
 
 mod effort;
 mod meter;
+mod shortcut;
+mod slices;
 mod tenancy;
 
 use std::cell::Cell;
@@ -132,6 +134,21 @@ fn retry_after_is_the_end_of_the_longest_exhausted_window() {
         decide(&engine, &host, "/", "").quota,
         Some(Quota { limit: 5, remaining: 4, reset_seconds: 1 })
     );
+}
+
+#[test]
+fn quota_headers_are_never_about_a_limit_that_hides_them() {
+    let engine = limits(json!([
+        {"name": "hidden", "rates": [{"limit": 1, "windowMs": 1000}], "quotaHeaders": "none"},
+        {"name": "shown", "rates": [{"limit": 5, "windowMs": 1000}]},
+    ]));
+    let host = MemoryHost::new(80, NOW_MS);
+    assert_eq!(
+        decide(&engine, &host, "/", "").quota,
+        Some(Quota { limit: 5, remaining: 4, reset_seconds: 1 })
+    );
+    let refused = decide(&engine, &host, "/", "");
+    assert_eq!((refused.outcome(), refused.quota), (Outcome::Limited, None));
 }
 
 #[test]

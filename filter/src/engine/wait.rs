@@ -35,6 +35,8 @@ pub struct Wait {
 #[derive(Clone, Debug)]
 pub(super) enum Awaited {
     Leases(Vec<PendingLease>),
+    /// What other workers have left of an empty bucket's quota.
+    Slices(Bucket),
     /// A key set that lacks a token's key.
     Keys(Index),
     /// An address that the table of pods lacks.
@@ -111,6 +113,7 @@ impl Awaited {
     pub(super) fn timeout_reason(&self) -> &'static str {
         match self {
             Self::Leases(_) => "the hub did not grant quota in time",
+            Self::Slices(_) => "another worker did not give quota back in time",
             Self::Keys(_) => "the issuer's signing keys are unavailable",
             Self::Pod(_) => "the table of pods' addresses is missing or stale",
             Self::Answer(_) => "a check with another service was not answered in time",
@@ -126,7 +129,7 @@ impl Wait {
                 wants.iter().map(|want| size_of::<PendingLease>() + want.label.len()).sum()
             }
             Awaited::Answer(pending_check) => pending_check.bytes,
-            Awaited::Keys(_) | Awaited::Pod(_) | Awaited::Turn(_) => 0,
+            Awaited::Slices(_) | Awaited::Keys(_) | Awaited::Pod(_) | Awaited::Turn(_) => 0,
         };
         let kept_bytes = resume_state.answer_bytes + size_of_val(resume_state.payments.as_slice());
         Self { awaited, resume_state, owner, bytes: BASE_BYTES + request_bytes + awaited_bytes + kept_bytes }
@@ -135,7 +138,11 @@ impl Wait {
     pub(super) fn timeout_ms(&self) -> u64 {
         match &self.awaited {
             Awaited::Answer(pending_check) => WAIT_TIMEOUT_MS + pending_check.timeout_ms(),
-            Awaited::Leases(_) | Awaited::Keys(_) | Awaited::Pod(_) | Awaited::Turn(_) => WAIT_TIMEOUT_MS,
+            Awaited::Leases(_)
+            | Awaited::Slices(_)
+            | Awaited::Keys(_)
+            | Awaited::Pod(_)
+            | Awaited::Turn(_) => WAIT_TIMEOUT_MS,
         }
     }
 }

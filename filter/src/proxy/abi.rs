@@ -4,6 +4,8 @@
 
 use std::ptr::null_mut;
 
+use smallvec::SmallVec;
+
 const OK: u32 = 0;
 const NOT_FOUND: u32 = 1;
 const REQUEST_HEADERS: u32 = 0;
@@ -37,6 +39,7 @@ unsafe extern "C" {
         size: *mut usize,
     ) -> u32;
     fn proxy_set_property(path: *const u8, path_size: usize, value: *const u8, value_size: usize) -> u32;
+    fn proxy_get_current_time_nanoseconds(time: *mut u64) -> u32;
     fn proxy_continue_stream(stream: u32) -> u32;
     fn proxy_get_property(path: *const u8, path_size: usize, data: *mut *mut u8, size: *mut usize) -> u32;
     fn proxy_send_local_response(
@@ -59,15 +62,18 @@ unsafe extern "C" {
 }
 
 /// Takes over the bytes that `call` has the host return.
+#[inline(always)]
 fn receive(call: impl FnOnce(*mut *mut u8, *mut usize) -> u32) -> Option<Vec<u8>> {
     let (mut data, mut size) = (null_mut(), 0);
-    let succeeded = call(&raw mut data, &raw mut size) == OK;
+    if call(&raw mut data, &raw mut size) != OK {
+        return None;
+    }
     // SAFETY: the host got `data` from the SDK's `malloc`, which allocates exactly `size` bytes as a `Vec` does.
-    succeeded
-        .then(|| if data.is_null() { Vec::new() } else { unsafe { Vec::from_raw_parts(data, size, size) } })
+    Some(if data.is_null() { Vec::new() } else { unsafe { Vec::from_raw_parts(data, size, size) } })
 }
 
 /// `path` has a zero byte between its segments.
+#[inline(always)]
 pub(super) fn property(path: &str) -> Option<Vec<u8>> {
     // SAFETY: the host reads `path`, and writes the two results.
     receive(|data, size| unsafe { proxy_get_property(path.as_ptr(), path.len(), data, size) })
@@ -91,6 +97,7 @@ pub(super) fn set_filter_state(name: &str, value: &str) {
 }
 
 /// Serialized, for [`parse_headers`].
+#[inline(always)]
 pub(super) fn request_headers() -> Vec<u8> {
     // SAFETY: the host writes the two results.
     receive(|data, size| unsafe { proxy_get_header_map_pairs(REQUEST_HEADERS, data, size) })
@@ -112,8 +119,12 @@ pub(super) fn response_body(start: usize, most: usize) -> Vec<u8> {
         .unwrap_or_default()
 }
 
+/// Most requests have no more headers than this, and so allocate nothing for them.
+pub(super) type Headers<'a> = SmallVec<[(&'a [u8], &'a [u8]); 32]>;
+
 /// The form is a count, then the two sizes of each pair, then each name and value with a zero after it.
-pub(super) fn parse_headers(serialized: &[u8]) -> Option<Vec<(&[u8], &[u8])>> {
+#[inline(always)]
+pub(super) fn parse_headers<'a>(serialized: &'a [u8], headers: &mut Headers<'a>) -> Option<()> {
     let number = |bytes: &[u8; 4]| u32::from_le_bytes(*bytes) as usize;
     let (count, rest) = serialized.split_first_chunk()?;
     let (sizes, mut texts) = rest.split_at_checked(number(count).checked_mul(8)?)?;
@@ -122,11 +133,10 @@ pub(super) fn parse_headers(serialized: &[u8]) -> Option<Vec<(&[u8], &[u8])>> {
         texts = rest.get(1..)?;
         Some(text)
     };
-    let mut headers = Vec::with_capacity(number(count));
     for [name, value] in sizes.as_chunks().0.as_chunks().0 {
         headers.push((next(name)?, next(value)?));
     }
-    Some(headers)
+    Some(())
 }
 
 fn serialize_headers(headers: &[(&str, &str)]) -> Vec<u8> {
@@ -145,13 +155,28 @@ fn replace_header(map: u32, name: &str, value: &str) -> bool {
     }
 }
 
+/// Says whether all of the edits were made.
+#[inline]
+pub(super) fn edit_request_headers(edits: &[(String, Option<String>)]) -> bool {
+    edits.iter().all(|(name, value)| edit_request_header(name, value.as_deref()))
+}
+
 /// Replaces every value of the header, or removes them all.
-pub(super) fn edit_request_header(name: &str, value: Option<&str>) -> bool {
+fn edit_request_header(name: &str, value: Option<&str>) -> bool {
     match value {
         Some(value) => replace_header(REQUEST_HEADERS, name, value),
         // SAFETY: the host only reads the name.
         None => unsafe { proxy_remove_header_map_value(REQUEST_HEADERS, name.as_ptr(), name.len()) == OK },
     }
+}
+
+/// Since 1970.
+#[inline]
+pub(super) fn now_nanoseconds() -> u64 {
+    let mut time = 0;
+    // SAFETY: the host writes the result.
+    unsafe { proxy_get_current_time_nanoseconds(&raw mut time) };
+    time
 }
 
 pub(super) fn resume_request() {

@@ -1,7 +1,6 @@
 //! Envoy as the engine's host.
 
 use std::cell::Cell;
-use std::time::UNIX_EPOCH;
 
 use postern_shared::config::Config;
 use postern_shared::profile::{self, PropertyPaths, ProxyProfile};
@@ -16,8 +15,15 @@ const ABSENT_VERSION: u32 = u32::MAX;
 thread_local! {
     /// One control plane runs a proxy, so all the configs on it have the same profile.
     pub(super) static PROFILE: Cell<&'static dyn ProxyProfile> = Cell::new(profile::of(&Config::default()));
+    /// Every request needs this one of the profile's paths.
+    static ROUTE_METADATA_PATH: Cell<&'static str> = const { Cell::new("") };
     /// A proxy's node does not change while it runs.
     static USES_PROXY_PROTOCOL: bool = !abi::is_absent(paths().proxy_protocol);
+}
+
+pub(super) fn set_profile(profile: &'static dyn ProxyProfile) {
+    PROFILE.set(profile);
+    ROUTE_METADATA_PATH.set(profile.property_paths().route_metadata);
 }
 
 fn paths() -> &'static PropertyPaths {
@@ -28,12 +34,24 @@ pub(super) struct Envoy;
 
 impl Envoy {
     pub(super) fn now_microseconds(&self) -> u64 {
-        let now = hostcalls::get_current_time().ok().and_then(|now| now.duration_since(UNIX_EPOCH).ok());
-        now.map_or(0, |now| now.as_secs() * 1_000_000 + u64::from(now.subsec_micros()))
+        abi::now_nanoseconds() / 1000
+    }
+}
+
+#[inline(never)]
+fn route_without_a_name() -> EnvoyRoute {
+    if abi::is_absent("xds\0route_metadata") && abi::is_absent("xds\0cluster_name") {
+        EnvoyRoute::Missing
+    } else if paths().signs_of_control_plane.iter().any(|path| !abi::is_absent(path)) {
+        // Every Gateway API route has a name there, so this is a route of another kind.
+        EnvoyRoute::Named(Vec::new())
+    } else {
+        EnvoyRoute::Unnamed
     }
 }
 
 impl Host for Envoy {
+    #[inline]
     fn now_ms(&self) -> u64 {
         self.now_microseconds() / 1000
     }
@@ -46,28 +64,24 @@ impl Host for Envoy {
         abi::random()
     }
 
+    #[inline(always)]
     fn route(&self) -> EnvoyRoute {
-        let name = abi::property("xds\0route_name").unwrap_or_default();
-        if !name.is_empty() {
-            EnvoyRoute::Named(name)
-        } else if abi::is_absent("xds\0route_metadata") && abi::is_absent("xds\0cluster_name") {
-            EnvoyRoute::Missing
-        } else if paths().signs_of_control_plane.iter().any(|path| !abi::is_absent(path)) {
-            // Every Gateway API route has a name there, so this is a route of another kind.
-            EnvoyRoute::Named(name)
-        } else {
-            EnvoyRoute::Unnamed
+        match abi::property("xds\0route_name") {
+            Some(name) if !name.is_empty() => EnvoyRoute::Named(name),
+            _ => route_without_a_name(),
         }
     }
 
+    #[inline(always)]
     fn route_metadata(&self) -> Option<Vec<u8>> {
-        abi::property(paths().route_metadata)
+        abi::property(ROUTE_METADATA_PATH.get())
     }
 
     fn uses_proxy_protocol(&self) -> bool {
         USES_PROXY_PROTOCOL.with(|answer| *answer)
     }
 
+    #[inline(always)]
     fn property(&self, property: Property) -> Option<Vec<u8>> {
         abi::property(match property {
             Property::Cluster => "xds\0cluster_name",

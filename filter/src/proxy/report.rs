@@ -35,7 +35,9 @@ pub(super) fn log(level: LogLevel, line: &str) {
 pub(super) fn decision(active: Option<ActiveConfig<'_>>, decision: &Decision<'_>) {
     let outcome = decision.outcome();
     match active {
-        Some(active) if outcome == Outcome::Allowed => active.stats_buffer.borrow_mut().add(decision),
+        Some(active) if outcome == Outcome::Allowed => {
+            active.stats_buffer.borrow_mut().add(decision.rule, decision.plan)
+        }
         _ => stats::add_named("requests", outcome, [], 1),
     }
     // Not for a request that passes, which each of these would make several percent dearer.

@@ -31,6 +31,7 @@ pub(super) fn set(gauge: &str, value: u64) {
     id(MetricType::Gauge, gauge).and_then(|gauge| hostcalls::record_metric(gauge, value).ok());
 }
 
+#[inline(never)]
 pub(super) fn add(counter: &str, amount: u32) {
     id(MetricType::Counter, counter)
         .and_then(|counter| hostcalls::increment_metric(counter, amount.into()).ok());

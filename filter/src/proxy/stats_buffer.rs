@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use postern_shared::config::Index;
 
 use super::stats;
-use crate::engine::{Decision, Engine, Outcome};
+use crate::engine::{Engine, Outcome};
 
 /// Envoy sends its stats on no more often.
 const DETAILS_PERIOD_MS: u64 = 5_000;
@@ -22,12 +22,19 @@ pub(super) struct StatsBuffer {
 struct Counts(Vec<u32>);
 
 impl Counts {
+    #[inline]
     fn add(&mut self, index: Option<Index>) {
         let Some(position) = index.map(|index| index as usize) else { return };
-        self.0.resize(self.0.len().max(position + 1), 0);
-        if let Some(count) = self.0.get_mut(position) {
-            *count = count.saturating_add(1);
+        match self.0.get_mut(position) {
+            Some(count) => *count = count.saturating_add(1),
+            None => self.extend_to(position),
         }
+    }
+
+    #[cold]
+    fn extend_to(&mut self, position: usize) {
+        self.0.resize(position, 0);
+        self.0.push(1);
     }
 
     /// Empties the counts, and sums them by the names that each index has.
@@ -46,10 +53,11 @@ impl Counts {
 }
 
 impl StatsBuffer {
-    pub(super) fn add(&mut self, decision: &Decision<'_>) {
+    #[inline]
+    pub(super) fn add(&mut self, rule: Option<Index>, plan: Option<Index>) {
         self.allowed = self.allowed.saturating_add(1);
-        self.by_rule.add(decision.rule);
-        self.by_plan.add(decision.plan);
+        self.by_rule.add(rule);
+        self.by_plan.add(plan);
     }
 
     pub(super) fn send(&mut self, engine: &Engine, now_ms: u64) {

@@ -36,7 +36,17 @@ impl StreamState {
     /// Decides a waiting request again, from the root. Returns its next wait, if it has one.
     pub(super) fn resume(&self, active: ActiveConfig<'_>, wait: &Wait, may_wait: bool) -> Option<Wait> {
         hostcalls::set_effective_context(self.id).ok()?;
-        match self.decide(active, Some(wait), &|_| may_wait) {
+        let serialized = abi::request_headers();
+        let mut headers = abi::Headers::new();
+        let progress = match abi::parse_headers(&serialized, &mut headers) {
+            Some(()) => {
+                let request = Request::borrowing(&headers);
+                let decision = active.engine.decide_again(&request, &Envoy, wait);
+                self.carry_out(active, &request, decision, &|_| may_wait)
+            }
+            None => self.apply(Some(active), closed("the request's headers could not be read"), false),
+        };
+        match progress {
             Progress::Waits(wait) => return Some(wait),
             Progress::Passes => abi::resume_request(),
             Progress::Refused => {}
@@ -45,20 +55,13 @@ impl StreamState {
         None
     }
 
-    pub(super) fn decide(
+    pub(super) fn carry_out(
         &self,
         active: ActiveConfig<'_>,
-        earlier: Option<&Wait>,
+        request: &Request<'_>,
+        mut decision: Decision<'_>,
         may_wait: &dyn Fn(&Wait) -> bool,
     ) -> Progress {
-        let serialized = abi::request_headers();
-        let Some(request) = abi::parse_headers(&serialized).map(Request::new) else {
-            return self.apply(Some(active), closed("the request's headers could not be read"), false);
-        };
-        let mut decision = match earlier {
-            None => active.engine.decide(&request, &Envoy),
-            Some(wait) => active.engine.decide_again(&request, &Envoy, wait),
-        };
         match decision.wait.take().filter(may_wait) {
             Some(wait) => Progress::Waits(wait),
             None => {
@@ -82,27 +85,28 @@ impl StreamState {
                 abi::send_reply(404, "route_not_found", &[], "", Outcome::NoRoute.grpc_status());
                 return Progress::Refused;
             }
-            None if decision
-                .edits
-                .iter()
-                .all(|(name, value)| abi::edit_request_header(name, value.as_deref())) =>
-            {
+            None if abi::edit_request_headers(&decision.edits) => {
                 self.meter.replace(decision.meter);
                 return Progress::Passes;
             }
             None => Refusal::new(Outcome::Closed, "the policy's headers could not be set"),
             Some(refusal) => refusal,
         };
-        let stated = refusal.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let headers: Vec<_> = stated.chain([(Refusal::REASON_HEADER, &*refusal.reason)]).collect();
-        // For gRPC, Envoy sends the body as `grpc-message`.
-        let body = if is_grpc {
-            refusal.reason.to_string()
-        } else {
-            refusal.body.clone().unwrap_or_else(|| format!("{}\n", refusal.reason))
-        };
-        let details = format!("postern_{}", refusal.outcome.name());
-        abi::send_reply(refusal.status, &details, &headers, &body, refusal.outcome.grpc_status());
+        send_refusal(&refusal, is_grpc);
         Progress::Refused
     }
+}
+
+#[inline(never)]
+fn send_refusal(refusal: &Refusal<'_>, is_grpc: bool) {
+    let stated = refusal.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    let headers: Vec<_> = stated.chain([(Refusal::REASON_HEADER, &*refusal.reason)]).collect();
+    // For gRPC, Envoy sends the body as `grpc-message`.
+    let body = if is_grpc {
+        refusal.reason.to_string()
+    } else {
+        refusal.body.clone().unwrap_or_else(|| format!("{}\n", refusal.reason))
+    };
+    let details = format!("postern_{}", refusal.outcome.name());
+    abi::send_reply(refusal.status, &details, &headers, &body, refusal.outcome.grpc_status());
 }

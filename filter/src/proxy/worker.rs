@@ -49,6 +49,7 @@ pub(super) struct Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
+        self.engine.hand_back_slices(&Envoy);
         self.stats_buffer.get_mut().send(&self.engine, u64::MAX);
         if let Some(successor) = latest_beside(&self.engine) {
             let calls = self.under_way.take().into_values().chain(self.inherited.take());
@@ -60,6 +61,7 @@ impl Drop for Worker {
 impl Worker {
     pub(super) fn start(mut engine: Engine, root_id: u32, environment_token: Option<String>) -> Rc<Self> {
         let token = environment_token.or_else(|| engine.hub()?.token.clone()).unwrap_or_default();
+        engine.use_slices();
         let mut paused = PausedRequests::default();
         if let Some(previous) = latest_beside(&engine) {
             engine.inherit_state(&previous.engine);

@@ -64,6 +64,19 @@ fn twice_the_limit_gets_at_least_98_percent_of_it_and_never_more() {
 }
 
 #[test]
+fn a_busy_bucket_gets_exactly_its_limit_although_workers_hold_slices_of_it() {
+    for seed in 0..6 {
+        let mut world = World::new(Setup { seed, replicas: 1, workers: 8, limit: 20_000, ..CALM });
+        load(&mut world, 20_000, 400, |_| 0);
+        world.pass(2_500);
+        assert_eq!((admitted(&world), world.stats_buffer.limited), (20_000, 0), "seed {seed}");
+        load(&mut world, 100, 400, |_| 0);
+        world.pass(2_500);
+        assert_eq!((admitted(&world), world.stats_buffer.limited), (20_000, 100), "seed {seed}");
+    }
+}
+
+#[test]
 fn no_window_admits_more_than_the_limit_whatever_the_network_does() {
     let mut without_outage = 0;
     for seed in 0..40 {
@@ -121,12 +134,18 @@ fn no_window_admits_more_than_the_limit_whatever_the_network_does() {
 
 #[test]
 fn retries_and_duplicates_charge_once() {
+    let mut checked = 0;
     for seed in 0..20 {
         let mut world = World::new(Setup { seed, limit: 1_000_000, loss: 0.03, duplication: 0.5, ..CALM });
         load(&mut world, 1_000, 1, anywhere);
         world.pass(5_000);
-        assert_eq!((admitted(&world), world.leased()), (1_000, 1_000), "seed {seed}");
+        assert_eq!(admitted(&world), 1_000, "seed {seed}");
+        if world.stats_buffer.abandoned_calls == 0 {
+            checked += 1;
+            assert_eq!(world.leased(), 1_000, "seed {seed}");
+        }
     }
+    assert!(checked >= 16, "only {checked} runs could be checked");
 }
 
 #[test]

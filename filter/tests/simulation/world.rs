@@ -70,6 +70,8 @@ pub(crate) struct StatsBuffer {
     pub(crate) longest_wait_ms: u64,
     pub(crate) calls: u64,
     pub(crate) asks: u64,
+    /// Calls that failed on every try. The hub may have granted quota that no replica has heard of.
+    pub(crate) abandoned_calls: u64,
     /// Calls that a new config sent again for an old one.
     pub(crate) handed_over: u64,
     /// The end of each window that the hub opened.
@@ -117,7 +119,9 @@ impl World {
             "version": 1, "gateway": "a/gw", "hub": {"cluster": "hub"}, "plan": 0, "policies": ["a/limit"],
             "plans": [{"enforce": {"limits": [[0, 0]]}}], "limits": [{"limits": [limit]}],
         });
-        Engine::from_json(config.to_string().as_bytes()).unwrap()
+        let mut engine = Engine::from_json(config.to_string().as_bytes()).unwrap();
+        engine.use_slices();
+        engine
     }
 
     fn new_replica(&mut self) -> Replica {
@@ -176,9 +180,14 @@ impl World {
                 .flat_map(|replica| (0..self.setup.workers).map(move |worker| (replica, worker)))
                 .collect::<Vec<_>>()
             {
-                let configs = &mut self.replicas[replica].workers[worker].configs;
+                let Replica { host, skew_ms, workers } = &mut self.replicas[replica];
+                host.now_ms = self.now_ms + *skew_ms;
+                let configs = &mut workers[worker].configs;
                 let newest = configs.last().unwrap().id;
-                configs.retain(|config| config.id == newest || !config.paused.is_empty());
+                for ended in configs.extract_if(.., |config| config.id != newest && config.paused.is_empty())
+                {
+                    ended.engine.hand_back_slices(host);
+                }
                 for position in 0..configs.len() {
                     let Config { engine, paused, .. } =
                         &self.replicas[replica].workers[worker].configs[position];
@@ -275,7 +284,10 @@ impl World {
         };
         match configs[position].engine.hub_replied(host, call, body) {
             Some(again) => self.post(sender, again),
-            None => self.advance(sender.replica, sender.worker, position),
+            None => {
+                self.stats_buffer.abandoned_calls += u64::from(body.is_none());
+                self.advance(sender.replica, sender.worker, position);
+            }
         }
     }
 

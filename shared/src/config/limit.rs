@@ -47,6 +47,36 @@ pub struct Limit {
     /// Present if the limit counts the tokens that replies report, and not requests.
     #[serde(skip_serializing_if = "is_default")]
     pub usage: Option<Usage>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub quota_headers: QuotaHeaders,
+}
+
+/// What a response tells the client of a limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum QuotaHeaders {
+    /// Its state, if it is the one that is closest to refusing.
+    #[default]
+    Tightest,
+    None,
+}
+
+/// How much of a response the filter must see. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ResponsePart {
+    Nothing,
+    Headers,
+    Body,
+}
+
+impl Limit {
+    pub(super) fn response_part(&self) -> ResponsePart {
+        match (&self.usage, self.quota_headers) {
+            (Some(_), _) => ResponsePart::Body,
+            (None, QuotaHeaders::Tightest) => ResponsePart::Headers,
+            (None, QuotaHeaders::None) => ResponsePart::Nothing,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::net::TcpStream;
 use std::sync::Barrier;
 
 use postern_tests::manifest::{GATEWAY, per_hour, policy, route, route_policy};
-use postern_tests::{Folder, Request, Run, eventually, get};
+use postern_tests::{Folder, Request, Run, eventually, get, http_client};
 
 fn limited(spec: &str) -> Folder {
     Folder::with(&[
@@ -53,6 +53,22 @@ fn four_workers_admit_exactly_100_of_500_concurrent_requests() {
     }
     run.admin.wait_for_stat("postern.requests.allowed", |count| count == 300);
     assert_eq!(run.admin.stat("postern.requests.limited"), 1200);
+}
+
+#[test]
+fn four_workers_that_hold_slices_of_a_busy_bucket_admit_exactly_its_limit() {
+    const LIMIT: usize = 6_000;
+    const CLIENTS: usize = 12;
+    let folder = limited(&per_hour(LIMIT as i64));
+    let run = Run::start(&["-f", folder.path(), "--workers", "4"]);
+    let (port, client) = (run.ports[0], &http_client().build().unwrap());
+    let status =
+        move || client.get(format!("http://127.0.0.1:{port}/toys")).send().unwrap().status().as_u16();
+    let statuses: Vec<u16> = std::thread::scope(|scope| {
+        let clients = [(); CLIENTS].map(|()| scope.spawn(move || [(); LIMIT / CLIENTS].map(|()| status())));
+        clients.into_iter().flat_map(|client| client.join().unwrap()).collect()
+    });
+    assert_eq!((count(&statuses, 200), status()), (LIMIT, 429));
 }
 
 #[test]

@@ -1,10 +1,13 @@
 //! `compile -o envoy` in an Envoy of the user's own, and what happens when its routes are not the config's.
 
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
 use postern_tests::manifest::{
     GATEWAY, NEEDS_KEY, api_key, per_hour, policy, route, route_policy, route_with, rule, tenant,
 };
-use postern_tests::{Answer, Folder, Issuer, PlainEnvoy, free_port, get, postern};
+use postern_tests::{Answer, Folder, Issuer, PlainEnvoy, finish, free_port, get, postern};
 use serde_json::{Value as Json, json};
+use wasmparser::{Parser, Payload};
 
 const MANAGER: &str = "/static_resources/listeners/0/filter_chains/0/filters/0/typed_config";
 
@@ -69,6 +72,60 @@ fn annotated(annotation: &str) -> String {
 #[test]
 fn the_config_needs_no_other_file_and_enforces() {
     assert_eq!(Deployment::of(&[GATEWAY, &orders()]).statuses(["/orders"]), [[401, BACKEND]]);
+}
+
+/// The callbacks for responses that the bootstrap's module exports.
+fn response_callbacks(deployment: &mut Deployment) -> Vec<String> {
+    let inline = deployment.at("http_filters/0/typed_config/config/vm_config/code/local/inline_bytes");
+    let module = STANDARD.decode(inline.as_str().unwrap()).unwrap();
+    let exports = Parser::new(0).parse_all(&module).find_map(|payload| match payload.unwrap() {
+        Payload::ExportSection(exports) => Some(exports),
+        _ => None,
+    });
+    let names = exports.unwrap().into_iter().map(|export| export.unwrap().name);
+    let mut parts: Vec<_> =
+        names.filter_map(|name| name.strip_prefix("proxy_on_response_")).map(str::to_owned).collect();
+    parts.sort();
+    parts
+}
+
+fn limited(kind: &str, response: &str) -> Deployment {
+    Deployment::of(&[
+        GATEWAY,
+        &route("a/toys"),
+        &route_policy(kind, "a/toys", &format!("{}\n{response}", per_hour(1))),
+    ])
+}
+
+#[test]
+fn the_module_has_only_the_callbacks_that_its_config_needs_and_limits_hold_without_them() {
+    assert_eq!(response_callbacks(&mut Deployment::of(&[GATEWAY, &orders()])), [""; 0]);
+    assert_eq!(response_callbacks(&mut limited("TokenRateLimitPolicy", "")), ["body", "headers"]);
+    for (response, callbacks, remaining) in
+        [("", &["headers"][..], Some("0")), ("response: {quotaHeaders: None}", &[], None)]
+    {
+        let mut deployment = limited("RateLimitPolicy", response);
+        assert_eq!(response_callbacks(&mut deployment), callbacks);
+        let _envoy = PlainEnvoy::start(deployment.bootstrap);
+        let [first, second] = [(); 2].map(|()| get("/toys").send(deployment.port));
+        assert_eq!((first.status, first.header("x-ratelimit-remaining").as_deref()), (BACKEND, remaining));
+        assert_eq!((second.status, second.header("x-ratelimit-remaining").as_deref()), (429, remaining));
+        assert!(second.header("retry-after").is_some());
+    }
+}
+
+#[test]
+fn a_module_refuses_a_config_that_needs_a_callback_which_it_lacks() {
+    const CONFIG: &str = "http_filters/0/typed_config/config/configuration";
+    let mut deployment = limited("RateLimitPolicy", "");
+    *deployment.at(CONFIG) = limited("TokenRateLimitPolicy", "").at(CONFIG).take();
+    let folder = Folder::with(&[("envoy.json", &deployment.bootstrap.to_string())]);
+    let validation =
+        finish(PlainEnvoy::command().args(["--mode", "validate", "-c", &folder.file("envoy.json")]), "");
+    assert!(
+        validation.code != 0 && validation.stderr.contains("was made for another config"),
+        "{validation:?}"
+    );
 }
 
 #[test]

@@ -19,6 +19,22 @@ pub struct LimitBody {
     // Each is decoded apart, so that one that is malformed leaves the others in force.
     #[schemars(with = "BTreeMap<String, LimitSpec>")]
     pub limits: BTreeMap<String, AnyValue>,
+    /// What clients are told of these limits.
+    pub response: Option<LimitResponseSpec>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LimitResponseSpec {
+    /// Tightest (the default) sends the x-ratelimit headers of the limit that is closest to refusing. None sends none
+    /// for this policy's limits.
+    pub quota_headers: Option<QuotaHeadersSpec>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+pub enum QuotaHeadersSpec {
+    Tightest,
+    None,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -34,7 +34,7 @@ pub struct EnvoyOptions {
 }
 
 pub enum Module<'a> {
-    Inline,
+    Inline(&'a [u8]),
     File(&'a Path),
 }
 
@@ -69,6 +69,8 @@ fn bootstrap(admin_port: Option<u16>) -> Json {
     let mut bootstrap = json!({
         "node": {"id": "postern", "cluster": "postern"},
         "layered_runtime": {"layers": [{"name": "static", "static_layer": {"re2.max_program_size.error_level": 32768}}]},
+        // Compiling the module takes much memory for a moment, which Envoy would otherwise keep.
+        "memory_allocator_manager": {"bytes_to_release": 32 << 20, "memory_release_interval": "1s"},
     });
     if let Some(port) = admin_port {
         bootstrap["admin"] = json!({"address": socket_address("127.0.0.1", port)});
@@ -186,7 +188,7 @@ impl<'a> EnvoyConfig<'a> {
         let mut config = self.gateway.config_on(|port| bound.get(&port).copied().unwrap_or(port));
         config.trusted_hops = self.trusted_hops();
         let code = match module {
-            Module::Inline => json!({"inline_bytes": STANDARD.encode(self.site.module)}),
+            Module::Inline(bytes) => json!({"inline_bytes": STANDARD.encode(bytes)}),
             Module::File(path) => json!({"filename": path}),
         };
         let plugin = json!({

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use postern_shared::config::{self, Config, Credential};
 use postern_shared::expr::{Expression, ParseError, Predicate, Value};
+use smallvec::SmallVec;
 
 use super::failure::{Failure, Unidentified};
 use super::methods::{AuthCaches, Method, Verifiers, anonymous};
@@ -44,6 +45,11 @@ impl Authenticator {
         })
     }
 
+    /// Where the credential is, if the method reads nothing else of a request.
+    pub(super) fn sole_input(&self) -> Option<&Credential> {
+        self.method.reads_only_its_credential().then_some(&self.credential)
+    }
+
     fn challenge(&self) -> Option<&str> {
         self.method.challenge(&self.credential)
     }
@@ -67,13 +73,14 @@ impl Authenticator {
             return Err(Failure::Skipped.into());
         }
         let identity = self.method.identify(&self.credential, eval, verifiers, caches)?;
-        Ok(self.extend(identity, eval)?)
-    }
-
-    fn extend(&self, identity: Identity, eval: &EvalContext<'_>) -> Result<Identity, Failure> {
         if self.defaults.is_empty() && self.overrides.is_empty() {
             return Ok(identity);
         }
+        Ok(self.extend(identity, eval)?)
+    }
+
+    #[inline(never)]
+    fn extend(&self, identity: Identity, eval: &EvalContext<'_>) -> Result<Identity, Failure> {
         let failure = Failure::Invalid("the identity lacks something that the policy extends it with");
         let Value::Map(mut properties) = identity.value.clone() else { return Err(failure) };
         let caller = AuthContext { identity: Some(identity), ..AuthContext::default() };
@@ -139,7 +146,7 @@ impl<'e> Layers<'e> {
     where
         'e: 'a,
     {
-        let mut attempts: Vec<Attempt<'e>> = layers
+        let mut attempts: SmallVec<[Attempt<'e>; 2]> = layers
             .flat_map(|gated| {
                 gated.layer.authentication.iter().map(|rule| Attempt {
                     policy: gated.policy,
@@ -186,6 +193,7 @@ impl<'e> Layers<'e> {
             .map_or(Ok(None), |worst| Err(self.refusal(worst, &attempts, eval)))
     }
 
+    #[inline(never)]
     fn refusal(&self, worst: &Attempt<'e>, attempts: &[Attempt<'e>], eval: &EvalContext<'_>) -> Stop<'e> {
         let refusal =
             |outcome| Refusal::new(outcome, worst.failure.reason()).by(worst.policy, Some(&worst.rule.name));

@@ -63,7 +63,11 @@ impl<'e> Layers<'e> {
             if when.evaluate(eval) == Ok(false) {
                 continue;
             }
-            let result = match check.credential().map(|place| credential::find(place, eval)).transpose() {
+            let result = match check
+                .credential()
+                .map(|place| credential::find(place, eval.context.request))
+                .transpose()
+            {
                 Ok(credential) => {
                     check.evaluate(eval, credential.as_deref(), &self.caches.answers, self.verifiers.hub)
                 }

@@ -5,15 +5,14 @@ use std::borrow::Cow;
 use postern_shared::config::Credential;
 
 use super::failure::Failure;
-use crate::engine::context::EvalContext;
 use crate::engine::path::percent_decode;
-use crate::engine::request::query_pairs;
+use crate::engine::request::{Request, query_pairs};
 
 /// Several times the largest tokens in use.
 pub(super) const MAX_BYTES: usize = 32 * 1024;
 
-pub(super) fn find<'a>(credential: &Credential, eval: &EvalContext<'a>) -> Result<Cow<'a, str>, Failure> {
-    let request = eval.context.request;
+#[inline(never)]
+pub(super) fn find<'a>(credential: &Credential, request: &Request<'a>) -> Result<Cow<'a, str>, Failure> {
     let text = |bytes| str::from_utf8(bytes).map_err(|_| Failure::Invalid("the credential is not UTF-8"));
     let found: Cow<'a, str> = match credential {
         Credential::Prefix(prefix) => {
@@ -25,9 +24,13 @@ pub(super) fn find<'a>(credential: &Credential, eval: &EvalContext<'a>) -> Resul
         }
         Credential::Header(name) => text(only(request.values(name))?)?.into(),
         Credential::Query(name) => {
-            let pairs = query_pairs(eval.query().unwrap_or_default());
+            let pairs = query_pairs(request.query().unwrap_or_default());
             let (_, value) = only(pairs.filter(|(key, _)| percent_decode(key) == *name))?;
-            percent_decode(&value.replace('+', " ")).into_owned().into()
+            if value.contains('+') {
+                percent_decode(&value.replace('+', " ")).into_owned().into()
+            } else {
+                percent_decode(value)
+            }
         }
         Credential::Cookie(name) => {
             let cookies = request.values("cookie").flat_map(|header| header.split(|byte| *byte == b';'));
@@ -44,7 +47,24 @@ pub(super) fn find<'a>(credential: &Credential, eval: &EvalContext<'a>) -> Resul
     }
 }
 
+/// All that [`find`] goes by, and cheaper to get: a header's value is not checked to be text.
+#[inline(always)]
+pub(in crate::engine) fn as_sent<'a>(
+    credential: &Credential,
+    request: &Request<'a>,
+) -> Option<Cow<'a, [u8]>> {
+    match credential {
+        Credential::Prefix(_) => only(request.values("authorization")).ok().map(Cow::Borrowed),
+        Credential::Header(name) => only(request.values(name)).ok().map(Cow::Borrowed),
+        Credential::Query(_) | Credential::Cookie(_) => Some(match find(credential, request).ok()? {
+            Cow::Borrowed(text) => text.as_bytes().into(),
+            Cow::Owned(text) => text.into_bytes().into(),
+        }),
+    }
+}
+
 /// With two values, the backend might trust the one that was not checked.
+#[inline(always)]
 pub(super) fn only<T>(mut values: impl Iterator<Item = T>) -> Result<T, Failure> {
     let first = values.next().ok_or(Failure::Absent)?;
     if values.next().is_some() { Err(Failure::Invalid("the credential is repeated")) } else { Ok(first) }

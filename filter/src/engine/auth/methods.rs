@@ -97,6 +97,13 @@ impl Method {
         }
     }
 
+    pub(super) fn reads_only_its_credential(&self) -> bool {
+        match self {
+            Self::ApiKey(_) | Self::Jwt(_) => true,
+            Self::Anonymous | Self::Plain(_) | Self::X509(_) | Self::External(_) => false,
+        }
+    }
+
     pub(super) fn identify(
         &self,
         place: &Credential,
@@ -104,13 +111,17 @@ impl Method {
         verifiers: &Verifiers,
         caches: &AuthCaches,
     ) -> Result<Identity, Unidentified> {
-        let credential = || credential::find(place, eval);
+        let credential = || credential::find(place, eval.context.request);
         let value = match self {
             Self::Anonymous => return Ok(anonymous()),
             Self::Plain(expression) => {
                 expression.evaluate(eval).ok().filter(|value| !value.is_null()).ok_or(Failure::Absent)?
             }
-            Self::ApiKey(keys) => return Ok(verifiers.api_keys.identify(*keys, &credential()?)?),
+            Self::ApiKey(keys) => {
+                let identity = verifiers.api_keys.identify(*keys, &credential()?)?;
+                eval.context.set_credential_lasts_until_ms(u64::MAX);
+                return Ok(identity);
+            }
             Self::Jwt(expected) => {
                 verifiers.key_sets.verify(expected, &credential()?, eval.context, &caches.tokens)?
             }

@@ -85,28 +85,32 @@ impl Key {
     /// The host's native code is many times faster, so it is asked first for what it can do.
     pub(super) fn verify(&self, algorithm: &str, text: &[u8], signature: &[u8], host: &dyn Host) -> bool {
         let by_host = |hash, signature: &[u8]| host.verify(hash, &self.der, signature, text);
+        let answer = match (&self.material, algorithm) {
+            (Material::Rsa(_), "RS256") => by_host("sha256", signature),
+            (Material::Rsa(_), "RS384") => by_host("sha384", signature),
+            (Material::Rsa(_), "RS512") => by_host("sha512", signature),
+            (Material::P256(_), "ES256") => p256::ecdsa::Signature::from_slice(signature)
+                .map_or(Some(false), |signature| by_host("sha256", signature.to_der().as_bytes())),
+            (Material::P384(_), "ES384") => p384::ecdsa::Signature::from_slice(signature)
+                .map_or(Some(false), |signature| by_host("sha384", signature.to_der().as_bytes())),
+            _ => None,
+        };
+        answer.unwrap_or_else(|| self.verify_in_module(algorithm, text, signature))
+    }
+
+    #[inline(never)]
+    fn verify_in_module(&self, algorithm: &str, text: &[u8], signature: &[u8]) -> bool {
         match (&self.material, algorithm) {
-            (Material::Rsa(key), "RS256") => by_host("sha256", signature)
-                .unwrap_or_else(|| key.pkcs1v15_verify::<Sha256>(text, signature).is_ok()),
-            (Material::Rsa(key), "RS384") => by_host("sha384", signature)
-                .unwrap_or_else(|| key.pkcs1v15_verify::<Sha384>(text, signature).is_ok()),
-            (Material::Rsa(key), "RS512") => by_host("sha512", signature)
-                .unwrap_or_else(|| key.pkcs1v15_verify::<Sha512>(text, signature).is_ok()),
+            (Material::Rsa(key), "RS256") => key.pkcs1v15_verify::<Sha256>(text, signature).is_ok(),
+            (Material::Rsa(key), "RS384") => key.pkcs1v15_verify::<Sha384>(text, signature).is_ok(),
+            (Material::Rsa(key), "RS512") => key.pkcs1v15_verify::<Sha512>(text, signature).is_ok(),
             (Material::Rsa(key), "PS256") => key.pss_verify::<Sha256>(text, signature).is_ok(),
             (Material::Rsa(key), "PS384") => key.pss_verify::<Sha384>(text, signature).is_ok(),
             (Material::Rsa(key), "PS512") => key.pss_verify::<Sha512>(text, signature).is_ok(),
-            (Material::P256(key), "ES256") => {
-                p256::ecdsa::Signature::from_slice(signature).is_ok_and(|signature| {
-                    by_host("sha256", signature.to_der().as_bytes())
-                        .unwrap_or_else(|| key.verify(text, &signature).is_ok())
-                })
-            }
-            (Material::P384(key), "ES384") => {
-                p384::ecdsa::Signature::from_slice(signature).is_ok_and(|signature| {
-                    by_host("sha384", signature.to_der().as_bytes())
-                        .unwrap_or_else(|| key.verify(text, &signature).is_ok())
-                })
-            }
+            (Material::P256(key), "ES256") => p256::ecdsa::Signature::from_slice(signature)
+                .is_ok_and(|signature| key.verify(text, &signature).is_ok()),
+            (Material::P384(key), "ES384") => p384::ecdsa::Signature::from_slice(signature)
+                .is_ok_and(|signature| key.verify(text, &signature).is_ok()),
             (Material::Ed25519(key), "EdDSA" | "Ed25519") => ed25519_dalek::Signature::from_slice(signature)
                 .is_ok_and(|signature| key.verify_strict(text, &signature).is_ok()),
             _ => false,

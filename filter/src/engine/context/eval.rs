@@ -10,7 +10,6 @@ use super::{BYTES_PER_STEP, MAX_STEPS, RequestContext};
 use crate::engine::auth_context::AuthContext;
 use crate::engine::host::Property;
 use crate::engine::path;
-use crate::engine::request::split_target;
 
 /// The request under one reading of its path, at one point of the pipeline.
 #[derive(Clone, Copy)]
@@ -31,7 +30,7 @@ impl<'a> EvalContext<'a> {
     }
 
     pub(in crate::engine) fn query(&self) -> Option<&'a str> {
-        split_target(self.context.request.pseudo(":path")?).1
+        self.context.request.query()
     }
 
     fn header(&self, name: &str) -> Result<Option<Value>, EvalError> {
@@ -127,6 +126,12 @@ impl<'a> EvalContext<'a> {
 impl Environment for EvalContext<'_> {
     fn attribute(&self, attribute: &Attribute) -> Result<Option<Value>, EvalError> {
         self.spend(1)?;
+        if !matches!(
+            attribute,
+            Attribute::Auth(_) | Attribute::Claims | Attribute::Exports | Attribute::Authorization
+        ) {
+            self.context.mark_request_read();
+        }
         let value = self.read(attribute)?;
         let copied = match (attribute, &value) {
             (Attribute::Headers, _) => {

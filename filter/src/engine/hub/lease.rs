@@ -1,4 +1,4 @@
-//! One replica's slice of a bucket's quota, which all its workers spend.
+//! One replica's lease on a part of a bucket's quota, which all its workers spend.
 
 use postern_shared::hub::{Grant, LeaseRequest};
 
@@ -7,7 +7,7 @@ use crate::engine::shards::Record;
 
 pub(super) const WORDS: usize = 13;
 
-/// A slice is meant to last this long at the rate that the last one was spent at, but to be at most
+/// A lease is meant to last this long at the rate that the last one was spent at, but to be at most
 /// `GROWTH` times what was spent, so that two requests close together do not take half the bucket.
 const HORIZON_MS: u64 = 4_000;
 const GROWTH: u64 = 16;
@@ -23,7 +23,7 @@ const LONGEST_BACKOFF_MS: u64 = 8_000;
 
 /// Longer than any call, so that only a worker that has died loses its turn to ask.
 const TURN_MS: u64 = 2_000;
-/// The record outlasts its window by this much, so that the next window starts with a slice that fits.
+/// The record outlasts its window by this much, so that the next window starts with a lease that fits.
 const MEMORY_MS: u64 = 5_000;
 
 /// Declares the fields once, for the struct and for its words in shared memory.
@@ -81,6 +81,10 @@ impl Lease {
             },
             words: self.words(),
         }
+    }
+
+    pub(super) fn unspent(&self) -> u64 {
+        self.left
     }
 
     pub(super) fn debt(&self, now_ms: u64) -> u64 {
@@ -147,7 +151,7 @@ impl Lease {
         })
     }
 
-    /// Half of a slice in steady use has gone.
+    /// Half of a lease in steady use has gone.
     pub(super) fn wants_renewal(&self, now_ms: u64) -> bool {
         self.spent >= WORTH_A_SPARE
             && self.left < self.spent

@@ -1,50 +1,50 @@
 //! Charges all of a request's buckets, or none: from this replica's counters, or from its leases.
 
-use std::rc::Rc;
+use smallvec::SmallVec;
 
-use postern_shared::config::Usage;
-
-use super::counters::{Counters, Reading, TakeError};
-use super::{Hit, Stores, UsageTracker};
+use super::counters::{Reading, TakeError};
+use super::{Hit, Hits, Limit, Slices, Stores, UsageTracker};
 use crate::engine::bucket::{Bucket, Level, Payment};
 use crate::engine::context::RequestContext;
-use crate::engine::hub::{HubClient, LeaseState};
+use crate::engine::hub::LeaseState;
 use crate::engine::step::{StepResult, Stop};
 use crate::engine::verdict::{Outcome, Quota, Refusal};
 use crate::engine::wait::{Awaited, PendingLease};
 
 /// What a request has been charged so far.
 pub(in crate::engine) struct Reservation<'e> {
-    counters: &'e Counters,
-    hub: Option<&'e HubClient>,
+    stores: Stores<'e>,
+    slices: Option<&'e Slices>,
     /// A dry run must not delay a request, so it counts this replica's share and never asks the hub.
     is_dry_run: bool,
-    charged: Vec<Charge<'e>>,
+    charged: SmallVec<[Charge<'e>; 2]>,
     /// How many of the first charges stand whatever happens next.
     kept: usize,
-    refused: Option<Quota>,
+    /// The limit that refused the request, and its state.
+    refused: Option<(&'e Limit, Quota)>,
     now_ms: u64,
     pub(in crate::engine) evictions: u32,
 }
 
 struct Charge<'e> {
     payment: Payment,
-    usage: Option<&'e Rc<Usage>>,
+    limit: &'e Limit,
 }
 
 /// Where a hit would be met from.
 enum Source {
+    Slice,
     Counter(Bucket, Reading),
     Lease(LeaseState),
 }
 
 impl<'e> Reservation<'e> {
-    pub(in crate::engine) fn new(Stores { counters, hub }: Stores<'e>, is_dry_run: bool) -> Self {
+    pub(in crate::engine) fn new(stores: Stores<'e>, slices: Option<&'e Slices>) -> Self {
         Self {
-            counters,
-            hub,
-            is_dry_run,
-            charged: Vec::new(),
+            stores,
+            slices,
+            is_dry_run: false,
+            charged: SmallVec::new(),
             kept: 0,
             refused: None,
             now_ms: 0,
@@ -52,14 +52,20 @@ impl<'e> Reservation<'e> {
         }
     }
 
+    pub(in crate::engine) fn for_dry_run(stores: Stores<'e>) -> Self {
+        Self { is_dry_run: true, ..Self::new(stores, None) }
+    }
+
     /// The bucket that refused, or else the one with least left of those that count requests.
     pub(in crate::engine) fn quota(&self) -> Option<Quota> {
-        let quotas = self
-            .charged
+        if let Some((limit, quota)) = self.refused {
+            return limit.shows_quota.then_some(quota);
+        }
+        self.charged
             .iter()
-            .filter(|charge| charge.usage.is_none())
-            .map(|charge| charge.payment.bucket.quota(&charge.payment.level, self.now_ms));
-        self.refused.or_else(|| quotas.min_by_key(|quota| (quota.remaining, u64::MAX - quota.reset_seconds)))
+            .filter(|charge| charge.limit.shows_quota && charge.limit.usage.is_none())
+            .map(|charge| charge.payment.bucket.quota(&charge.payment.level, self.now_ms))
+            .min_by_key(|quota| (quota.remaining, u64::MAX - quota.reset_seconds))
     }
 
     /// Has the reply's tokens charged to the buckets that count them.
@@ -68,8 +74,8 @@ impl<'e> Reservation<'e> {
         context: &RequestContext<'_>,
         meter: &mut Option<Box<UsageTracker>>,
     ) {
-        for Charge { payment: Payment { bucket, is_leased, .. }, usage } in &self.charged {
-            if let Some(usage) = usage {
+        for Charge { payment: Payment { bucket, is_leased, .. }, limit } in &self.charged {
+            if let Some(usage) = &limit.usage {
                 let meter = meter.get_or_insert_with(|| Box::new(UsageTracker::new(context.request)));
                 meter.token_charge(usage, *bucket, *is_leased);
             }
@@ -77,11 +83,7 @@ impl<'e> Reservation<'e> {
     }
 
     /// Adds to the reservation what the request paid before it waited, and returns the hits that are left.
-    pub(in crate::engine) fn resume(
-        &mut self,
-        context: &RequestContext<'_>,
-        mut hits: Vec<Hit<'e>>,
-    ) -> Vec<Hit<'e>> {
+    pub(in crate::engine) fn resume(&mut self, context: &RequestContext<'_>, mut hits: Hits<'e>) -> Hits<'e> {
         let resume_state = context.resume_state.borrow();
         let mut payments = resume_state.payments.iter().peekable();
         hits.retain(|hit| {
@@ -89,7 +91,7 @@ impl<'e> Reservation<'e> {
                 return true;
             };
             self.now_ms = context.now_ms();
-            self.charged.push(Charge { payment: *payment, usage: hit.limit.usage.as_ref() });
+            self.charged.push(Charge { payment: *payment, limit: hit.limit });
             false
         });
         self.keep();
@@ -126,20 +128,22 @@ impl<'e> Reservation<'e> {
     }
 
     pub(in crate::engine) fn refund(&mut self, context: &RequestContext<'_>) {
-        for charge in self.charged.split_off(self.kept) {
-            let Payment { bucket, level, is_leased } = charge.payment;
-            match self.hub.filter(|_| is_leased) {
-                Some(hub) => hub.give_back(context.host, &bucket, self.now_ms, level.ends_ms),
-                None => self.counters.give_back(context.host, &bucket, self.now_ms, level.ends_ms),
-            }
+        for charge in self.charged.drain(self.kept..) {
+            self.stores.give_back(context.host, &charge.payment, self.now_ms);
         }
     }
 
+    fn slices_for(&self, hit: &Hit<'_>) -> Option<&'e Slices> {
+        self.slices.filter(|_| hit.may_use_a_slice())
+    }
+
     fn source(&self, context: &RequestContext<'_>, hit: &Hit<'e>) -> Result<Source, Refusal<'e>> {
-        let host = context.host;
-        let counter =
-            |bucket: Bucket| Ok(Source::Counter(bucket, self.counters.read(host, &bucket, self.now_ms)));
-        let Some(hub) = self.hub.filter(|_| !hit.limit.replica_only) else {
+        if self.slices_for(hit).is_some_and(|slices| slices.cover(&hit.bucket, self.now_ms)) {
+            return Ok(Source::Slice);
+        }
+        let (host, Stores { counters, hub }) = (context.host, self.stores);
+        let counter = |bucket: Bucket| Ok(Source::Counter(bucket, counters.read(host, &bucket, self.now_ms)));
+        let Some(hub) = hub.filter(|_| !hit.limit.replica_only) else {
             return counter(hit.bucket);
         };
         if self.is_dry_run {
@@ -155,17 +159,24 @@ impl<'e> Reservation<'e> {
     }
 
     fn take_all(&mut self, context: &RequestContext<'_>, hits: &[Hit<'e>]) -> StepResult<'e> {
+        if let [hit] = hits
+            && let Some(payment) = self.spend_slice(hit)
+        {
+            self.add(context, hit, payment);
+            return Ok(());
+        }
         // Looking first keeps a flood at one exhausted bucket from touching the others at all.
-        let sources = hits.iter().map(|hit| self.source(context, hit)).collect::<Result<Vec<_>, _>>()?;
+        let sources =
+            hits.iter().map(|hit| self.source(context, hit)).collect::<Result<SmallVec<[_; 2]>, _>>()?;
         let full = hits.iter().zip(&sources).filter_map(|(hit, source)| match source {
             Source::Counter(bucket, reading) => {
                 (!bucket.has_room(&reading.level)).then_some((hit, bucket, &reading.level))
             }
             Source::Lease(LeaseState::Exhausted(level)) => Some((hit, &hit.bucket, level)),
-            Source::Lease(_) => None,
+            Source::Slice | Source::Lease(_) => None,
         });
         if let Some((hit, bucket, level)) = full.max_by_key(|(.., level)| level.ends_ms) {
-            return Err(self.refuse(context, hit, bucket, level).into());
+            return Err(self.refuse(context, hit, bucket, level));
         }
         let unleased = hits
             .iter()
@@ -175,59 +186,83 @@ impl<'e> Reservation<'e> {
         if let Some(first) = unleased.next() {
             return Err(wait_for_leases(first, unleased));
         }
-
         for (hit, source) in hits.iter().zip(sources) {
-            let (bucket, level, is_leased) = match source {
-                Source::Counter(bucket, reading) => {
-                    match self.counters.take(context.host, &bucket, self.now_ms, reading) {
-                        Ok((level, evicted)) => {
-                            self.evictions += u32::from(evicted);
-                            (bucket, level, false)
-                        }
-                        Err(TakeError::Full(level)) => {
-                            return Err(self.refuse(context, hit, &bucket, &level).into());
-                        }
-                        Err(TakeError::Contended) => {
-                            return Err(hit.closed("the limit could not be counted").into());
-                        }
-                    }
-                }
-                // Another worker may have spent the lease since it was looked at.
-                Source::Lease(lease_state) => match self
-                    .hub
-                    .and_then(|hub| hub.take(context.host, &hit.bucket, self.now_ms, lease_state))
-                {
-                    Some(level) => (hit.bucket, level, true),
-                    None => return Err(wait_for_leases(hit, std::iter::empty())),
-                },
-            };
-            context.note("limit", || describe(hit, &bucket, &level));
-            self.charged.push(Charge {
-                payment: Payment { bucket, level, is_leased },
-                usage: hit.limit.usage.as_ref(),
-            });
+            let payment = self.pay(context, hit, source)?;
+            self.add(context, hit, payment);
         }
         Ok(())
     }
 
+    fn spend_slice(&self, hit: &Hit<'_>) -> Option<Payment> {
+        self.slices_for(hit)?.spend(&hit.bucket, self.now_ms)
+    }
+
+    fn pay(
+        &mut self,
+        context: &RequestContext<'_>,
+        hit: &Hit<'e>,
+        source: Source,
+    ) -> StepResult<'e, Payment> {
+        let (host, Stores { counters, hub }) = (context.host, self.stores);
+        let payment = match source {
+            Source::Slice => {
+                return match self.spend_slice(hit) {
+                    Some(payment) => Ok(payment),
+                    // An earlier hit on the same bucket has had the last of it.
+                    None => self.pay(context, hit, self.source(context, hit)?),
+                };
+            }
+            Source::Counter(bucket, reading) => match counters.take(host, &bucket, self.now_ms, reading) {
+                Ok((level, evicted)) => {
+                    self.evictions += u32::from(evicted);
+                    Payment { bucket, level, is_leased: false }
+                }
+                Err(TakeError::Full(level)) => return Err(self.refuse(context, hit, &bucket, &level)),
+                Err(TakeError::Contended) => return Err(hit.closed("the limit could not be counted").into()),
+            },
+            Source::Lease(state) => match hub.and_then(|hub| hub.take(host, &hit.bucket, self.now_ms, state))
+            {
+                Some(level) => Payment { bucket: hit.bucket, level, is_leased: true },
+                // Another worker has spent the lease since it was looked at.
+                None => return Err(wait_for_leases(hit, std::iter::empty())),
+            },
+        };
+        if let Some(slices) = self.slices_for(hit) {
+            slices.refill(self.stores, host, &payment, self.now_ms);
+        }
+        Ok(payment)
+    }
+
+    fn add(&mut self, context: &RequestContext<'_>, hit: &Hit<'e>, payment: Payment) {
+        context.note("limit", || describe(hit, &payment.bucket, &payment.level));
+        self.charged.push(Charge { payment, limit: hit.limit });
+    }
+
+    #[inline(never)]
     fn refuse(
         &mut self,
         context: &RequestContext<'_>,
         hit: &Hit<'e>,
         bucket: &Bucket,
         level: &Level,
-    ) -> Refusal<'e> {
+    ) -> Stop<'e> {
         context.note("limit", || format!("{}; no room for this request", describe(hit, bucket, level)));
-        let quota = *self.refused.insert(bucket.quota(level, self.now_ms));
+        let quota = bucket.quota(level, self.now_ms);
+        self.refused = Some((hit.limit, quota));
         let reason = format!("over the limit \"{}\" of {}", hit.limit.name, bucket.rate);
-        Refusal {
+        let refusal = Refusal {
             headers: vec![("retry-after".to_owned(), quota.reset_seconds.to_string())],
             body: Some("Too Many Requests\n".to_owned()),
             ..Refusal::new(Outcome::Limited, reason).by(hit.policy, Some(&hit.limit.name))
-        }
+        };
+        let are_slices_out = self
+            .slices_for(hit)
+            .is_some_and(|slices| slices.are_out(self.stores, context.host, bucket, self.now_ms));
+        Stop::refuse_unless(are_slices_out.then_some(Awaited::Slices(*bucket)), refusal)
     }
 }
 
+#[inline(never)]
 fn wait_for_leases<'a, 'e: 'a>(first: &'a Hit<'e>, others: impl Iterator<Item = &'a Hit<'e>>) -> Stop<'e> {
     let wants =
         [first].into_iter().chain(others).map(|hit| PendingLease { bucket: hit.bucket, label: hit.label() });

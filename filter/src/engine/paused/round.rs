@@ -20,6 +20,8 @@ pub(super) struct Round<'a> {
     now_ms: u64,
     /// Each bucket has a cost beside it that its lease does not cover.
     unleased: HashSet<(Id, u64)>,
+    /// Other workers still have slices of these buckets.
+    sliced: HashSet<Id>,
     tenants_without_a_turn: Vec<u64>,
     /// This is when the round started, if it must be short.
     shared_since_us: Option<u64>,
@@ -33,6 +35,7 @@ impl<'a> Round<'a> {
             host,
             now_ms,
             unleased: HashSet::new(),
+            sliced: HashSet::new(),
             tenants_without_a_turn: Vec::new(),
             shared_since_us,
         }
@@ -45,6 +48,7 @@ impl<'a> Round<'a> {
             Awaited::Answer(pending_check) => state.auth_caches.answers.get(pending_check, now_ms).is_none(),
             Awaited::Pod(address) => state.pods.is_worth_asking_about(*address, now_ms),
             Awaited::Leases(wants) => wants.iter().any(|want| self.lacks_lease(&want.bucket)),
+            Awaited::Slices(bucket) => self.has_slices_out(bucket),
             Awaited::Turn(_) => self.lacks_turn(wait.owner),
         }
     }
@@ -60,6 +64,13 @@ impl<'a> Round<'a> {
             self.unleased.insert(key);
         }
         is_unknown
+    }
+
+    fn has_slices_out(&mut self, bucket: &Bucket) -> bool {
+        let slices = self.engine.state.slices.as_ref();
+        self.sliced.contains(&bucket.id)
+            || (slices.is_some_and(|slices| slices.has_holders(self.host, bucket, self.now_ms))
+                && self.sliced.insert(bucket.id))
     }
 
     fn lacks_turn(&mut self, owner: u64) -> bool {

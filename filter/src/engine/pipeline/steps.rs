@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 
-use postern_shared::config::{Checks, Plan};
+use postern_shared::config::{Checks, Index, Plan};
 
+use super::remember::Recorder;
 use crate::engine::auth_context::AuthContext;
 use crate::engine::context::EvalContext;
 use crate::engine::decision::Decision;
 use crate::engine::isolation;
-use crate::engine::limit::{Hit, Owners, Phase, Reservation};
+use crate::engine::limit::{Hit, Hits, Phase, Reservation};
 use crate::engine::loaded::LoadedConfig;
 use crate::engine::router::{Binding, Probe};
 use crate::engine::state::WorkerState;
@@ -24,21 +25,34 @@ pub(super) struct Pipeline<'e, 'r> {
     pub(super) eval: EvalContext<'r>,
     /// The other ways in which a backend may read the path.
     pub(super) normalizations: &'r [String],
+    pub(super) rule: Option<Index>,
+    pub(super) plan: Option<Index>,
+    pub(super) target: Target<'e>,
+    pub(super) unverified_clients: bool,
+    /// It is absent if no edit of the plan's can change the request's route.
+    pub(super) routing: Option<Routing<'e, 'r>>,
+    /// It is present if what the plan concludes is worth keeping.
+    pub(super) recorder: Option<Recorder<'r>>,
+}
+
+/// How the request was bound.
+#[derive(Clone, Copy)]
+pub(super) struct Routing<'e, 'r> {
     pub(super) binding: &'r Binding<'e>,
     pub(super) probe: Probe<'r>,
     /// The host, in lower case and without its port.
     pub(super) name: &'r str,
-    pub(super) target: Target<'e>,
 }
 
 impl<'e> Pipeline<'e, '_> {
     /// Takes the request through the steps, and settles its charges by how they ended.
-    pub(super) fn run(&self, plan: &Plan, decision: &mut Decision<'e>) -> Result<(), Refusal<'e>> {
+    pub(super) fn run(&self, decision: &mut Decision<'e>) -> Result<(), Refusal<'e>> {
         let (state, context) = (self.state, self.eval.context);
-        let mut enforced = Reservation::new(state.limit_stores(), false);
-        let mut dry_run = Reservation::new(state.limit_stores(), true);
+        let plan = self.config.plan(self.plan).unwrap_or(&self.config.empty_plan);
+        let mut enforced = Reservation::new(state.limit_stores(), state.slices.as_ref());
+        let mut dry_run = Reservation::for_dry_run(state.limit_stores());
 
-        let is_costly = self.binding.plan.and_then(|plan| state.costly_plans.get(plan as usize));
+        let is_costly = self.plan.and_then(|plan| state.costly_plans.get(plan as usize));
         let turn = if is_costly.is_some_and(Cell::get) { context.take_turn() } else { Ok(()) };
         let result = match turn {
             Ok(()) => self.check(plan, &mut enforced, &mut dry_run, decision),
@@ -82,7 +96,7 @@ impl<'e> Pipeline<'e, '_> {
     fn can_arrive(&self, awaited: &Awaited) -> bool {
         let hub = self.state.hub.as_ref();
         match awaited {
-            Awaited::Turn(_) => true,
+            Awaited::Slices(_) | Awaited::Turn(_) => true,
             Awaited::Keys(_) => hub.is_some_and(|hub| !hub.is_down(self.eval.context.host)),
             Awaited::Leases(_) | Awaited::Pod(_) | Awaited::Answer(_) => hub.is_some(),
         }
@@ -97,11 +111,13 @@ impl<'e> Pipeline<'e, '_> {
         dry_run: &mut Reservation<'e>,
         decision: &mut Decision<'e>,
     ) -> StepResult<'e> {
-        let (config, context) = (self.config, self.eval.context);
+        let context = self.eval.context;
         self.check_open(&plan.enforce)?;
 
-        let unpaid = enforced.resume(context, self.hits(&plan.enforce, Phase::BeforeAuth, None)?);
-        enforced.charge(context, &unpaid)?;
+        if self.config.limits.any_before_auth(&plan.enforce) {
+            let unpaid = enforced.resume(context, self.hits(&plan.enforce, Phase::BeforeAuth, None)?);
+            enforced.charge(context, &unpaid)?;
+        }
         self.dry_run_checks(decision, &plan.dry_run, || {
             self.charge(&plan.dry_run, Phase::BeforeAuth, None, dry_run)
         });
@@ -114,19 +130,11 @@ impl<'e> Pipeline<'e, '_> {
             enforced.keep();
         }
         let mut caller = admitted?;
-        let hits = self.hits(&plan.enforce, Phase::AfterAuth, Some(&caller))?;
-        if hits.iter().any(Hit::counts_tokens) {
-            // The usage in a compressed reply cannot be read.
-            caller.edits.retain(|(name, _)| name != "accept-encoding");
-            caller.edits.push(("accept-encoding".to_owned(), Some("identity".to_owned())));
+        let mut hits = self.hits(&plan.enforce, Phase::AfterAuth, Some(&caller))?;
+        if let Some((recorder, rule_and_plan)) = self.recorder.zip(self.rule.zip(self.plan)) {
+            recorder.admission(rule_and_plan, &plan.enforce, &caller, &hits);
         }
-        if config.router.edits_reroute(self.binding, self.name, self.probe, &caller.edits) {
-            return Err(Refusal::new(
-                Outcome::Unauthorized,
-                "the headers that the policy sets would change the route",
-            )
-            .into());
-        }
+        self.complete(&mut caller.edits, &mut hits)?;
         let dry_run_caller = self.dry_run_checks(decision, &plan.dry_run, || {
             self.check_open(&plan.dry_run)?;
             self.admit(&plan.dry_run, Some(&caller))
@@ -145,15 +153,36 @@ impl<'e> Pipeline<'e, '_> {
         Ok(())
     }
 
+    /// Adds the hits and the edits that no policy states, and makes sure that the edits keep the request on its route.
+    fn complete(&self, edits: &mut Vec<(String, Option<String>)>, hits: &mut Hits<'e>) -> StepResult<'e> {
+        // With the last limits, so that a request that anything refuses uses none of it.
+        self.config.limits.demand_share(self.config.owners(self.target), self.eval.context, hits);
+        if hits.iter().any(Hit::counts_tokens) {
+            // The usage in a compressed reply cannot be read.
+            edits.retain(|(name, _)| name != "accept-encoding");
+            edits.push(("accept-encoding".to_owned(), Some("identity".to_owned())));
+        }
+        if let Some(Routing { binding, probe, name }) = self.routing
+            && self.config.router.edits_reroute(binding, name, probe, edits)
+        {
+            let reason = "the headers that the policy sets would change the route";
+            return Err(Refusal::new(Outcome::Unauthorized, reason).into());
+        }
+        Ok(())
+    }
+
+    #[inline]
     fn dry_run_checks<T>(
         &self,
         decision: &mut Decision<'e>,
         checks: &Checks,
         step: impl FnOnce() -> StepResult<'e, T>,
     ) -> Option<T> {
-        if checks.is_empty() {
-            return None;
-        }
+        if checks.is_empty() { None } else { self.dry_run(decision, step) }
+    }
+
+    #[inline(never)]
+    fn dry_run<T>(&self, decision: &mut Decision<'e>, step: impl FnOnce() -> StepResult<'e, T>) -> Option<T> {
         let context = self.eval.context;
         match context.as_dry_run(step) {
             Ok(value) => return Some(value),
@@ -163,7 +192,9 @@ impl<'e> Pipeline<'e, '_> {
                 // There is no verdict this time, and the answer is fetched for the sake of later requests.
                 Awaited::Answer(pending_check) => context.send_later(pending_check, true),
                 Awaited::Turn(_) => {}
-                Awaited::Keys(_) | Awaited::Pod(_) | Awaited::Leases(_) => decision.dry_run.push(fallback),
+                Awaited::Keys(_) | Awaited::Pod(_) | Awaited::Leases(_) | Awaited::Slices(_) => {
+                    decision.dry_run.push(fallback)
+                }
             },
         }
         None
@@ -227,7 +258,7 @@ impl<'e> Pipeline<'e, '_> {
             pods: &self.state.pods,
             proxy_protocol: self.config.proxy_protocol,
             target: self.target,
-            unverified_clients: self.binding.unverified_clients,
+            unverified_clients: self.unverified_clients,
         }
     }
 
@@ -236,15 +267,15 @@ impl<'e> Pipeline<'e, '_> {
         checks: &Checks,
         phase: Phase,
         caller: Option<&AuthContext>,
-    ) -> Result<Vec<Hit<'e>>, Refusal<'e>> {
-        let (eval, limits) = (EvalContext { caller, ..self.eval }, &self.config.limits);
-        let owners =
-            Owners { policies: &self.config.policies, tenants: &self.config.tenants, target: self.target };
-        let mut hits = limits.hits(owners, checks, phase, eval, self.normalizations);
-        // With the last limits, so that a request that anything refuses uses none of it.
-        if phase == Phase::AfterAuth && !eval.context.is_dry_run() {
-            limits.demand_share(owners, &eval, &mut hits);
-        }
+    ) -> Result<Hits<'e>, Refusal<'e>> {
+        let eval = EvalContext { caller, ..self.eval };
+        let hits = self.config.limits.hits(
+            self.config.owners(self.target),
+            checks,
+            phase,
+            eval,
+            self.normalizations,
+        );
         eval.context.check_expressions().map(|()| hits)
     }
 

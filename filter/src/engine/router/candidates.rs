@@ -3,9 +3,10 @@
 use postern_shared::config::Index;
 use postern_shared::profile::{Cluster, ProxyProfile};
 use postern_shared::service::Service;
+use smallvec::SmallVec;
 
-use super::matcher::{Fit, Probe};
-use super::tables::{Entry, Group, LoadedRule, Rules, VirtualHost};
+use super::matcher::{Entry, Fit, Probe};
+use super::tables::{Group, LoadedRule, Rules, VirtualHost};
 use super::{Binding, Router};
 use crate::engine::context::RequestContext;
 use crate::engine::tenants::Tenants;
@@ -56,7 +57,7 @@ impl Candidate<'_> {
 
 /// In Envoy's order, within each group.
 #[derive(Default)]
-pub(super) struct Candidates<'e>(Vec<Candidate<'e>>);
+pub(super) struct Candidates<'e>(SmallVec<[Candidate<'e>; 1]>);
 
 impl<'e> Candidates<'e> {
     /// Adds the group's matches that have Envoy's name for the route, and that may fit.
@@ -108,7 +109,7 @@ impl<'e> Candidates<'e> {
         let Some(name) = cluster else {
             // The request reaches no backend, which fits a rule that has none.
             if self.0.first().is_some_and(Candidate::has_no_backend) {
-                self.0.retain(Candidate::has_no_backend);
+                self.0.retain(|candidate| candidate.has_no_backend());
             }
             return;
         };

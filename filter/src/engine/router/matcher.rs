@@ -1,12 +1,13 @@
 //! One match of a route's rule, with Envoy's meaning.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
-use postern_shared::config::{Accuracy, Match, QUERY_MARK, Text};
+use postern_shared::config::{Accuracy, Index, Match, QUERY_MARK, Text};
 use postern_shared::expr::{ParseError, whole_regex};
 use regex_lite::{Regex, RegexBuilder};
+use smallvec::SmallVec;
 
-use crate::engine::request::Request;
+use crate::engine::request::{Request, are_equal};
 
 /// What a list of changed inputs calls the path.
 pub(super) const PATH: &str = ":path";
@@ -17,6 +18,12 @@ const MAX_STEPS: usize = 2_000_000;
 const REGEX_SIZES: [usize; 5] = [1 << 10, 4 << 10, 16 << 10, 64 << 10, 256 << 10];
 /// A match may visit every state, of about 32 bytes, for each byte of text. Eight visits are a step.
 const REGEX_BYTES_PER_STEP: usize = 32 * 8;
+
+/// A binding that took more matches than this is not worth remembering.
+const MAX_TRIED: usize = 4;
+
+/// A rule, and the position of one of its matches.
+pub(super) type Entry = (Index, Index);
 
 /// Whether Envoy would find that a request fits a match.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,15 +45,56 @@ pub(in crate::engine) struct Matching<'a> {
     request: &'a Request<'a>,
     path: &'a str,
     steps: Cell<usize>,
+    tried: RefCell<TriedMatches>,
 }
 
 impl<'a> Matching<'a> {
     pub(in crate::engine) fn new(request: &'a Request<'a>, path: &'a str) -> Self {
-        Self { request, path, steps: Cell::new(0) }
+        Self { request, path, steps: Cell::new(0), tried: RefCell::default() }
     }
 
     pub(in crate::engine) fn probe(&self) -> Probe<'_> {
-        Probe { request: self.request, path: self.path, unknown: &[], steps: &self.steps }
+        Probe {
+            request: self.request,
+            path: self.path.as_bytes(),
+            unknown: &[],
+            steps: &self.steps,
+            tried: Some(&self.tried),
+        }
+    }
+
+    /// Absent if there were too many.
+    pub(in crate::engine) fn tried(&self) -> Option<TriedMatches> {
+        Some(self.tried.take()).filter(|tried| tried.0.len() <= MAX_TRIED)
+    }
+}
+
+/// The matches that a request was tried on, with their answers.
+#[derive(Default)]
+pub(in crate::engine) struct TriedMatches(SmallVec<[(Entry, Fit); MAX_TRIED + 1]>);
+
+impl TriedMatches {
+    pub(super) fn add(&mut self, entry: Entry, fit: Fit) {
+        if self.0.len() <= MAX_TRIED {
+            self.0.push((entry, fit));
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn fit_as_before<'m>(
+        &self,
+        request: &Request<'_>,
+        path: &[u8],
+        matcher: impl Fn(Entry) -> Option<&'m Matcher>,
+    ) -> bool {
+        let probe = Probe { request, path, unknown: &[], steps: &Cell::new(0), tried: None };
+        for (entry, fit) in &self.0 {
+            match matcher(*entry) {
+                Some(matcher) if matcher.fit(probe) == *fit => {}
+                _ => return false,
+            }
+        }
+        true
     }
 }
 
@@ -55,10 +103,11 @@ impl<'a> Matching<'a> {
 pub(in crate::engine) struct Probe<'a> {
     pub(super) request: &'a Request<'a>,
     /// It stands in for the request's own.
-    pub(super) path: &'a str,
+    pub(super) path: &'a [u8],
     /// The headers and query parameters that may have any value, or none.
     pub(super) unknown: &'a [&'a str],
     pub(super) steps: &'a Cell<usize>,
+    pub(super) tried: Option<&'a RefCell<TriedMatches>>,
 }
 
 pub(super) struct Matcher {
@@ -121,14 +170,21 @@ impl Matcher {
         }
     }
 
+    #[inline(always)]
     pub(super) fn fit(&self, probe: Probe<'_>) -> Fit {
-        if self.method.as_deref().is_some_and(|method| probe.request.pseudo(":method") != Some(method)) {
+        let sent = || probe.request.values(":method").next().unwrap_or_default();
+        if self.method.as_ref().is_some_and(|method| sent() != method.as_bytes()) {
             return Fit::No;
         }
         let mut fit = if self.is_partial() { Fit::Maybe } else { Fit::Yes };
         if let Some(expected) = &self.path {
-            fit = fit.min(expected.fit(probe.path.as_bytes(), self.accuracy, probe.steps));
+            fit = fit.min(expected.fit(probe.path, self.accuracy, probe.steps));
         }
+        if self.named.is_empty() { fit } else { self.fit_named(fit, probe) }
+    }
+
+    #[inline(never)]
+    fn fit_named(&self, mut fit: Fit, probe: Probe<'_>) -> Fit {
         for (name, expected) in &self.named {
             if fit == Fit::No {
                 break;
@@ -163,30 +219,43 @@ impl TextMatcher {
         })
     }
 
+    #[inline(always)]
     fn fit(&self, text: &[u8], accuracy: Accuracy, steps: &Cell<usize>) -> Fit {
         match self {
-            Self::Exact(expected) => Fit::from(text == expected.as_bytes()),
+            Self::Exact(expected) => Fit::from(are_equal(text, expected.as_bytes())),
             Self::Prefix(prefix) => {
-                Fit::from(matches!(text.strip_prefix(prefix.as_bytes()), Some([] | [b'/', ..])))
+                let parts = text.split_at_checked(prefix.len());
+                Fit::from(
+                    matches!(parts, Some((start, [] | [b'/', ..])) if are_equal(start, prefix.as_bytes())),
+                )
             }
             Self::Present => Fit::Yes,
-            Self::Regex { regex, steps_per_byte } => {
-                let spent = steps.get().saturating_add(text.len().saturating_mul(*steps_per_byte));
-                match str::from_utf8(text) {
-                    Ok(text) if spent <= MAX_STEPS && (accuracy == Accuracy::Exact || text.is_ascii()) => {
-                        steps.set(spent);
-                        let is_match = regex.is_match(text);
-                        // Some releases of Envoy read the text as UTF-8, and others as Latin-1.
-                        let as_latin_1 = || text.bytes().map(char::from).collect::<String>();
-                        if text.is_ascii() || regex.is_match(&as_latin_1()) == is_match {
-                            Fit::from(is_match)
-                        } else {
-                            Fit::Maybe
-                        }
-                    }
-                    _ => Fit::Maybe,
-                }
+            Self::Regex { regex, steps_per_byte } => fit_regex(regex, *steps_per_byte, text, accuracy, steps),
+        }
+    }
+}
+
+#[inline(never)]
+fn fit_regex(
+    regex: &Regex,
+    steps_per_byte: usize,
+    text: &[u8],
+    accuracy: Accuracy,
+    steps: &Cell<usize>,
+) -> Fit {
+    let spent = steps.get().saturating_add(text.len().saturating_mul(steps_per_byte));
+    match str::from_utf8(text) {
+        Ok(text) if spent <= MAX_STEPS && (accuracy == Accuracy::Exact || text.is_ascii()) => {
+            steps.set(spent);
+            let is_match = regex.is_match(text);
+            // Some releases of Envoy read the text as UTF-8, and others as Latin-1.
+            let as_latin_1 = || text.bytes().map(char::from).collect::<String>();
+            if text.is_ascii() || regex.is_match(&as_latin_1()) == is_match {
+                Fit::from(is_match)
+            } else {
+                Fit::Maybe
             }
         }
+        _ => Fit::Maybe,
     }
 }

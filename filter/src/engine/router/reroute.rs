@@ -175,14 +175,14 @@ impl Router {
         probe: Probe<'_>,
         normalizations: &[String],
     ) -> bool {
-        let differs = |host: &VirtualHost, path: &str| {
+        let differs = |host: &VirtualHost, path: &[u8]| {
             let change = Change { before: Some(probe), after: Probe { path, ..probe }, inputs: &[PATH] };
             let others = self.picks(binding, host, change).others;
             let mut plans = others.into_iter().filter_map(|rule| self.rules.get(rule)?.enforced_plan);
             plans.any(|plan| Some(plan) != binding.plan)
         };
         let mut hosts = binding.host.iter().chain(&binding.undotted_host);
-        hosts.any(|host| normalizations.iter().any(|reading| differs(host, reading)))
+        hosts.any(|host| normalizations.iter().any(|reading| differs(host, reading.as_bytes())))
             || binding.undotted_host.is_some_and(|host| differs(host, probe.path))
             || self.climbs_into_a_guarded_backend(binding, normalizations)
     }
@@ -194,6 +194,23 @@ impl Router {
         };
         let prefix = self.rules.matcher(bound.entry).map_or("", |matcher| matcher.prefix());
         normalizations.iter().any(|reading| reading.strip_prefix(prefix).is_some_and(path::climbs))
+    }
+
+    /// Whether the binding depends on nothing but the evidence, the authority and the matches that were tried, and
+    /// setting these headers cannot change it.
+    pub(in crate::engine) fn is_settled<'h>(
+        &self,
+        binding: &Binding<'_>,
+        mut headers: impl Iterator<Item = &'h str>,
+    ) -> bool {
+        let Surroundings { filters, virtual_services } = &self.surroundings;
+        let is_tested = |header: &str| {
+            !virtual_services.is_empty() || binding.host.is_some_and(|host| host.tests(header))
+        };
+        filters.is_empty()
+            && binding.others.is_empty()
+            && binding.undotted_host.is_none()
+            && !headers.any(is_tested)
     }
 
     /// Whether `edits` could make Envoy pick another route.

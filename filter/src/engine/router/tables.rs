@@ -7,12 +7,9 @@ use postern_shared::config::{self, Checks, Config, Index, RouteTable, Rule};
 use postern_shared::hostname;
 use postern_shared::profile::{Cluster, ProxyProfile};
 
-use super::matcher::{Fit, Matcher, Probe};
+use super::matcher::{Entry, Fit, Matcher, Probe};
 use crate::engine::host_map::HostMap;
 use crate::engine::load::LoadError;
-
-/// A rule, and the position of one of its matches.
-pub(super) type Entry = (Index, Index);
 
 pub(super) struct Rules {
     rules: Vec<LoadedRule>,
@@ -127,7 +124,11 @@ impl Rules {
     }
 
     pub(super) fn fit(&self, entry: Entry, probe: Probe<'_>) -> Fit {
-        self.matcher(entry).map_or(Fit::No, |matcher| matcher.fit(probe))
+        let fit = self.matcher(entry).map_or(Fit::No, |matcher| matcher.fit(probe));
+        if let Some(tried) = probe.tried {
+            tried.borrow_mut().add(entry, fit);
+        }
+        fit
     }
 
     fn name(&self, (rule, _): Entry) -> &[u8] {

@@ -2,11 +2,11 @@
 
 use postern_api::decode::{Unknown, decode};
 use postern_api::spec::{
-    CounterSpec, LimitBody, LimitScope, LimitSpec, MAX_LIMIT, OnOutage, Pattern, RateSpec, SharedBy, Unit,
-    UsageSpec,
+    CounterSpec, LimitBody, LimitScope, LimitSpec, MAX_LIMIT, OnOutage, Pattern, QuotaHeadersSpec, RateSpec,
+    SharedBy, Unit, UsageSpec,
 };
 use postern_api::{Field, Problem};
-use postern_shared::config::{self, Rate, Usage};
+use postern_shared::config::{self, QuotaHeaders, Rate, Usage};
 use postern_shared::expr::{Attribute, Scope, Source, parse_duration};
 use serde_json::Value as Json;
 
@@ -34,9 +34,13 @@ impl PolicyBody for LimitBody {
                 .hint("add one with `rates: [{limit: 100, window: 1m}]`"));
         }
         let reads_of_when = lowering.policy.reads.len();
+        let quota_headers = match self.response.as_ref().and_then(|response| response.quota_headers) {
+            None | Some(QuotaHeadersSpec::Tightest) => QuotaHeaders::Tightest,
+            Some(QuotaHeadersSpec::None) => QuotaHeaders::None,
+        };
         for (name, json) in &self.limits {
             lowering.add("limit", name, field.key(name), |lowering, field| {
-                limit(name, &json.0, field, reads_of_when, lowering)
+                limit(name, &json.0, field, reads_of_when, quota_headers, lowering)
             });
         }
         Ok(())
@@ -48,6 +52,7 @@ fn limit(
     json: &Json,
     field: &Field,
     reads_of_when: usize,
+    quota_headers: QuotaHeaders,
     lowering: &mut Lowering<'_>,
 ) -> Result<Content, Problem> {
     let spec: LimitSpec = decode(json, field, Unknown::Refuse, &[])?;
@@ -84,6 +89,7 @@ fn limit(
         before_auth: spec.before_auth.unwrap_or(false),
         replica_only: spec.scope == Some(LimitScope::Replica),
         refuse_in_outage: spec.on_outage == Some(OnOutage::Refuse),
+        quota_headers,
     };
     // Each limit keeps its own copy of what the policy's `when` reads.
     lowering.weigh(NODE_BYTES * reads_of_when, field)?;

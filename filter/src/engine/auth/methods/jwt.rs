@@ -1,10 +1,10 @@
 //! JSON Web Tokens.
 
-use std::cell::RefCell;
+mod token;
+
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
-use base64::Engine as _;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use postern_shared::config::{Config, Index, Jwk, STALE_KEYS_LAST_SECONDS};
 use postern_shared::expr::Value;
 use postern_shared::hub::REFETCH_COOLDOWN_MS;
@@ -13,6 +13,8 @@ use crate::engine::auth::failure::{Failure, Unidentified};
 use crate::engine::auth::signature::{Fingerprint, Key};
 use crate::engine::cache::Cache;
 use crate::engine::context::RequestContext;
+use crate::engine::request::are_equal;
+use token::{Header, MALFORMED, Parts, object};
 
 const CLOCK_SKEW_SECONDS: f64 = 60.0;
 
@@ -22,12 +24,13 @@ const MAX_KEYS_TRIED: usize = 8;
 /// How long keys from the hub are used. By then the config has them, or they are asked for again.
 const REFETCHED_KEYS_LAST_MS: u64 = 5 * 60 * 1000;
 
-const MALFORMED: Failure = Failure::Invalid("the token is malformed");
+const MAX_USUAL_HEADER_BYTES: usize = 512;
 
 /// A token whose signature is right. It counts for any set that has the key, and for as long as one does.
 struct Verified {
     token: Box<str>,
-    claims: Value,
+    /// Keeping them is costly, so that waits until the token has come a second time.
+    claims: OnceCell<Value>,
     key: Fingerprint,
 }
 
@@ -53,6 +56,8 @@ struct KeySet {
     stale_since: Option<u64>,
     origin: Option<String>,
     refetched: Rc<RefCell<Option<Refetched>>>,
+    /// That of the last token that was verified.
+    usual_header: Cell<Option<Header>>,
 }
 
 /// The keys that the hub had when it was last asked.
@@ -71,6 +76,7 @@ impl KeySets {
             keys: decode(&set.keys),
             origin: set.origin.clone(),
             refetched: Rc::default(),
+            usual_header: Cell::new(None),
             stale_since: set.stale_since,
         });
         Self { sets: sets.collect() }
@@ -128,7 +134,7 @@ impl KeySets {
                     .is_none_or(|since| (now_ms / 1000).saturating_sub(since) < STALE_KEYS_LAST_SECONDS)
         };
         let Some(set) = self.sets.get(expected.keys as usize).filter(is_usable) else {
-            Parts::split(token)?;
+            object(Parts::split(token)?.header)?;
             return Err(Failure::Unverifiable("the issuer's signing keys are unavailable").into());
         };
         set.refetched
@@ -137,68 +143,73 @@ impl KeySets {
         let mut cache = verified_tokens.0.borrow_mut();
         let (owner, end) = (context.owner(), *token.as_bytes().last_chunk().ok_or(MALFORMED)?);
         let known = cache.find(owner, end, |verified| {
-            (*verified.token == *token && set.has(&verified.key)).then(|| verified.claims.clone())
+            let is_same = are_equal(verified.token.as_bytes(), token.as_bytes()) && set.has(&verified.key);
+            is_same.then(|| Some((verified.claims()?, verified.key)))?
         });
+        // A token that has come once may never come again, and keys from the hub can be replaced at any time.
+        let is_settled = known.as_ref().is_some_and(|(_, key)| is_among(&set.keys, key));
         let claims = match known {
-            Some(claims) => claims,
+            Some((claims, _)) => claims,
             None => {
                 let to_refetch = self.may_refetch(expected.keys, now_ms).map(|_| expected.keys);
-                let verified = set.verify(token, context, to_refetch)?;
-                let claims = verified.claims.clone();
-                cache.insert(owner, end, verified, token.len());
+                let (claims, key) = set.verify(token, context, to_refetch)?;
+                cache.insert(
+                    owner,
+                    end,
+                    Verified { token: token.into(), claims: OnceCell::new(), key },
+                    token.len(),
+                );
                 claims
             }
         };
-        expected.check(&claims, now_ms as f64 / 1000.0)?;
+        let ends_at = expected.check(&claims, now_ms as f64 / 1000.0)?;
+        if is_settled {
+            let keys_end_at =
+                set.stale_since.map_or(u64::MAX, |since| since.saturating_add(STALE_KEYS_LAST_SECONDS));
+            let end_ms = (ends_at as u64).min(keys_end_at).saturating_mul(1000);
+            // The largest value would mean that the clock does not matter, and `nbf` depends on it too.
+            context.set_credential_lasts_until_ms(end_ms.min(u64::MAX - 1));
+        }
         Ok(claims)
     }
 }
 
-struct Parts<'a> {
-    header: Value,
-    signed: &'a str,
-    payload: &'a str,
-    signature: Vec<u8>,
-}
-
-impl<'a> Parts<'a> {
-    fn split(token: &'a str) -> Result<Self, Failure> {
-        let (signed, signature) = token.rsplit_once('.').ok_or(MALFORMED)?;
-        let (header, payload) = signed.split_once('.').ok_or(MALFORMED)?;
-        Ok(Self {
-            header: object(header)?,
-            signed,
-            payload,
-            signature: URL_SAFE_NO_PAD.decode(signature).map_err(|_| MALFORMED)?,
-        })
+impl Verified {
+    fn claims(&self) -> Option<Value> {
+        if let Some(claims) = self.claims.get() {
+            return Some(claims.clone());
+        }
+        let claims = object(self.token.split('.').nth(1)?).ok()?;
+        Some(self.claims.get_or_init(|| claims).clone())
     }
 }
 
-fn object(encoded: &str) -> Result<Value, Failure> {
-    let json = URL_SAFE_NO_PAD.decode(encoded).map_err(|_| MALFORMED)?;
-    serde_json::from_slice(&json).ok().filter(|value| matches!(value, Value::Map(_))).ok_or(MALFORMED)
+fn is_among(keys: &[Key], fingerprint: &Fingerprint) -> bool {
+    keys.iter().any(|key| key.fingerprint == *fingerprint)
 }
 
 impl KeySet {
     fn has(&self, fingerprint: &Fingerprint) -> bool {
-        let is_among = |keys: &[Key]| keys.iter().any(|key| key.fingerprint == *fingerprint);
-        is_among(&self.keys)
-            || self.refetched.borrow().as_ref().is_some_and(|refetched| is_among(&refetched.keys))
+        is_among(&self.keys, fingerprint)
+            || self
+                .refetched
+                .borrow()
+                .as_ref()
+                .is_some_and(|refetched| is_among(&refetched.keys, fingerprint))
     }
 
-    /// `to_refetch` is this set's index, if the hub could be asked for it.
+    /// Returns the token's claims, and the key that signed it. `to_refetch` is this set's index, if the hub could be asked for it.
     fn verify(
         &self,
         token: &str,
         context: &RequestContext<'_>,
         to_refetch: Option<Index>,
-    ) -> Result<Verified, Unidentified> {
+    ) -> Result<(Value, Fingerprint), Unidentified> {
         let Parts { header, signed, payload, signature } = Parts::split(token)?;
-        let algorithm = header.get("alg").and_then(Value::as_str).ok_or(MALFORMED)?;
-        if header.get("crit").is_some() {
-            return Err(Failure::Invalid("the token has critical extensions").into());
-        }
-        let id = header.get("kid").and_then(Value::as_str);
+        let usual =
+            self.usual_header.take().filter(|usual| are_equal(usual.encoded.as_bytes(), header.as_bytes()));
+        let header = usual.map_or_else(|| Header::parse(header), Ok)?;
+        let (algorithm, id) = (header.algorithm.as_str(), header.key_id.as_deref());
         let is_named = |key: &&Key| id.is_none() || key.id.is_none() || key.id.as_deref() == id;
         let refetched = self.refetched.borrow();
         let mut known = [&self.keys].into_iter().chain(refetched.as_ref().map(|refetched| &refetched.keys));
@@ -213,18 +224,23 @@ impl KeySet {
                 Failure::Invalid("the token's algorithm is not one that the issuer's key is for").into()
             );
         }
+        let mut signer = None;
         for key in suited {
             context.begin_verification()?;
             if key.verify(algorithm, signed.as_bytes(), &signature, context.host) {
-                return Ok(Verified { token: token.into(), claims: object(payload)?, key: key.fingerprint });
+                signer = Some(key.fingerprint);
+                break;
             }
         }
-        Err(Failure::Invalid("the token's signature is wrong").into())
+        let signer = signer.ok_or(Failure::Invalid("the token's signature is wrong"))?;
+        self.usual_header.set(Some(header).filter(|header| header.encoded.len() <= MAX_USUAL_HEADER_BYTES));
+        Ok((object(payload)?, signer))
     }
 }
 
 impl Expected {
-    fn check(&self, claims: &Value, now: f64) -> Result<(), Failure> {
+    /// Returns when the claims will no longer do, in seconds since 1970.
+    fn check(&self, claims: &Value, now: f64) -> Result<f64, Failure> {
         let ensure = |holds: bool, reason| if holds { Ok(()) } else { Err(Failure::Invalid(reason)) };
         let if_absent = self.optional_expiry.then_some(f64::INFINITY);
         let expiry = claims.get("exp").map_or(if_absent, Value::as_f64);
@@ -246,6 +262,7 @@ impl Expected {
         ensure(
             self.audiences.is_empty() || claims.get("aud").is_some_and(names_us),
             "the token is for another audience",
-        )
+        )?;
+        Ok(expiry + CLOCK_SKEW_SECONDS)
     }
 }

@@ -1,0 +1,85 @@
+//! A hit in a form that borrows nothing from the config, so that it can be kept for later requests.
+
+use std::rc::Rc;
+
+use postern_shared::config::{Checks, PolicyRef};
+use postern_shared::expr::Value;
+
+use super::{Hit, Limits, Owners, Slices};
+use crate::engine::bucket::Bucket;
+use crate::engine::load::PolicyNames;
+use crate::engine::verdict::Quota;
+
+/// Finding a hit's limit is a search, so a request with more hits than this is not worth saving.
+const MAX_HITS: usize = 16;
+
+pub(in crate::engine) struct SavedHit {
+    layer: PolicyRef,
+    /// Among the layer's limits.
+    position: usize,
+    values: Option<Rc<[Value]>>,
+    bucket: Bucket,
+    may_use_a_slice: bool,
+    shows_quota: bool,
+}
+
+impl SavedHit {
+    /// Absent if this worker has no slice to pay from. Otherwise it has the quota to show, if there is one.
+    #[inline(always)]
+    pub(in crate::engine) fn spend_slice(&self, slices: &Slices, now_ms: u64) -> Option<Option<Quota>> {
+        if !self.may_use_a_slice {
+            return None;
+        }
+        let payment = slices.spend(&self.bucket, now_ms)?;
+        Some(self.shows_quota.then_some(payment.bucket.quota(&payment.level, now_ms)))
+    }
+
+    pub(in crate::engine) fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + self
+                .values
+                .iter()
+                .flat_map(|values| values.iter())
+                .map(|value| value.text().len())
+                .sum::<usize>()
+    }
+}
+
+impl Limits {
+    pub(in crate::engine) fn save(
+        &self,
+        policies: &PolicyNames,
+        checks: &Checks,
+        hits: &[Hit<'_>],
+    ) -> Option<Vec<SavedHit>> {
+        let save = |hit: &Hit<'_>| {
+            let mut layers = checks.limits.iter().filter(|layer| policies.get(layer.0) == hit.policy);
+            layers.find_map(|layer| {
+                let limits = &self.layers.get(layer.1 as usize)?.limits;
+                let position = limits.iter().position(|limit| std::ptr::eq(limit, hit.limit))?;
+                Some(SavedHit {
+                    layer: *layer,
+                    position,
+                    values: hit.values.clone(),
+                    bucket: hit.bucket,
+                    may_use_a_slice: hit.may_use_a_slice(),
+                    shows_quota: hit.limit.shows_quota,
+                })
+            })
+        };
+        (hits.len() <= MAX_HITS).then(|| hits.iter().map(save).collect())?
+    }
+
+    pub(in crate::engine) fn restore<'e>(&'e self, owners: Owners<'e>, saved: &SavedHit) -> Option<Hit<'e>> {
+        let PolicyRef(policy, layer) = saved.layer;
+        let limit = self.layers.get(layer as usize)?.limits.get(saved.position)?;
+        let rule = owners.target.rule.filter(|_| !limit.shared_by_policy);
+        Some(Hit {
+            policy: owners.policies.get(policy),
+            limit,
+            route: rule.map_or("", |rule| &rule.route),
+            values: saved.values.clone(),
+            bucket: saved.bucket,
+        })
+    }
+}

@@ -1,0 +1,126 @@
+//! What the pipeline has concluded about earlier requests, together with everything that it went by.
+//!
+//! The pipeline is deterministic, so it would conclude the same of any request that agrees on all of that. Nothing here
+//! outlives its config, so a revoked key or an edited policy counts at once.
+
+mod slots;
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::rc::Rc;
+
+use postern_shared::config::{Config, Index};
+
+use super::evidence::Observation;
+use super::limit::SavedHit;
+use super::request::are_equal;
+use super::router::TriedMatches;
+use slots::Slots;
+
+/// Each table holds at most its slots times this, and larger entries are not kept.
+const MAX_BINDING_BYTES: usize = 512;
+const MAX_ADMISSION_BYTES: usize = 3 * 1024;
+const MAX_BINDING_SLOTS: usize = 16_384;
+const ADMISSION_SLOTS: usize = 2048;
+/// The end of a key or a token tells it from others as well as the whole does.
+const HASHED_CREDENTIAL_BYTES: usize = 16;
+
+pub(super) struct Memo {
+    bindings: Slots<KnownBinding>,
+    admissions: Slots<Admission>,
+    /// For each plan, this says whether it has been seen to read more of a request than its credential.
+    reads_requests: Vec<Cell<bool>>,
+}
+
+/// The rule that a request was bound to, if its path had only one reading.
+pub(super) struct KnownBinding {
+    pub(super) route_name: Box<[u8]>,
+    pub(super) authority: Box<[u8]>,
+    pub(super) observations: Vec<Observation>,
+    pub(super) matches: TriedMatches,
+    pub(super) rule: Index,
+    pub(super) plan: Option<Index>,
+    pub(super) unverified_clients: bool,
+    /// The rule's tenant has a share of the Gateway to charge.
+    pub(super) has_share: bool,
+    /// The plan has success headers, so a client's copies of them must be looked for.
+    pub(super) has_headers: bool,
+}
+
+/// What a rule's plan made of one API key or token, if it read nothing else of the request.
+pub(super) struct Admission {
+    pub(super) rule: Index,
+    pub(super) credential: Box<[u8]>,
+    /// Absent: it holds at any time, so the clock need not be read.
+    pub(super) valid_ms: Option<Range<u64>>,
+    /// Each has a value, since what is removed depends on the request.
+    pub(super) edits: Vec<(String, Option<String>)>,
+    pub(super) hits: Vec<SavedHit>,
+}
+
+/// What the memo has for one request.
+#[derive(Clone, Copy)]
+pub(super) struct Recall<'a> {
+    pub(super) binding: Option<&'a KnownBinding>,
+    pub(super) is_admitted: bool,
+}
+
+impl Memo {
+    pub(super) fn new(config: &Config) -> Self {
+        Self {
+            bindings: Slots::new((8 * config.rules.len()).clamp(256, MAX_BINDING_SLOTS)),
+            admissions: Slots::new(ADMISSION_SLOTS),
+            reads_requests: vec![Cell::new(false); config.plans.len()],
+        }
+    }
+
+    /// The caller must still compare its observations and its matches.
+    #[inline(always)]
+    pub(super) fn binding(&self, route_name: &[u8], authority: &[u8]) -> Option<Rc<KnownBinding>> {
+        let known = self.bindings.get([route_name, authority])?;
+        (are_equal(&known.route_name, route_name) && are_equal(&known.authority, authority)).then_some(known)
+    }
+
+    pub(super) fn keep_binding(&self, binding: KnownBinding) {
+        let observations = binding.observations.iter().flat_map(|(_, value)| value).map(Vec::len);
+        if binding.route_name.len() + binding.authority.len() + observations.sum::<usize>()
+            <= MAX_BINDING_BYTES
+        {
+            let binding = Rc::new(binding);
+            self.bindings.set([&binding.route_name, &binding.authority], binding.clone());
+        }
+    }
+
+    /// The caller must still look at the clock.
+    #[inline(always)]
+    pub(super) fn admission(&self, rule: Index, credential: &[u8]) -> Option<Rc<Admission>> {
+        let known = self.admissions.get([&rule.to_le_bytes(), end_of(credential)])?;
+        (known.rule == rule && are_equal(&known.credential, credential)).then_some(known)
+    }
+
+    pub(super) fn keep_admission(&self, admission: Admission) {
+        let edits =
+            admission.edits.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, String::len));
+        let hits = admission.hits.iter().map(SavedHit::bytes);
+        if admission.credential.len() + edits.chain(hits).sum::<usize>() <= MAX_ADMISSION_BYTES {
+            let admission = Rc::new(admission);
+            self.admissions
+                .set([&admission.rule.to_le_bytes(), end_of(&admission.credential)], admission.clone());
+        }
+    }
+
+    pub(super) fn may_have_admissions_of(&self, plan: Index) -> bool {
+        self.reads_requests.get(plan as usize).is_some_and(|reads| !reads.get())
+    }
+
+    /// Spares the plan's later requests a look-up that would seldom succeed.
+    pub(super) fn give_up_on(&self, plan: Index) {
+        if let Some(reads) = self.reads_requests.get(plan as usize) {
+            reads.set(true);
+        }
+    }
+}
+
+fn end_of(credential: &[u8]) -> &[u8] {
+    credential.last_chunk::<HASHED_CREDENTIAL_BYTES>().map_or(credential, |end| end)
+}

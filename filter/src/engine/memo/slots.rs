@@ -1,0 +1,46 @@
+//! A table with one slot for each hash, where a new entry replaces the old.
+//!
+//! Nothing is searched, so a client that makes keys collide slows no look-up. It can only make others go through
+//! the pipeline, as they would have done without the table.
+
+use std::cell::RefCell;
+use std::hash::Hasher;
+use std::rc::Rc;
+
+use fnv::FnvHasher;
+
+pub(super) struct Slots<T> {
+    /// It is a power of two.
+    count: usize,
+    /// It is empty until the first entry is set.
+    entries: RefCell<Vec<Option<Rc<T>>>>,
+}
+
+impl<T> Slots<T> {
+    pub(super) fn new(least_count: usize) -> Self {
+        Self { count: least_count.next_power_of_two(), entries: RefCell::default() }
+    }
+
+    /// The entry may be another key's.
+    #[inline(always)]
+    pub(super) fn get(&self, key: [&[u8]; 2]) -> Option<Rc<T>> {
+        self.entries.borrow().get(self.position(key))?.clone()
+    }
+
+    pub(super) fn set(&self, key: [&[u8]; 2], entry: Rc<T>) {
+        let mut entries = self.entries.borrow_mut();
+        entries.resize(self.count, None);
+        if let Some(slot) = entries.get_mut(self.position(key)) {
+            *slot = Some(entry);
+        }
+    }
+
+    #[inline(always)]
+    fn position(&self, key: [&[u8]; 2]) -> usize {
+        let mut hasher = FnvHasher::default();
+        for part in key {
+            hasher.write(part);
+        }
+        hasher.finish() as usize & (self.count - 1)
+    }
+}

@@ -1,0 +1,72 @@
+//! Puts conclusions in the [memo](crate::engine::memo), if it can hold all that they depend on.
+
+use postern_shared::config::{Checks, Index};
+
+use crate::engine::auth;
+use crate::engine::auth_context::AuthContext;
+use crate::engine::context::RequestContext;
+use crate::engine::host::EnvoyRoute;
+use crate::engine::limit::Hit;
+use crate::engine::loaded::LoadedConfig;
+use crate::engine::memo::{Admission, KnownBinding, Memo};
+use crate::engine::router::{Binding, Matching};
+
+#[derive(Clone, Copy)]
+pub(super) struct Recorder<'r> {
+    pub(super) config: &'r LoadedConfig,
+    pub(super) memo: &'r Memo,
+    pub(super) context: &'r RequestContext<'r>,
+}
+
+impl Recorder<'_> {
+    /// Call this when a request whose path has one reading is bound, and before anything else asks for evidence. It
+    /// says whether the binding is one that the memo can hold.
+    pub(super) fn binding(self, binding: &Binding<'_>, matching: &Matching<'_>) -> Option<()> {
+        let Self { config, memo, context } = self;
+        let EnvoyRoute::Named(route_name) = context.route() else { return None };
+        let (rule, plan) = (binding.rule?, binding.plan);
+        let checks = &config.plan(plan).unwrap_or(&config.empty_plan).enforce;
+        let headers = || config.auth.header_names(checks);
+        let other_edits = config.limits.any_counts_tokens(checks).then_some("accept-encoding");
+        if !config.router.is_settled(binding, headers().chain(other_edits)) {
+            return None;
+        }
+        memo.keep_binding(KnownBinding {
+            matches: matching.tried()?,
+            route_name: route_name.as_slice().into(),
+            authority: context.request.values(":authority").next()?.into(),
+            observations: context.observations(),
+            rule,
+            plan,
+            unverified_clients: binding.unverified_clients,
+            has_share: config.limits.has_share(config.target(Some(rule))),
+            has_headers: headers().next().is_some(),
+        });
+        Some(())
+    }
+
+    /// Call this when the plan has admitted a request, and has worked out its hits.
+    pub(super) fn admission(
+        self,
+        (rule, plan): (Index, Index),
+        checks: &Checks,
+        caller: &AuthContext,
+        hits: &[Hit<'_>],
+    ) -> Option<()> {
+        let Self { config, memo, context } = self;
+        let place = config.sole_credential(plan)?;
+        if context.has_read_the_request() {
+            memo.give_up_on(plan);
+            return None;
+        }
+        let until_ms = context.credential_lasts_until_ms()?;
+        memo.keep_admission(Admission {
+            rule,
+            credential: auth::credential_as_sent(place, context.request)?.into(),
+            valid_ms: (until_ms < u64::MAX).then(|| context.now_ms()..until_ms),
+            edits: caller.edits.iter().filter(|(_, value)| value.is_some()).cloned().collect(),
+            hits: config.limits.save(&config.policies, checks, hits)?,
+        });
+        Some(())
+    }
+}
