@@ -80,15 +80,16 @@ reference: debug
 
 # ONLY chooses among the benchmark's groups.
 bench:
-	@scripts/install-tools rust envoy h2load
+	@scripts/install-tools rust envoy openssl
 	cargo build --locked --release --workspace
-	cargo build --locked $(WASM) --profile module --package postern-filter --example empty
-	POSTERN_BIN=$(RELEASE) EMPTY_MODULE=$(dir $(RELEASE))../wasm32-unknown-unknown/module/examples/empty.wasm \
+	cargo build --locked $(WASM) --profile module --package postern-filter --examples
+	POSTERN_BIN=$(RELEASE) EXAMPLE_MODULES=$(dir $(RELEASE))../wasm32-unknown-unknown/module/examples \
 		cargo bench --locked --workspace --bench proxy -- $(ONLY)
 
+# It fails if an ordinary request takes more instructions than its budget.
 bench-engine:
-	@scripts/install-tools rust
-	cargo bench --locked --workspace --bench engine
+	@scripts/install-tools rust valgrind
+	cargo bench --locked --package postern-filter --bench engine
 
 bench-controller: build
 	@scripts/install-tools kubernetes helm

@@ -12,10 +12,11 @@ use axum::http::{HeaderMap, Request, Response};
 use postern_tests::{Process, free_port};
 use serde_json::json;
 
-use crate::cases::{KEY_BYTES, LIMIT, key};
-use crate::gateway::{Gateway, filter, typed};
-use crate::load::{CLIENTS, Case, Client};
+use crate::client::{CLIENTS, Client, Expected};
+use crate::gateway::{Gateway, cluster, filter, typed};
+use crate::manifests::{KEY_BYTES, LIMIT, key};
 use crate::native;
+use crate::rounds::{Case, Checks};
 
 /// The argument that makes this program the server.
 pub(crate) const ROLE: &str = "call-out-server";
@@ -37,14 +38,13 @@ pub(crate) fn start(name: &'static str, gateway: Gateway, clients: &[Client]) ->
         *route = json!({"match": route["match"], "route": {"cluster": "services", "rate_limits": [{"actions": [native::by_key()]}]}});
     }
     const OPTIONS: &str = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
-    let endpoint =
-        json!({"endpoint": {"address": {"socket_address": {"address": "127.0.0.1", "port_value": port}}}});
-    gateway.bootstrap["static_resources"]["clusters"] = json!([{
-        "name": "services",
-        "load_assignment": {"cluster_name": "services", "endpoints": [{"lb_endpoints": [endpoint]}]},
-        "typed_extension_protocol_options": {OPTIONS: typed(OPTIONS, json!({"explicit_http_config": {"http2_protocol_options": {}}}))},
-    }]);
-    let mut case = gateway.start(name, clients);
+    let mut services = cluster("services", ([127, 0, 0, 1], port).into());
+    services["typed_extension_protocol_options"] =
+        json!({OPTIONS: typed(OPTIONS, json!({"explicit_http_config": {"http2_protocol_options": {}}}))});
+    gateway.bootstrap["static_resources"]["clusters"] = json!([services]);
+    let mut case =
+        gateway.case(name, clients, Checks { refuses_strangers: true, sends_quota_headers: false });
+    case.expected = Expected { status: 200, body: "fault filter abort" };
     case.process_ids.push(server.id());
     case.servers.push(Box::new(server));
     case

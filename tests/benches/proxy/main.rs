@@ -1,58 +1,68 @@
 //! What Postern costs Envoy, beside the other ways to do the same job. `make bench`; docs/performance.md has the method.
 //!
-//! Arguments choose groups: `requests`, `scale`, `tenants`, `contention`, `footprint`, `clients`.
-//! `ROUNDS` sets how many there are.
+//! Arguments choose among the groups that `main` lists. `ROUNDS` sets how many rounds there are, and `MODULE` names
+//! a file to measure in the place of the binary's own module.
 
 mod call_out;
 mod cases;
+mod client;
+mod floor;
 mod footprint;
 mod gateway;
-mod load;
+mod manifests;
 mod native;
 mod report;
+mod rounds;
 
-use cases::*;
-use load::Results;
+use cases::{LARGE, SMALL};
+use gateway::{Setting, start_backend};
+use postern_tests::SigningKey;
 use report::Report;
+use rounds::Results;
 
-fn requests(report: &mut Report) {
-    let results = Results::measure(&request_cases());
-    report.cases(&results);
-    let mut compare = |title, ours, theirs, limits| {
-        report.ratio(title, results.paired(|it| it(ours).cpu / it(theirs).cpu), limits)
-    };
-    compare("Repeated JWT, claim check and per-user limit, against native", JWT, JWT_NATIVE, (1.20, 1.00));
-    compare("API key and per-key limit, against native", KEY, KEY_NATIVE, (1.20, 1.00));
-    compare("Every RS256 token new, against native", RS256, RS256_NATIVE, (1.20, 1.00));
-    compare("Every ES256 token new, against native", ES256, ES256_NATIVE, (1.20, 1.00));
-    compare("Auth and global limit, against the call-out design", GLOBAL, CALL_OUT, (0.40, 0.25));
-    compare("No policy, against the empty filter", NO_POLICY, EMPTY, (1.10, 1.03));
-    report.chart(&results);
+type Group = fn(&mut Report);
+
+fn repeated_token(report: &mut Report, title: &str, is_recorded: bool) {
+    let setting = Setting { is_recorded, backend: None };
+    report.compare(title, &cases::repeated_token(setting, true));
+    let (_backend, address) = start_backend();
+    let cases = cases::repeated_token(Setting { backend: Some(address), ..setting }, true);
+    report.compare(&format!("{title}, with a backend"), &cases);
+}
+
+fn new_tokens(report: &mut Report) {
+    let rsa = cases::new_tokens(&SigningKey::rsa("rsa"), "-algorithm RSA -pkeyopt rsa_keygen_bits:2048");
+    report.compare("Every RS256 token new", &rsa);
+    let elliptic = cases::new_tokens(&SigningKey::new("p256"), "-algorithm EC -pkeyopt group:P-256");
+    report.compare("Every ES256 token new", &elliptic);
 }
 
 fn scale(report: &mut Report) {
-    let results = Results::measure(&scale_cases());
-    report.cases(&results);
-    let added =
-        results.paired(|it| (it(LARGE).cpu - it(LARGE_BARE).cpu) / (it(SMALL).cpu - it(SMALL_BARE).cpu));
-    report.ratio("CPU that the filter adds, large against small", added, (1.15, 1.05));
+    let results = Results::measure(&cases::scale(), 1);
+    report.cases("Scale", &results);
+    let [ours, floor] = [0, 1].map(|side| results.paired(|it| it(LARGE[side]).cpu / it(SMALL[side]).cpu));
+    report.ratio("2,000 routes, 5,000 keys and 100,000 counters, against 10 of each", &ours, Some(&floor));
+    let [ours, floor] = [0, 1].map(|side| {
+        results
+            .paired(|it| (it(LARGE[side]).cpu - it(LARGE[2]).cpu) / (it(SMALL[side]).cpu - it(SMALL[2]).cpu))
+    });
+    report.ratio("The same, counting only what the filter adds", &ours, Some(&floor));
 }
 
 fn tenants(report: &mut Report) {
-    let results = Results::measure(&tenant_cases());
-    report.cases(&results);
-    report.ratio(
-        "1,000 tenants and 50,000 pods, against 2 tenants",
-        results.paired(|it| it(MANY_TENANTS).cpu / it(TWO_TENANTS).cpu),
-        (1.05, 1.05),
-    );
+    let results = Results::measure(&[cases::tenants("Few", 2, 2), cases::tenants("Many", 1_000, 50_000)], 1);
+    report.cases("Tenants", &results);
+    let ratio = results.paired(|it| it("Many").cpu / it("Few").cpu);
+    report.ratio("1,000 tenants and 50,000 pods, against 2 of each", &ratio, None);
 }
 
 fn contention(report: &mut Report) {
-    let results = Results::measure(&contention_cases());
-    report.cases(&results);
-    let lost = results.paired(|it| it(SEPARATE).per_second / it(ONE_COUNTER).per_second);
-    report.ratio("Throughput of two workers on separate counters, against one counter", lost, (1.11, 1.00));
+    let cases =
+        [cases::contention("Separate counters", "name"), cases::contention("One counter", "namespace")];
+    let results = Results::measure(&cases, 2);
+    report.cases("Two workers", &results);
+    let ratio = results.paired(|it| it("Separate counters").per_second / it("One counter").per_second);
+    report.ratio("Throughput of two workers on separate counters, against one counter", &ratio, None);
 }
 
 fn main() {
@@ -63,21 +73,38 @@ fn main() {
     {
         return call_out::serve(port.parse().unwrap());
     }
-    let mut report = Report::default();
-    type Group = fn(&mut Report);
-    let groups: [(&str, Group); 6] = [
-        ("requests", requests),
+    let groups: [(&str, Group); 13] = [
+        ("token", |report| repeated_token(report, "Repeated JWT, claim and limit", false)),
+        ("istio", |report| repeated_token(report, "The same on Istio's routes", true)),
+        ("quiet", |report| {
+            report
+                .compare("The same with no quota headers", &cases::repeated_token(Setting::default(), false));
+        }),
+        ("key", |report| {
+            report.compare("API key and limit", &cases::api_key());
+            report.compare("API key, and a limit by address", &cases::api_key_by_address());
+        }),
+        ("new", new_tokens),
+        ("global", |report| {
+            report.compare("API key and global limit, against calling out", &cases::global_limit())
+        }),
+        ("open", |report| report.compare("No policy, against an empty filter", &cases::no_policy())),
         ("scale", scale),
         ("tenants", tenants),
         ("contention", contention),
-        ("footprint", footprint::measure),
+        ("memory", footprint::at_rest),
+        ("reloads", footprint::large_configs),
         ("clients", footprint::distinct_clients),
     ];
-    for (name, group) in
-        groups.into_iter().filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|it| it == name))
-    {
-        eprintln!("measuring {name}");
-        group(&mut report);
+    for argument in &arguments {
+        assert!(groups.iter().any(|(name, _)| name == argument), "there is no group called {argument}");
+    }
+    let mut report = Report::default();
+    for (name, group) in groups {
+        if arguments.is_empty() || arguments.iter().any(|argument| argument == name) {
+            eprintln!("measuring {name}");
+            group(&mut report);
+        }
     }
     report.finish();
 }

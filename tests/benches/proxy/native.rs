@@ -2,20 +2,18 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::cases::{AUDIENCE, LIMIT};
 use crate::gateway::filter;
+use crate::manifests::{AUDIENCE, LIMIT};
 
 const JWT_FILTER: &str = "envoy.filters.http.jwt_authn";
 
-/// Repeated tokens come in a header. New ones come in the query, which is all that h2load can vary.
+/// For tokens that are all new, a cache would only add to the cost.
 pub(crate) fn jwt(keys: &Json, is_repeated: bool) -> Json {
     let mut provider =
         json!({"audiences": [AUDIENCE], "local_jwks": {"inline_string": keys.to_string()}, "forward": true});
     if is_repeated {
         (provider["jwt_cache_config"], provider["payload_in_metadata"]) =
             (json!({"jwt_cache_size": 1000}), json!("claims"));
-    } else {
-        provider["from_params"] = json!(["token"]);
     }
     let rule = json!({"match": {"prefix": "/orders"}, "requires": {"provider_name": "users"}});
     filter("jwt_authn.v3.JwtAuthentication", json!({"providers": {"users": provider}, "rules": [rule]}))
@@ -45,8 +43,12 @@ pub(crate) fn by_key() -> Json {
     json!({"request_headers": {"descriptor_key": "user", "header_name": "authorization"}})
 }
 
-/// One bucket for each value that `action` gives, and the same three headers as Postern sends.
-pub(crate) fn local_limit(action: Json) -> Json {
+pub(crate) fn by_address() -> Json {
+    json!({"request_headers": {"descriptor_key": "user", "header_name": "x-forwarded-for"}})
+}
+
+/// One bucket for each value that `action` gives. Its quota headers are the same three as Postern's.
+pub(crate) fn local_limit(action: Json, quota_headers: bool) -> Json {
     let bucket = json!({"max_tokens": LIMIT, "tokens_per_fill": LIMIT, "fill_interval": "3600s"});
     let always = json!({"default_value": {"numerator": 100}, "runtime_key": "limit"});
     let settings = json!({
@@ -54,12 +56,7 @@ pub(crate) fn local_limit(action: Json) -> Json {
         "token_bucket": bucket, "always_consume_default_token_bucket": false,
         "rate_limits": [{"actions": [action]}],
         "descriptors": [{"entries": [{"key": "user"}], "token_bucket": bucket}], "max_dynamic_descriptors": 100_000,
-        "enable_x_ratelimit_headers": "DRAFT_VERSION_03",
+        "enable_x_ratelimit_headers": if quota_headers { "DRAFT_VERSION_03" } else { "OFF" },
     });
     filter("local_ratelimit.v3.LocalRateLimit", settings)
-}
-
-pub(crate) fn empty_module(path: &str) -> Json {
-    let machine = json!({"runtime": "envoy.wasm.runtime.v8", "code": {"local": {"filename": path}}});
-    filter("wasm.v3.Wasm", json!({"config": {"name": "empty", "vm_config": machine}}))
 }

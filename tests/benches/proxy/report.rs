@@ -2,67 +2,103 @@
 
 use postern_tests::repository;
 
-use crate::load::{Results, Sample, Spread};
+use crate::cases::{FLOOR, PEER, POSTERN};
+use crate::rounds::{Case, Results, Sample, Spread};
+
+const LABEL_WIDTH: f64 = 340.0;
+const BARS_WIDTH: f64 = 420.0;
+const ROW_HEIGHT: usize = 26;
 
 #[derive(Default)]
 pub(crate) struct Report {
     cases: String,
     ratios: String,
     figures: String,
+    bars: Vec<Bar>,
+}
+
+/// CPU as a ratio to the peer's.
+struct Bar {
+    title: String,
+    postern: Spread,
+    floor: Spread,
 }
 
 impl Report {
-    pub(crate) fn cases(&mut self, results: &Results) {
+    /// Measures Postern, its peer and the floor.
+    pub(crate) fn compare(&mut self, title: &str, cases: &[Case]) {
+        let results = Results::measure(cases, 1);
+        self.cases(title, &results);
+        let [postern, floor] = [POSTERN, FLOOR].map(|side| results.paired(|it| it(side).cpu / it(PEER).cpu));
+        self.ratio(title, &postern, Some(&floor));
+        self.bars.push(Bar { title: title.to_owned(), postern, floor });
+    }
+
+    pub(crate) fn cases(&mut self, title: &str, results: &Results) {
         for name in &results.names {
             let of = |field: fn(Sample) -> f64| results.paired(|it| field(it(name)));
-            let cells = [
-                of(|it| it.cpu).text(1),
-                of(|it| it.p50).text(0),
-                of(|it| it.p99).text(0),
-                of(|it| it.mebibytes).text(0),
-            ];
-            self.cases += &format!("| {name} | {} |\n", cells.join(" | "));
+            let cells = [of(|it| it.cpu).text(1), of(|it| it.p50).text(0), of(|it| it.p99).text(0)];
+            self.cases += &format!("| {title} | {name} | {} |\n", cells.join(" | "));
         }
     }
 
-    pub(crate) fn ratio(&mut self, title: &str, ratio: Spread, (must, aim): (f64, f64)) {
-        let verdict = if ratio.at(50) <= must { "" } else { ", missed" };
-        self.ratios += &format!("| {title} | {} | {must:.2}{verdict} | {aim:.2} |\n", ratio.text(2));
+    pub(crate) fn ratio(&mut self, title: &str, postern: &Spread, floor: Option<&Spread>) {
+        let floor = floor.map(|floor| floor.text(2)).unwrap_or_default();
+        self.ratios += &format!("| {title} | {} | {floor} |\n", postern.text(2));
     }
 
-    pub(crate) fn figure(&mut self, title: &str, value: String, target: &str) {
-        self.figures += &format!("| {title} | {value} | {target} |\n");
+    pub(crate) fn figure(&mut self, title: &str, value: &str) {
+        self.figures += &format!("| {title} | {value} |\n");
     }
 
-    /// A bar for each case's median CPU, with a line across its quartiles.
-    pub(crate) fn chart(&self, results: &Results) {
-        let spreads: Vec<_> =
-            results.names.iter().map(|name| (name, results.paired(|it| it(name).cpu))).collect();
-        let scale = 420.0 / spreads.iter().map(|(_, cpu)| cpu.at(75)).fold(0.0, f64::max);
-        let bars = spreads.iter().enumerate().map(|(row, (name, cpu))| {
-            let (y, x) = (44 + 24 * row, |percent| 240.0 + cpu.at(percent) * scale);
-            let colour = if name.ends_with("Postern") { "#2f6fb5" } else { "#a9b1ba" };
-            format!(
-                "<text x='232' y='{0}' text-anchor='end'>{name}</text><rect x='240' y='{1}' width='{2:.0}' height='16' fill='{colour}'/>\
-                 <path d='M{3:.0} {4}H{5:.0}' stroke='black'/><text x='{6:.0}' y='{0}'>{7:.1}</text>\n",
-                y + 4, y - 8, x(50) - 240.0, x(25), y, x(75), x(75) + 6.0, cpu.at(50)
-            )
+    /// A bar for each median, with the floor's part in a lighter colour and a line across the quartiles.
+    fn chart(&self) -> String {
+        let scale = BARS_WIDTH / self.bars.iter().map(|bar| bar.postern.at(75)).fold(1.0, f64::max);
+        let rows = self.bars.iter().enumerate().map(|(row, Bar { title, postern, floor })| {
+            let y = 56 + ROW_HEIGHT * row;
+            let bar = |ratio: f64, colour: &str| {
+                format!(
+                    "<rect x='{LABEL_WIDTH}' y='{}' width='{:.0}' height='16' fill='{colour}'/>",
+                    y - 8,
+                    ratio * scale
+                )
+            };
+            let [low, high] = [25, 75].map(|percent| LABEL_WIDTH + postern.at(percent) * scale);
+            [
+                format!("<text x='{}' y='{}' text-anchor='end'>{title}</text>", LABEL_WIDTH - 8.0, y + 4),
+                bar(postern.at(50), "#2f6fb5"),
+                bar(floor.at(50).min(postern.at(50)), "#a9c4e4"),
+                format!("<path d='M{low:.0} {y}H{high:.0}' stroke='black'/>"),
+                format!(
+                    "<text x='{:.0}' y='{}'>{:.2}</text>\n",
+                    high.max(LABEL_WIDTH + scale * 0.3) + 6.0,
+                    y + 4,
+                    postern.at(50)
+                ),
+            ]
+            .concat()
         });
-        let chart = format!(
-            "<svg xmlns='http://www.w3.org/2000/svg' width='720' height='{}' font-family='sans-serif' font-size='13'>\n\
-             <rect width='100%' height='100%' fill='white'/><text x='240' y='20' font-weight='bold'>CPU for a request, all processes, in µs</text>\n{}</svg>\n",
-            44 + 24 * spreads.len(),
-            bars.collect::<String>()
-        );
-        std::fs::create_dir_all(repository("target/bench")).unwrap();
-        std::fs::write(repository("target/bench/performance.svg"), chart).unwrap();
+        let height = 56 + ROW_HEIGHT * self.bars.len();
+        format!(
+            "<svg xmlns='http://www.w3.org/2000/svg' width='820' height='{height}' font-family='sans-serif' font-size='13'>\n\
+             <rect width='100%' height='100%' fill='white'/>\n\
+             <text x='16' y='22' font-weight='bold'>Postern's CPU for a request, where the peer's is 1. The light part is the floor.</text>\n\
+             {}<path d='M{:.0} 38V{}' stroke='#555' stroke-dasharray='3'/></svg>\n",
+            rows.collect::<String>(),
+            LABEL_WIDTH + scale,
+            height - 8,
+        )
     }
 
     pub(crate) fn finish(self) {
+        if !self.bars.is_empty() {
+            std::fs::create_dir_all(repository("target/bench")).unwrap();
+            std::fs::write(repository("target/bench/performance.svg"), self.chart()).unwrap();
+        }
         for (head, rows) in [
-            ("| Comparison | Ratio | Must | Aim |\n|---|---|---|---|", self.ratios),
-            ("| Case | CPU, µs | p50, µs | p99, µs | Memory, MiB |\n|---|---|---|---|---|", self.cases),
-            ("| Measure | Result | Target |\n|---|---|---|", self.figures),
+            ("| Comparison | Postern | Floor |\n|---|---|---|", self.ratios),
+            ("| Comparison | Side | CPU, µs | p50, µs | p99, µs |\n|---|---|---|---|---|", self.cases),
+            ("| Measure | Result |\n|---|---|", self.figures),
         ] {
             if !rows.is_empty() {
                 println!("{head}\n{rows}");

@@ -1,32 +1,38 @@
-//! Sends bounded rounds of requests with h2load, and measures the processes that serve them.
+//! Measures the sides of a comparison in one Envoy, in many short rounds.
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::process::{Command, Stdio};
+use std::time::Instant;
 
-use postern_tests::{Folder, cpu_time, resident_bytes};
+use postern_tests::{PlainEnvoy, cpu_time, get};
+use serde_json::{Value as Json, json};
 
-pub(crate) const CLIENTS: usize = 8;
-const REQUESTS_PER_CLIENT: usize = 500;
-const DEFAULT_ROUNDS: usize = 31;
+use crate::client::{Client, Expected, Load};
 
-/// One connection.
-#[derive(Clone, Default)]
-pub(crate) struct Client {
-    pub(crate) host: String,
-    pub(crate) authorization: Option<String>,
-    /// Each round goes on from where the last one stopped.
-    pub(crate) targets: Vec<String>,
-}
+pub(crate) const REQUESTS_PER_CLIENT: usize = 125;
+const DEFAULT_ROUNDS: usize = 101;
+const LEAST_WARM_UP_ROUNDS: usize = 4;
 
+/// One side of a comparison: a listener, and the traffic that it gets.
 pub(crate) struct Case {
     pub(crate) name: &'static str,
+    /// It is null for an Envoy that something else has started.
+    pub(crate) bootstrap: Json,
     pub(crate) port: u16,
     pub(crate) clients: Vec<Client>,
-    pub(crate) status: u16,
-    /// Those whose CPU and memory count.
+    pub(crate) expected: Expected,
+    /// Whether `/orders` must refuse a request that has no credential, and whether replies have quota headers.
+    pub(crate) checks: Checks,
+    /// The processes beside the shared Envoy whose CPU counts.
     pub(crate) process_ids: Vec<u32>,
     pub(crate) servers: Vec<Box<dyn Any>>,
+}
+
+/// These make sure that no side is cheap by doing less.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Checks {
+    pub(crate) refuses_strangers: bool,
+    pub(crate) sends_quota_headers: bool,
 }
 
 /// Times are in microseconds.
@@ -36,85 +42,46 @@ pub(crate) struct Sample {
     pub(crate) p50: f64,
     pub(crate) p99: f64,
     pub(crate) per_second: f64,
-    pub(crate) mebibytes: f64,
 }
 
 impl Case {
-    /// Fails unless every reply has the case's status.
-    pub(crate) fn round(&self, number: usize) -> Sample {
-        let (folder, count) = (Folder::with(&[]), self.clients.len() * REQUESTS_PER_CLIENT);
-        let commands = self.clients.iter().enumerate().map(|(at, client)| {
-            let targets = (0..REQUESTS_PER_CLIENT)
-                .map(|next| &client.targets[(number * REQUESTS_PER_CLIENT + next) % client.targets.len()]);
-            let urls: String =
-                targets.map(|target| format!("http://127.0.0.1:{}{target}\n", self.port)).collect();
-            let mut command = Command::new("h2load");
-            command.args([
-                "--h1",
-                "-c1",
-                "-T60",
-                "-n",
-                &REQUESTS_PER_CLIENT.to_string(),
-                "-i",
-                &folder.write(&format!("{at}.urls"), urls),
-            ]);
-            command.args([
-                "--log-file",
-                &folder.file(&format!("{at}.log")),
-                "-H",
-                &format!(":authority: {}", client.host),
-            ]);
-            command.args(
-                client
-                    .authorization
-                    .iter()
-                    .flat_map(|value| ["-H".to_owned(), format!("authorization: {value}")]),
-            );
-            command
-        });
-        let commands: Vec<Command> = commands.collect();
-        let cpu = || self.process_ids.iter().map(|id| cpu_time(*id).as_secs_f64()).sum::<f64>();
-        let before = cpu();
-        let children: Vec<_> = commands
-            .into_iter()
-            .map(|mut command| command.stdout(Stdio::null()).spawn().expect("h2load is needed"))
-            .collect();
-        for mut child in children {
-            assert!(child.wait().unwrap().success());
+    /// Checks the case, and sends each of its requests at least once.
+    pub(crate) fn warm_up(&self) -> Load {
+        if self.checks.refuses_strangers {
+            let status = get("/orders").send(self.port).status;
+            assert!([401, 403].contains(&status), "{}: {status}", self.name);
         }
-        let spent = cpu() - before;
+        let mut load = Load::connect(self.port, &self.clients, &self.expected);
+        load.send(self.clients[0].0.len().max(LEAST_WARM_UP_ROUNDS * REQUESTS_PER_CLIENT));
+        assert_eq!(load.gets_quota_headers(), self.checks.sends_quota_headers, "{}", self.name);
+        load
+    }
 
-        // A line has the start, the status and the duration.
-        let logs: String = (0..self.clients.len())
-            .map(|at| std::fs::read_to_string(folder.file(&format!("{at}.log"))).unwrap())
-            .collect();
-        let replies: Vec<Vec<f64>> =
-            logs.lines().map(|line| line.split('\t').map(|field| field.parse().unwrap()).collect()).collect();
-        let wrong = replies.iter().find(|reply| reply[1] != f64::from(self.status));
-        assert!(
-            replies.len() == count && wrong.is_none(),
-            "{}: {} replies of {count}, and {wrong:?}",
-            self.name,
-            replies.len()
-        );
-        let (latencies, starts) =
-            [2, 0].map(|field| Spread::of(replies.iter().map(|reply| reply[field]))).into();
+    fn round(&self, load: &mut Load, envoy: Option<u32>) -> Sample {
+        let cpu = || self.process_ids.iter().chain(&envoy).map(|id| cpu_time(*id).as_secs_f64()).sum::<f64>();
+        let (before, started) = (cpu(), Instant::now());
+        let latencies = load.send(REQUESTS_PER_CLIENT);
+        let (taken, count) = (started.elapsed(), latencies.len() as f64);
+        let latencies = Spread::of(latencies.iter().map(|latency| latency.as_secs_f64() * 1e6));
         Sample {
-            cpu: spent * 1e6 / count as f64,
+            cpu: (cpu() - before) * 1e6 / count,
             p50: latencies.at(50),
             p99: latencies.at(99),
-            per_second: count as f64 * 1e6 / (starts.at(100) - starts.at(0)),
-            mebibytes: self.process_ids.iter().map(|id| resident_bytes(*id)).sum::<u64>() as f64
-                / f64::from(1 << 20),
+            per_second: count / taken.as_secs_f64(),
         }
     }
+}
 
-    /// Sends every target once. Returns the number of the next round.
-    pub(crate) fn warm_up(&self) -> usize {
-        let rounds = self.clients[0].targets.len().div_ceil(REQUESTS_PER_CLIENT).max(2);
-        (0..rounds).for_each(|number| _ = self.round(number));
-        rounds
-    }
+/// One bootstrap with the listeners and the clusters of all the cases.
+pub(crate) fn joint_bootstrap(cases: &[Case]) -> Json {
+    let all = |kind: &str| {
+        let lists = cases.iter().filter_map(|case| case.bootstrap["static_resources"][kind].as_array());
+        let by_name: BTreeMap<_, _> = lists.flatten().map(|it| (it["name"].to_string(), it)).collect();
+        by_name.into_values().collect::<Vec<_>>()
+    };
+    let mut bootstrap = cases[0].bootstrap.clone();
+    bootstrap["static_resources"] = json!({"listeners": all("listeners"), "clusters": all("clusters")});
+    bootstrap
 }
 
 /// Sorted values.
@@ -144,12 +111,15 @@ pub(crate) struct Results {
 
 impl Results {
     /// Each round has every case, forwards or backwards in turn, so that the machine's drift falls on all alike.
-    pub(crate) fn measure(cases: &[Case]) -> Self {
+    pub(crate) fn measure(cases: &[Case], workers: u16) -> Self {
+        let is_shared = !cases[0].bootstrap.is_null();
+        let envoy = is_shared.then(|| PlainEnvoy::with_workers(joint_bootstrap(cases), workers));
+        let envoy_id = envoy.as_ref().map(|envoy| envoy.process.id());
         let mut order: Vec<_> = cases.iter().map(|case| (case, case.warm_up())).collect();
         let count = std::env::var("ROUNDS").map_or(DEFAULT_ROUNDS, |text| text.parse().unwrap());
-        let rounds = (0..count).map(|number| {
+        let rounds = (0..count).map(|_| {
             order.reverse();
-            order.iter().map(|(case, first)| (case.name, case.round(first + number))).collect()
+            order.iter_mut().map(|(case, load)| (case.name, case.round(load, envoy_id))).collect()
         });
         Self { names: cases.iter().map(|case| case.name).collect(), rounds: rounds.collect() }
     }
