@@ -57,7 +57,8 @@ fn replay(scenario: &Scenario, recording: &Recording, edit: impl Fn(&mut Json)) 
     let _envoy = PlainEnvoy::start(
         json!({"node": recording.node(), "static_resources": {"listeners": listeners, "clusters": clusters}}),
     );
-    scenario.faults(&ports, &backends, 0)
+    // The second time, the worker remembers how it bound each request that came before.
+    (0..2).flat_map(|attempt| scenario.faults(&ports, &backends, attempt)).collect()
 }
 
 #[test]
