@@ -54,9 +54,13 @@ fn replay(scenario: &Scenario, recording: &Recording, edit: impl Fn(&mut Json)) 
     let backends = Backends::start(|_| ([127, 0, 0, 1], free_port()).into());
     let listeners = recording.listeners(|port| ports.of_recorded(port), &plugins);
     let clusters = recording.clusters(|service| backends.address(service));
-    let _envoy = PlainEnvoy::start(
-        json!({"node": recording.node(), "static_resources": {"listeners": listeners, "clusters": clusters}}),
-    );
+    // Istio's bootstrap raises this limit, which older Envoys have at 100.
+    let runtime = json!({"name": "istio", "static_layer": {"re2.max_program_size.error_level": 32768}});
+    let _envoy = PlainEnvoy::start(json!({
+        "node": recording.node(),
+        "layered_runtime": {"layers": [runtime]},
+        "static_resources": {"listeners": listeners, "clusters": clusters},
+    }));
     // The second time, the worker remembers how it bound each request that came before.
     (0..2).flat_map(|attempt| scenario.faults(&ports, &backends, attempt)).collect()
 }
