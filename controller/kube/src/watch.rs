@@ -23,6 +23,17 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_jitter()
     .without_max_times();
 
+/// How long after an edit of a CRD the API server may still use the old schema.
+const SCHEMA_LAG: Duration = Duration::from_secs(5);
+
+/// What a kind's CRD says about its objects.
+#[derive(PartialEq)]
+struct Definition {
+    health: Health,
+    /// It is absent if there is no CRD.
+    generation: Option<i64>,
+}
+
 /// After any failure it lists afresh, since only a finished list shows that nothing was missed.
 pub(super) async fn run(cluster: KubeClient, source: Source, store: Arc<Store>) {
     let mut delays = BACKOFF.build();
@@ -44,6 +55,9 @@ pub(super) async fn run(cluster: KubeClient, source: Source, store: Arc<Store>) 
 }
 
 /// The CRD itself says whether a kind exists. Discovery, and a 404, can both lag behind it.
+///
+/// A watch that began under an older schema drops the newer fields from what it reports, with no sign of that. So the
+/// objects are listed when the CRD is edited, and once more when the API server has surely caught up.
 async fn watch_definition(
     cluster: &KubeClient,
     source: &Source,
@@ -58,27 +72,33 @@ async fn watch_definition(
             let crd = crd.map_err(|error| format!("cannot watch its CRD: {error}"))?.map(into_json);
             let missing_fields =
                 || crd.as_ref().map(|crd| crds::missing_fields(source.kind, crd)).unwrap_or_default();
-            Ok::<_, String>(
-                source
-                    .served_version(crd.as_ref())?
-                    .map_or(Health::Missing, |version| Health::Synced(version, missing_fields())),
-            )
+            let health = source
+                .served_version(crd.as_ref())?
+                .map_or(Health::Missing, |version| Health::Synced(version, missing_fields()));
+            let generation = crd.and_then(|crd| crd["metadata"]["generation"].as_i64());
+            Ok::<_, String>(Definition { health, generation })
         });
     let mut definitions = pin!(definitions);
-    let mut current = Health::Unknown;
+    let mut current = Definition { health: Health::Unknown, generation: None };
+    let mut is_just_edited = false;
     loop {
         let change = async {
             loop {
-                let health = definitions.next().await.ok_or("the watch of its CRD has ended")??;
-                if health != current {
-                    return Ok::<_, String>(health);
+                let definition = definitions.next().await.ok_or("the watch of its CRD has ended")??;
+                if definition != current {
+                    return Ok::<_, String>(definition);
                 }
             }
         };
-        current = tokio::select! {
-            next = change => next?,
-            Err(error) = watch_objects(cluster, source, store, &current) => return Err(error),
-        };
+        tokio::select! {
+            next = change => {
+                let next = next?;
+                is_just_edited = current.generation.is_some() && next.generation.is_some();
+                current = next;
+            }
+            () = tokio::time::sleep(SCHEMA_LAG), if is_just_edited => is_just_edited = false,
+            Err(error) = watch_objects(cluster, source, store, &current.health) => return Err(error),
+        }
         store.mark_stale(source);
     }
 }

@@ -23,9 +23,13 @@ fn label(cluster: &Kubernetes, namespace: &str, tenant: &str) {
     cluster.patch(&format!("namespaces/{namespace}"), &json!({"metadata": {"labels": {"tenant": tenant}}}));
 }
 
+/// Just after its CRD has gained the field, the API server may still drop it.
 fn allow_sets(cluster: &Kubernetes) {
-    cluster
-        .patch("gateways/infra/gw", &json!({"spec": {"allowedListeners": {"namespaces": {"from": "Same"}}}}));
+    let allowed = json!({"namespaces": {"from": "Same"}});
+    postern_tests::eventually("the field to be stored", || {
+        cluster.patch("gateways/infra/gw", &json!({"spec": {"allowedListeners": allowed}}));
+        (cluster.get("gateways/infra/gw")["spec"]["allowedListeners"] == allowed).then_some(())
+    });
 }
 
 fn listening(name: &str, hostname: &str) -> String {
@@ -182,6 +186,26 @@ fn status_says_what_stands_in_a_listeners_way() {
             .text();
         cluster.wait_for_condition(RED, condition);
     }
+}
+
+#[test]
+fn a_field_that_is_set_just_after_its_crd_has_gained_it_is_not_missed() {
+    const CRD: &str = "customresourcedefinitions/gateways.gateway.networking.k8s.io";
+    let cluster = Kubernetes::complete();
+    let versions = cluster.get(CRD)["spec"]["versions"].take();
+    let mut older = versions.clone();
+    for version in older.as_array_mut().unwrap() {
+        let fields = version.pointer_mut("/schema/openAPIV3Schema/properties/spec/properties").unwrap();
+        fields.as_object_mut().unwrap().remove("allowedListeners").unwrap();
+    }
+    cluster.patch(CRD, &json!({"spec": {"versions": older}}));
+    let _controller = Chart::install(&cluster, &[]).start(&cluster);
+    cluster.apply(&[GATEWAY, &listening("red", "red.test")].concat());
+    cluster.wait_for_condition(RED, "ListenersReady=False/NotAllowed");
+
+    cluster.patch(CRD, &json!({"spec": {"versions": versions}}));
+    allow_sets(&cluster);
+    cluster.wait_for_condition(RED, READY);
 }
 
 #[test]
