@@ -28,9 +28,12 @@ impl Turns {
         self.debts_us.borrow().get(&owner).is_none_or(|debt_us| *debt_us <= allowed_us)
     }
 
+    /// A decision cannot be interrupted, so what it takes beyond a turn counts twice. The pause after it is then long
+    /// enough for others' requests to get to the hub and back, without meeting the next such decision at each step.
     pub(super) fn charge(&self, owner: u64, started_us: u64, now_us: u64) {
         let taken_us = now_us.saturating_sub(started_us).min(MAX_CHARGE_US);
-        *self.debts_us.borrow_mut().entry(owner).or_default() += taken_us;
+        let overrun_us = taken_us.saturating_sub(MAX_DEBT_US);
+        *self.debts_us.borrow_mut().entry(owner).or_default() += taken_us + overrun_us;
         self.repay(now_us);
     }
 
@@ -73,14 +76,24 @@ mod tests {
 
     #[test]
     fn two_floods_get_about_a_third_of_the_time_each() {
-        let used_us = flood([500, 3_000]);
+        let used_us = flood([500, 2_000]);
         assert!(used_us.iter().all(|used_us| (2_500_000..3_400_000).contains(used_us)), "{used_us:?}");
     }
 
     /// The other tenant cannot save up for the time that such a request takes, so it loses some of its third.
     #[test]
-    fn requests_far_longer_than_a_turn_gain_nothing_and_leave_the_other_flood_a_fifth() {
-        let used_us = flood([500, 20_000]);
-        assert!(used_us.iter().all(|used_us| (2_000_000..3_400_000).contains(used_us)), "{used_us:?}");
+    fn requests_far_longer_than_a_turn_get_less_time_than_the_other_flood() {
+        let [short_us, long_us] = flood([500, 20_000]);
+        assert!((2_000_000..3_400_000).contains(&short_us), "{short_us}");
+        assert!((1_000_000..2_000_000).contains(&long_us), "{long_us}");
+    }
+
+    #[test]
+    fn a_long_decision_is_followed_by_a_longer_pause() {
+        let turns = Turns::default();
+        assert!(turns.admits(0, true, 1_000));
+        turns.charge(0, 1_000, 11_000);
+        assert!(!turns.admits(0, true, 21_000));
+        assert!(turns.admits(0, true, 26_000));
     }
 }
