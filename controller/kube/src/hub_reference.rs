@@ -18,6 +18,7 @@ use crate::client::{Outdated, Write};
 use crate::hub::HubSettings;
 use crate::source::HUB_FILTER_NAME;
 use crate::store::{Health, View};
+use crate::unseen_writes::UnseenWrites;
 use crate::writer::Writer;
 
 /// A refused write is not tried at every reconcile, where it could slow the configs.
@@ -30,6 +31,7 @@ pub(super) struct HubReferences {
     failures: HashMap<String, Failure>,
     /// What was last sent to each namespace, and what came back. A webhook that changes it would do so again.
     last_applied: HashMap<String, LastApplied>,
+    unseen: UnseenWrites,
 }
 
 struct Failure {
@@ -74,16 +76,20 @@ impl HubReferences {
         self.last_applied.retain(|namespace, _| due.contains(namespace.as_str()));
         due.retain(|namespace| self.needs_write(namespace, wanted.get(namespace), snapshot));
         self.failures.retain(|namespace, _| due.contains(namespace.as_str()));
+        self.unseen.update(view);
 
         let may_try = |namespace: &&str| {
+            let key = key(namespace);
+            let is_unseen = |wanted: &Wanted<'_>| self.unseen.contains(&key, &wanted.manifest(&key));
             self.failures.get(*namespace).is_none_or(|failure| failure.time.elapsed() > RETRY)
+                && !wanted.get(namespace).is_some_and(is_unseen)
         };
         let batch: Vec<&str> = due.iter().copied().filter(may_try).take(BATCH).collect();
         if batch.is_empty() || writer.confirm_lease().await.is_err() {
             return due.is_empty();
         }
         for namespace in batch {
-            let result = self.write(writer, namespace, wanted.get(namespace), snapshot).await;
+            let result = self.write(writer, namespace, wanted.get(namespace), view).await;
             writer.metrics.count_write("hub-reference", result.is_ok());
             match result {
                 Err(error) if !error.is::<Outdated>() => {
@@ -117,14 +123,16 @@ impl HubReferences {
         writer: &Writer<'_>,
         namespace: &str,
         wanted: Option<&Wanted<'_>>,
-        snapshot: &Snapshot,
+        view: &View,
     ) -> Result<()> {
         let key = key(namespace);
         let Some(wanted) = wanted else {
-            let uid = snapshot.get(&key).and_then(|live| live.meta.uid.as_deref()).unwrap_or_default();
+            let uid = view.objects.get(&key).and_then(|live| live.meta.uid.as_deref()).unwrap_or_default();
             return writer.cluster.delete(&key, uid).await;
         };
-        let written = writer.cluster.write(&key, Write::Apply(&wanted.manifest(&key))).await?;
+        let manifest = wanted.manifest(&key);
+        let written = writer.cluster.write(&key, Write::Apply(&manifest)).await?;
+        self.unseen.record(&key, manifest, view);
         let applied = LastApplied { sent: wanted.filter.clone(), written: EnvoyFilter::read(&written) };
         self.last_applied.insert(namespace.to_owned(), applied);
         Ok(())

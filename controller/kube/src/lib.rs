@@ -31,6 +31,7 @@ mod settings;
 mod source;
 mod status_writer;
 mod store;
+mod unseen_writes;
 mod watch;
 mod workload;
 mod writer;

@@ -14,6 +14,7 @@ use serde_json::Value as Json;
 use crate::client::{Outdated, Write, resource_version};
 use crate::desired::{DesiredStatuses, RECONCILING};
 use crate::store::{Health, View};
+use crate::unseen_writes::UnseenWrites;
 use crate::writer::Writer;
 
 const CONCURRENT_WRITES: usize = 4;
@@ -27,6 +28,7 @@ pub(super) struct Provisioner {
     /// Why each write failed, and how often it has.
     failures: HashMap<ObjectKey, (String, u32)>,
     pending: HashSet<ObjectKey>,
+    unseen: UnseenWrites,
 }
 
 enum Operation<'a> {
@@ -55,8 +57,14 @@ impl Provisioner {
                 (format!("the controller cannot watch {}", key.kind.resource_name()), 0),
             );
         }
+        let is_done = operations.is_empty();
+        self.unseen.update(view);
+        operations.retain(|(key, operation)| match operation {
+            Operation::Write(manifest) => !self.unseen.contains(key, manifest),
+            Operation::Delete(_) => true,
+        });
         if operations.is_empty() || writer.confirm_lease().await.is_err() {
-            return operations.is_empty();
+            return is_done;
         }
         operations.sort_by_key(|(key, _)| self.failures.get(key).map(|(_, times)| *times));
         let results = futures::stream::iter(operations.iter().take(BATCH))
@@ -66,7 +74,8 @@ impl Provisioner {
             writer.metrics.count_write("tenancy", result.is_ok());
             match (operation, result) {
                 (Operation::Write(sent), Ok(written)) => {
-                    drop(self.last_applied.insert(key.clone(), ((*sent).clone(), written)))
+                    self.unseen.record(key, (*sent).clone(), view);
+                    self.last_applied.insert(key.clone(), ((*sent).clone(), written));
                 }
                 (_, Err(error)) if !error.is::<Outdated>() => {
                     tracing::warn!(object = %key, "cannot write a Tenant's object: {error:#}");
