@@ -100,6 +100,8 @@ bench-hub: build
 	cargo bench --locked --package postern-filter --bench hub
 	POSTERN_BIN=$(RELEASE) cargo bench --locked --workspace --profile dev --bench hub_cost
 
-bench-neighbour: build
-	@scripts/install-tools envoy
-	POSTERN_BIN=$(RELEASE) cargo bench --locked --workspace --profile dev --bench neighbour
+# The clients are optimised too, since they share the cores with Envoy, and their own delay would count as latency.
+bench-neighbour:
+	@scripts/install-tools rust envoy
+	cargo build --locked --release --workspace
+	POSTERN_BIN=$(RELEASE) cargo bench --locked --workspace --bench neighbour
