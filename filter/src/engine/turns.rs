@@ -80,6 +80,13 @@ mod tests {
         assert!(used_us.iter().all(|used_us| (2_500_000..3_400_000).contains(used_us)), "{used_us:?}");
     }
 
+    #[test]
+    fn requests_a_little_longer_than_a_turn_cost_only_their_own_tenant() {
+        let [short_us, long_us] = flood([500, 3_000]);
+        assert!((2_500_000..3_400_000).contains(&short_us), "{short_us}");
+        assert!((2_000_000..2_100_000).contains(&long_us), "{long_us}");
+    }
+
     /// The other tenant cannot save up for the time that such a request takes, so it loses some of its third.
     #[test]
     fn requests_far_longer_than_a_turn_get_less_time_than_the_other_flood() {
