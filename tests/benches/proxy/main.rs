@@ -1,6 +1,6 @@
 //! What Postern costs Envoy, beside the other ways to do the same job. `make bench`; docs/performance.md has the method.
 //!
-//! Arguments choose among the groups that `main` lists. `ROUNDS` sets how many rounds there are, and `MODULE` names
+//! Arguments choose among the groups that `main` lists. `ROUNDS` sets how many rounds each start has, and `MODULE` names
 //! a file to measure in the place of the binary's own module.
 
 mod call_out;
@@ -40,20 +40,21 @@ fn new_tokens(report: &mut Report) {
 fn scale(report: &mut Report) {
     let results = Results::measure(&cases::scale(), 1);
     report.cases("Scale", &results);
-    let [ours, floor] = [0, 1].map(|side| results.paired(|it| it(LARGE[side]).cpu / it(SMALL[side]).cpu));
-    report.ratio("2,000 routes, 5,000 keys and 100,000 counters, against 10 of each", &ours, Some(&floor));
-    let [ours, floor] = [0, 1].map(|side| {
-        results
-            .paired(|it| (it(LARGE[side]).cpu - it(LARGE[2]).cpu) / (it(SMALL[side]).cpu - it(SMALL[2]).cpu))
-    });
-    report.ratio("The same, counting only what the filter adds", &ours, Some(&floor));
+    let title = "2,000 routes, 5,000 keys and 100,000 counters, against 10 of each";
+    report.ratios_beside_floor(title, &results, [0, 1], |it, side| it(LARGE[side]).cpu / it(SMALL[side]).cpu);
+    report.ratios_beside_floor(
+        "The same, counting only what the filter adds",
+        &results,
+        [0, 1],
+        |it, side| (it(LARGE[side]).cpu - it(LARGE[2]).cpu) / (it(SMALL[side]).cpu - it(SMALL[2]).cpu),
+    );
 }
 
 fn tenants(report: &mut Report) {
     let results = Results::measure(&[cases::tenants("Few", 2, 2), cases::tenants("Many", 1_000, 50_000)], 1);
     report.cases("Tenants", &results);
     let ratio = results.paired(|it| it("Many").cpu / it("Few").cpu);
-    report.ratio("1,000 tenants and 50,000 pods, against 2 of each", &ratio, None);
+    report.ratio("1,000 tenants and 50,000 pods, against 2 of each", &ratio);
 }
 
 fn contention(report: &mut Report) {
@@ -62,7 +63,7 @@ fn contention(report: &mut Report) {
     let results = Results::measure(&cases, 2);
     report.cases("Two workers", &results);
     let ratio = results.paired(|it| it("Separate counters").per_second / it("One counter").per_second);
-    report.ratio("Throughput of two workers on separate counters, against one counter", &ratio, None);
+    report.ratio("Throughput of two workers on separate counters, against one counter", &ratio);
 }
 
 fn main() {

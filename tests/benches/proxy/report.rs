@@ -29,9 +29,24 @@ impl Report {
     pub(crate) fn compare(&mut self, title: &str, cases: &[Case]) {
         let results = Results::measure(cases, 1);
         self.cases(title, &results);
-        let [postern, floor] = [POSTERN, FLOOR].map(|side| results.paired(|it| it(side).cpu / it(PEER).cpu));
-        self.ratio(title, &postern, Some(&floor));
+        let [postern, floor] = self
+            .ratios_beside_floor(title, &results, [POSTERN, FLOOR], |it, side| it(side).cpu / it(PEER).cpu);
         self.bars.push(Bar { title: title.to_owned(), postern, floor });
+    }
+
+    /// `sides` are what `ratio` needs to know of Postern and of the floor. Their difference is taken within each round.
+    pub(crate) fn ratios_beside_floor<S: Copy>(
+        &mut self,
+        title: &str,
+        results: &Results,
+        sides: [S; 2],
+        ratio: impl Fn(&dyn Fn(&str) -> Sample, S) -> f64,
+    ) -> [Spread; 2] {
+        let [postern, floor] = sides.map(|side| results.paired(|it| ratio(it, side)));
+        let difference = results.paired(|it| ratio(it, sides[0]) - ratio(it, sides[1]));
+        self.ratios +=
+            &format!("| {title} | {} | {} | {} |\n", postern.text(2), floor.text(2), difference.text(3));
+        [postern, floor]
     }
 
     pub(crate) fn cases(&mut self, title: &str, results: &Results) {
@@ -42,9 +57,8 @@ impl Report {
         }
     }
 
-    pub(crate) fn ratio(&mut self, title: &str, postern: &Spread, floor: Option<&Spread>) {
-        let floor = floor.map(|floor| floor.text(2)).unwrap_or_default();
-        self.ratios += &format!("| {title} | {} | {floor} |\n", postern.text(2));
+    pub(crate) fn ratio(&mut self, title: &str, postern: &Spread) {
+        self.ratios += &format!("| {title} | {} | | |\n", postern.text(2));
     }
 
     pub(crate) fn figure(&mut self, title: &str, value: &str) {
@@ -96,7 +110,7 @@ impl Report {
             std::fs::write(repository("target/bench/performance.svg"), self.chart()).unwrap();
         }
         for (head, rows) in [
-            ("| Comparison | Postern | Floor |\n|---|---|---|", self.ratios),
+            ("| Comparison | Postern | Floor | Difference |\n|---|---|---|---|", self.ratios),
             ("| Comparison | Side | CPU, µs | p50, µs | p99, µs |\n|---|---|---|---|---|", self.cases),
             ("| Measure | Result |\n|---|---|", self.figures),
         ] {

@@ -10,7 +10,10 @@ use serde_json::{Value as Json, json};
 use crate::client::{Client, Expected, Load};
 
 pub(crate) const REQUESTS_PER_CLIENT: usize = 125;
-const DEFAULT_ROUNDS: usize = 101;
+/// Where code and data land in memory differs from one start of Envoy to the next, and moves a ratio by up to 0.1.
+const STARTS: usize = 7;
+/// For each start.
+const DEFAULT_ROUNDS: usize = 21;
 const LEAST_WARM_UP_ROUNDS: usize = 4;
 
 /// One side of a comparison: a listener, and the traffic that it gets.
@@ -106,12 +109,19 @@ impl Spread {
 
 pub(crate) struct Results {
     pub(crate) names: Vec<&'static str>,
-    rounds: Vec<BTreeMap<&'static str, Sample>>,
+    rounds: Vec<Round>,
 }
 
+type Round = BTreeMap<&'static str, Sample>;
+
 impl Results {
-    /// Each round has every case, forwards or backwards in turn, so that the machine's drift falls on all alike.
     pub(crate) fn measure(cases: &[Case], workers: u16) -> Self {
+        let rounds = (0..STARTS).flat_map(|_| Self::rounds_of_one_start(cases, workers));
+        Self { names: cases.iter().map(|case| case.name).collect(), rounds: rounds.collect() }
+    }
+
+    /// Each round has every case, forwards or backwards in turn, so that the machine's drift falls on all alike.
+    fn rounds_of_one_start(cases: &[Case], workers: u16) -> Vec<Round> {
         let is_shared = !cases[0].bootstrap.is_null();
         let envoy = is_shared.then(|| PlainEnvoy::with_workers(joint_bootstrap(cases), workers));
         let envoy_id = envoy.as_ref().map(|envoy| envoy.process.id());
@@ -121,7 +131,7 @@ impl Results {
             order.reverse();
             order.iter_mut().map(|(case, load)| (case.name, case.round(load, envoy_id))).collect()
         });
-        Self { names: cases.iter().map(|case| case.name).collect(), rounds: rounds.collect() }
+        rounds.collect()
     }
 
     /// A figure that is worked out within each round.
