@@ -152,7 +152,7 @@ impl Engine {
 
     /// The second half of [`Self::decide`].
     pub fn decide_in_full(&self, request: &Request<'_>, host: &dyn Host, miss: Miss) -> Decision<'_> {
-        let context = self.context(request, host);
+        let context = self.context(request, host).with_wrong_signature(miss.has_wrong_signature);
         let recall = miss.recall();
         if recall.binding.is_none() {
             context.set_route(miss.route.clone());

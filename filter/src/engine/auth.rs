@@ -8,12 +8,14 @@ mod failure;
 mod methods;
 mod reply;
 mod signature;
+mod token_only;
 
 pub(super) use credential::as_sent as credential_as_sent;
 pub(super) use methods::AuthCaches;
 pub use methods::api_key::api_key_digest;
-pub(super) use methods::jwt::KeySets;
+pub(super) use methods::jwt::{KeySets, NewToken};
 pub use signature::check_signing_key;
+pub(super) use token_only::TokenOnly;
 
 use postern_shared::config::{self, Checks, Config, Credential};
 use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Scope, Value};

@@ -54,6 +54,11 @@ impl<K, V> Part<K, V> {
 }
 
 impl<K: Hash + Eq + Copy, V> Cache<K, V> {
+    pub(super) fn has(&self, owner: u64, key: K) -> bool {
+        let is_in = |generation: &Generation<K, V>| generation.entries.contains_key(&key);
+        self.by_owner.get(&owner).is_some_and(|part| is_in(&part.young) || is_in(&part.old))
+    }
+
     /// What `read` makes of the entry, if there is one.
     pub(super) fn find<T>(&mut self, owner: u64, key: K, read: impl FnOnce(&V) -> Option<T>) -> Option<T> {
         let part = self.by_owner.get_mut(&owner)?;

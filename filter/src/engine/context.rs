@@ -31,6 +31,8 @@ pub(super) struct RequestContext<'a> {
     /// The tag of the route's tenant, once the request is bound.
     owner: Cell<u64>,
     has_waited: bool,
+    /// The shortcut has tried the token of the plan's only rule, so that need not be done again.
+    has_wrong_signature: bool,
     effort: Effort,
     now_ms: OnceCell<u64>,
     /// An expression asked for a header that is not UTF-8.
@@ -62,6 +64,7 @@ impl<'a> RequestContext<'a> {
             turns,
             owner: Cell::new(0),
             has_waited: false,
+            has_wrong_signature: false,
             effort: Effort::default(),
             now_ms: OnceCell::new(),
             read_garbage: Cell::new(false),
@@ -86,6 +89,14 @@ impl<'a> RequestContext<'a> {
 
     pub(super) fn after(self, wait: &Wait) -> Self {
         Self { has_waited: true, resume_state: RefCell::new(wait.resume_state.clone()), ..self }
+    }
+
+    pub(super) fn with_wrong_signature(self, has_wrong_signature: bool) -> Self {
+        Self { has_wrong_signature, ..self }
+    }
+
+    pub(super) fn has_wrong_signature(&self) -> bool {
+        self.has_wrong_signature
     }
 
     pub(super) fn owner(&self) -> u64 {

@@ -2,7 +2,7 @@
 
 use postern_shared::config::{Config, Credential, Index, Plan, ProxyProtocol, ResponsePart};
 
-use super::auth::Auth;
+use super::auth::{Auth, TokenOnly};
 use super::cors;
 use super::isolation::Isolation;
 use super::limit::{Limits, Owners};
@@ -17,6 +17,8 @@ pub(super) struct LoadedConfig {
     plans: Vec<Plan>,
     /// For each plan.
     sole_credentials: Vec<Option<Credential>>,
+    /// For each plan.
+    token_only: Vec<Option<Box<TokenOnly>>>,
     /// The plan of a route that has no policy.
     pub(super) empty_plan: Plan,
     pub(super) response_part: ResponsePart,
@@ -42,6 +44,7 @@ impl LoadedConfig {
         };
         Ok(Self {
             sole_credentials: config.plans.iter().map(sole_credential).collect(),
+            token_only: config.plans.iter().map(|plan| TokenOnly::of(plan, &config).map(Box::new)).collect(),
             response_part: config.response_part(),
             auth,
             isolation: Isolation::load(&config)?,
@@ -76,6 +79,10 @@ impl LoadedConfig {
     #[inline(never)]
     pub(super) fn has_clients_copies(&self, plan: Option<Index>, request: &Request<'_>) -> bool {
         self.plan(plan).is_some_and(|plan| self.auth.has_clients_copies(&plan.enforce, request))
+    }
+
+    pub(super) fn token_only(&self, plan: Index) -> Option<&TokenOnly> {
+        self.token_only.get(plan as usize)?.as_deref()
     }
 
     /// Where the plan's credential is, if only the plan's expressions could read anything else of a request.

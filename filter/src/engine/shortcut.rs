@@ -1,4 +1,5 @@
-//! Lets a request pass without the pipeline, if the [memo](super::memo) shows that the pipeline would.
+//! Lets a request pass without the pipeline, if the [memo](super::memo) shows that the pipeline would, or if a valid
+//! token is all that its plan asks for.
 //!
 //! The request is still held against all the evidence of its route, and still charged. Nothing is ever refused here.
 //!
@@ -9,7 +10,7 @@ use std::rc::Rc;
 
 use postern_shared::config::Index;
 
-use super::auth;
+use super::auth::{self, NewToken, TokenOnly};
 use super::context::RequestContext;
 use super::decision::Decision;
 use super::host::{EnvoyRoute, Host};
@@ -38,6 +39,7 @@ pub struct Miss {
     pub(super) route: EnvoyRoute,
     binding: Option<Rc<KnownBinding>>,
     is_admitted: bool,
+    pub(super) has_wrong_signature: bool,
 }
 
 impl Pass {
@@ -72,11 +74,16 @@ impl Shortcut<'_> {
     pub(super) fn take(&self) -> Result<Pass, Miss> {
         let route = self.host.route();
         let Some(binding) = self.binding(&route) else {
-            return Err(Miss { route, binding: None, is_admitted: false });
+            return Err(Miss { route, binding: None, is_admitted: false, has_wrong_signature: false });
         };
         let admission = binding.plan.and_then(|plan| self.admission(&binding, plan));
-        if binding.plan.is_some() && admission.is_none() {
-            return Err(Miss { route, binding: Some(binding), is_admitted: false });
+        if let (Some(plan), None) = (binding.plan, &admission) {
+            let token_only = self.config.token_only(plan);
+            let token = token_only.map_or(NewToken::Undecided, |plan| self.verify_new(binding.rule, plan));
+            if token != NewToken::Valid {
+                let has_wrong_signature = token == NewToken::WrongSignature;
+                return Err(Miss { route, binding: Some(binding), is_admitted: false, has_wrong_signature });
+            }
         }
         let mut pass = Pass {
             rule: binding.rule,
@@ -95,7 +102,7 @@ impl Shortcut<'_> {
                 && (self.pay_from_slices(&binding, hits, now_ms, &mut pass)
                     || self.pay(&binding, hits, now_ms, &mut pass));
             if !is_paid {
-                return Err(Miss { route, binding: Some(binding), is_admitted });
+                return Err(Miss { route, binding: Some(binding), is_admitted, has_wrong_signature: false });
             }
         }
         Ok(Pass { admission, ..pass })
@@ -130,6 +137,14 @@ impl Shortcut<'_> {
         let place =
             self.config.sole_credential(plan).filter(|_| self.state.memo.may_have_admissions_of(plan))?;
         self.state.memo.admission(binding.rule, &auth::credential_as_sent(place, self.request)?)
+    }
+
+    #[inline(never)]
+    fn verify_new(self, rule: Index, plan: &TokenOnly) -> NewToken {
+        let Self { config, state, request, host } = self;
+        let context = RequestContext::new(request, host, config.trusted_hops, &state.turns);
+        context.set_owner(config.tenants.of_rule(rule).tag);
+        plan.verify_new(&config.auth, &state.auth_caches, &context)
     }
 
     /// Says whether this worker's slices have paid for all of the hits. If not, they have paid for none.

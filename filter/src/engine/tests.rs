@@ -2,6 +2,7 @@
 
 mod effort;
 mod meter;
+mod new_tokens;
 mod shortcut;
 mod slices;
 mod tenancy;

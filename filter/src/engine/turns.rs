@@ -4,7 +4,6 @@
 //! runs. A tenant in too much debt waits for its turn, so that the worker gets back to everyone else.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 
 /// What all tenants' costly work together may take of a worker's time.
 const SHARE_PERCENT: u64 = 66;
@@ -17,7 +16,8 @@ const MAX_CHARGE_US: u64 = 100_000;
 
 #[derive(Default)]
 pub(super) struct Turns {
-    debts_us: RefCell<BTreeMap<u64, u64>>,
+    /// By owner. This is a list, because each repayment goes through all of them anyway.
+    debts_us: RefCell<Vec<(u64, u64)>>,
     repaid_until_us: Cell<u64>,
 }
 
@@ -25,7 +25,7 @@ impl Turns {
     pub(super) fn admits(&self, owner: u64, has_waited: bool, now_us: u64) -> bool {
         self.repay(now_us);
         let allowed_us = MAX_DEBT_US + if has_waited { PRECEDENCE_US } else { 0 };
-        self.debts_us.borrow().get(&owner).is_none_or(|debt_us| *debt_us <= allowed_us)
+        self.debts_us.borrow().iter().all(|(debtor, debt_us)| *debtor != owner || *debt_us <= allowed_us)
     }
 
     /// A decision cannot be interrupted, so what it takes beyond a turn counts twice. The pause after it is then long
@@ -33,8 +33,16 @@ impl Turns {
     pub(super) fn charge(&self, owner: u64, started_us: u64, now_us: u64) {
         let taken_us = now_us.saturating_sub(started_us).min(MAX_CHARGE_US);
         let overrun_us = taken_us.saturating_sub(MAX_DEBT_US);
-        *self.debts_us.borrow_mut().entry(owner).or_default() += taken_us + overrun_us;
+        self.add_debt(owner, taken_us + overrun_us);
         self.repay(now_us);
+    }
+
+    fn add_debt(&self, owner: u64, added_us: u64) {
+        let mut debts_us = self.debts_us.borrow_mut();
+        match debts_us.iter_mut().find(|(debtor, _)| *debtor == owner) {
+            Some((_, debt_us)) => *debt_us += added_us,
+            None => debts_us.push((owner, added_us)),
+        }
     }
 
     /// Shares the time that has passed equally between those in debt.
@@ -44,7 +52,7 @@ impl Turns {
         let each_us = available_us / debts_us.len().max(1) as u64;
         if each_us > 0 {
             self.repaid_until_us.set(now_us);
-            debts_us.retain(|_, debt_us| {
+            debts_us.retain_mut(|(_, debt_us)| {
                 *debt_us = debt_us.saturating_sub(each_us);
                 *debt_us > 0
             });

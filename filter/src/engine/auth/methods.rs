@@ -35,7 +35,7 @@ pub(super) struct Verifiers {
 /// What a worker has verified already. Each entry names all that it depends on, so it holds under any config.
 #[derive(Clone, Default)]
 pub(in crate::engine) struct AuthCaches {
-    tokens: jwt::VerifiedTokens,
+    pub(super) tokens: jwt::VerifiedTokens,
     certificates: x509::Certificates,
     pub(in crate::engine) answers: Answers,
 }

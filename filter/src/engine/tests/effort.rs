@@ -89,6 +89,16 @@ fn a_token_stays_verified_through_refetches_and_reloads_until_its_key_goes() {
 }
 
 #[test]
+fn the_pipeline_does_not_verify_again_what_the_shortcut_has() {
+    let (engine, mut host) = (load(&jwt_config(None)).unwrap(), Counting::new(false));
+    host.inner.route = EnvoyRoute::Named(b"a.api.0".into());
+    assert_eq!(decide(&engine, &host, "/", "").outcome(), Outcome::Unauthenticated);
+    assert_eq!(decide(&engine, &host, "/", &forged()).outcome(), Outcome::Unauthenticated);
+    assert_eq!([(); 3].map(|()| outcome(&engine, &host, "ES256")), [Outcome::Allowed; 3]);
+    assert_eq!(host.verified.get(), 2);
+}
+
+#[test]
 fn a_token_goes_with_the_refetched_key_that_verified_it() {
     let (mut config, host) = (jwt_config(None), Counting::new(false));
     config["signingKeys"][0]["keys"].as_array_mut().unwrap().retain(|key| key["kid"] != "p384");
@@ -115,7 +125,15 @@ fn one_request_has_only_so_many_signatures_verified_however_many_rules_there_are
 
 #[test]
 fn a_flood_of_bad_signatures_is_paused_while_known_tokens_pass_and_is_then_answered_in_turns() {
-    let (engine, host) = (load(&jwt_config(None)).unwrap(), Counting::new(true));
+    for route in [EnvoyRoute::Unnamed, EnvoyRoute::Named(b"a.api.0".into())] {
+        check_flood(route);
+    }
+}
+
+/// Requests on a named route try the shortcut first.
+fn check_flood(route: EnvoyRoute) {
+    let (engine, mut host) = (load(&jwt_config(None)).unwrap(), Counting::new(true));
+    host.inner.route = route;
     assert_eq!(outcome(&engine, &host, "ES256"), Outcome::Allowed);
     let (forged, mut paused) = (forged(), PausedRequests::default());
     for _ in 0..100 {

@@ -1,6 +1,9 @@
 //! JSON Web Tokens.
 
+mod claims;
 mod token;
+
+pub(in crate::engine::auth) use claims::Expected;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
@@ -14,9 +17,10 @@ use crate::engine::auth::signature::{Fingerprint, Key};
 use crate::engine::cache::Cache;
 use crate::engine::context::RequestContext;
 use crate::engine::request::are_equal;
+use claims::Registered;
 use token::{Header, MALFORMED, Parts, object};
 
-const CLOCK_SKEW_SECONDS: f64 = 60.0;
+const WRONG_SIGNATURE: Failure = Failure::Invalid("the token's signature is wrong");
 
 /// Bounds the work that a token without a `kid` can cause.
 const MAX_KEYS_TRIED: usize = 8;
@@ -34,12 +38,13 @@ struct Verified {
     key: Fingerprint,
 }
 
-/// What one rule asks of a token.
-pub(in crate::engine::auth) struct Expected {
-    pub(super) keys: Index,
-    pub(super) issuer: Option<String>,
-    pub(super) audiences: Vec<String>,
-    pub(super) optional_expiry: bool,
+/// What can be said of a token without keeping its claims.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::engine) enum NewToken {
+    Valid,
+    WrongSignature,
+    /// It has come before, or something else is the matter with it.
+    Undecided,
 }
 
 /// The config's sets of signing keys.
@@ -49,7 +54,7 @@ pub(in crate::engine) struct KeySets {
 
 /// A token is found by the end of its signature.
 #[derive(Clone, Default)]
-pub(super) struct VerifiedTokens(Rc<RefCell<Cache<[u8; 16], Verified>>>);
+pub(in crate::engine::auth) struct VerifiedTokens(Rc<RefCell<Cache<[u8; 16], Verified>>>);
 
 struct KeySet {
     keys: Vec<Key>,
@@ -118,6 +123,41 @@ impl KeySets {
         }
     }
 
+    #[inline(always)]
+    fn usable(&self, set: Index, now_ms: u64) -> Option<&KeySet> {
+        let set = self.sets.get(set as usize).filter(|set| !set.keys.is_empty())?;
+        let is_fresh = |since| (now_ms / 1000).saturating_sub(since) < STALE_KEYS_LAST_SECONDS;
+        set.refetched
+            .borrow_mut()
+            .take_if(|refetched| now_ms.abs_diff(refetched.at_ms) >= REFETCHED_KEYS_LAST_MS);
+        set.stale_since.is_none_or(is_fresh).then_some(set)
+    }
+
+    /// Does what [`Self::verify`] does with a token that has not come before, but reads only its registered claims.
+    #[inline(always)]
+    pub(in crate::engine::auth) fn verify_new(
+        &self,
+        expected: &Expected,
+        token: &str,
+        context: &RequestContext<'_>,
+        verified_tokens: &VerifiedTokens,
+    ) -> NewToken {
+        let mut cache = verified_tokens.0.borrow_mut();
+        let is_new = |end: &&[u8; 16]| !cache.has(context.owner(), **end);
+        let Some(end) = token.as_bytes().last_chunk().filter(is_new) else { return NewToken::Undecided };
+        let Some(set) = self.usable(expected.keys, context.now_ms()) else { return NewToken::Undecided };
+        let (payload, key) = match set.verify(token, context, None) {
+            Ok(verified) => verified,
+            Err(Unidentified::Failed(WRONG_SIGNATURE)) => return NewToken::WrongSignature,
+            Err(_) => return NewToken::Undecided,
+        };
+        cache.insert(context.owner(), *end, Verified::new(token, key), token.len());
+        match Registered::parse(payload).map(|claims| expected.check(&claims, context.now_ms())) {
+            Some(Ok(_)) => NewToken::Valid,
+            _ => NewToken::Undecided,
+        }
+    }
+
     /// Returns the token's claims.
     pub(super) fn verify(
         &self,
@@ -127,19 +167,13 @@ impl KeySets {
         verified_tokens: &VerifiedTokens,
     ) -> Result<Value, Unidentified> {
         let now_ms = context.now_ms();
-        let is_usable = |set: &&KeySet| {
-            !set.keys.is_empty()
-                && set
-                    .stale_since
-                    .is_none_or(|since| (now_ms / 1000).saturating_sub(since) < STALE_KEYS_LAST_SECONDS)
-        };
-        let Some(set) = self.sets.get(expected.keys as usize).filter(is_usable) else {
+        let Some(set) = self.usable(expected.keys, now_ms) else {
             object(Parts::split(token)?.header)?;
             return Err(Failure::Unverifiable("the issuer's signing keys are unavailable").into());
         };
-        set.refetched
-            .borrow_mut()
-            .take_if(|refetched| now_ms.abs_diff(refetched.at_ms) >= REFETCHED_KEYS_LAST_MS);
+        if context.has_wrong_signature() {
+            return Err(WRONG_SIGNATURE.into());
+        }
         let mut cache = verified_tokens.0.borrow_mut();
         let (owner, end) = (context.owner(), *token.as_bytes().last_chunk().ok_or(MALFORMED)?);
         let known = cache.find(owner, end, |verified| {
@@ -152,17 +186,13 @@ impl KeySets {
             Some((claims, _)) => claims,
             None => {
                 let to_refetch = self.may_refetch(expected.keys, now_ms).map(|_| expected.keys);
-                let (claims, key) = set.verify(token, context, to_refetch)?;
-                cache.insert(
-                    owner,
-                    end,
-                    Verified { token: token.into(), claims: OnceCell::new(), key },
-                    token.len(),
-                );
+                let (payload, key) = set.verify(token, context, to_refetch)?;
+                let claims = object(payload)?;
+                cache.insert(owner, end, Verified::new(token, key), token.len());
                 claims
             }
         };
-        let ends_at = expected.check(&claims, now_ms as f64 / 1000.0)?;
+        let ends_at = expected.check(&Registered::among(&claims), now_ms)?;
         if is_settled {
             let keys_end_at =
                 set.stale_since.map_or(u64::MAX, |since| since.saturating_add(STALE_KEYS_LAST_SECONDS));
@@ -175,6 +205,10 @@ impl KeySets {
 }
 
 impl Verified {
+    fn new(token: &str, key: Fingerprint) -> Self {
+        Self { token: token.into(), claims: OnceCell::new(), key }
+    }
+
     fn claims(&self) -> Option<Value> {
         if let Some(claims) = self.claims.get() {
             return Some(claims.clone());
@@ -198,13 +232,13 @@ impl KeySet {
                 .is_some_and(|refetched| is_among(&refetched.keys, fingerprint))
     }
 
-    /// Returns the token's claims, and the key that signed it. `to_refetch` is this set's index, if the hub could be asked for it.
-    fn verify(
+    /// Returns the token's payload, and the key that signed it. `to_refetch` is this set's index, if the hub could be asked for it.
+    fn verify<'t>(
         &self,
-        token: &str,
+        token: &'t str,
         context: &RequestContext<'_>,
         to_refetch: Option<Index>,
-    ) -> Result<(Value, Fingerprint), Unidentified> {
+    ) -> Result<(&'t str, Fingerprint), Unidentified> {
         let Parts { header, signed, payload, signature } = Parts::split(token)?;
         let usual =
             self.usual_header.take().filter(|usual| are_equal(usual.encoded.as_bytes(), header.as_bytes()));
@@ -232,37 +266,8 @@ impl KeySet {
                 break;
             }
         }
-        let signer = signer.ok_or(Failure::Invalid("the token's signature is wrong"))?;
+        let signer = signer.ok_or(WRONG_SIGNATURE)?;
         self.usual_header.set(Some(header).filter(|header| header.encoded.len() <= MAX_USUAL_HEADER_BYTES));
-        Ok((object(payload)?, signer))
-    }
-}
-
-impl Expected {
-    /// Returns when the claims will no longer do, in seconds since 1970.
-    fn check(&self, claims: &Value, now: f64) -> Result<f64, Failure> {
-        let ensure = |holds: bool, reason| if holds { Ok(()) } else { Err(Failure::Invalid(reason)) };
-        let if_absent = self.optional_expiry.then_some(f64::INFINITY);
-        let expiry = claims.get("exp").map_or(if_absent, Value::as_f64);
-        let expiry = expiry.ok_or(Failure::Invalid("the token has no expiry"))?;
-        ensure(now < expiry + CLOCK_SKEW_SECONDS, "the token has expired")?;
-        let has_started =
-            |start: &Value| start.as_f64().is_some_and(|start| start - CLOCK_SKEW_SECONDS <= now);
-        ensure(claims.get("nbf").is_none_or(has_started), "the token is not valid yet")?;
-        let issuer = claims.get("iss").and_then(Value::as_str);
-        ensure(
-            self.issuer.is_none() || self.issuer.as_deref() == issuer,
-            "the token is from another issuer",
-        )?;
-        let is_ours = |audience: &Value| self.audiences.iter().any(|ours| audience.as_str() == Some(ours));
-        let names_us = |audience: &Value| match audience {
-            Value::List(audiences) => audiences.iter().any(is_ours),
-            one => is_ours(one),
-        };
-        ensure(
-            self.audiences.is_empty() || claims.get("aud").is_some_and(names_us),
-            "the token is for another audience",
-        )?;
-        Ok(expiry + CLOCK_SKEW_SECONDS)
+        Ok((payload, signer))
     }
 }
