@@ -105,9 +105,35 @@ pub(super) fn header_value(text: Cow<'_, str>) -> Option<String> {
 /// In Wasm, `==` compares one byte at a time. It also stops at the first that differs, which a client could time.
 #[inline(never)]
 pub(super) fn are_equal(one: &[u8], other: &[u8]) -> bool {
-    let ((words, bytes), (other_words, other_bytes)) = (one.as_chunks(), other.as_chunks());
-    let in_words =
-        words.iter().zip(other_words).map(|(a, b)| u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b));
-    let in_bytes = bytes.iter().zip(other_bytes).map(|(a, b)| u64::from(a ^ b));
-    one.len() == other.len() && in_words.chain(in_bytes).fold(0, |all, difference| all | difference) == 0
+    let differences = |a: &[u8; 8], b: &[u8; 8]| u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b);
+    let difference = match (one.last_chunk(), other.last_chunk()) {
+        // The last word overlaps the one before it, which saves a loop over the bytes that are left.
+        (Some(last), Some(other_last)) => {
+            let words = one.as_chunks().0.iter().zip(other.as_chunks().0);
+            words.fold(differences(last, other_last), |all, (a, b)| all | differences(a, b))
+        }
+        _ => one.iter().zip(other).fold(0, |all, (a, b)| all | u64::from(a ^ b)),
+    };
+    one.len() == other.len() && difference == 0
+}
+
+#[cfg(test)]
+mod tests {
+    #[cfg(target_arch = "wasm32")]
+    use wasm_bindgen_test::wasm_bindgen_test as test;
+
+    use super::*;
+
+    #[test]
+    fn texts_of_any_length_differ_by_any_one_byte() {
+        for length in 0..40 {
+            let text = vec![7; length];
+            assert!(are_equal(&text, &text) && !are_equal(&text, &vec![7; length + 1]));
+            for position in 0..length {
+                let mut other = text.clone();
+                other[position] = 6;
+                assert!(!are_equal(&text, &other), "{position} of {length}");
+            }
+        }
+    }
 }
