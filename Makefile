@@ -5,7 +5,7 @@ WASM := --target wasm32-unknown-unknown
 POSTERN := $(or $(CARGO_TARGET_DIR),target)/debug/postern
 RELEASE := $(abspath $(subst /debug/,/release/,$(POSTERN)))
 
-.PHONY: demo run build debug dist test test-oldest-envoy test-istio record-istio fuzz soak lint manifests reference bench bench-engine bench-controller bench-hub bench-neighbour
+.PHONY: demo run build debug dist test test-oldest-envoy test-istio record-istio test-envoy-gateway fuzz soak lint manifests reference bench bench-engine bench-controller bench-hub bench-neighbour
 
 demo: debug
 	@scripts/install-tools envoy
@@ -40,11 +40,17 @@ test-oldest-envoy: debug
 test-istio: debug
 	@scripts/install-tools istio envoy kubernetes helm registry openssl
 	cargo test --locked --workspace --test istio --no-run
-	scripts/isolated cargo test --frozen --workspace --test istio -- --test-threads 1 --nocapture $(ONLY)
+	scripts/isolated cargo test --frozen --workspace --test istio -- --test-threads 1 --nocapture --skip envoy_gateway:: $(ONLY)
 
-# Writes what istiod sends for each folder of tests/istio/scenarios, which `make test` replays.
+# Writes what istiod sends for each folder of tests/istio/scenarios and for a waypoint, which `make test` replays.
 record-istio:
-	@RECORD=1 $(MAKE) --no-print-directory test-istio ONLY=scenarios::
+	@RECORD=1 $(MAKE) --no-print-directory test-istio ONLY="scenarios:: waypoint::"
+
+# Against real Envoy Gateway, from PATH. With RECORD=1 it writes what `make test` replays.
+test-envoy-gateway: debug
+	@scripts/install-tools envoy-gateway envoy kubernetes helm registry
+	cargo test --locked --workspace --test istio --no-run
+	scripts/isolated cargo test --frozen --workspace --test istio -- --nocapture envoy_gateway::
 
 # Ten minutes for each target, or FUZZ_SECONDS. ONLY chooses targets.
 fuzz:

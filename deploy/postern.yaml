@@ -26,6 +26,7 @@ spec:
               app.kubernetes.io/instance: postern
         - {"namespaceSelector":{},"podSelector":{"matchExpressions":[{"key":"gateway.networking.k8s.io/gateway-name","operator":"Exists"}]}}
         - {"namespaceSelector":{},"podSelector":{"matchExpressions":[{"key":"istio","operator":"Exists"}]}}
+        - {"namespaceSelector":{},"podSelector":{"matchLabels":{"app.kubernetes.io/managed-by":"envoy-gateway"}}}
 
 ---
 # Source: postern/templates/deployment.yaml
@@ -84,7 +85,7 @@ rules:
     resources: [gateways, virtualservices]
     verbs: [list, watch]
   - apiGroups: [networking.istio.io]
-    resources: [virtualservices/status]
+    resources: [gateways/status, virtualservices/status]
     verbs: [patch]
   - apiGroups: [security.istio.io]
     resources: [requestauthentications]
@@ -97,12 +98,15 @@ rules:
     resources: [networkpolicies]
     verbs: [list, watch, create, patch, delete]
   - apiGroups: [extensions.istio.io]
-    resources: [wasmplugins]
+    resources: [wasmplugins, trafficextensions]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [gateway.envoyproxy.io]
+    resources: [envoyextensionpolicies]
     verbs: [list, watch, create, patch, delete]
   # What keeps the hub among a gateway's clusters.
   - apiGroups: [networking.istio.io]
     resources: [envoyfilters]
-    resourceNames: [postern-hub]
+    resourceNames: [postern-hub, postern-hub-waypoints]
     verbs: [list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [namespaces, pods, services, secrets]

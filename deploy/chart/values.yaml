@@ -16,6 +16,15 @@ module:
   # The name of a pull Secret, which must exist in each Gateway's namespace.
   pullSecret: ""
 
+# What carries configs to Istio's proxies: WasmPlugin, or TrafficExtension on Istio 1.30 and later.
+delivery: WasmPlugin
+
+envoyGateway:
+  # Refuse any EnvoyExtensionPolicy that would switch Postern off. It needs Kubernetes 1.30 or later.
+  admissionPolicy: false
+  # The namespaces that the admission policy leaves alone, such as those of Gateways that do not use Postern.
+  exemptNamespaces: []
+
 # How many controllers run. One of them leads.
 replicas: 2
 
@@ -57,6 +66,9 @@ hub:
       - namespaceSelector: {}
         podSelector:
           matchExpressions: [{key: istio, operator: Exists}]
+      - namespaceSelector: {}
+        podSelector:
+          matchLabels: {app.kubernetes.io/managed-by: envoy-gateway}
 
 # More flags for `postern controller`.
 extraArgs: []

@@ -225,7 +225,7 @@ impl Engine {
     }
 
     fn context<'a>(&'a self, request: &'a Request<'a>, host: &'a dyn Host) -> RequestContext<'a> {
-        RequestContext::new(request, host, self.config.trusted_hops, &self.state.turns)
+        RequestContext::new(request, host, self.config.forwarding, &self.state.turns)
     }
 
     fn hub_data(&self) -> HubData<'_> {

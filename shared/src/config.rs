@@ -43,6 +43,8 @@ pub struct Config {
     /// Salts the digests of API keys and the identities of counters.
     pub salt: String,
     #[serde(skip_serializing_if = "is_default")]
+    pub proxy: ProxyKind,
+    #[serde(skip_serializing_if = "is_default")]
     pub unknown_routes: UnknownRoutes,
     /// Match requests in Istio's order, whatever Envoy calls the route that it picked.
     #[serde(skip_serializing_if = "is_default")]
@@ -140,6 +142,17 @@ pub struct Hub {
     /// Nobody on the way can read a call, so it may carry a credential.
     #[serde(skip_serializing_if = "is_default")]
     pub confidential: bool,
+}
+
+/// What runs the proxy, which decides how a request is bound to its rule.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ProxyKind {
+    /// A gateway of Istio's, or a plain Envoy with the same names.
+    #[default]
+    IstioGateway,
+    Waypoint,
+    EnvoyGateway,
 }
 
 /// What happens to a request whose Envoy route is none of the config's rules.

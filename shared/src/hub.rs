@@ -26,6 +26,9 @@ pub const TOKEN_VARIABLE: &str = "POSTERN_HUB_TOKEN";
 pub const MAX_ASKS: usize = 256;
 pub const MAX_LABEL_BYTES: usize = 400;
 
+/// It ends the revision of a config whose plugin is being replaced. A proxy that runs both reports the other's.
+pub const OUTGOING_MARK: &str = "outgoing";
+
 /// How often a replica reports, and for how long after a report it counts as live.
 pub const REPORT_PERIOD_MS: u64 = 3_000;
 pub const LIVE_MS: u64 = 10_000;
@@ -115,3 +118,6 @@ impl KeysRequest {
         serde_json::json!(["postern keys", self.gateway, self.origin, self.nonce, keys]).to_string()
     }
 }
+
+/// The name of the hub's cluster, where a bootstrap has it.
+pub const STATIC_CLUSTER: &str = "postern-hub";

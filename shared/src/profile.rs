@@ -1,12 +1,23 @@
 //! How a control plane names what it programs into Envoy. The filter asks a profile, and so knows no vendor.
 
+pub mod envoy_gateway;
 pub mod istio;
 
-use crate::config::{Config, Rule};
+use crate::config::{Config, ProxyKind, Rule};
 
 pub trait ProxyProfile: Sync {
     /// Returns the name of the Envoy routes that are made of `rule`.
     fn route_name(&self, rule: &Rule) -> String;
+
+    /// Reads a route's name, if the control plane lets no user choose one.
+    fn read_route_name<'a>(&self, _name: &'a str) -> Option<RouteName<'a>> {
+        None
+    }
+
+    /// Says whether a table that the config puts on `stated` may be served on the proxy's port `actual`.
+    fn may_serve_on(&self, stated: u16, actual: u16) -> bool {
+        stated == actual
+    }
 
     /// Reads the metadata at [`PropertyPaths::route_metadata`].
     fn route_origin<'a>(&self, metadata: &'a str) -> Option<RouteOrigin<'a>>;
@@ -23,9 +34,27 @@ pub trait ProxyProfile: Sync {
     fn extracts_stat_tag(&self, before: &str, after: &str, is_last: bool) -> bool;
 }
 
-/// Returns the profile of the proxies that `config` is for. Version 1 names none, because all are Istio's.
-pub fn of(_config: &Config) -> &'static dyn ProxyProfile {
-    &istio::Istio
+/// Returns the profile of the proxies that `config` is for.
+pub fn of(config: &Config) -> &'static dyn ProxyProfile {
+    match config.proxy {
+        ProxyKind::IstioGateway | ProxyKind::Waypoint => &istio::Istio,
+        ProxyKind::EnvoyGateway => &envoy_gateway::EnvoyGateway,
+    }
+}
+
+/// What a route's name proves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RouteName<'a> {
+    /// As [`ProxyProfile::route_name`] gives it.
+    pub rule: &'a str,
+    /// The virtual host, with `_` for each dot.
+    pub host: &'a str,
+}
+
+impl RouteName<'_> {
+    pub fn is_on(&self, virtual_host: &str) -> bool {
+        self.host.bytes().eq(virtual_host.bytes().map(|byte| if byte == b'.' { b'_' } else { byte }))
+    }
 }
 
 /// Where a control plane puts its own data among Envoy's properties. Segments are parted by NUL, as the ABI wants.

@@ -57,7 +57,9 @@ impl PlainEnvoy {
         bootstrap["admin"] =
             json!({"address": {"socket_address": {"address": "127.0.0.1", "port_value": admin.0}}});
         let listeners = bootstrap.pointer_mut("/static_resources/listeners").and_then(Json::as_array_mut);
-        for listener in listeners.into_iter().flatten() {
+        for listener in
+            listeners.into_iter().flatten().filter(|listener| listener["internal_listener"].is_null())
+        {
             listener["address"]["socket_address"]["address"] = json!("127.0.0.1");
         }
         let folder = Folder::with(&[("envoy.yaml", &format!("{bootstrap:#}"))]);

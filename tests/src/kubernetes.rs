@@ -31,6 +31,8 @@ pub enum Crds {
     Istio,
     /// Istio's kinds for routing and filters, which are always bare.
     IstioTraffic,
+    /// It is always bare.
+    EnvoyGateway,
     Kuadrant(&'static str),
 }
 
@@ -207,7 +209,8 @@ impl Kubernetes {
             "gatewayclasses" | "gateways" | "httproutes" | "grpcroutes" | "listenersets" => {
                 "gateway.networking.k8s.io/v1"
             }
-            "wasmplugins" => "extensions.istio.io/v1alpha1",
+            "envoyextensionpolicies" => "gateway.envoyproxy.io/v1alpha1",
+            "wasmplugins" | "trafficextensions" => "extensions.istio.io/v1alpha1",
             "envoyfilters" => "networking.istio.io/v1alpha3",
             "virtualservices" => "networking.istio.io/v1",
             "customresourcedefinitions" => "apiextensions.k8s.io/v1",
@@ -342,6 +345,14 @@ impl Crds {
                     bare_crd("security.istio.io", &["v1"], "AuthorizationPolicy", "authorizationpolicies"),
                 ]
                 .concat();
+            }
+            Self::EnvoyGateway => {
+                return bare_crd(
+                    "gateway.envoyproxy.io",
+                    &["v1alpha1"],
+                    "EnvoyExtensionPolicy",
+                    "envoyextensionpolicies",
+                );
             }
             Self::Kuadrant(version) => (
                 format!("kuadrant-{version}"),

@@ -6,6 +6,7 @@ mod binary;
 mod burst;
 mod controller;
 mod envoy;
+pub mod envoy_gateway;
 mod folder;
 mod http;
 mod hub;
@@ -23,6 +24,7 @@ mod scenario;
 mod server;
 mod terminal;
 mod wait;
+mod waypoint;
 
 pub use binary::{Output, finish, path as postern_path, postern, postern_with_input, postern_within};
 pub use burst::Burst;
@@ -40,10 +42,11 @@ pub use process::{Process, children_of, cpu_time, free_port, resident_bytes};
 pub use recording::Recording;
 pub use registry::Registry;
 pub use run::Run;
-pub use scenario::{Backends, Ingress, Scenario};
+pub use scenario::{Backends, Ingress, Scenario, base as base_manifests};
 pub use server::{Received, Server};
 pub use terminal::{Example, Terminal};
 pub use wait::{eventually, eventually_within};
+pub use waypoint::Waypoint;
 
 use std::path::{Path, PathBuf};
 

@@ -37,12 +37,41 @@ pub fn route(path: &str) -> String {
     route_with(path, &[rule(&format!("/{name}"), name)])
 }
 
-/// `target` is `Kind/name` or `Kind/name#section`, and `spec` is the rest of the spec as YAML.
+/// Istio's own Gateway, with a plain server on port 80 for every host, on the pods of an ingress gateway.
+pub fn istio_gateway(path: &str) -> String {
+    let server = json!({"port": {"number": 80, "name": "http", "protocol": "HTTP"}, "hosts": ["*"]});
+    let spec = json!({"selector": {"istio": "ingressgateway"}, "servers": [server]});
+    object("networking.istio.io/v1", "Gateway", path, json!({"spec": spec}))
+}
+
+/// A VirtualService on `infra/public` that sends `/<name>` to `service`, which is in its own namespace.
+pub fn virtual_service(path: &str, service: &str) -> String {
+    let prefix = format!("/{}", path.split_once('/').unwrap().1);
+    let route =
+        json!({"match": [{"uri": {"prefix": prefix}}], "route": [{"destination": {"host": service}}]});
+    let spec = json!({"hosts": ["shop.example.com"], "gateways": ["infra/public"], "http": [route]});
+    object("networking.istio.io/v1", "VirtualService", path, json!({"spec": spec}))
+}
+
+/// The Service of an ingress gateway.
+pub fn ingress_service(path: &str) -> String {
+    let spec = json!({"selector": {"app": "ingress", "istio": "ingressgateway"}, "ports": [{"name": "http", "port": 80, "targetPort": 8080}]});
+    object("v1", "Service", path, json!({"spec": spec}))
+}
+
+/// `target` is `Kind/name` or `Kind/name#section`, and `spec` is the rest of the spec as YAML. Istio's own
+/// Gateway is `IstioGateway`.
 pub fn policy(kind: &str, path: &str, target: &str, spec: &str) -> String {
     let (target_kind, name) = target.split_once('/').unwrap();
     let (name, section) = name.split_once('#').map_or((name, None), |(name, section)| (name, Some(section)));
     let mut spec: Json = serde_saphyr::from_str(spec).unwrap();
-    spec["targetRef"] = json!({"group": "gateway.networking.k8s.io", "kind": target_kind, "name": name});
+    let (group, target_kind) = match target_kind {
+        "IstioGateway" => ("networking.istio.io", "Gateway"),
+        "VirtualService" => ("networking.istio.io", target_kind),
+        "Service" => ("", target_kind),
+        _ => ("gateway.networking.k8s.io", target_kind),
+    };
+    spec["targetRef"] = json!({"group": group, "kind": target_kind, "name": name});
     section.inspect(|section| spec["targetRef"]["sectionName"] = json!(section));
     object("postern.dev/v1alpha1", kind, path, json!({"spec": spec}))
 }

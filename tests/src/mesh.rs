@@ -27,6 +27,7 @@ pub struct MeshSettings {
     pub mesh: Vec<(&'static str, Json)>,
     /// Of istiod.
     pub environment: Vec<(&'static str, &'static str)>,
+    pub lacks_gateway_api: bool,
 }
 
 /// It has the namespaces, Services and keys of `tests/istio/base.yaml`, and the TLS Secret `infra/certificate`.
@@ -41,21 +42,25 @@ pub struct Mesh {
 
 /// A file from Istio's release, which is kept beside its programs.
 fn release_file(name: &str) -> String {
-    let path = program("pilot-agent").with_file_name(name);
+    file_beside("pilot-agent", name)
+}
+
+pub(crate) fn file_beside(program_name: &str, name: &str) -> String {
+    let path = program(program_name).with_file_name(name);
     std::fs::read_to_string(&path)
         .unwrap_or_else(|error| panic!("cannot read {}: {error}; see docs/development.md", path.display()))
 }
 
-fn program(name: &str) -> PathBuf {
+pub(crate) fn program(name: &str) -> PathBuf {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let found = std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.is_file());
     found.unwrap_or_else(|| panic!("{name} is not on PATH; see docs/development.md"))
 }
 
-fn assert_isolated() {
+pub(crate) fn assert_isolated() {
     let routes = std::fs::read_to_string("/proc/net/route").unwrap();
     let is_isolated = std::env::var_os("POSTERN_ISOLATED").is_some() && routes.lines().skip(1).count() == 0;
-    assert!(is_isolated, "Istio listens on every address; run this with `make test-istio`");
+    assert!(is_isolated, "these programs listen on every address; see docs/development.md");
 }
 
 /// The EndpointSlice that a node would have led to. `ports` are pairs of a name and the pod's number.
@@ -79,11 +84,10 @@ impl Mesh {
         assert_isolated();
         let (cluster, registry) = (Kubernetes::with_own_crds(), Registry::start());
         postern(&["image", "push", &format!("{}/postern-filter:1", registry.host)]).text();
-        cluster.install_crds(&format!(
-            "{}\n---\n{}",
-            Crds::GatewayApi("v1.6.1").manifests(),
-            release_file("crd-all.gen.yaml")
-        ));
+        if !settings.lacks_gateway_api {
+            cluster.install(Crds::GatewayApi("v1.6.1"));
+        }
+        cluster.install_crds(&release_file("crd-all.gen.yaml"));
 
         // The address puts istiod's own in its certificate. Only Istio's build of Envoy has its filter for metrics.
         let mut mesh = json!({"defaultProviders": {"metrics": []}, "defaultConfig": {"discoveryAddress": format!("{ISTIOD}:15012")}});
@@ -121,6 +125,10 @@ impl Mesh {
         let mut istiod = Process::spawn(&mut command);
         istiod.wait_until("istiod", |_| health.try_get("/ready"));
         Self { istiod, cluster, registry, backends, _folder: folder }
+    }
+
+    pub fn hub_address() -> SocketAddr {
+        (HUB, 8082).into()
     }
 
     /// Such as `1.30.3`.

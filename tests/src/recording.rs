@@ -16,13 +16,13 @@ pub struct Recording {
     pub node: Json,
     pub listeners: Vec<Json>,
     pub routes: Vec<Json>,
-    /// Those that the routes name.
+    /// Those that the routes and the listeners name, and the hub's.
     pub clusters: Vec<Json>,
     /// The filters that came apart from the listeners, without their module and its config.
     pub filters: Vec<Json>,
 }
 
-fn items(list: &Json) -> impl Iterator<Item = &Json> {
+pub(crate) fn items(list: &Json) -> impl Iterator<Item = &Json> {
     list.as_array().into_iter().flatten()
 }
 
@@ -30,7 +30,24 @@ fn items_mut(list: Option<&mut Json>) -> impl Iterator<Item = &mut Json> {
     list.and_then(Json::as_array_mut).into_iter().flatten()
 }
 
-fn remove(object: &mut Json, names: &[&str]) {
+pub(crate) fn is_the_hubs(cluster: &Json) -> bool {
+    cluster["name"].as_str().is_some_and(|name| name.starts_with("outbound|8082||postern-hub."))
+}
+
+/// Calls `edit` on every value, the outer ones first.
+pub(crate) fn edit_all(json: &mut Json, edit: &mut impl FnMut(&mut Json)) {
+    edit(json);
+    let inner: Vec<&mut Json> = match json {
+        Json::Array(items) => items.iter_mut().collect(),
+        Json::Object(fields) => fields.values_mut().collect(),
+        _ => Vec::new(),
+    };
+    for value in inner {
+        edit_all(value, edit);
+    }
+}
+
+pub(crate) fn remove(object: &mut Json, names: &[&str]) {
     for name in names {
         object.as_object_mut().unwrap().remove(*name);
     }
@@ -50,9 +67,10 @@ impl Recording {
             resources
         };
         let routes = resources("dynamic_route_configs", "/route_config");
-        let named = json!(routes).to_string();
+        let listeners = resources("dynamic_listeners", "/active_state/listener");
+        let named = json!([&routes, &listeners]).to_string();
         let mut clusters = resources("dynamic_active_clusters", "/cluster");
-        clusters.retain(|cluster| named.contains(&cluster["name"].to_string()));
+        clusters.retain(|cluster| named.contains(&cluster["name"].to_string()) || is_the_hubs(cluster));
         for cluster in &mut clusters {
             // These are for mTLS to a backend's sidecar, which needs certificates from istiod.
             remove(cluster, &["transport_socket_matches"]);
@@ -67,13 +85,7 @@ impl Recording {
         if let Some(topology) = stated["PROXY_CONFIG"].get("gatewayTopology") {
             node["PROXY_CONFIG"]["gatewayTopology"] = topology.clone();
         }
-        Self {
-            node,
-            listeners: resources("dynamic_listeners", "/active_state/listener"),
-            routes,
-            clusters,
-            filters,
-        }
+        Self { node, listeners, routes, clusters, filters }
     }
 
     pub fn read(file: &Path) -> Self {
@@ -149,6 +161,7 @@ impl Recording {
     /// The clusters, each with one endpoint. `address` gives that for a Service's `namespace/name`.
     pub fn clusters(&self, address: impl Fn(&str) -> SocketAddr) -> Vec<Json> {
         let mut clusters = self.clusters.clone();
+        clusters.retain(|cluster| !is_the_hubs(cluster));
         for cluster in &mut clusters {
             let service = &cluster["metadata"]["filter_metadata"]["istio"]["services"][0];
             let address =

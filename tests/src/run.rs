@@ -44,6 +44,12 @@ impl Run {
     }
 
     /// Where the first replica serves a listener's port.
+    pub fn port_of_listener(&self, name: &str) -> u16 {
+        let (log, start) = (self.process.log(), format!("listener {name} "));
+        let line = log.lines().find(|line| line.starts_with(&start)).unwrap();
+        line.rsplit(':').next().unwrap().parse().unwrap()
+    }
+
     pub fn port_of(&self, listener_port: u16) -> u16 {
         eventually("the listener", || {
             printed_ports(&self.process, &format!("(port {listener_port}) ")).first().copied()

@@ -15,7 +15,8 @@ use serde_json::{Value as Json, json};
 
 use crate::manifest::object;
 use crate::{
-    Authority, Identity, Response, Server, documents, entries, fixture_jwks, fixture_token, get, repository,
+    Authority, GatewayPod, Identity, Response, Server, documents, entries, fixture_jwks, fixture_token, get,
+    repository,
 };
 
 static AUTHORITY: LazyLock<Authority> = LazyLock::new(|| Authority::new("gateways"));
@@ -43,7 +44,7 @@ pub(crate) fn gateway_service(path: &str, selector: &Json, target: impl Fn(u16) 
     object("v1", "Service", path, json!({"spec": {"selector": selector, "ports": ports}}))
 }
 
-pub(crate) fn base() -> String {
+pub fn base() -> String {
     format!("---\n{}", fs::read_to_string(repository("tests/istio/base.yaml")).unwrap())
 }
 
@@ -180,12 +181,22 @@ impl Scenario {
 
     /// All that a cluster would have, where the gateway's pod listens on `target` of each recorded port.
     pub fn files(&self, target: impl Fn(u16) -> u16) -> String {
-        let selector = json!({"gateway.networking.k8s.io/gateway-name": "gw"});
-        [base(), gateway_service("infra/gw-istio", &selector, target), self.manifests.clone()].concat()
+        let pod = self.pod();
+        [base(), gateway_service(&pod.service, &pod.labels, target), self.manifests.clone()].concat()
+    }
+
+    /// That of an ingress gateway, if any Gateway selects one.
+    pub fn pod(&self) -> GatewayPod {
+        let is_an_ingress =
+            documents(&self.manifests).iter().any(|it| it["spec"]["selector"]["istio"] == "ingressgateway");
+        GatewayPod {
+            proxy_config: self.proxy_config(),
+            ..if is_an_ingress { GatewayPod::ingress() } else { GatewayPod::default() }
+        }
     }
 
     /// What the Gateways ask of their proxy, which Istio's injector would pass to the agent.
-    pub fn proxy_config(&self) -> Json {
+    fn proxy_config(&self) -> Json {
         let objects = documents(&self.manifests);
         let stated =
             objects.iter().find_map(|it| it["metadata"]["annotations"]["proxy.istio.io/config"].as_str());

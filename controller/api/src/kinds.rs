@@ -12,7 +12,8 @@ pub const VERSION: &str = "v1alpha1";
 pub const GATEWAY_API: &str = "gateway.networking.k8s.io";
 pub const KUADRANT: &str = "kuadrant.io";
 const KUADRANT_EXTENSIONS: &str = "extensions.kuadrant.io";
-const ISTIO_NETWORKING: &str = "networking.istio.io";
+pub const ISTIO_NETWORKING: &str = "networking.istio.io";
+const ISTIO_EXTENSIONS: &str = "extensions.istio.io";
 const ISTIO_SECURITY: &str = "security.istio.io";
 
 #[derive(Debug)]
@@ -62,12 +63,16 @@ pub static ENVOY_FILTER: Kind = kind(ISTIO_NETWORKING, "EnvoyFilter", &["v1alpha
 /// Istio's kinds that can change where a Gateway's requests go.
 pub static ISTIO: [&Kind; 3] = [&VIRTUAL_SERVICE, &ISTIO_GATEWAY, &REQUEST_AUTHENTICATION];
 
+/// Postern's own carry a config, and are no part of a snapshot. Others' can switch Postern off.
+pub static EXTENSION_POLICY: Kind = kind("gateway.envoyproxy.io", "EnvoyExtensionPolicy", &["v1alpha1"]);
+
 pub static POD: Kind = kind("", "Pod", &["v1"]);
 pub static NETWORK_POLICY: Kind = kind("networking.k8s.io", "NetworkPolicy", &["v1"]);
 /// What the controller makes for Tenants.
 pub static GENERATED: [&Kind; 3] = [&LISTENER_SET, &X_LISTENER_SET, &NETWORK_POLICY];
 // These are never part of a snapshot.
-pub static WASM_PLUGIN: Kind = kind("extensions.istio.io", "WasmPlugin", &["v1alpha1"]);
+pub static WASM_PLUGIN: Kind = kind(ISTIO_EXTENSIONS, "WasmPlugin", &["v1alpha1"]);
+pub static TRAFFIC_EXTENSION: Kind = kind(ISTIO_EXTENSIONS, "TrafficExtension", &["v1alpha1"]);
 pub static DEFINITION: Kind =
     Kind { namespaced: false, ..kind("apiextensions.k8s.io", "CustomResourceDefinition", &["v1"]) };
 pub static LEASE: Kind = kind("coordination.k8s.io", "Lease", &["v1"]);
@@ -77,7 +82,8 @@ pub static EVENT: Kind = kind("", "Event", &["v1"]);
 /// and Pods have a watch of their own, so that their churn causes no compiling.
 pub fn watched() -> impl Iterator<Item = &'static Kind> {
     let is_needed = |kind: &&Kind| ![&CONFIG_MAP, &POD].contains(kind);
-    ALL.into_iter().filter(is_needed).chain(ISTIO).chain([&GATEWAY_CLASS, &NETWORK_POLICY, &WASM_PLUGIN])
+    let others = [&GATEWAY_CLASS, &NETWORK_POLICY, &WASM_PLUGIN, &TRAFFIC_EXTENSION, &EXTENSION_POLICY];
+    ALL.into_iter().filter(is_needed).chain(ISTIO).chain(others)
 }
 
 /// What is read from files.
@@ -112,9 +118,10 @@ impl Kind {
         if let Some(kind) = ALL
             .iter()
             .chain(&ISTIO)
+            .chain(&[&GATEWAY_CLASS, &EXTENSION_POLICY])
             .find(|kind| kind.group == group && kind.name == name && kind.versions.contains(&version))
         {
-            return Ok(Some(kind));
+            return Ok(Some(*kind));
         }
 
         let is_near = |kind: &&&Kind| {

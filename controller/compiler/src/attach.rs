@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use postern_api::{Field, ObjectKey, Problem};
-use postern_shared::suggest;
+use postern_api::{Field, ObjectKey, Problem, kinds};
+use postern_shared::{hostname, suggest};
 
 use crate::findings::Findings;
 use crate::model::policy::{Dialect, Policy, Target};
 use crate::model::{Body, Object};
 use crate::snapshot::Snapshot;
-use crate::topology::{AttachedListener, AttachedRule};
+use crate::topology::{AttachedListener, AttachedRule, Topology};
 
 #[derive(Clone, Copy)]
 pub struct Attached<'s> {
@@ -65,7 +65,8 @@ impl<'s> Attachments<'s> {
 
     /// These three give positions in `policies`, least specific first.
     pub(super) fn of_gateway(&self, gateway: &Object) -> Vec<usize> {
-        self.on(gateway, None)
+        // Istio's own Gateway stands for pods that others may select too, and its policies are for its servers alone.
+        if *gateway.key.kind == kinds::ISTIO_GATEWAY { Vec::new() } else { self.on(gateway, None) }
     }
 
     pub(super) fn of_listener(&self, gateway: &Object, listener: AttachedListener<'_>) -> Vec<usize> {
@@ -73,9 +74,37 @@ impl<'s> Attachments<'s> {
         [inherited, self.on(listener.owner, Some(&listener.spec.name))].concat()
     }
 
+    /// A VirtualService on a Gateway's pods is no way round the policies of the listeners whose port and hosts it shares.
+    pub(super) fn of_shared_listeners(&self, topology: &Topology<'_>, path: &AttachedRule<'_>) -> Vec<usize> {
+        let server = topology.listeners[path.listener].spec;
+        let mut policies = Vec::new();
+        for stated in path.hostnames().iter().filter(|_| server.server.is_some() && !topology.is_an_ingress())
+        {
+            let Some(host) = hostname::intersection(&server.hostname, stated) else { continue };
+            let shared = topology.listeners.iter().filter(|AttachedListener { spec, .. }| {
+                spec.server.is_none()
+                    && spec.port == server.port
+                    && hostname::intersection(&spec.hostname, host).is_some()
+            });
+            let (wider, narrower): (Vec<_>, Vec<_>) =
+                shared.partition(|listener| hostname::covers(&listener.spec.hostname, host));
+            let narrowest =
+                wider.into_iter().max_by_key(|listener: &&AttachedListener<'_>| listener.spec.hostname.len());
+            for listener in narrowest.into_iter().chain(narrower) {
+                policies.extend(self.of_listener(topology.gateway, *listener));
+            }
+        }
+        policies
+    }
+
     /// Without those that the path's listener has.
     pub(super) fn of_path(&self, path: &AttachedRule<'_>) -> Vec<usize> {
-        self.on(path.object, Some(&path.route.section_name(path.index)))
+        if path.is_a_services_own() {
+            return Vec::new();
+        }
+        let of_root = path.root.map(|root| self.on(root.object, Some(&root.route.section_name(root.index))));
+        [of_root.unwrap_or_default(), self.on(path.object, Some(&path.route.section_name(path.index)))]
+            .concat()
     }
 }
 
@@ -83,6 +112,12 @@ fn find(snapshot: &Snapshot, target: &Target) -> Result<(), Problem> {
     let field = Field::of("spec.targetRef");
     let Some(object) = snapshot.get(&target.object) else {
         let problem = field.key("name").warning(format!("{} was not found", target.object));
+        let istios = ObjectKey { kind: &kinds::ISTIO_GATEWAY, ..target.object.clone() };
+        if *target.object.kind == kinds::GATEWAY && snapshot.get(&istios).is_some() {
+            return Err(
+                problem.hint("for Istio's own Gateway of that name, write `group: networking.istio.io`")
+            );
+        }
         return Err(
             problem.hint("a policy protects nothing until its target exists, in the policy's own namespace")
         );
@@ -92,6 +127,13 @@ fn find(snapshot: &Snapshot, target: &Target) -> Result<(), Problem> {
         Body::Gateway(gateway) => gateway.listeners.iter().map(|listener| listener.name.clone()).collect(),
         Body::ListenerSet(set) => set.listeners.iter().map(|listener| listener.name.clone()).collect(),
         Body::Route(route) => (0..route.rules.len()).map(|rule| route.section_name(rule)).collect(),
+        Body::VirtualService(spec) => {
+            (0..spec.outline.rules.len()).map(|rule| spec.outline.section_name(rule)).collect()
+        }
+        Body::IstioGateway(gateway) => {
+            gateway.listeners.iter().map(|listener| listener.name.clone()).collect()
+        }
+        Body::Service(service) => service.listeners.iter().map(|port| port.name.clone()).collect(),
         _ => Vec::new(),
     };
     if sections.contains(section) {

@@ -85,8 +85,8 @@ pub(super) struct Usage {
 
 #[derive(Default)]
 pub(super) struct ForeignBackends<'s> {
-    /// Each rule that is refused, by its route and position.
-    rules: HashSet<(&'s ObjectKey, usize)>,
+    /// Each rule that is refused: the object that lacks consent, the rule's route, and its position.
+    rules: HashSet<(&'s ObjectKey, &'s ObjectKey, usize)>,
     pub(super) virtual_services: HashMap<&'s ObjectKey, Usage>,
     /// What each such route or VirtualService is told.
     pub(super) messages: BTreeMap<&'s ObjectKey, String>,
@@ -102,11 +102,21 @@ impl<'s> ForeignBackends<'s> {
             let (key, rule) = (&path.object.key, path.rule());
             let hosts =
                 rule.backends.iter().chain(rule.mirrors()).filter_map(|backend| backend.host(&key.namespace));
-            for host in hosts {
-                if let Access::Refused(service) = access(context, key, host) {
-                    found.rules.insert((key, path.index));
+            // A delegate's route is written by one owner, and published by another.
+            let users = || [key].into_iter().chain(path.root.map(|root| &root.object.key));
+            for (host, user) in hosts.flat_map(|host| users().map(move |user| (host.clone(), user))) {
+                if let Access::Refused(service) = access(context, user, host) {
+                    found.rules.insert((user, key, path.index));
                     let message = format!("this rule answers 403, because it leads to {service}");
-                    found.tell(path.object, path.field(), &message, findings);
+                    match path.root.filter(|_| user != key) {
+                        Some(root) => found.tell(
+                            root.object,
+                            Field::of("spec.http").index(root.index),
+                            &message,
+                            findings,
+                        ),
+                        None => found.tell(path.object, path.field(), &message, findings),
+                    }
                 }
             }
         }
@@ -155,7 +165,7 @@ impl<'s> ForeignBackends<'s> {
                 };
                 let is_own = writer.key == reach.object.key;
                 let field = if is_own { destination.field.clone() } else { Field::of("spec.http") };
-                if reach.is_likely {
+                if reach.is_likely && !reach.is_attached {
                     self.tell(reach.object, field, &message, findings);
                 }
             }
@@ -174,6 +184,7 @@ impl<'s> ForeignBackends<'s> {
     }
 
     pub(super) fn has_rule(&self, path: &AttachedRule<'_>) -> bool {
-        self.rules.contains(&(&path.object.key, path.index))
+        let mut users = [path.object].into_iter().chain(path.root.map(|root| root.object));
+        users.any(|user| self.rules.contains(&(&user.key, &path.object.key, path.index)))
     }
 }

@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use postern_api::ObjectKey;
 use postern_api::kinds::Kind;
+use postern_api::{Labels, ObjectKey};
 use postern_shared::config::SigningKeySet;
 
 use crate::api_keys::Search;
@@ -60,9 +60,17 @@ struct CommonInputs {
 impl CommonInputs {
     fn of(snapshot: &Snapshot) -> Self {
         // Each field is named, so that rustc stops here when a snapshot gains one.
-        let Snapshot { objects, signing_keys, missing_kinds, is_from_files, published_keys: _, rego: _ } =
-            snapshot;
-        let is_common = |object: &&Arc<Object>| match object.body {
+        let Snapshot {
+            objects,
+            signing_keys,
+            missing_kinds,
+            is_from_files,
+            published_keys: _,
+            configured: _,
+            rego: _,
+        } = snapshot;
+        let is_common = |object: &&Arc<Object>| match &object.body {
+            Body::VirtualService(spec) => !spec.is_for_the_mesh(),
             Body::Gateway(_) | Body::Route(_) | Body::Policy(_) => false,
             // From files, external checks read Secrets by name.
             Body::Secret(_) => *is_from_files,
@@ -86,6 +94,7 @@ struct OwnInputs {
     /// These are the Secrets that each of those policies' queries finds.
     secrets: Vec<Vec<Input>>,
     neighbours: Vec<String>,
+    pod_labels: Vec<Labels>,
     published_keys: Option<Vec<SigningKeySet>>,
 }
 
@@ -95,6 +104,7 @@ impl OwnInputs {
         let input = |key: &ObjectKey| Input(snapshot.objects[key].clone());
         let mut objects: BTreeSet<&ObjectKey> = topology.paths.iter().map(|path| &path.object.key).collect();
         objects.insert(&topology.gateway.key);
+        objects.extend(topology.listeners.iter().map(|listener| &listener.owner.key));
         let mut searches = Interner::default();
         for merged in resolutions.distinct.iter().flat_map(|resolution| &resolution.policies) {
             let Attached { object, policy } = merged.attached;
@@ -111,6 +121,7 @@ impl OwnInputs {
             objects: objects.into_iter().map(input).collect(),
             secrets: searches.into_table().iter().map(found_by).collect(),
             neighbours: topology.neighbours.clone(),
+            pod_labels: topology.pod_labels.clone(),
             published_keys: snapshot.published_keys.get(&topology.gateway.key).cloned(),
         }
     }

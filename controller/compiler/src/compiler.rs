@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use postern_api::{ObjectKey, kinds};
+use postern_api::ObjectKey;
 
 use crate::api_keys::Secrets;
 use crate::attach::Attachments;
@@ -19,8 +19,8 @@ use crate::resolutions::Resolutions;
 use crate::snapshot::Snapshot;
 use crate::status::{self, Status};
 use crate::tenants::Tenants;
-use crate::topology::{self, Topology};
-use crate::{emit, hostname_conflicts, surroundings};
+use crate::topology::Topology;
+use crate::{emit, hostname_conflicts, switched_off, unsupported, workloads};
 
 pub struct Compilation<'s> {
     pub gateways: BTreeMap<&'s ObjectKey, CompiledGateway<'s>>,
@@ -64,12 +64,7 @@ impl Compiler {
         let awaiting_keys = context.check_signing_keys(&mut findings);
 
         context.check_programs(&mut findings);
-        let mut routes = topology::routes_by_parent(snapshot, &mut findings);
-        let topologies = snapshot
-            .of_kind(&kinds::GATEWAY)
-            .filter_map(|gateway| Topology::new(snapshot, gateway, &mut routes, &mut findings));
-        let mut topologies: Vec<_> = topologies.collect();
-        surroundings::find_neighbours(snapshot, &mut topologies);
+        let topologies = workloads::topologies(&context, &mut findings);
         self.cache.start(snapshot);
         let mut gateways = BTreeMap::new();
         for topology in topologies {
@@ -77,6 +72,7 @@ impl Compiler {
             gateways.insert(&topology.gateway.key, self.compile_gateway(&context, topology, &mut findings));
         }
 
+        unsupported::refuse_targets(&context, &gateways, &mut findings);
         let provisions = Provisions::new(snapshot, &context.tenants, &mut findings);
         let statuses = status::of_all(&context, &gateways, &provisions, &mut findings);
         Compilation {
@@ -106,11 +102,13 @@ impl Compiler {
             config: emitted.config,
             paths: emitted.rules.into_iter().zip(resolutions.of_paths.iter().map(resolution)).collect(),
             listeners: resolutions.of_listeners.iter().map(resolution).collect(),
+            own: resolution(&resolutions.of_gateway),
             size: emitted.size,
             over_budget_namespaces: emitted.over_budget_namespaces,
             services: emitted.services,
             hostname_conflicts: hostname_conflicts::find(&context.tenants, &topology, findings),
             foreign_backends: foreign.messages,
+            switched_off: switched_off::find(context.snapshot, &topology, findings),
             topology,
         }
     }

@@ -8,7 +8,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use postern_api::Field;
-use postern_shared::config::{self, Config, Index, Rule, UnknownRoutes, VERSION};
+use postern_shared::config::{self, Config, Index, ProxyKind, Rule, UnknownRoutes, VERSION};
+use postern_shared::hub::STATIC_CLUSTER;
 use sha2::{Digest, Sha256};
 
 use crate::backends::ForeignBackends;
@@ -24,7 +25,7 @@ use crate::pods::PodTable;
 use crate::resolutions::Resolutions;
 use crate::topology::{AttachedRule, Topology};
 use crate::{services, surroundings};
-use routes::{route_table, rule, warn_of_namesakes};
+use routes::{route_table, rule, warn_of_namesakes, warn_of_rival_listeners};
 
 /// Stands for the rule of a path that the config leaves out.
 const LEFT_OUT: Index = Index::MAX;
@@ -127,6 +128,7 @@ fn draft<'s>(
         version: VERSION,
         gateway: gateway.key.path(),
         salt: salt(gateway),
+        proxy: topology.proxy,
         unknown_routes: if is_complete { topology.spec.unknown_routes } else { UnknownRoutes::Deny },
         ignore_route_names: topology.spec.ignore_route_names,
         trusted_hops: topology.spec.trusted_hops,
@@ -151,6 +153,7 @@ fn draft<'s>(
     };
     surroundings::drop_idle_filters(&mut config);
     let key_owners = planner.finish(&mut config);
+    warn_of_rival_listeners(topology, &config, &indexes, findings);
     attach_tenants(&mut config, context, topology);
     if let Some(address) = &context.options.hub {
         attach_hub(&mut config, address, topology.spec.hub_token_in_environment);
@@ -160,9 +163,10 @@ fn draft<'s>(
 
 /// Every Gateway has them all, since a route on any can lead into a tenant's backend.
 fn attach_tenants(config: &mut Config, context: &Context<'_>, topology: &Topology<'_>) {
-    let mut tenants = context
-        .tenants
-        .table(&topology.listeners.iter().map(|listener| listener.spec.hostname.as_str()).collect());
+    // On a waypoint `Host` leads nowhere, so no tenant's hostname can be taken.
+    let listeners = topology.listeners.iter().filter(|_| topology.proxy != ProxyKind::Waypoint);
+    let mut tenants =
+        context.tenants.table(&listeners.map(|listener| listener.spec.hostname.as_str()).collect());
     let routed: BTreeSet<&str> = config.rules.iter().map(Rule::namespace).collect();
     for tenant in tenants
         .iter_mut()
@@ -178,13 +182,15 @@ fn attach_tenants(config: &mut Config, context: &Context<'_>, topology: &Topolog
 
 fn attach_hub(config: &mut Config, address: &HubAddress, token_in_environment: bool) {
     let tokens = address.tokens.as_ref().filter(|_| !token_in_environment);
+    // Envoy Gateway has no cluster for a Service, so its bootstrap must add one, which is outside any mesh.
+    let is_as_addressed = config.proxy != ProxyKind::EnvoyGateway || address.cluster == STATIC_CLUSTER;
     let hub = config::Hub {
-        cluster: address.cluster.clone(),
+        cluster: if is_as_addressed { address.cluster.clone() } else { STATIC_CLUSTER.to_owned() },
         authority: address.authority.clone(),
         token: tokens.map(|token_of| token_of(&config.gateway)),
         public_key: address.public_key.clone(),
         revision: String::new(),
-        confidential: address.confidential && config.external_checks().next().is_some(),
+        confidential: is_as_addressed && address.confidential && config.external_checks().next().is_some(),
     };
     let revision =
         hex::encode(&Sha256::digest(serde_json::to_vec(&(&config, &hub)).unwrap_or_default())[..8]);

@@ -24,7 +24,11 @@ pub(super) fn find<'s>(
 ) -> HostnameConflicts<'s> {
     let mut by_route: BTreeMap<&ObjectKey, (&Object, BTreeSet<String>)> = BTreeMap::new();
     let mut by_tenant: BTreeMap<&ObjectKey, (&Object, BTreeSet<String>)> = BTreeMap::new();
-    for table in topology.tables.iter().filter(|_| !tenants.owned_hostnames().is_empty()) {
+    for table in topology
+        .tables
+        .iter()
+        .filter(|table| table.service.is_none() && !tenants.owned_hostnames().is_empty())
+    {
         let mut owned_by_host: BTreeMap<&str, BTreeMap<&str, &Object>> =
             table.hosts.keys().map(|host| (*host, tenants.owner_of(host).into_iter().collect())).collect();
         // A wider virtual host gets the names that no narrower one takes.
@@ -78,6 +82,11 @@ pub(super) fn find<'s>(
             "on {gateway}, this route answers 403 for other tenants' hostnames: {}",
             first_of(&patterns)
         );
+        let field = Field::of(if *key.kind == postern_api::kinds::VIRTUAL_SERVICE {
+            "spec.hosts"
+        } else {
+            "spec.hostnames"
+        });
         findings.add(
             route,
             field.warning(&message).hint("give it hostnames of its own tenant's, or of nobody's"),

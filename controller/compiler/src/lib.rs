@@ -35,9 +35,12 @@ mod signing_keys;
 pub mod snapshot;
 pub mod status;
 mod surroundings;
+mod switched_off;
 pub mod tenants;
 pub mod topology;
+mod unsupported;
 pub mod wasm_plugin;
+mod workloads;
 
 pub use compiler::{Compilation, Compiler, compile};
 pub use findings::some_of;

@@ -5,12 +5,15 @@ mod absent;
 mod addresses;
 mod keys;
 mod promotion;
+mod ways_round;
 
 use std::collections::HashSet;
 use std::rc::Rc;
 
 use postern_api::Field;
 use postern_shared::expr::{Condition, Outline, Scope};
+
+pub use ways_round::ways_round;
 
 use crate::api_keys::{Search, Secrets};
 use crate::findings::Findings;
@@ -25,6 +28,7 @@ pub fn lint<'s>(snapshot: &'s Snapshot, compilation: &Compilation<'s>, options: 
     for (object, policy) in snapshot.policies() {
         addresses::check(object, policy, &mut findings);
     }
+    ways_round::check(compilation, &mut findings);
     let secrets =
         Secrets::new(snapshot, &compilation.tenants, &options.kuadrant_namespace, &mut Findings::default());
     let mut seen = HashSet::new();

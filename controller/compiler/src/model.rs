@@ -2,6 +2,7 @@
 
 pub mod core;
 pub mod envoy_filter;
+pub mod extension_policy;
 pub mod external;
 pub mod gateway;
 pub mod istio;
@@ -41,6 +42,7 @@ pub enum Body {
     IstioGateway(istio::Gateway),
     RequestAuthentication(istio::RequestAuthentication),
     EnvoyFilter(envoy_filter::EnvoyFilter),
+    ExtensionPolicy(extension_policy::ExtensionPolicy),
     Policy(policy::Policy),
     Tenant(tenant::Tenant),
     Pod(pod::Pod),
@@ -56,7 +58,8 @@ pub enum Body {
 type Reader = fn(&Input<'_>, &mut Vec<Problem>) -> Result<Body, Problem>;
 
 /// Of a kind that is not listed here, only the metadata is read.
-static READERS: [(&Kind, Reader); 25] = [
+static READERS: [(&Kind, Reader); 26] = [
+    (&kinds::EXTENSION_POLICY, extension_policy::read),
     (&kinds::GATEWAY, gateway::read_gateway),
     (&kinds::GATEWAY_CLASS, gateway::read_class),
     (&kinds::LISTENER_SET, gateway::read_listener_set),
@@ -127,6 +130,7 @@ impl Object {
                 | Body::ListenerSet(_)
                 | Body::Route(_)
                 | Body::VirtualService(_)
+                | Body::IstioGateway(_)
                 | Body::Policy(_)
         ) || *self.key.kind == kinds::TENANT
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use postern_api::ObjectKey;
 use postern_api::kinds::{self, Kind};
-use postern_shared::config::SigningKeySet;
+use postern_shared::config::{ProxyKind, SigningKeySet};
 
 use crate::model::gateway::{Class, Gateway};
 use crate::model::jwks::{KeyRequest, KeyState};
@@ -21,6 +21,8 @@ pub struct Snapshot {
     pub signing_keys: BTreeMap<KeyRequest, KeyState>,
     /// What each Gateway's config has now, so that a restart during an issuer's outage loses no keys.
     pub published_keys: BTreeMap<ObjectKey, Vec<SigningKeySet>>,
+    /// The gateways that have a plugin now.
+    pub configured: BTreeSet<ObjectKey>,
     /// Rego's verdicts, as far as they have been worked out.
     pub rego: Arc<Verdicts>,
     /// It has every Secret, whole. A cluster's has only digests of those that are credentials.
@@ -62,6 +64,20 @@ impl Snapshot {
     pub fn class_of(&self, gateway: &Gateway) -> Option<&Class> {
         let object = self.get(&ObjectKey::new(&kinds::GATEWAY_CLASS, "", &gateway.gateway_class_name))?;
         if let Body::GatewayClass(class) = &object.body { Some(class) } else { None }
+    }
+
+    /// Istio knows its own classes by name while their objects are missing.
+    pub fn proxy_of(&self, gateway: &Gateway) -> ProxyKind {
+        match (
+            self.class_of(gateway).map(|class| class.controller.as_str()),
+            gateway.gateway_class_name.as_str(),
+        ) {
+            (Some("istio.io/mesh-controller"), _) | (None, "istio-waypoint") => ProxyKind::Waypoint,
+            (Some(controller), _) if controller.starts_with("gateway.envoyproxy.io/") => {
+                ProxyKind::EnvoyGateway
+            }
+            _ => ProxyKind::IstioGateway,
+        }
     }
 
     pub fn identifies_by_pod(&self) -> bool {

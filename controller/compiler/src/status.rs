@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use postern_api::{Field, ObjectKey, Problem, Severity, kinds};
-use postern_shared::config::UnknownRoutes;
+use postern_shared::config::{ProxyKind, UnknownRoutes};
 use serde_json::{Value as Json, json};
 
 use crate::attach::Rejection;
@@ -62,6 +62,8 @@ struct Coverage {
     losses: BTreeSet<String>,
     /// Why its namespace was left out of a config.
     cut: Option<String>,
+    /// The routes on which it should be in force and Postern does not run, each with the cause.
+    switched_off: BTreeSet<String>,
 }
 
 impl Coverage {
@@ -70,6 +72,11 @@ impl Coverage {
         let losses = || some_of(self.losses.iter());
         let (holds, reason, message) = match (self.reached, self.in_force) {
             _ if let Some(message) = &self.cut => (false, "OverBudget", message.clone()),
+            _ if !self.switched_off.is_empty() => (
+                false,
+                "SwitchedOff",
+                format!("Postern does not run on {}", some_of(self.switched_off.iter())),
+            ),
             (false, _) => (false, "Unknown", format!("{kind} is not in the path to any existing route")),
             (_, false) => (false, "Overridden", format!("{kind} is overridden: {}", losses())),
             _ if policy.dry_run => (
@@ -126,10 +133,22 @@ fn coverages<'s>(gateways: &BTreeMap<&'s ObjectKey, CompiledGateway<'s>>) -> Cov
                 format!("listener {}", listener.spec.name)
             });
         }
+        if topology.proxy == ProxyKind::Waypoint {
+            count(&compiled.own, true, &|| "calls to pods".to_owned());
+        }
         for (path, (_, resolution)) in topology.paths.iter().zip(&compiled.paths) {
             count(resolution, true, &|| {
                 format!("{} ({})", path.object.key, path.route.section_name(path.index))
             });
+        }
+        for (position, cause) in &compiled.switched_off {
+            for merged in compiled.paths[*position].1.policies.iter().filter(|merged| merged.is_in_force()) {
+                let coverage =
+                    coverages.entry(&merged.attached.object.key).or_default().entry(gateway).or_default();
+                coverage
+                    .switched_off
+                    .insert(format!("{} (because of {cause})", topology.paths[*position].object.key));
+            }
         }
     }
     coverages
@@ -213,6 +232,7 @@ fn of_policy<'s>(
         by_gateway.iter().map(|(gateway, coverage)| (*gateway, conditions(coverage).collect())).collect();
     let overall = by_gateway.into_values().fold(Coverage::default(), |mut overall, mut coverage| {
         overall.losses.append(&mut coverage.losses);
+        overall.switched_off.append(&mut coverage.switched_off);
         Coverage {
             reached: overall.reached || coverage.reached,
             in_force: overall.in_force || coverage.in_force,

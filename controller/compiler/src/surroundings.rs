@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use postern_api::{Labels, ObjectKey, kinds};
-use postern_shared::config::{self, Config, Match, OtherFilter, QUERY_MARK, Rule};
+use postern_shared::config::{self, Config, Match, OtherFilter, ProxyKind, QUERY_MARK, Rule};
 use postern_shared::hostname;
 use postern_shared::profile::istio;
 
@@ -29,7 +29,7 @@ fn services(topology: &Topology<'_>) -> Vec<ObjectKey> {
 }
 
 /// For each set of pods that the Gateway has, the labels that they are known to have.
-fn known_labels(snapshot: &Snapshot, topology: &Topology<'_>) -> Vec<Labels> {
+pub(super) fn known_labels(snapshot: &Snapshot, topology: &Topology<'_>) -> Vec<Labels> {
     if !topology.spec.is_deployed_manually() {
         return vec![Labels::from([(GATEWAY_NAME_LABEL.to_owned(), topology.gateway.key.name.clone())])];
     }
@@ -63,8 +63,11 @@ pub(super) fn find_neighbours(snapshot: &Snapshot, topologies: &mut [Topology<'_
                 && !other.spec.wasm_plugin_off
                 && share_pods(own, other)
         });
-        topologies[position].neighbours =
-            neighbours.flat_map(|other| &other.listeners).map(|listener| listener.id()).collect();
+        topologies[position].neighbours = neighbours
+            .flat_map(|other| &other.listeners)
+            .map(|listener| listener.id())
+            .filter(|id| !id.is_empty())
+            .collect();
     }
 }
 
@@ -77,14 +80,21 @@ pub(super) struct Reach<'s> {
     pub(super) routes: Vec<(&'s Object, &'s HttpRoute)>,
     /// False if it looks meant for an ingress gateway, so that its owner is told nothing of this one.
     pub(super) is_likely: bool,
+    /// Its routes are among the topology's paths, so the config has rules for them.
+    pub(super) is_attached: bool,
 }
 
 pub(super) fn virtual_services_on<'s>(snapshot: &'s Snapshot, topology: &Topology<'s>) -> Vec<Reach<'s>> {
-    let known = known_labels(snapshot, topology);
+    if topology.proxy != ProxyKind::IstioGateway {
+        return Vec::new();
+    }
+    let known = &topology.pod_labels;
+    let attached: BTreeSet<&ObjectKey> =
+        topology.paths.iter().filter_map(|path| Some(&path.virtual_service()?.key)).collect();
     let is_for_an_ingress = |selector: &Labels| {
         let lacks =
             |key: &&str| selector.contains_key(*key) && !topology.gateway.meta.labels.contains_key(*key);
-        !topology.spec.is_deployed_manually() && INGRESS_LABELS.iter().any(lacks)
+        !topology.is_an_ingress() && !topology.spec.is_deployed_manually() && INGRESS_LABELS.iter().any(lacks)
     };
     let mut reaches = Vec::new();
     for object in snapshot.of_kind(&kinds::VIRTUAL_SERVICE) {
@@ -92,7 +102,7 @@ pub(super) fn virtual_services_on<'s>(snapshot: &'s Snapshot, topology: &Topolog
         let (mut servers, mut is_likely): (Vec<&str>, bool) = (Vec::new(), false);
         for gateway in &spec.gateways {
             match snapshot.get(gateway).map(|object| &object.body) {
-                Some(Body::IstioGateway(stated)) if may_select(&stated.selector, &known) => {
+                Some(Body::IstioGateway(stated)) if may_select(&stated.selector, known) => {
                     servers.extend(stated.hosts.iter().map(String::as_str));
                     is_likely |= !is_for_an_ingress(&stated.selector);
                 }
@@ -120,7 +130,7 @@ pub(super) fn virtual_services_on<'s>(snapshot: &'s Snapshot, topology: &Topolog
                 routes.extend(spec.routes.iter().map(|route| (delegate, route)));
             }
         }
-        reaches.push(Reach { object, hosts, routes, is_likely });
+        reaches.push(Reach { object, hosts, routes, is_likely, is_attached: attached.contains(&object.key) });
     }
     reaches
 }
@@ -133,13 +143,21 @@ pub(super) fn other_filters<'s>(
     rules: &[Rule],
     findings: &mut Findings<'s>,
 ) -> Vec<OtherFilter> {
-    let (gateway, known) = (&topology.gateway.key, known_labels(context.snapshot, topology));
+    let (gateway, known) = (&topology.gateway.key, &topology.pod_labels);
+    // On a waypoint one can target a Service too.
+    let homes = topology
+        .listeners
+        .iter()
+        .filter(|_| topology.proxy == ProxyKind::Waypoint)
+        .map(|listener| listener.owner);
+    let homes = homes.chain(topology.services.iter().copied()).map(|object| &object.key.namespace);
+    let homes: BTreeSet<&String> =
+        homes.chain([&gateway.namespace, &context.options.istio_namespace]).collect();
     let applies = |object: &Object, spec: &RequestAuthentication| match &spec.gateways {
+        _ if topology.proxy == ProxyKind::EnvoyGateway => false,
+        Some(_) if topology.proxy == ProxyKind::Waypoint => homes.contains(&object.key.namespace),
         Some(names) => object.key.namespace == gateway.namespace && names.contains(&gateway.name),
-        None => {
-            [&gateway.namespace, &context.options.istio_namespace].contains(&&object.key.namespace)
-                && may_select(&spec.selector, &known)
-        }
+        None => homes.contains(&object.key.namespace) && may_select(&spec.selector, known),
     };
     let mut filters = BTreeMap::new();
     if !topology.spec.changed_headers.is_empty() {
@@ -167,7 +185,7 @@ pub(super) fn other_filters<'s>(
 
 fn tested(stated: &Match) -> impl Iterator<Item = String> {
     let query = stated.query.iter().map(|(name, _)| format!("{QUERY_MARK}{name}"));
-    stated.headers.iter().map(|(name, _)| name.clone()).chain(query)
+    stated.headers.iter().chain(&stated.without_headers).map(|(name, _)| name.clone()).chain(query)
 }
 
 fn warn_of_rerouting<'s>(
@@ -184,13 +202,13 @@ fn warn_of_rerouting<'s>(
             else {
                 continue;
             };
-            let path = topology.paths[entry.path];
+            let path = &topology.paths[entry.path];
             let message = format!(
                 "by {source}, another filter changes `{name}`, so Postern cannot tell which requests take this rule"
             );
-            let hint = "one that may gets the strictest policies of the rules that listener may take, or 503 if none \
+            let hint = "one that may gets the strictest policies of the rules that it may take, or 503 if none \
                         includes the others; give those rules the same policies";
-            let field = path.field().key("matches").index(entry.position);
+            let field = path.field_of_match(entry.position);
             findings.add(path.object, field.warning(message).hint(hint));
         }
     }

@@ -1,39 +1,65 @@
-//! Which routes attach to which listeners of a Gateway, by Gateway API's rules as Istio applies them.
+//! The listeners and the routes that one set of proxies has. Every kind of gateway is brought to this one form.
+//!
+//! | Module | Adds |
+//! |---|---|
+//! | `gateway_api` | A Gateway's listeners, its ListenerSets' and their routes |
+//! | `virtual_services` | The servers of Istio's own Gateways, and their VirtualServices |
+//! | `waypoint` | The ports of the Services that use a waypoint, and their routes |
+//! | `tables`, `order` | Envoy's route tables, and the order in each |
 
-mod istio_order;
+mod gateway_api;
+mod order;
+mod tables;
+mod virtual_services;
+mod waypoint;
 
-use std::collections::{BTreeMap, HashMap};
+pub use gateway_api::parent_key;
+pub(super) use gateway_api::{admits_sets_from, namespace_labels, routes_by_parent};
+pub(super) use tables::proxy_port;
+pub use waypoint::waypoint_of;
 
-use postern_api::kinds::{self, Kind};
-use postern_api::{Field, Labels, ObjectKey};
-use postern_shared::config::Match;
-use postern_shared::hostname;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use postern_api::{Field, Labels, ObjectKey, kinds};
+use postern_shared::config::{Match, ProxyKind};
 
 use crate::findings::Findings;
-use crate::model::gateway::{FromNamespaces, Gateway, Listener, Namespaces, Reference};
+use crate::model::Object;
+use crate::model::gateway::{Gateway, Listener};
 use crate::model::route::{Route, RouteRule};
-use crate::model::{Body, Object};
 use crate::snapshot::Snapshot;
 
 pub(super) const GATEWAY_NAME_LABEL: &str = "gateway.networking.k8s.io/gateway-name";
 
 pub struct Topology<'s> {
+    /// A Gateway, or the Service of an ingress gateway. If no such Service is known, it is Istio's Gateway.
     pub gateway: &'s Object,
+    /// For an ingress gateway, this has only what annotations set.
     pub spec: &'s Gateway,
-    /// Those that carry HTTP: the Gateway's own, then its ListenerSets'.
+    pub proxy: ProxyKind,
+    /// Those that carry HTTP: the Gateway's own, then its ListenerSets', then those of Istio's Gateways.
     pub listeners: Vec<AttachedListener<'s>>,
     pub paths: Vec<AttachedRule<'s>>,
     /// Those that Envoy is expected to have.
     pub tables: Vec<Table<'s>>,
     /// Those of listeners that Istio should not serve, and might all the same.
     pub spare_tables: Vec<Table<'s>>,
+    /// Its proxies should be running, so something is wrong if none reports to the hub.
+    pub expects_proxies: bool,
     /// The listeners of other Gateways on the same pods.
     pub(super) neighbours: Vec<String>,
+    /// For each set of its pods, these are the labels that they are known to have.
+    pub(super) pod_labels: Vec<Labels>,
+    /// The Services in front of an ingress gateway.
+    pub(super) services: Vec<&'s Object>,
+    /// This also has the listeners that carry no HTTP, which can take a port all the same.
+    accepted: Vec<AttachedListener<'s>>,
 }
 
 #[derive(Clone, Copy)]
 pub struct AttachedListener<'s> {
-    /// The Gateway or a ListenerSet.
+    /// The Gateway, a ListenerSet, Istio's Gateway, or a Service on a waypoint.
     pub owner: &'s Object,
     pub spec: &'s Listener,
     /// False if it is faulty, or clashes with an earlier one. Its routes keep their policies even so.
@@ -41,36 +67,89 @@ pub struct AttachedListener<'s> {
 }
 
 impl AttachedListener<'_> {
-    /// What the config calls it.
+    /// What users are told that it is called. Many Services on one waypoint have a port of the same name.
+    pub fn title(&self) -> String {
+        if *self.owner.key.kind == kinds::SERVICE {
+            return format!("{}:{}", self.owner.key.path(), self.spec.name);
+        }
+        self.spec.name.clone()
+    }
+
+    /// What the config calls it. This is empty unless routes' metadata names the listener.
     pub fn id(&self) -> String {
+        if [&kinds::ISTIO_GATEWAY, &kinds::SERVICE].contains(&self.owner.key.kind) {
+            return String::new();
+        }
         format!("{}/{}", self.owner.key.path(), self.spec.name)
     }
 }
 
 /// A route's rule under one listener. Policies are merged for each.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct AttachedRule<'s> {
     pub listener: usize,
+    /// A route or a VirtualService. On a waypoint a Service has a rule of its own, too.
+    pub object: &'s Object,
+    pub route: &'s Route,
+    pub index: usize,
+    /// The route that delegates to this one.
+    pub root: Option<Root<'s>>,
+    /// What a VirtualService's route comes to under this listener.
+    lowered: Option<Rc<RouteRule>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Root<'s> {
     pub object: &'s Object,
     pub route: &'s Route,
     pub index: usize,
 }
 
 impl<'s> AttachedRule<'s> {
-    pub fn rule(&self) -> &'s RouteRule {
-        &self.route.rules[self.index]
+    fn new(listener: usize, object: &'s Object, route: &'s Route, index: usize) -> Self {
+        Self { listener, object, route, index, root: None, lowered: None }
+    }
+
+    pub fn rule(&self) -> &RouteRule {
+        self.lowered.as_deref().unwrap_or(&self.route.rules[self.index])
+    }
+
+    /// The VirtualService that its route's metadata names.
+    pub fn virtual_service(&self) -> Option<&'s Object> {
+        Some(self.root.map_or(self.object, |root| root.object))
+            .filter(|object| *object.key.kind == kinds::VIRTUAL_SERVICE)
+    }
+
+    pub fn is_a_services_own(&self) -> bool {
+        *self.object.key.kind == kinds::SERVICE
+    }
+
+    pub(super) fn hostnames(&self) -> &'s [String] {
+        &self.root.map_or(self.route, |root| root.route).hostnames
     }
 
     pub fn field(&self) -> Field {
-        Field::of("spec.rules").index(self.index)
+        match self.virtual_service() {
+            _ if self.is_a_services_own() => Field::of("spec"),
+            Some(_) => Field::of("spec.http").index(self.index),
+            None => Field::of("spec.rules").index(self.index),
+        }
+    }
+
+    /// A VirtualService's matches are joined and left out, so their positions say nothing of what was written.
+    pub(super) fn field_of_match(&self, position: usize) -> Field {
+        if self.lowered.is_some() { self.field() } else { self.field().key("matches").index(position) }
     }
 }
 
-/// One of Envoy's route tables: all plain listeners of a port, or one TLS listener.
+/// One of Envoy's route tables: all plain listeners of a port, one TLS listener, or a Service's port on a waypoint.
 pub struct Table<'s> {
+    /// On a waypoint no two tables have the same, so that a local Envoy can serve them all.
     pub port: u16,
-    /// Where the Gateway's Service sends that port.
+    /// Where the Gateway's Service sends that port. On a waypoint it is the Service's own port.
     pub proxy_port: u16,
+    /// On a waypoint, this is the Service as `name.namespace.svc`.
+    pub service: Option<String>,
     pub listeners: Vec<usize>,
     /// Each virtual host's matches, in the order that Envoy is expected to try them.
     pub hosts: BTreeMap<&'s str, Vec<Entry>>,
@@ -78,11 +157,12 @@ pub struct Table<'s> {
     pub groups: BTreeMap<&'s str, Vec<Group<'s>>>,
 }
 
-/// The matches of all routes that name one hostname on one listener, in Istio's order.
+/// The matches of all routes that name one hostname on one listener, or those of one VirtualService, in Envoy's order.
 pub struct Group<'s> {
     pub listener: usize,
     /// As the routes state it.
     pub hostname: &'s str,
+    pub virtual_service: Option<&'s ObjectKey>,
     pub entries: Vec<Entry>,
     pub(super) is_expected: bool,
     /// Istio gives the group this route's age and namespace.
@@ -96,227 +176,43 @@ pub struct Entry {
     pub position: usize,
 }
 
-/// A route's reference to a parent, and the reference's position.
-pub(super) type Claim<'s> = (&'s Object, &'s Route, usize);
-
-/// Routes by the Gateway or ListenerSet that they name, oldest first.
-pub(super) fn routes_by_parent<'s>(
-    snapshot: &'s Snapshot,
-    findings: &mut Findings<'s>,
-) -> HashMap<ObjectKey, Vec<Claim<'s>>> {
-    let mut routes: Vec<_> = snapshot
-        .all()
-        .filter_map(|object| if let Body::Route(route) = &object.body { Some((object, route)) } else { None })
-        .collect();
-    routes.sort_by_key(|(object, _)| object.precedence());
-    let mut by_parent: HashMap<_, Vec<_>> = HashMap::new();
-    for (object, route) in routes {
-        for (position, reference) in route.parents.iter().enumerate() {
-            let Some(parent) = parent_key(reference, &object.key.namespace) else { continue };
-            if snapshot.get(&parent).is_none() {
-                findings.add(
-                    object,
-                    Field::of("spec.parentRefs").index(position).warning(format!("{parent} was not found")),
-                );
-            }
-            by_parent.entry(parent).or_default().push((object, route, position));
-        }
-    }
-    by_parent
-}
-
-/// `None` for a parent that is no gateway, such as a Service in a mesh.
-pub fn parent_key(reference: &Reference, namespace: &str) -> Option<ObjectKey> {
-    let name = reference.kind.as_deref().unwrap_or(kinds::GATEWAY.name);
-    let is_it = |kind: &&Kind| {
-        kind.name == name && reference.group.as_deref().is_none_or(|group| group == kind.group)
-    };
-    let kind = [&kinds::GATEWAY, &kinds::LISTENER_SET, &kinds::X_LISTENER_SET].into_iter().find(is_it)?;
-    Some(ObjectKey::new(kind, reference.namespace.as_deref().unwrap_or(namespace), &reference.name))
-}
-
-/// A namespace's labels, with the one that Kubernetes gives every namespace.
-pub(super) fn namespace_labels(snapshot: &Snapshot, name: &str) -> Labels {
-    let mut labels = snapshot
-        .get(&ObjectKey::new(&kinds::NAMESPACE, "", name))
-        .map(|namespace| namespace.meta.labels.clone())
-        .unwrap_or_default();
-    labels.insert("kubernetes.io/metadata.name".to_owned(), name.to_owned());
-    labels
-}
-
-fn admits(
-    snapshot: &Snapshot,
-    allowed: &Namespaces,
-    default: FromNamespaces,
-    owner: &Object,
-    applicant: &str,
-) -> bool {
-    match allowed.from.unwrap_or(default) {
-        FromNamespaces::All => true,
-        FromNamespaces::None => false,
-        FromNamespaces::Same => owner.key.namespace == applicant,
-        FromNamespaces::Selector => match &allowed.selector {
-            Some(selector) => selector.matches(&namespace_labels(snapshot, applicant)),
-            // Without one, Istio admits every route, and no ListenerSet.
-            None => default != FromNamespaces::None,
-        },
-    }
-}
-
-pub(super) fn admits_sets_from(
-    snapshot: &Snapshot,
-    gateway: &Object,
-    spec: &Gateway,
-    namespace: &str,
-) -> bool {
-    admits(snapshot, &spec.allowed_listeners.namespaces, FromNamespaces::None, gateway, namespace)
-}
-
 impl<'s> Topology<'s> {
-    /// Takes the Gateway's routes out of `claims`. `None` if the Gateway could not be read.
-    pub(super) fn new(
-        snapshot: &'s Snapshot,
-        gateway: &'s Object,
-        claims: &mut HashMap<ObjectKey, Vec<Claim<'s>>>,
-        findings: &mut Findings<'s>,
-    ) -> Option<Self> {
-        let Body::Gateway(spec) = &gateway.body else { return None };
-        let mut topology = Self {
+    /// It has no listeners yet.
+    pub(super) fn new(gateway: &'s Object, spec: &'s Gateway, proxy: ProxyKind) -> Self {
+        Self {
             gateway,
             spec,
+            proxy,
             listeners: Vec::new(),
             paths: Vec::new(),
             tables: Vec::new(),
             spare_tables: Vec::new(),
+            expects_proxies: spec.is_programmed,
             neighbours: Vec::new(),
-        };
-        let (mut attached, mut accepted) = (Vec::<Vec<(&Object, &Route)>>::new(), Vec::new());
-        for (owner, listeners) in topology.owners(snapshot, findings) {
-            let first = topology.listeners.len();
-            topology.add_listeners(owner, listeners, &mut accepted, findings);
-            attached.resize(topology.listeners.len(), Vec::new());
-            for (object, route, position) in claims.remove(&owner.key).unwrap_or_default() {
-                match accepting(
-                    snapshot,
-                    &topology.listeners[first..],
-                    object,
-                    route,
-                    &route.parents[position],
-                ) {
-                    Ok(listeners) => {
-                        for listener in listeners {
-                            attached[first + listener].push((object, route));
-                        }
-                    }
-                    Err(reason) => {
-                        let message = format!("the route is not served by {}: {reason}", owner.key);
-                        findings.add(object, Field::of("spec.parentRefs").index(position).warning(message));
-                    }
-                }
-            }
-        }
-        for (listener, mut routes) in attached.into_iter().enumerate() {
-            routes.dedup_by_key(|(object, _)| &object.key);
-            let paths = routes.into_iter().flat_map(|(object, route)| {
-                (0..route.rules.len()).map(move |index| AttachedRule { listener, object, route, index })
-            });
-            topology.paths.extend(paths);
-        }
-        topology.add_tables(snapshot, findings);
-        istio_order::fill_tables(&mut topology, findings);
-        Some(topology)
-    }
-
-    /// The Gateway, then the ListenerSets that it admits, oldest first.
-    fn owners(
-        &self,
-        snapshot: &'s Snapshot,
-        findings: &mut Findings<'s>,
-    ) -> Vec<(&'s Object, &'s [Listener])> {
-        let mut owners = Vec::new();
-        for object in snapshot.of_kind(&kinds::LISTENER_SET).chain(snapshot.of_kind(&kinds::X_LISTENER_SET)) {
-            let Body::ListenerSet(set) = &object.body else { continue };
-            if parent_key(&set.parent_ref, &object.key.namespace).as_ref() != Some(&self.gateway.key) {
-                continue;
-            }
-            if admits_sets_from(snapshot, self.gateway, self.spec, &object.key.namespace) {
-                owners.push((object, set.listeners.as_slice()));
-            } else if object.meta.generated.is_none() {
-                let problem = Field::of("spec.parentRef")
-                    .warning(format!("{} does not admit this set", self.gateway.key));
-                findings.add(object, problem.hint("see its `spec.allowedListeners`"));
-            }
-        }
-        owners.sort_by_key(|(object, _)| object.precedence());
-        owners.insert(0, (self.gateway, &self.spec.listeners));
-        owners
-    }
-
-    /// `accepted` also has the listeners that carry no HTTP, which can take a port all the same.
-    fn add_listeners(
-        &mut self,
-        owner: &'s Object,
-        listeners: &'s [Listener],
-        accepted: &mut Vec<AttachedListener<'s>>,
-        findings: &mut Findings<'s>,
-    ) {
-        for (position, spec) in listeners.iter().enumerate().filter(|(_, spec)| spec.protocol != "UDP") {
-            let clashes = |earlier: &&AttachedListener<'_>| {
-                earlier.spec.port == spec.port
-                    && (earlier.spec.transport() != spec.transport()
-                        || earlier.spec.hostname == spec.hostname)
-            };
-            let clash = accepted.iter().find(clashes).filter(|_| !spec.is_faulty);
-            if let Some(earlier) = clash {
-                let message = format!(
-                    "the listener `{}` should not be served: it clashes with `{}` of {}",
-                    spec.name, earlier.spec.name, earlier.owner.key
-                );
-                let hint = "Istio up to 1.30.3 can serve both, so its routes keep their policies";
-                findings.add(owner, Field::of("spec.listeners").index(position).warning(message).hint(hint));
-            }
-            let listener = AttachedListener { owner, spec, is_expected: clash.is_none() && !spec.is_faulty };
-            if listener.is_expected {
-                accepted.push(listener);
-            }
-            if spec.carries_http() {
-                self.listeners.push(listener);
-            }
+            pod_labels: Vec::new(),
+            services: Vec::new(),
+            accepted: Vec::new(),
         }
     }
 
-    fn add_tables(&mut self, snapshot: &'s Snapshot, findings: &mut Findings<'s>) {
-        let (expected, spare): (Vec<usize>, Vec<usize>) =
-            (0..self.listeners.len()).partition(|position| self.listeners[*position].is_expected);
-        let mut proxy_ports = HashMap::new();
-        for position in expected.into_iter().chain(spare) {
-            let AttachedListener { spec, is_expected, .. } = self.listeners[position];
-            let is_shared = |table: &&mut Table<'_>| {
-                table.port == spec.port && !spec.is_tls() && !self.listeners[table.listeners[0]].spec.is_tls()
-            };
-            if let Some(table) = self.tables.iter_mut().chain(&mut self.spare_tables).find(is_shared) {
-                table.listeners.push(position);
-                continue;
-            }
-            let table = Table {
-                port: spec.port,
-                proxy_port: *proxy_ports
-                    .entry(spec.port)
-                    .or_insert_with(|| proxy_port(snapshot, self.gateway, self.spec, spec.port, findings)),
-                listeners: vec![position],
-                hosts: BTreeMap::new(),
-                groups: BTreeMap::new(),
-            };
-            if is_expected { &mut self.tables } else { &mut self.spare_tables }.push(table);
+    /// Call this when it has all of its listeners and routes.
+    pub(super) fn finish(&mut self, snapshot: &'s Snapshot, findings: &mut Findings<'s>) {
+        if self.proxy != ProxyKind::Waypoint {
+            self.add_tables(snapshot, findings);
         }
+        order::fill_tables(self, findings);
+    }
+
+    /// Whether its pods are chosen by Istio's own Gateways alone.
+    pub fn is_an_ingress(&self) -> bool {
+        *self.gateway.key.kind != kinds::GATEWAY
     }
 
     pub fn all_tables(&self) -> impl Iterator<Item = &Table<'s>> {
         self.tables.iter().chain(&self.spare_tables)
     }
 
-    pub fn matched(&self, entry: Entry) -> &'s Match {
+    pub fn matched(&self, entry: Entry) -> &Match {
         &self.paths[entry.path].rule().matches[entry.position]
     }
 
@@ -328,93 +224,4 @@ impl<'s> Topology<'s> {
             .map(|position| self.listeners[*position])
             .filter(|listener| listener.spec.is_tls())
     }
-}
-
-/// The positions of the listeners that take a route, or why none does.
-fn accepting(
-    snapshot: &Snapshot,
-    listeners: &[AttachedListener<'_>],
-    object: &Object,
-    route: &Route,
-    parent: &Reference,
-) -> Result<Vec<usize>, &'static str> {
-    let mut left: Vec<usize> = (0..listeners.len()).collect();
-    let mut keep = |test: &dyn Fn(&AttachedListener<'_>) -> bool, reason| {
-        left.retain(|position| test(&listeners[*position]));
-        if left.is_empty() { Err(reason) } else { Ok(()) }
-    };
-    keep(
-        &|listener| {
-            parent.section_name.as_ref().is_none_or(|name| *name == listener.spec.name)
-                && parent.port.is_none_or(|port| port == listener.spec.port)
-        },
-        "it has no HTTP or HTTPS listener with that name and port",
-    )?;
-    keep(
-        &|listener| {
-            admits(
-                snapshot,
-                &listener.spec.allowed_routes.namespaces,
-                FromNamespaces::Same,
-                listener.owner,
-                &object.key.namespace,
-            )
-        },
-        "its `allowedRoutes` do not admit the route's namespace",
-    )?;
-    keep(
-        &|listener| {
-            let kinds = &listener.spec.allowed_routes.kinds;
-            kinds.is_empty() || kinds.iter().any(|kind| kind.kind.as_deref() == Some(object.key.kind.name))
-        },
-        "its `allowedRoutes` do not admit the route's kind",
-    )?;
-    keep(
-        &|listener| {
-            route.hostnames.iter().any(|name| hostname::intersection(&listener.spec.hostname, name).is_some())
-        },
-        "no hostname of the route fits a listener's",
-    )?;
-    Ok(left)
-}
-
-/// The Gateway's Service is the one that its addresses name, or else the one that Istio made for it.
-pub(super) fn proxy_port<'s>(
-    snapshot: &Snapshot,
-    gateway: &'s Object,
-    spec: &Gateway,
-    port: u16,
-    findings: &mut Findings<'s>,
-) -> u16 {
-    let ObjectKey { namespace, name, .. } = &gateway.key;
-    let addressed = spec.addresses.iter().filter_map(|address| {
-        let mut labels = address.value.split('.');
-        let (name, namespace) = (labels.next()?, labels.next().unwrap_or(namespace));
-        snapshot.get(&ObjectKey::new(&kinds::SERVICE, namespace, name))
-    });
-    let labelled = snapshot
-        .in_namespace(&kinds::SERVICE, namespace)
-        .filter(|service| service.meta.labels.get(GATEWAY_NAME_LABEL) == Some(name));
-    let conventional = snapshot.get(&ObjectKey::new(&kinds::SERVICE, namespace, &format!("{name}-istio")));
-    let target = addressed.chain(labelled).chain(conventional).find_map(|object| {
-        let Body::Service(service) = &object.body else { return None };
-        let entry = service
-            .ports
-            .iter()
-            .find(|entry| entry.port == port && entry.protocol.as_deref().is_none_or(|name| name == "TCP"))?;
-        Some((object, entry.target_port.as_deref()?))
-    });
-    target.map_or(port, |(service, target)| {
-        target.parse().unwrap_or_else(|_| {
-            let message = format!(
-                "{} sends port {port} to the named port `{target}`, which is taken to be {port}",
-                service.key
-            );
-            findings.add(
-                gateway,
-                Field::of("spec.listeners").warning(message).hint("give `targetPort` as a number"),
-            );
-            port
-        })
-    })
 }

@@ -1,11 +1,13 @@
-//! The WasmPlugin that delivers a Gateway's config.
+//! The plugin that delivers a Gateway's config. Its settings are a WasmPlugin's, and a [`Carrier`] spells them.
 
 mod attachment;
+mod carrier;
 
 pub use attachment::{
     Attachment, GATEWAY_NAME_LABEL, Gap, Placement, TARGET_FIELDS, Target, are_disjoint, is_subset,
     selector_text,
 };
+pub use carrier::{Carried, Carrier};
 
 use postern_api::{ObjectKey, kinds};
 use postern_shared::config::Config;
@@ -14,6 +16,8 @@ use serde_json::{Value as Json, json};
 pub const PLUGIN_NAME: &str = "postern";
 /// Names the Gateway of a plugin that selects pods.
 pub const GATEWAY_ANNOTATION: &str = "postern.dev/gateway";
+/// Names the Service of an ingress gateway in the same way.
+pub const SERVICE_ANNOTATION: &str = "postern.dev/service";
 pub const PLACEHOLDER_IMAGE: &str =
     concat!("registry.example.com/postern-filter:", env!("CARGO_PKG_VERSION"));
 
@@ -55,18 +59,23 @@ impl ModuleSource {
 
     pub fn manifest(&self, gateway: &ObjectKey, placement: &Placement, config: &Config) -> Json {
         let mut manifest = placement.skeleton(gateway);
-        manifest["spec"] = self.settings(gateway, &placement.target);
-        manifest["spec"]["pluginConfig"] = json!(config);
+        manifest["spec"] =
+            Carrier::of(placement.key.kind).spec(self.settings(gateway, &placement.target), json!(config));
         manifest
     }
 }
 
 impl Placement {
+    pub fn carried_by(self, carrier: Carrier) -> Self {
+        Self { key: ObjectKey { kind: carrier.kind(), ..self.key }, ..self }
+    }
+
     /// The start of its manifest.
     pub fn skeleton(&self, gateway: &ObjectKey) -> Json {
         let mut manifest = self.key.skeleton();
         if self.target != Target::Gateway {
-            manifest["metadata"]["annotations"] = json!({GATEWAY_ANNOTATION: gateway.name});
+            let name = if *gateway.kind == kinds::SERVICE { SERVICE_ANNOTATION } else { GATEWAY_ANNOTATION };
+            manifest["metadata"]["annotations"] = json!({name: gateway.name});
         }
         manifest
     }

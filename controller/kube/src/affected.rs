@@ -56,10 +56,16 @@ pub(super) fn of_targets(snapshot: &Snapshot, compilation: &Compilation<'_>) -> 
                 by_owner.entry(&target.object).or_default().add(object);
             }
         }
-        for (path, (_, resolution)) in gateway.topology.paths.iter().zip(&gateway.paths) {
-            let (affecting, refusals) = by_route
-                .entry((&path.object.key, &gateway.topology.listeners[path.listener].owner.key))
-                .or_default();
+        for (position, (path, (_, resolution))) in
+            gateway.topology.paths.iter().zip(&gateway.paths).enumerate()
+        {
+            // A VirtualService's status has no entry for each parent.
+            let parent = if path.virtual_service().is_some() {
+                path.object
+            } else {
+                gateway.topology.listeners[path.listener].owner
+            };
+            let (affecting, refusals) = by_route.entry((&path.object.key, &parent.key)).or_default();
             for merged in &resolution.policies {
                 affecting.add(merged.attached.object);
             }
@@ -77,7 +83,16 @@ pub(super) fn of_targets(snapshot: &Snapshot, compilation: &Compilation<'_>) -> 
                 .get(&path.object.key)
                 .map(|message| Condition::new("postern.dev/HostnameRefused", true, FOREIGN, message));
             let backend = gateway.foreign_backends.get(&path.object.key).map(backend_refused);
-            *refusals = cut.into_iter().chain(hostname_conflict).chain(backend).collect();
+            let switched_off = gateway.switched_off.get(&position).map(|policy| {
+                let message =
+                    format!("{policy} takes the place of Postern's, so no policy holds on this route");
+                Condition::new("postern.dev/SwitchedOff", true, "ReplacedByExtensionPolicy", message)
+            });
+            for condition in cut.into_iter().chain(hostname_conflict).chain(backend).chain(switched_off) {
+                if refusals.iter().all(|earlier| earlier.name != condition.name) {
+                    refusals.push(condition);
+                }
+            }
         }
     }
     let report = |object: &Object| {
@@ -93,7 +108,13 @@ pub(super) fn of_targets(snapshot: &Snapshot, compilation: &Compilation<'_>) -> 
         } else if let Body::VirtualService(_) = &object.body {
             let mut gateways = compilation.gateways.values();
             let message = gateways.find_map(|gateway| gateway.foreign_backends.get(&object.key));
-            report.conditions.extend(message.map(backend_refused));
+            if let Some((affecting, refusals)) = by_route.get(&(&object.key, &object.key)) {
+                report.conditions.extend(affecting.conditions().into_iter().chain(refusals.clone()));
+            }
+            let refused = message.map(backend_refused);
+            let is_new =
+                |refused: &Condition| report.conditions.iter().all(|earlier| earlier.name != refused.name);
+            report.conditions.extend(refused.filter(is_new));
         } else {
             report.conditions =
                 by_owner.get(&object.key).map(AffectingPolicies::conditions).unwrap_or_default();
@@ -103,7 +124,11 @@ pub(super) fn of_targets(snapshot: &Snapshot, compilation: &Compilation<'_>) -> 
     let is_target = |object: &&Object| {
         matches!(
             object.body,
-            Body::Gateway(_) | Body::ListenerSet(_) | Body::Route(_) | Body::VirtualService(_)
+            Body::Gateway(_)
+                | Body::ListenerSet(_)
+                | Body::Route(_)
+                | Body::VirtualService(_)
+                | Body::IstioGateway(_)
         )
     };
     snapshot.all().filter(is_target).map(|object| (object.key.clone(), report(object))).collect()

@@ -5,6 +5,7 @@
 //!           mesh (istiod's settings) ──────────────────┘
 //! ```
 
+mod envoy_gateway;
 mod filters;
 mod findings;
 mod gateway;
@@ -15,10 +16,13 @@ mod plugins;
 mod policies;
 mod reader;
 mod settings;
+mod ways_round;
 
 pub use findings::{Finding, Severity};
 
 use anyhow::{Context as _, Result};
+
+use postern_shared::config::ProxyKind;
 
 use crate::client::{KubeClient, in_time};
 use findings::{Check, Findings};
@@ -53,6 +57,10 @@ pub async fn examine(scope: &Scope) -> Result<Vec<Finding>> {
 
     let gateways = gateway::read_all(&reader, &policies, &meshes, root).await;
     for gateway in &gateways {
+        if gateway.proxy == ProxyKind::EnvoyGateway {
+            envoy_gateway::check(&reader, gateway, hub.is_some()).await;
+            continue;
+        }
         plugins::check(&reader, gateway).await;
         if let Some(hub) = &hub {
             hub.check_way_from(&reader, gateway).await;
@@ -61,6 +69,7 @@ pub async fn examine(scope: &Scope) -> Result<Vec<Finding>> {
         filters::check(&reader, gateway).await;
     }
     plugins::check_images(&reader, &controller, &gateways, &scope.registries).await;
+    ways_round::check(&reader, &gateways, &policies, root).await;
     policies::check(&findings, &policies);
     Ok(findings.sorted())
 }

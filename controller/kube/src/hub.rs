@@ -10,6 +10,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use postern_api::{ObjectKey, kinds};
 use postern_hub::{Address, Credentials, Destination, Hub, SECRET_VARIABLE};
+use postern_shared::config::ProxyKind;
 use postern_shared::hub::REPORT_PERIOD_MS;
 use serde_json::json;
 use tokio::sync::watch;
@@ -45,15 +46,25 @@ impl HubSettings {
 
     /// Names the settings that can keep a proxy from the hub, and that Postern cannot write.
     /// `obstacle` is why the Gateway's namespace has no reference to the hub.
-    pub(super) fn silence_hint(&self, obstacle: Option<String>) -> String {
+    pub(super) fn silence_hint(&self, proxy: ProxyKind, obstacle: Option<String>) -> String {
+        if proxy == ProxyKind::EnvoyGateway {
+            return format!(
+                "The bootstrap of the Gateway's EnvoyProxy must add the cluster {} for {}. `postern doctor` checks that",
+                postern_shared::hub::STATIC_CLUSTER,
+                self.service
+            );
+        }
         let mut hint = format!(
             "Istio's `discoverySelectors` must select the namespace of {}, and the chart's `hub.networkPolicy.from` must admit the gateway's pods.",
             self.host()
         );
         if let Some(obstacle) = obstacle {
-            hint += &format!(
-                " With PILOT_FILTER_GATEWAY_CLUSTER_CONFIG, an EnvoyFilter must refer to the hub, but {obstacle}."
-            );
+            let case = if proxy == ProxyKind::Waypoint {
+                "On a waypoint"
+            } else {
+                "With PILOT_FILTER_GATEWAY_CLUSTER_CONFIG"
+            };
+            hint += &format!(" {case}, an EnvoyFilter must refer to the hub, but {obstacle}.");
         }
         hint + " `postern doctor` checks these"
     }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use oci_client::secrets::RegistryAuth;
 use postern_api::{ObjectKey, kinds};
-use postern_compiler::snapshot::Snapshot;
 use postern_compiler::wasm_plugin::ModuleSource;
 use postern_outbound::image::{Module, Verdict, pull_credentials};
 use tokio::sync::watch;
@@ -40,15 +39,13 @@ impl ImageWatch {
             tasks: JoinSet::new(),
             running: BTreeMap::new(),
         };
-        watch.track(&Snapshot::default());
+        watch.track([].iter());
         watch
     }
 
-    pub(super) fn track(&mut self, snapshot: &Snapshot) {
+    pub(super) fn track<'a>(&mut self, gateways: impl Iterator<Item = &'a ObjectKey>) {
         let wanted: BTreeSet<Scope> = match self.module.pull_secret {
-            Some(_) => {
-                snapshot.of_kind(&kinds::GATEWAY).map(|gateway| Some(gateway.key.namespace.clone())).collect()
-            }
+            Some(_) => gateways.map(|gateway| Some(gateway.namespace.clone())).collect(),
             None => BTreeSet::from([None]),
         };
         for (_, task) in self.running.extract_if(.., |scope, _| !wanted.contains(scope)) {

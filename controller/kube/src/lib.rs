@@ -69,7 +69,9 @@ pub async fn run(mut settings: Settings, shutdown: impl Future<Output = ()>) -> 
     let images = ImageWatch::start(cluster.clone(), settings.module.clone());
     let mut sources = settings.selection.sources();
     if settings.hub.is_some() {
-        sources.push(Source { kind: &ENVOY_FILTER, namespace: None });
+        sources.extend(
+            hub_reference::NAMES.map(|name| Source { name: Some(name), ..Source::all(&ENVOY_FILTER) }),
+        );
     }
     let (store, metrics) = (Arc::new(Store::new(sources.clone())), Arc::new(Metrics::default()));
     let mut tasks = JoinSet::new();
@@ -136,7 +138,7 @@ pub async fn run(mut settings: Settings, shutdown: impl Future<Output = ()>) -> 
     }
     let reconciler = Reconciler {
         writer: Writer { cluster, election: &election, metrics },
-        target: WasmPlugins::new(settings.module.clone()),
+        target: WasmPlugins::new(settings.module.clone(), settings.carrier),
         store,
         settings: &settings,
         refresher,

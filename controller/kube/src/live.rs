@@ -17,7 +17,7 @@ use crate::store::{Health, Store};
 pub async fn read_snapshot(selection: &Selection, caller: Option<IpAddr>) -> Result<Snapshot> {
     let cluster = KubeClient::connect().await?;
     let store = Store::new(Vec::new());
-    for source in selection.sources().into_iter().filter(Source::is_essential) {
+    for source in selection.sources().into_iter().filter(Source::bears_on_configs) {
         match list(&cluster, &source).await {
             Ok(items) => store.replace(&source, Health::Missing, items),
             Err(kube::Error::Api(status)) if status.code == 403 && *source.kind == kinds::SECRET => {
@@ -27,7 +27,9 @@ pub async fn read_snapshot(selection: &Selection, caller: Option<IpAddr>) -> Res
             }
             Err(kube::Error::Api(status))
                 if status.code == 403
-                    && (kinds::ISTIO.contains(&source.kind) || *source.kind == kinds::REFERENCE_GRANT) =>
+                    && (kinds::ISTIO.contains(&source.kind)
+                        || !source.is_essential()
+                        || *source.kind == kinds::REFERENCE_GRANT) =>
             {
                 eprintln!("warning: you may not list {source}, so they are taken to be absent");
             }
@@ -38,12 +40,15 @@ pub async fn read_snapshot(selection: &Selection, caller: Option<IpAddr>) -> Res
         }
     }
     let view = store.view();
-    let mut snapshot =
-        Snapshot { published_keys: view.published_keys(), objects: view.objects, ..Snapshot::default() };
+    let mut snapshot = Snapshot {
+        published_keys: view.published_keys(),
+        configured: view.configured_gateways(),
+        objects: view.objects,
+        ..Snapshot::default()
+    };
     if let Some(address) = caller.filter(|_| snapshot.identifies_by_pod()) {
-        for item in list(&cluster, &Source { kind: &kinds::POD, namespace: None })
-            .await
-            .context("cannot list pods in the cluster")?
+        for item in
+            list(&cluster, &Source::all(&kinds::POD)).await.context("cannot list pods in the cluster")?
         {
             if let Content::Object { object, .. } = item.content
                 && matches!(&object.body, Body::Pod(pod) if pod.addresses.contains(&address.to_canonical()))

@@ -1,7 +1,10 @@
-//! A WasmPlugin that has to do with Postern, without the bulk of its config.
+//! A WasmPlugin, a TrafficExtension or an EnvoyExtensionPolicy that has to do with Postern, without the bulk of its config.
 
-use postern_api::{ObjectKey, kinds};
-use postern_compiler::wasm_plugin::{self, GATEWAY_ANNOTATION, PLUGIN_NAME};
+use postern_api::ObjectKey;
+use postern_api::kinds::{self, Kind};
+use postern_compiler::wasm_plugin::{
+    self, Carried, Carrier, GATEWAY_ANNOTATION, PLUGIN_NAME, SERVICE_ANNOTATION,
+};
 use postern_shared::config::SigningKeySet;
 use serde::Deserialize;
 use serde_json::Value as Json;
@@ -19,12 +22,13 @@ pub(super) struct Plugin {
     pub(super) resource_version: u64,
     /// The controller made it. Otherwise it is a user's.
     pub(super) is_generated: bool,
-    /// The Gateways in its namespace that it says it is for.
+    /// The Gateways, or the Service of the ingress gateway, in its namespace that it says it is for.
     pub(super) gateways: Vec<ObjectKey>,
     pub(super) owner_uids: Vec<String>,
-    /// Its `spec`, without the config.
+    /// Its `spec` as a WasmPlugin would have it, without the config.
     pub(super) settings: Json,
     pub(super) asked_settings: Json,
+    pub(super) config_pointer: String,
     pub(super) config_digest: [u8; 32],
     pub(super) config_fields: Vec<String>,
     pub(super) signing_keys: Vec<SigningKeySet>,
@@ -38,7 +42,8 @@ pub(super) fn digest(json: &Json) -> [u8; 32] {
 impl Plugin {
     /// `None` for a plugin that is none of Postern's business.
     pub(super) fn read(key: &ObjectKey, resource_version: u64, mut json: Json) -> Option<Self> {
-        let (metadata, mut settings) = (json["metadata"].take(), json["spec"].take());
+        let metadata = json["metadata"].take();
+        let Carried { settings, config, config_pointer } = Carrier::of(key.kind).read(json["spec"].take())?;
         let asked_settings = metadata["annotations"][SETTINGS_ANNOTATION]
             .as_str()
             .and_then(|text| serde_json::from_str::<Json>(text).ok());
@@ -46,12 +51,12 @@ impl Plugin {
         let owns_settings = |entry: &Json| {
             entry["manager"] == FIELD_MANAGER && !entry["fieldsV1"]["f:spec"]["f:pluginName"].is_null()
         };
-        let annotated = metadata["annotations"][GATEWAY_ANNOTATION].as_str().map(|path| {
+        let annotations = [(GATEWAY_ANNOTATION, &kinds::GATEWAY), (SERVICE_ANNOTATION, &kinds::SERVICE)];
+        let annotated = annotations.into_iter().find_map(|(annotation, kind)| {
+            let path = metadata["annotations"][annotation].as_str()?;
             let (namespace, name) = path.split_once('/').unwrap_or((&key.namespace, path));
             // Another namespace's config is not this plugin's owner's to ask for.
-            Vec::from_iter(
-                (namespace == key.namespace).then(|| ObjectKey::new(&kinds::GATEWAY, namespace, name)),
-            )
+            Some(Vec::from_iter((namespace == key.namespace).then(|| ObjectKey::new(kind, namespace, name))))
         });
         // A user's copy of a generated plugin has the annotations too, but not the name.
         let has_generated_name = |gateway: &ObjectKey| {
@@ -67,7 +72,7 @@ impl Plugin {
             return None;
         }
 
-        let owners = named_gateways(key, items(&metadata["ownerReferences"]));
+        let owners = named(key, items(&metadata["ownerReferences"]), &[&kinds::GATEWAY, &kinds::SERVICE]);
         let gateways = if is_generated && owners.len() == 1 {
             owners
         } else if settings["pluginName"] != PLUGIN_NAME {
@@ -75,8 +80,6 @@ impl Plugin {
         } else {
             annotated.unwrap_or_else(|| gateways_of(key, &settings))
         };
-        let config =
-            settings.as_object_mut().and_then(|spec| spec.remove("pluginConfig")).unwrap_or_default();
         let text = |json: &Json| json.as_str().unwrap_or_default().to_owned();
         Some(Self {
             key: key.clone(),
@@ -87,6 +90,7 @@ impl Plugin {
             owner_uids: items(&metadata["ownerReferences"]).map(|owner| text(&owner["uid"])).collect(),
             settings,
             asked_settings,
+            config_pointer,
             config_digest: digest(&config),
             config_fields: config.as_object().into_iter().flatten().map(|(name, _)| name.clone()).collect(),
             signing_keys: Vec::deserialize(&config["signingKeys"]).unwrap_or_default(),
@@ -121,13 +125,17 @@ impl Plugin {
 }
 
 fn gateways_of(plugin: &ObjectKey, settings: &Json) -> Vec<ObjectKey> {
-    named_gateways(plugin, items(&settings["targetRefs"]).chain([&settings["targetRef"]]))
+    named(plugin, items(&settings["targetRefs"]).chain([&settings["targetRef"]]), &[&kinds::GATEWAY])
 }
 
-fn named_gateways<'a>(plugin: &ObjectKey, references: impl Iterator<Item = &'a Json>) -> Vec<ObjectKey> {
-    references
-        .filter(|reference| reference["kind"] == kinds::GATEWAY.name)
-        .filter_map(|reference| reference["name"].as_str())
-        .map(|name| ObjectKey::new(&kinds::GATEWAY, &plugin.namespace, name))
-        .collect()
+fn named<'a>(
+    plugin: &ObjectKey,
+    references: impl Iterator<Item = &'a Json>,
+    among: &[&'static Kind],
+) -> Vec<ObjectKey> {
+    let key = |reference: &Json| {
+        let kind = among.iter().find(|kind| reference["kind"] == kind.name)?;
+        Some(ObjectKey::new(kind, &plugin.namespace, reference["name"].as_str()?))
+    };
+    references.filter_map(key).collect()
 }

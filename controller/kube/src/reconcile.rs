@@ -156,11 +156,11 @@ impl<Target: DeliveryTarget> Reconciler<'_, Target> {
             let mut snapshot = Snapshot {
                 objects: consistent.advance(&view, leads),
                 published_keys: view.published_keys(),
+                configured: view.configured_gateways(),
                 missing_kinds: view.missing_kinds(),
                 ..Snapshot::default()
             };
             self.refresher.track(&key_requests(&snapshot));
-            self.images.track(&snapshot);
             self.register_keys(&snapshot.published_keys);
             if snapshot.identifies_by_pod() {
                 self.needs_pods.notify_one();
@@ -222,7 +222,7 @@ impl<Target: DeliveryTarget> Reconciler<'_, Target> {
 
     /// Whether everything is where it should be.
     async fn publish(
-        &self,
+        &mut self,
         compiler: &mut Compiler,
         snapshot: &Snapshot,
         view: &View,
@@ -232,7 +232,11 @@ impl<Target: DeliveryTarget> Reconciler<'_, Target> {
         let started = Instant::now();
         let compilation = compiler.compile(snapshot);
         self.external_client.register(Some(&compilation));
+        self.images.track(compilation.gateways.keys().copied());
+        let proxy_revisions = self.proxy_revisions.borrow().clone();
         let context = DeliveryContext {
+            proxy_revisions: &proxy_revisions,
+            istio_namespace: &self.settings.options.istio_namespace,
             writer: &self.writer,
             store: &self.store,
             images: &self.images,
@@ -241,20 +245,29 @@ impl<Target: DeliveryTarget> Reconciler<'_, Target> {
         };
         let Deliveries { by_gateway: mut deliveries, needs_retry } =
             deliver_all(&self.target, &context, &compilation).await;
-        rollouts.update(&compilation, &deliveries, &self.proxy_revisions.borrow());
+        rollouts.update(&compilation, &deliveries, &proxy_revisions);
         // From objects that a failed watch has frozen, the same writes would be made again and again.
         let is_provided = !view.is_current()
             || provisioner.provide(&self.writer, view, snapshot, &compilation.provisions).await;
         let is_referenced = !view.is_current()
-            || hub_references.keep(self.settings.hub.as_ref(), &self.writer, view, snapshot).await;
+            || hub_references
+                .keep(self.settings.hub.as_ref(), &self.writer, view, (snapshot, &compilation))
+                .await;
         if let Some(hub) = &self.settings.hub {
             for (gateway, delivery) in &mut deliveries {
+                let topology = &compilation.gateways[gateway].topology;
                 delivery.silence_hint =
-                    hub.silence_hint(hub_references.obstacle(view, &gateway.namespace, hub.host()));
+                    hub.silence_hint(topology.proxy, hub_references.obstacle(view, topology, hub.host()));
             }
         }
-        let mut reports =
-            report::wanted(snapshot, &compilation, &deliveries, rollouts, view, Target::CARRIER);
+        let mut reports = report::wanted(
+            snapshot,
+            &compilation,
+            &deliveries,
+            rollouts,
+            view,
+            self.target.missing_kind(view),
+        );
         provisioner.amend(&mut reports, &compilation.provisions);
         self.statuses.send_replace(Arc::new(Some(reports)));
         self.measure(&compilation, started);

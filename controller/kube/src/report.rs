@@ -22,11 +22,11 @@ pub(super) fn wanted(
     deliveries: &BTreeMap<&ObjectKey, Delivery>,
     rollouts: &Rollouts,
     view: &View,
-    carrier: &'static Kind,
+    missing_kind: Option<&'static Kind>,
 ) -> DesiredStatuses {
     let mut wanted = affected::of_targets(snapshot, compilation);
     for (key, status) in &compilation.statuses {
-        let mut report = of_policy(status, deliveries, rollouts, view, carrier);
+        let mut report = of_policy(status, deliveries, rollouts, view, missing_kind);
         report.is_pending |= compilation.awaiting_keys.contains(key);
         wanted.insert((*key).clone(), report);
     }
@@ -38,7 +38,7 @@ fn of_policy(
     deliveries: &BTreeMap<&ObjectKey, Delivery>,
     rollouts: &Rollouts,
     view: &View,
-    carrier: &'static Kind,
+    missing_kind: Option<&'static Kind>,
 ) -> Report {
     let mut report = Report {
         subject: Report::subject_of(status.object),
@@ -57,16 +57,8 @@ fn of_policy(
     }
     let Body::Policy(policy) = &status.object.body else { return report.with_warnings(warnings) };
 
-    let mut worst = Progress {
-        state: &State::Written,
-        rollout: RolloutState::Loaded,
-        gap: None,
-        silence_hint: "",
-        carrier,
-    };
-    if view.is_missing(carrier) {
-        worst.state = &State::MissingCrd;
-    }
+    let state = missing_kind.map_or(State::Written, State::MissingCrd);
+    let mut worst = Progress { state: &state, rollout: RolloutState::Loaded, gap: None, silence_hint: "" };
     for (gateway, conditions) in &status.ancestors {
         let Some(delivery) = deliveries.get(gateway) else { continue };
         let state = &delivery.state;
@@ -79,7 +71,7 @@ fn of_policy(
         let has_proxies = matches!(rollout, RolloutState::Lagging | RolloutState::Loaded);
         let gap = delivery.gap.as_ref().filter(|gap| !(gap.is_presumed && has_proxies));
         warnings.extend(gap.map(Gap::message));
-        let progress = Progress { state, rollout, gap, silence_hint: &delivery.silence_hint, carrier };
+        let progress = Progress { state, rollout, gap, silence_hint: &delivery.silence_hint };
         if conditions.iter().any(|condition| condition.name == Condition::ENFORCED && condition.holds) {
             if rollout < worst.rollout {
                 worst.rollout = rollout;
@@ -107,10 +99,10 @@ fn of_policy(
             *condition = Condition::new(Condition::ACCEPTED, false, "MissingDependency", not_installed(kind));
         }
     }
-    if *worst.state == State::MissingCrd
+    if let State::MissingCrd(kind) = worst.state
         && report.conditions.iter().all(|condition| condition.name != Condition::ENFORCED)
     {
-        warnings.insert(not_installed(carrier));
+        warnings.insert(not_installed(kind));
     }
     report.with_warnings(warnings)
 }
@@ -121,8 +113,6 @@ struct Progress<'a> {
     rollout: RolloutState,
     gap: Option<&'a Gap>,
     silence_hint: &'a str,
-    /// This kind of object carries the config.
-    carrier: &'static Kind,
 }
 
 /// `Enforced`, as far as delivery bears it out.
@@ -130,7 +120,7 @@ fn delivered(condition: &Condition, progress: &Progress<'_>) -> Condition {
     let refuted = |reason, message: &str| Condition::new(Condition::ENFORCED, false, reason, message);
     match progress.state {
         _ if condition.name != Condition::ENFORCED => condition.clone(),
-        State::MissingCrd => refuted("MissingDependency", &not_installed(progress.carrier)),
+        State::MissingCrd(kind) => refuted("MissingDependency", &not_installed(kind)),
         _ if !condition.holds => condition.clone(),
         State::TurnedOff => refuted(
             "Disabled",

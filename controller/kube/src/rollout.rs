@@ -54,10 +54,12 @@ impl Rollouts {
     ) {
         self.0.retain(|gateway, _| compilation.gateways.contains_key(gateway));
         for (key, gateway) in &compilation.gateways {
-            let Some(hub) = &gateway.config.hub else { continue };
+            let Some(Delivery { revision: Some(revision), state, .. }) = deliveries.get(key) else {
+                continue;
+            };
             let history = self.0.entry((*key).clone()).or_default();
-            if deliveries.get(key).is_some_and(|delivery| delivery.state == State::Written) {
-                history.publish(&hub.revision, key, compilation);
+            if *state == State::Written {
+                history.publish(revision, key, compilation);
             }
             let number = |served: &String| {
                 history
@@ -68,7 +70,7 @@ impl Rollouts {
             };
             history.oldest_served = proxy_revisions.get(*key).into_iter().flatten().map(number).min();
             history.is_known = proxy_revisions.contains_key(*key) && history.oldest_served != Some(0);
-            history.is_programmed = gateway.topology.spec.is_programmed;
+            history.is_programmed = gateway.topology.expects_proxies;
         }
     }
 

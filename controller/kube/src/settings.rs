@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use postern_compiler::Options;
-use postern_compiler::wasm_plugin::ModuleSource;
+use postern_compiler::wasm_plugin::{Carrier, ModuleSource};
 use postern_outbound::http::Allowed;
 
 use crate::hub::HubSettings;
@@ -13,6 +13,8 @@ pub struct Settings {
     pub selection: Selection,
     pub options: Options,
     pub module: ModuleSource,
+    /// What carries a config to Istio's proxies.
+    pub carrier: Carrier,
     pub allowed_fetches: Vec<Allowed>,
     /// For the lease. Absent: the client's own.
     pub namespace: Option<String>,

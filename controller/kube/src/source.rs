@@ -6,15 +6,12 @@ use std::sync::Arc;
 use kube::api::DynamicObject;
 use postern_api::kinds::{self, ENVOY_FILTER, Kind};
 use postern_api::{ObjectKey, Origin};
+use postern_compiler::model::extension_policy::posterns_entry;
 use postern_compiler::model::{Body, Object};
 use serde_json::{Value as Json, json};
 
 use crate::client::{into_json, items, resource_version};
-use crate::desired::is_ours;
 use crate::plugin::Plugin;
-
-/// The controller watches only the EnvoyFilters of this name, which are its own.
-pub(super) const HUB_FILTER_NAME: &str = "postern-hub";
 
 /// Small, because a page of other people's Secrets can be large.
 pub(super) const PAGE_SIZE: u32 = 250;
@@ -31,16 +28,19 @@ pub struct Selection {
 pub(super) struct Source {
     pub(super) kind: &'static Kind,
     pub(super) namespace: Option<String>,
+    /// This is present where only the objects of one name are the controller's to see.
+    pub(super) name: Option<&'static str>,
 }
 
 impl Selection {
     pub(super) fn sources(&self) -> Vec<Source> {
         let kinds = kinds::watched().filter(|kind| self.kuadrant || kind.group != kinds::KUADRANT);
         let sources = kinds.flat_map(|kind| match self.secret_namespaces.as_slice() {
-            names @ [_, ..] if *kind == kinds::SECRET => {
-                names.iter().map(|name| Source { kind, namespace: Some(name.clone()) }).collect()
-            }
-            _ => vec![Source { kind, namespace: None }],
+            names @ [_, ..] if *kind == kinds::SECRET => names
+                .iter()
+                .map(|name| Source { namespace: Some(name.clone()), ..Source::all(kind) })
+                .collect(),
+            _ => vec![Source::all(kind)],
         });
         sources.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
     }
@@ -72,20 +72,30 @@ pub(super) enum Content {
 }
 
 impl Source {
-    pub(super) fn covers(&self, key: &ObjectKey) -> bool {
-        key.kind == self.kind && self.namespace.as_ref().is_none_or(|name| *name == key.namespace)
+    pub(super) fn all(kind: &'static Kind) -> Self {
+        Self { kind, namespace: None, name: None }
     }
 
-    /// Helm's release records are the bulk of many clusters' Secrets, and only its own EnvoyFilters are the controller's to see.
+    pub(super) fn covers(&self, key: &ObjectKey) -> bool {
+        key.kind == self.kind
+            && self.namespace.as_ref().is_none_or(|name| *name == key.namespace)
+            && self.name.is_none_or(|name| name == key.name)
+    }
+
+    /// Helm's release records are the bulk of many clusters' Secrets.
     pub(super) fn field_selector(&self) -> Option<String> {
         if *self.kind == kinds::SECRET {
             return Some("type!=helm.sh/release.v1".to_owned());
         }
-        (*self.kind == ENVOY_FILTER).then(|| format!("metadata.name={}", HUB_FILTER_NAME))
+        self.name.map(|name| format!("metadata.name={name}"))
     }
 
-    /// Whether a config could be wrong without it.
+    /// Whether every config must wait for it. Only the configs that an optional kind would carry wait for that.
     pub(super) fn is_essential(&self) -> bool {
+        self.bears_on_configs() && ![&kinds::TRAFFIC_EXTENSION, &kinds::EXTENSION_POLICY].contains(&self.kind)
+    }
+
+    pub(super) fn bears_on_configs(&self) -> bool {
         ![&kinds::NETWORK_POLICY, &ENVOY_FILTER].contains(&self.kind)
     }
 
@@ -126,18 +136,14 @@ impl Item {
         let name = |field: &str| json["metadata"][field].as_str().unwrap_or_default();
         let (key, resource_version) =
             (ObjectKey::new(kind, name("namespace"), name("name")), resource_version(&json));
-        let content = if *kind == kinds::WASM_PLUGIN {
+        let is_a_plugin = [&kinds::WASM_PLUGIN, &kinds::TRAFFIC_EXTENSION].contains(&kind)
+            || (*kind == kinds::EXTENSION_POLICY && posterns_entry(&json["spec"]).is_some());
+        let content = if is_a_plugin {
             Plugin::read(&key, resource_version, json)
                 .map_or(Content::Nothing, |plugin| Content::Plugin(Arc::new(plugin)))
         } else {
             match Object::read(kind, &json, Origin::Cluster) {
                 Ok(Object { body: Body::Secret(secret), .. }) if !secret.is_credential() => Content::Nothing,
-                // One that has left its gateways is kept until the controller has taken its condition back.
-                Ok(Object { body: Body::VirtualService(spec), .. })
-                    if spec.is_for_the_mesh() && !items(&json["status"]["conditions"]).any(is_ours) =>
-                {
-                    Content::Nothing
-                }
                 Ok(object) => {
                     let status = object.has_status().then(|| json["status"].to_string().into());
                     Content::Object { object: Arc::new(object), status }

@@ -101,7 +101,7 @@ impl Backlog {
         });
         // From the end: policies before their targets, and the latest edits first.
         let is_target =
-            |kind: &kinds::Kind| kind.group == kinds::GATEWAY.group || *kind == kinds::VIRTUAL_SERVICE;
+            |kind: &kinds::Kind| kind.group == kinds::GATEWAY.group || kind.group == kinds::ISTIO_NETWORKING;
         all.sort_by_key(|observed| (!is_target(observed.object.key.kind), observed.resource_version));
         let mut batch = Vec::new();
         while batch.len() < BATCH

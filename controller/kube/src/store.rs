@@ -67,7 +67,16 @@ impl View {
     }
 
     pub(super) fn health_of(&self, kind: &'static Kind) -> Option<&Health> {
-        self.health.get(&Source { kind, namespace: None })
+        self.health.get(&Source::all(kind))
+    }
+
+    pub(super) fn health_of_named(&self, kind: &'static Kind, name: &'static str) -> Option<&Health> {
+        self.health.get(&Source { name: Some(name), ..Source::all(kind) })
+    }
+
+    /// The gateways that have a plugin.
+    pub(super) fn configured_gateways(&self) -> BTreeSet<ObjectKey> {
+        self.plugins.values().filter_map(|plugin| plugin.gateway().cloned()).collect()
     }
 
     pub(super) fn is_missing(&self, kind: &'static Kind) -> bool {
@@ -112,9 +121,8 @@ impl Store {
         self.lock().view.health.clone()
     }
 
-    /// The Gateways that have a plugin.
     pub(super) fn configured_gateways(&self) -> BTreeSet<ObjectKey> {
-        self.lock().view.plugins.values().filter_map(|plugin| plugin.gateway().cloned()).collect()
+        self.lock().view.configured_gateways()
     }
 
     pub(super) fn statuses(&self) -> Vec<Observed> {
@@ -190,6 +198,8 @@ impl State {
                 let is_news =
                     self.view.plugins.get(&key).is_none_or(|known| known.resource_version < resource_version);
                 if is_news {
+                    // An edit can make Postern's own of another's EnvoyExtensionPolicy, and the other way round.
+                    self.view.objects.remove(&key);
                     self.view.plugins.insert(key, plugin);
                 }
                 is_news
@@ -207,6 +217,7 @@ impl State {
                     self.statuses
                         .insert(key.clone(), Observed { object: object.clone(), resource_version, status });
                 }
+                self.view.plugins.remove(&key);
                 self.view.objects.insert(key, object);
                 is_news
             }

@@ -48,6 +48,7 @@ impl UnseenWrites {
 #[cfg(test)]
 mod tests {
     use postern_api::Meta;
+    use postern_api::kinds::ENVOY_FILTER;
     use postern_compiler::model::Body;
     use serde_json::json;
 
@@ -55,8 +56,11 @@ mod tests {
     use crate::hub_reference;
 
     fn written() -> (UnseenWrites, ObjectKey, Json) {
-        let (mut writes, key, manifest) =
-            (UnseenWrites::default(), hub_reference::key("a"), json!({"spec": {}}));
+        let (mut writes, key, manifest) = (
+            UnseenWrites::default(),
+            ObjectKey::new(&ENVOY_FILTER, "a", hub_reference::NAMES[0]),
+            json!({"spec": {}}),
+        );
         writes.record(&key, manifest.clone(), &View::default());
         writes.update(&View::default());
         (writes, key, manifest)
@@ -67,7 +71,7 @@ mod tests {
         let (writes, key, manifest) = written();
         assert!(writes.contains(&key, &manifest));
         assert!(!writes.contains(&key, &json!({"spec": {"priority": 1}})));
-        assert!(!writes.contains(&hub_reference::key("b"), &manifest));
+        assert!(!writes.contains(&ObjectKey::new(&ENVOY_FILTER, "b", hub_reference::NAMES[0]), &manifest));
     }
 
     #[test]

@@ -15,6 +15,10 @@ pub(super) fn has_sidecar(pod: &Json) -> bool {
     proxy_container(pod).is_some_and(|proxy| items(&proxy["args"]).any(|argument| argument == "sidecar"))
 }
 
+pub(super) fn is_a_gateway(pod: &Json) -> bool {
+    proxy_container(pod).is_some() && !has_sidecar(pod)
+}
+
 pub(super) fn is_running(pod: &Json) -> bool {
     !["Succeeded", "Failed"].iter().any(|phase| pod["status"]["phase"] == *phase)
 }

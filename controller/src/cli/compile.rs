@@ -40,7 +40,7 @@ pub(super) struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
-    /// An Istio WasmPlugin for each Gateway, as YAML
+    /// The plugin for each gateway, as YAML: a WasmPlugin, a TrafficExtension or an EnvoyExtensionPolicy
     Wasmplugin,
     /// The filter's config, as JSON
     Config,
@@ -101,12 +101,14 @@ pub(super) async fn execute(args: Args) -> Result<()> {
                     eprintln!("{severity}: {}", gap.message());
                     has_errors |= gateway.has_policies();
                 }
-                if placements.is_empty() {
+                if placements.is_empty() && !gateway.topology.is_an_ingress() {
                     placements.push(Placement::on_gateway(key));
                 }
-                plugins.extend(
-                    placements.iter().map(|placement| module.manifest(key, placement, &gateway.config)),
-                );
+                let carrier = args.image.carrier().for_proxy(gateway.topology.proxy);
+                let manifest = |placement: Placement| {
+                    module.manifest(key, &placement.carried_by(carrier), &gateway.config)
+                };
+                plugins.extend(placements.into_iter().map(manifest));
             }
             print_yaml(&plugins)?;
         }
@@ -139,7 +141,10 @@ impl Args {
     fn ports(&self, gateway: &CompiledGateway<'_>) -> std::collections::BTreeMap<u16, u16> {
         let tables = &gateway.topology.tables;
         let first = tables.first().map(|table| table.port).zip(self.port);
-        tables.iter().map(|table| (table.port, table.proxy_port)).chain(first).collect()
+        let own = tables
+            .iter()
+            .map(|table| (table.port, if table.service.is_some() { table.port } else { table.proxy_port }));
+        own.chain(first).collect()
     }
 
     fn envoy_config(&self, snapshot: &Snapshot, gateway: &CompiledGateway<'_>) -> Result<serde_json::Value> {

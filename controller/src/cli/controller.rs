@@ -57,6 +57,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         selection: args.cluster.selection(),
         options: Options { hub_has_pods: true, ..args.cluster.options(&args.dialects) },
         module: args.module.source()?,
+        carrier: args.module.carrier(),
         allowed_fetches: args.allow_fetch,
         namespace: args.namespace,
         lease_seconds: args.lease_seconds,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use postern_compiler::snapshot::Snapshot;
-use postern_compiler::wasm_plugin::{ModuleSource, PLACEHOLDER_IMAGE};
+use postern_compiler::wasm_plugin::{Carrier, ModuleSource, PLACEHOLDER_IMAGE};
 use postern_compiler::{Compilation, CompiledGateway, Options, compile, key_requests, lint};
 use postern_kube::Selection;
 use postern_outbound::http::HttpClient;
@@ -144,13 +144,19 @@ impl Input {
         compilation: &'a Compilation<'s>,
     ) -> Result<Vec<&'a CompiledGateway<'s>>> {
         let is_chosen = |gateway: &&CompiledGateway<'_>| {
-            let key = &gateway.topology.gateway.key;
-            self.gateway.as_ref().is_none_or(|chosen| *chosen == key.path() || *chosen == key.name)
+            // An ingress gateway also answers to the names of Istio's Gateways on it.
+            let servers = gateway.topology.listeners.iter().filter(|listener| listener.spec.server.is_some());
+            let mut keys = servers.map(|listener| &listener.owner.key).chain([&gateway.topology.gateway.key]);
+            self.gateway
+                .as_ref()
+                .is_none_or(|chosen| keys.any(|key| *chosen == key.path() || *chosen == key.name))
         };
         let chosen: Vec<_> = compilation.gateways.values().filter(is_chosen).collect();
         match (&self.gateway, compilation.gateways.is_empty()) {
             (_, true) => {
-                bail!("there is no Gateway in the input; add the one that the routes name in `parentRefs`")
+                bail!(
+                    "there is no Gateway in the input; add the one that the routes name in `parentRefs` or `gateways`"
+                )
             }
             (Some(name), _) if chosen.is_empty() => {
                 bail!(Usage(format!("there is no Gateway {name}; there is {}", names(compilation))))
@@ -163,7 +169,16 @@ impl Input {
         &self,
         compilation: &'a Compilation<'s>,
     ) -> Result<&'a CompiledGateway<'s>> {
-        match self.gateways(compilation)?.as_slice() {
+        let mut chosen = self.gateways(compilation)?;
+        // An ingress gateway with no policy on it is not what was meant, if there is any other.
+        let may_be_meant = |gateway: &&CompiledGateway<'_>| {
+            !gateway.topology.is_an_ingress()
+                || gateway.paths.iter().any(|(_, merged)| !merged.policies.is_empty())
+        };
+        if chosen.iter().any(may_be_meant) {
+            chosen.retain(may_be_meant);
+        }
+        match chosen.as_slice() {
             [only] => Ok(only),
             _ => bail!(Usage(format!(
                 "there are several Gateways; choose with --gateway from {}",
@@ -196,9 +211,27 @@ pub(super) struct ModuleFlags {
     /// The Secret, in each Gateway's namespace, with which to pull it
     #[arg(long, value_name = "NAME")]
     image_pull_secret: Option<String>,
+    /// What carries the config to Istio's proxies
+    #[arg(long, value_enum, value_name = "KIND", ignore_case = true, default_value_t = Delivery::Wasmplugin)]
+    delivery: Delivery,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Delivery {
+    /// Every supported Istio has it
+    Wasmplugin,
+    /// Istio has it from 1.30 on
+    Trafficextension,
 }
 
 impl ModuleFlags {
+    pub(super) fn carrier(&self) -> Carrier {
+        match self.delivery {
+            Delivery::Wasmplugin => Carrier::WasmPlugin,
+            Delivery::Trafficextension => Carrier::TrafficExtension,
+        }
+    }
+
     /// A reference without a digest is pinned to this release's own module, so the two cannot disagree.
     pub(super) fn source(&self) -> Result<ModuleSource> {
         let reference = &self.image;

@@ -302,15 +302,22 @@ impl Run {
 }
 
 fn addresses(gateway: &CompiledGateway<'_>, replica: &Replica) -> Vec<String> {
-    let listeners =
-        gateway.topology.listeners.iter().filter(|listener| listener.is_expected).filter_map(|listener| {
-            let (spec, scheme) = (listener.spec, listener.spec.protocol.to_lowercase());
-            Some(format!(
-                "listener {} (port {}) {scheme}://127.0.0.1:{}\n",
-                spec.name,
-                spec.port,
-                replica.port(spec.port)?
-            ))
-        });
+    let topology = &gateway.topology;
+    let mut ports: Vec<(usize, u16)> = topology
+        .tables
+        .iter()
+        .flat_map(|table| table.listeners.iter().map(|listener| (*listener, table.port)))
+        .collect();
+    ports.sort_unstable();
+    let listeners = ports.into_iter().filter_map(|(position, port)| {
+        let listener = Some(topology.listeners[position]).filter(|listener| listener.is_expected)?;
+        let (spec, scheme) = (listener.spec, listener.spec.protocol.to_lowercase());
+        Some(format!(
+            "listener {} (port {}) {scheme}://127.0.0.1:{}\n",
+            listener.title(),
+            spec.port,
+            replica.port(port)?
+        ))
+    });
     listeners.chain([format!("admin {}\n", replica.admin)]).collect()
 }

@@ -185,10 +185,14 @@ fn describe(stated: &Match) -> String {
     let text = |text: &Text| match text {
         Text::Exact(text) => text.clone(),
         Text::Prefix(prefix) => format!("{prefix}/*"),
+        Text::StartsWith(start) => format!("{start}*"),
         Text::Regex(pattern) => format!("~{pattern}"),
     };
     let headers = stated.headers.iter().map(|(name, value)| format!("{name}={}", text(value)));
+    let headers =
+        headers.chain(stated.without_headers.iter().map(|(name, value)| format!("{name}!={}", text(value))));
     let query = stated.query.iter().map(|(name, value)| format!("?{name}={}", text(value)));
-    let path = stated.path.as_ref().map_or("/*".to_owned(), text);
+    let path = stated.path.as_ref().map_or("/*".to_owned(), text)
+        + if stated.ignore_case { " (any case)" } else { "" };
     stated.method.iter().cloned().chain([path]).chain(headers).chain(query).collect::<Vec<_>>().join(" ")
 }

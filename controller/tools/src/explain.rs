@@ -128,7 +128,7 @@ impl Explanation {
                 .or((outcome == Outcome::NoRoute).then(|| "no route fits".to_owned())),
             refused_by: refusal.and_then(|refusal| refusal.policy).map(str::to_owned),
             gateway: gateway.topology.gateway.key.path(),
-            listener: path.map(|path| gateway.topology.listeners[path.listener].spec.name.clone()),
+            listener: path.map(|path| gateway.topology.listeners[path.listener].title()),
             route: path.map(|path| path.object.key.path()),
             route_kind: path.map(|path| path.object.key.kind.name),
             rule: path.map(|path| path.index),

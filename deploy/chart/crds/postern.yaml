@@ -5650,16 +5650,18 @@ spec:
                 description: The object that the policy applies to, in the policy's own namespace.
                 properties:
                   group:
-                    description: "`gateway.networking.k8s.io`."
+                    description: "`gateway.networking.k8s.io`; `networking.istio.io` for a VirtualService or Istio's own Gateway; empty for a Service."
                     type: string
                   kind:
-                    description: Gateway, ListenerSet, HTTPRoute or GRPCRoute.
+                    description: Gateway, ListenerSet, HTTPRoute, GRPCRoute, VirtualService or Service.
                     enum:
                     - Gateway
                     - ListenerSet
                     - XListenerSet
                     - HTTPRoute
                     - GRPCRoute
+                    - VirtualService
+                    - Service
                     type: string
                   name:
                     description: The object's name.
@@ -5667,7 +5669,9 @@ spec:
                     minLength: 1
                     type: string
                   sectionName:
-                    description: One listener or rule, by name. Unnamed rules answer to rule-1, rule-2 and so on.
+                    description: >-
+                      One listener, server, port, rule or route, by name. Unnamed rules answer to
+                      rule-1, rule-2 and so on.
                     type: string
                 required:
                 - kind
@@ -6112,16 +6116,18 @@ spec:
                 description: The object that the policy applies to, in the policy's own namespace.
                 properties:
                   group:
-                    description: "`gateway.networking.k8s.io`."
+                    description: "`gateway.networking.k8s.io`; `networking.istio.io` for a VirtualService or Istio's own Gateway; empty for a Service."
                     type: string
                   kind:
-                    description: Gateway, ListenerSet, HTTPRoute or GRPCRoute.
+                    description: Gateway, ListenerSet, HTTPRoute, GRPCRoute, VirtualService or Service.
                     enum:
                     - Gateway
                     - ListenerSet
                     - XListenerSet
                     - HTTPRoute
                     - GRPCRoute
+                    - VirtualService
+                    - Service
                     type: string
                   name:
                     description: The object's name.
@@ -6129,7 +6135,9 @@ spec:
                     minLength: 1
                     type: string
                   sectionName:
-                    description: One listener or rule, by name. Unnamed rules answer to rule-1, rule-2 and so on.
+                    description: >-
+                      One listener, server, port, rule or route, by name. Unnamed rules answer to
+                      rule-1, rule-2 and so on.
                     type: string
                 required:
                 - kind
@@ -6880,16 +6888,18 @@ spec:
                 description: The object that the policy applies to, in the policy's own namespace.
                 properties:
                   group:
-                    description: "`gateway.networking.k8s.io`."
+                    description: "`gateway.networking.k8s.io`; `networking.istio.io` for a VirtualService or Istio's own Gateway; empty for a Service."
                     type: string
                   kind:
-                    description: Gateway, ListenerSet, HTTPRoute or GRPCRoute.
+                    description: Gateway, ListenerSet, HTTPRoute, GRPCRoute, VirtualService or Service.
                     enum:
                     - Gateway
                     - ListenerSet
                     - XListenerSet
                     - HTTPRoute
                     - GRPCRoute
+                    - VirtualService
+                    - Service
                     type: string
                   name:
                     description: The object's name.
@@ -6897,7 +6907,9 @@ spec:
                     minLength: 1
                     type: string
                   sectionName:
-                    description: One listener or rule, by name. Unnamed rules answer to rule-1, rule-2 and so on.
+                    description: >-
+                      One listener, server, port, rule or route, by name. Unnamed rules answer to
+                      rule-1, rule-2 and so on.
                     type: string
                 required:
                 - kind
@@ -7663,16 +7675,18 @@ spec:
                 description: The object that the policy applies to, in the policy's own namespace.
                 properties:
                   group:
-                    description: "`gateway.networking.k8s.io`."
+                    description: "`gateway.networking.k8s.io`; `networking.istio.io` for a VirtualService or Istio's own Gateway; empty for a Service."
                     type: string
                   kind:
-                    description: Gateway, ListenerSet, HTTPRoute or GRPCRoute.
+                    description: Gateway, ListenerSet, HTTPRoute, GRPCRoute, VirtualService or Service.
                     enum:
                     - Gateway
                     - ListenerSet
                     - XListenerSet
                     - HTTPRoute
                     - GRPCRoute
+                    - VirtualService
+                    - Service
                     type: string
                   name:
                     description: The object's name.
@@ -7680,7 +7694,9 @@ spec:
                     minLength: 1
                     type: string
                   sectionName:
-                    description: One listener or rule, by name. Unnamed rules answer to rule-1, rule-2 and so on.
+                    description: >-
+                      One listener, server, port, rule or route, by name. Unnamed rules answer to
+                      rule-1, rule-2 and so on.
                     type: string
                 required:
                 - kind

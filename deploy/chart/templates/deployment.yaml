@@ -41,6 +41,9 @@ spec:
             {{- with .Values.module.pullSecret }}
             - --image-pull-secret={{ . }}
             {{- end }}
+            {{- if ne .Values.delivery "WasmPlugin" }}
+            - --delivery={{ .Values.delivery }}
+            {{- end }}
             {{- if .Values.kuadrant.enabled }}
             - --kuadrant
             {{- end }}

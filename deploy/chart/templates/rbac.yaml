@@ -40,7 +40,7 @@ rules:
     resources: [gateways, virtualservices]
     verbs: [list, watch]
   - apiGroups: [networking.istio.io]
-    resources: [virtualservices/status]
+    resources: [gateways/status, virtualservices/status]
     verbs: [patch]
   - apiGroups: [security.istio.io]
     resources: [requestauthentications]
@@ -53,13 +53,16 @@ rules:
     resources: [networkpolicies]
     verbs: [list, watch, create, patch, delete]
   - apiGroups: [extensions.istio.io]
-    resources: [wasmplugins]
+    resources: [wasmplugins, trafficextensions]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [gateway.envoyproxy.io]
+    resources: [envoyextensionpolicies]
     verbs: [list, watch, create, patch, delete]
   {{- if .Values.hub.enabled }}
   # What keeps the hub among a gateway's clusters.
   - apiGroups: [networking.istio.io]
     resources: [envoyfilters]
-    resourceNames: [postern-hub]
+    resourceNames: [postern-hub, postern-hub-waypoints]
     verbs: [list, watch, create, patch, delete]
   {{- end }}
   - apiGroups: [""]

@@ -22,11 +22,20 @@ use effort::Effort;
 const MAX_STEPS: usize = 1_000_000;
 const BYTES_PER_STEP: usize = 16;
 
+/// What the proxy makes of `X-Forwarded-For`.
+#[derive(Clone, Copy)]
+pub(super) enum Forwarding {
+    /// It believes what this many proxies in front of it have appended.
+    TrustedHops(u32),
+    /// It takes the header's word for the client's address, as a waypoint does.
+    Unchecked,
+}
+
 pub(super) struct RequestContext<'a> {
     pub(super) request: &'a Request<'a>,
     pub(super) host: &'a dyn Host,
     evidence: Evidence,
-    trusted_hops: u32,
+    forwarding: Forwarding,
     turns: &'a Turns,
     /// The tag of the route's tenant, once the request is bound.
     owner: Cell<u64>,
@@ -53,14 +62,14 @@ impl<'a> RequestContext<'a> {
     pub(super) fn new(
         request: &'a Request<'a>,
         host: &'a dyn Host,
-        trusted_hops: u32,
+        forwarding: Forwarding,
         turns: &'a Turns,
     ) -> Self {
         Self {
             request,
             host,
             evidence: Evidence::default(),
-            trusted_hops,
+            forwarding,
             turns,
             owner: Cell::new(0),
             has_waited: false,
@@ -204,6 +213,10 @@ impl<'a> RequestContext<'a> {
         self.evidence.observations()
     }
 
+    pub(super) fn route_metadata(&self) -> Option<&str> {
+        str::from_utf8(self.fact(Fact::RouteMetadata)?).ok()
+    }
+
     pub(super) fn cluster(&self) -> Option<&str> {
         str::from_utf8(self.fact(Fact::Cluster)?).ok().filter(|name| !name.is_empty())
     }
@@ -216,28 +229,36 @@ impl<'a> RequestContext<'a> {
         self.host.property(Property::Mtls).is_some_and(|value| value == [1])
     }
 
+    /// An address that the client may have made up is no address.
+    fn address(&self, property: Property) -> Option<String> {
+        let may_be_forged = matches!(self.forwarding, Forwarding::Unchecked)
+            && self.request.values("x-forwarded-for").next().is_some();
+        if may_be_forged { None } else { self.text(property) }
+    }
+
     fn source(&self) -> Option<SocketAddr> {
-        let address = self.text(Property::SourceAddress)?;
+        let address = self.address(Property::SourceAddress)?;
         let source = address.parse().or_else(|_| address.parse().map(|ip| SocketAddr::new(ip, 0))).ok()?;
         // An address that Envoy took from `X-Forwarded-For` has no port.
-        Some(if self.trusted_hops > 0 && source.port() != 0 {
-            self.forwarded_with_port().unwrap_or(source)
-        } else {
-            source
+        Some(match self.forwarding {
+            Forwarding::TrustedHops(hops @ 1..) if source.port() != 0 => {
+                self.forwarded_with_port(hops).unwrap_or(source)
+            }
+            _ => source,
         })
     }
 
     /// Some load balancers forward `address:port`, which Envoy cannot read, so it falls back to its peer.
-    fn forwarded_with_port(&self) -> Option<SocketAddr> {
+    fn forwarded_with_port(&self, trusted_hops: u32) -> Option<SocketAddr> {
         let hops = self.request.header("x-forwarded-for")?;
         // The last entry is the one that Envoy has just appended.
-        let entry = hops.rsplit(|byte| *byte == b',').nth(self.trusted_hops as usize)?;
+        let entry = hops.rsplit(|byte| *byte == b',').nth(trusted_hops as usize)?;
         str::from_utf8(entry).ok()?.trim().parse().ok()
     }
 
     /// The other end of the connection; `None` if Envoy has put an address from a header in its place.
     pub(super) fn peer_ip(&self) -> Option<IpAddr> {
-        let peer: SocketAddr = self.text(Property::PeerAddress)?.parse().ok()?;
+        let peer: SocketAddr = self.address(Property::PeerAddress)?.parse().ok()?;
         (peer.port() != 0).then(|| peer.ip().to_canonical())
     }
 

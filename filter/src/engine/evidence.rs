@@ -10,6 +10,7 @@ pub(super) enum Fact {
     Port,
     ServerName,
     Cluster,
+    FilterChain,
 }
 
 /// A fact, and its value if it has one.
@@ -19,11 +20,12 @@ pub(super) type Observation = (Fact, Option<Vec<u8>>);
 #[derive(Default)]
 pub(super) struct Evidence {
     route: OnceCell<EnvoyRoute>,
-    facts: [OnceCell<Option<Vec<u8>>>; 4],
+    facts: [OnceCell<Option<Vec<u8>>>; Fact::ALL.len()],
 }
 
 impl Fact {
-    const ALL: [Self; 4] = [Self::RouteMetadata, Self::Port, Self::ServerName, Self::Cluster];
+    const ALL: [Self; 5] =
+        [Self::RouteMetadata, Self::Port, Self::ServerName, Self::Cluster, Self::FilterChain];
 
     #[inline(always)]
     pub(super) fn ask(self, host: &dyn Host) -> Option<Vec<u8>> {
@@ -32,6 +34,7 @@ impl Fact {
             Self::Port => Property::DestinationPort,
             Self::ServerName => Property::ServerName,
             Self::Cluster => Property::Cluster,
+            Self::FilterChain => Property::FilterChain,
         })
     }
 }
@@ -55,12 +58,13 @@ impl Evidence {
     }
 
     fn cell(&self, fact: Fact) -> &OnceCell<Option<Vec<u8>>> {
-        let [route_metadata, port, server_name, cluster] = &self.facts;
+        let [route_metadata, port, server_name, cluster, filter_chain] = &self.facts;
         match fact {
             Fact::RouteMetadata => route_metadata,
             Fact::Port => port,
             Fact::ServerName => server_name,
             Fact::Cluster => cluster,
+            Fact::FilterChain => filter_chain,
         }
     }
 }

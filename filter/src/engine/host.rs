@@ -77,6 +77,8 @@ pub enum Property {
     PeerPrincipal,
     /// SHA-256 of the client's certificate, in hex.
     PeerDigest,
+    /// The name of the filter chain that Envoy chose for the connection.
+    FilterChain,
 }
 
 /// A value in shared memory. A key that was never written has no version.

@@ -280,7 +280,7 @@ impl Limit {
         let mut identity = self.identity;
         feed(&mut identity, policy);
         feed(&mut identity, route);
-        identity.write(&[u8::from(rule.is_some_and(|rule| rule.grpc))]);
+        identity.write(&[rule.map_or(0, |rule| u8::from(rule.grpc) + 2 * u8::from(rule.virtual_service))]);
 
         let values: Option<Vec<Value>> = self
             .counters

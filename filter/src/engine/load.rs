@@ -45,6 +45,7 @@ pub(super) fn check_references(config: &Config) -> Result<(), LoadError> {
     within("cors", &config.cors, config.rules.iter().filter_map(|rule| rule.cors))?;
     for table in &config.tables {
         within("plans", &config.plans, table.listeners.iter().filter_map(|listener| listener.plan))?;
+        within("rules", &config.rules, table.listeners.iter().filter_map(|listener| listener.rule))?;
         let groups = || table.hosts.iter().flat_map(|host| &host.groups);
         within("listeners", &table.listeners, groups().map(|group| group.listener))?;
         let orders =

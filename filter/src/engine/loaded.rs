@@ -1,8 +1,9 @@
 //! One revision of the config, parsed and indexed.
 
-use postern_shared::config::{Config, Credential, Index, Plan, ProxyProtocol, ResponsePart};
+use postern_shared::config::{Config, Credential, Index, Plan, ProxyKind, ProxyProtocol, ResponsePart};
 
 use super::auth::{Auth, TokenOnly};
+use super::context::Forwarding;
 use super::cors;
 use super::isolation::Isolation;
 use super::limit::{Limits, Owners};
@@ -22,7 +23,7 @@ pub(super) struct LoadedConfig {
     /// The plan of a route that has no policy.
     pub(super) empty_plan: Plan,
     pub(super) response_part: ResponsePart,
-    pub(super) trusted_hops: u32,
+    pub(super) forwarding: Forwarding,
     pub(super) proxy_protocol: ProxyProtocol,
     pub(super) policies: PolicyNames,
     pub(super) auth: Auth,
@@ -56,7 +57,12 @@ impl LoadedConfig {
             gateway: config.gateway,
             plans: config.plans,
             empty_plan: Plan::default(),
-            trusted_hops: config.trusted_hops,
+            forwarding: match config.proxy {
+                ProxyKind::Waypoint => Forwarding::Unchecked,
+                ProxyKind::IstioGateway | ProxyKind::EnvoyGateway => {
+                    Forwarding::TrustedHops(config.trusted_hops)
+                }
+            },
             policies: PolicyNames(config.policies),
         })
     }

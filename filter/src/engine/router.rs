@@ -7,18 +7,23 @@
 //! | Cluster | Which of those it cannot be | Whose route it is, since anyone can name a backend |
 //!
 //! The request must also fit the rule's match. The port and the server name are the client's to choose, so
-//! they serve only where a route has no metadata.
+//! they serve only where a route has no metadata, or to choose among the listeners that have one route.
+//!
+//! `by_object` has VirtualServices and Envoy Gateway's routes, and `waypoint` has waypoints'.
 
+mod by_object;
 mod candidates;
 mod matcher;
 mod reroute;
+mod rules;
 mod tables;
+mod waypoint;
 
 pub(super) use matcher::{Matching, Probe, TriedMatches};
 
 use std::collections::HashSet;
 
-use postern_shared::config::{Config, Index, Rule, UnknownRoutes};
+use postern_shared::config::{Config, Index, ProxyKind, ProxyProtocol, Rule, UnknownRoutes};
 use postern_shared::profile::{self, ProxyProfile, RouteOrigin};
 
 use super::context::RequestContext;
@@ -29,12 +34,15 @@ use super::request::Request;
 use super::verdict::{Outcome, Refusal, UNKNOWN_ROUTE};
 use candidates::{Candidate, Candidates};
 use reroute::Surroundings;
-use tables::{Rules, Table, Tables, VirtualHost};
+use rules::Rules;
+use tables::{Table, Tables, VirtualHost};
 
 const UNKNOWN_LISTENER: &str = "the request came in on a port or server name that is no known listener's";
 
 pub(super) struct Router {
     pub(super) profile: &'static dyn ProxyProfile,
+    proxy: ProxyKind,
+    proxy_protocol: ProxyProtocol,
     rules: Rules,
     tables: Tables,
     surroundings: Surroundings,
@@ -70,7 +78,15 @@ pub(super) struct Binding<'e> {
     undotted_host: Option<&'e VirtualHost>,
 }
 
-impl Binding<'_> {
+impl<'e> Binding<'e> {
+    /// Says whether there was a candidate.
+    fn take(&mut self, candidates: Candidates<'e>) -> bool {
+        let Some((candidate, others)) = candidates.into_first_and_others() else { return false };
+        (self.rule, self.plan) = (Some(candidate.entry.0), candidate.loaded.rule.plan);
+        (self.candidate, self.host, self.others) = (Some(candidate), Some(candidate.host), others);
+        true
+    }
+
     /// Whether another reading of the request could fall under any enforced policy.
     pub(super) fn is_near_enforced_rules(&self) -> bool {
         self.host.iter().chain(&self.undotted_host).any(|host| host.has_enforced_plan)
@@ -85,6 +101,8 @@ struct Finding<'e> {
     /// The plan of the listener that the metadata proves.
     listener_plan: Option<Option<Index>>,
     unverified_clients: bool,
+    /// The route is of a VirtualService that has a guarded rule.
+    is_guarded: bool,
     candidates: Candidates<'e>,
 }
 
@@ -95,6 +113,8 @@ impl Router {
         let rules = Rules::load(config, profile)?;
         Ok(Self {
             profile,
+            proxy: config.proxy,
+            proxy_protocol: config.proxy_protocol,
             tables: Tables::load(std::mem::take(&mut config.tables), &rules, profile),
             rules,
             surroundings: Surroundings::load(config),
@@ -119,14 +139,18 @@ impl Router {
         probe: Probe<'_>,
     ) -> Result<Bound<'_>, Refusal<'_>> {
         let route_name = match context.route() {
-            EnvoyRoute::Missing => return self.bind_unrouted(name, probe),
+            _ if self.proxy == ProxyKind::Waypoint => return self.bind_on_waypoint(context, name, probe),
+            EnvoyRoute::Missing => return self.bind_unrouted(self.tables.all.iter(), name, probe),
             EnvoyRoute::Named(route_name) if !self.ignore_names => Some(route_name.as_slice()),
             EnvoyRoute::Named(_) | EnvoyRoute::Unnamed => None,
         };
-        let metadata = route_name.and_then(|_| str::from_utf8(context.fact(Fact::RouteMetadata)?).ok());
+        let proven = route_name.and_then(|name| self.profile.read_route_name(str::from_utf8(name).ok()?));
+        let needs_evidence = route_name.is_some() && proven.is_none();
+        let metadata = needs_evidence.then(|| context.route_metadata()).flatten();
         let origin = metadata.and_then(|metadata| self.profile.route_origin(metadata));
 
         let mut finding = match (origin, route_name) {
+            _ if let Some(proven) = proven => self.by_proven_name(context, proven, name, probe),
             (Some(RouteOrigin::Group { listener, hostname }), Some(route_name))
                 if self.tables.knows_listeners() =>
             {
@@ -136,19 +160,20 @@ impl Router {
                 }
                 finding
             }
-            (Some(RouteOrigin::VirtualService { .. }), _) => self.by_connection(context),
+            (Some(RouteOrigin::VirtualService { namespace, name: object }), Some(route_name)) => {
+                match self.tables.of_virtual_service(namespace, object) {
+                    Some(places) => self.in_virtual_service(context, places, (name, route_name), probe),
+                    None => self.by_connection(context),
+                }
+            }
             _ => self.by_expectation(context, name, route_name, probe),
         };
-        if route_name.is_some() && self.cluster_matters(&finding.candidates) {
+        if needs_evidence && self.cluster_matters(&finding.candidates) {
             finding.candidates.narrow_by_cluster(&self.rules, self.profile, context.cluster());
         }
 
         let mut binding = Binding { unverified_clients: finding.unverified_clients, ..Binding::default() };
-        if let Some((candidate, others)) = std::mem::take(&mut finding.candidates).into_first_and_others() {
-            (binding.rule, binding.plan) = (Some(candidate.entry.0), candidate.loaded.rule.plan);
-            (binding.candidate, binding.host, binding.others) =
-                (Some(candidate), Some(candidate.host), others);
-        } else {
+        if !binding.take(std::mem::take(&mut finding.candidates)) {
             let is_a_virtual_service = matches!(origin, Some(RouteOrigin::VirtualService { .. }));
             binding.plan = self.plan_of_unknown_route(&finding, name, is_a_virtual_service)?;
             binding.host = finding.table.and_then(|table| table.hosts.find(name)).map(AsRef::as_ref);
@@ -271,7 +296,7 @@ impl Router {
         let refuses = match self.unknown_routes {
             UnknownRoutes::Deny => true,
             UnknownRoutes::Inherit => false,
-            UnknownRoutes::Auto => self.tables.all.iter().any(is_guarded),
+            UnknownRoutes::Auto => finding.is_guarded || self.tables.all.iter().any(is_guarded),
         };
         if refuses {
             let reason = if finding.table.is_some() { UNKNOWN_ROUTE } else { UNKNOWN_LISTENER };
@@ -280,11 +305,16 @@ impl Router {
         Ok(plan)
     }
 
-    /// Another filter may yet give the request a route. Nothing proves its listener, so every table counts.
-    fn bind_unrouted(&self, name: &str, probe: Probe<'_>) -> Result<Bound<'_>, Refusal<'_>> {
+    /// Another filter may yet give the request a route. `tables` are all that it may be on.
+    fn bind_unrouted<'e>(
+        &'e self,
+        tables: impl Iterator<Item = &'e Table>,
+        name: &str,
+        probe: Probe<'_>,
+    ) -> Result<Bound<'e>, Refusal<'e>> {
         let changed = self.surroundings.changes(probe.request);
         let mut binding = Binding::default();
-        for table in self.tables.all.iter().filter(|_| !changed.is_empty()) {
+        for table in tables.filter(|_| !changed.is_empty()) {
             for host in table.hosts.covering(name) {
                 let rules = self.picks_of_other_filters(&binding, host, probe, &changed);
                 if !rules.is_empty() {

@@ -142,7 +142,7 @@ impl Shortcut<'_> {
     #[inline(never)]
     fn verify_new(self, rule: Index, plan: &TokenOnly) -> NewToken {
         let Self { config, state, request, host } = self;
-        let context = RequestContext::new(request, host, config.trusted_hops, &state.turns);
+        let context = RequestContext::new(request, host, config.forwarding, &state.turns);
         context.set_owner(config.tenants.of_rule(rule).tag);
         plan.verify_new(&config.auth, &state.auth_caches, &context)
     }
@@ -170,7 +170,7 @@ impl Shortcut<'_> {
     #[inline(never)]
     fn pay(self, binding: &KnownBinding, saved: &[SavedHit], now_ms: u64, pass: &mut Pass) -> bool {
         let Self { config, state, request, host } = self;
-        let context = RequestContext::new(request, host, config.trusted_hops, &state.turns).at(now_ms);
+        let context = RequestContext::new(request, host, config.forwarding, &state.turns).at(now_ms);
         let owners = config.owners(config.target(Some(binding.rule)));
         let hits = saved.iter().map(|hit| config.limits.restore(owners, hit));
         let Some(mut hits) = hits.collect::<Option<Hits<'_>>>() else { return false };

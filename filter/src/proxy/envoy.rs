@@ -85,6 +85,7 @@ impl Host for Envoy {
     fn property(&self, property: Property) -> Option<Vec<u8>> {
         abi::property(match property {
             Property::Cluster => "xds\0cluster_name",
+            Property::FilterChain => "xds\0filter_chain_name",
             Property::Protocol => "request\0protocol",
             Property::SourceAddress | Property::PeerAddress => "source\0address",
             Property::DestinationAddress => "destination\0address",

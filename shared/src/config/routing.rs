@@ -19,6 +19,9 @@ pub struct RouteTable {
     /// Envoy is not expected to have it, so only a route's metadata leads here.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spare: bool,
+    /// On a waypoint each port of a Service has a table. This is the Service, as `name.namespace.svc`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub service: Option<String>,
     pub listeners: Vec<Listener>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub hosts: Vec<VirtualHost>,
@@ -27,12 +30,15 @@ pub struct RouteTable {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Listener {
-    /// `namespace/owner/name`, where the owner is the Gateway or a ListenerSet.
+    /// `namespace/owner/name`, where the owner is the Gateway or a ListenerSet. Other kinds of listener have none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub id: String,
     pub hostname: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub plan: Option<Index>,
+    /// On a waypoint, this is the Service's own rule, for a request that no HTTPRoute takes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rule: Option<Index>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,9 +52,10 @@ pub struct VirtualHost {
     pub groups: Vec<Group>,
 }
 
-/// The routes that name one hostname on one listener. A route's metadata proves which group it is in.
+/// The routes that name one hostname on one listener, or those of one VirtualService there. A route's metadata proves
+/// its group, or its VirtualService.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Group {
     /// A position among the table's listeners.
     #[serde(skip_serializing_if = "is_default")]
@@ -59,9 +66,12 @@ pub struct Group {
     /// Absent: the virtual host's.
     #[serde(skip_serializing_if = "is_default")]
     pub order: Option<Vec<(Index, Index)>>,
+    /// `namespace/name`. A delegate's routes are in the group of its root.
+    #[serde(skip_serializing_if = "is_default")]
+    pub virtual_service: Option<String>,
 }
 
-/// A rule of an HTTPRoute or GRPCRoute.
+/// A rule of an HTTPRoute or GRPCRoute, or a route of a VirtualService.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Rule {
@@ -69,6 +79,8 @@ pub struct Rule {
     pub route: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub grpc: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub virtual_service: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub index: u32,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -82,7 +94,7 @@ pub struct Rule {
     #[serde(default, skip_serializing_if = "is_default")]
     pub backends: Vec<String>,
     /// `host:port` of each backend. A Service is `name.namespace.svc`, or `name` in the route's namespace,
-    /// or empty if it also has the route's name.
+    /// or empty if it also has the route's name. An empty port stands for any.
     /// Absent: they are not known.
     #[serde(default, skip_serializing_if = "is_default")]
     pub to: Option<Vec<String>>,
@@ -106,19 +118,35 @@ impl Rule {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Match {
+    /// A VirtualService can name a match. Envoy's route then has the rule's name, a dot, and this.
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: Option<String>,
     /// Absent: every path.
     #[serde(skip_serializing_if = "is_default")]
     pub path: Option<Text>,
+    /// This is about the path, and has no effect on a regex.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignore_case: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub method: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub headers: Vec<(String, Text)>,
+    /// None of these may fit. A header that is absent counts as empty, unless the test is whether it is present.
+    #[serde(skip_serializing_if = "is_default")]
+    pub without_headers: Vec<(String, Text)>,
     #[serde(skip_serializing_if = "is_default")]
     pub query: Vec<(String, Text)>,
     #[serde(skip_serializing_if = "is_default")]
     pub accuracy: Accuracy,
+}
+
+impl Match {
+    /// What the proxy calls its route, given what it calls the rule's.
+    pub fn envoy_name(&self, of_rule: &str) -> String {
+        self.name.as_ref().map_or_else(|| of_rule.to_owned(), |name| format!("{of_rule}.{name}"))
+    }
 }
 
 /// How far a [`Match`] says what Envoy's does.
@@ -139,6 +167,8 @@ pub enum Text {
     Exact(String),
     /// Whole path segments, without a trailing slash.
     Prefix(String),
+    /// Any start of the text, so `/a` takes `/ab`.
+    StartsWith(String),
     /// Must match the whole text.
     Regex(String),
 }

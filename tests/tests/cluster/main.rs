@@ -18,6 +18,7 @@ mod resilience;
 mod reviews;
 mod signing_keys;
 mod status;
+mod targets;
 mod tenancy;
 
 use postern_tests::manifest::{GATEWAY, NEEDS_KEY, api_key, route, route_policy};

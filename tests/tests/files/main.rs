@@ -27,6 +27,7 @@ mod run;
 mod signing_keys;
 mod starting;
 mod suite;
+mod targets;
 mod tenancy;
 mod upstream;
 mod warnings;

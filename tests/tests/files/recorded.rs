@@ -1,10 +1,11 @@
-//! What real istiod sent for each scenario, replayed in real Envoy with the module.
+//! What real istiod and Envoy Gateway sent for each scenario, replayed in real Envoy with the module.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use postern_tests::{
-    Backends, Folder, Ingress, PlainEnvoy, Recording, Scenario, documents, free_port, postern,
+    Backends, Folder, Ingress, PlainEnvoy, Recording, Scenario, Waypoint, base_manifests, documents, entries,
+    envoy_gateway, free_port, postern,
 };
 use serde_json::{Value as Json, json};
 
@@ -108,5 +109,39 @@ fn a_listener_is_also_known_as_istio_1_27_spells_it() {
         assert_ne!(older, text);
         let faults = replay(&scenario, &serde_json::from_str(&older).unwrap(), |_| {});
         assert!(faults.is_empty(), "{}", faults.join("\n\n"));
+    }
+}
+
+#[test]
+fn a_waypoint_gives_its_verdicts_on_what_each_release_of_istio_made() {
+    // The waypoint's own manifests have these namespaces, with labels.
+    let is_restated = |it: &Json| {
+        it["kind"] == "Namespace" && ["red", "blue"].iter().any(|name| it["metadata"]["name"] == *name)
+    };
+    let base: String = documents(&base_manifests())
+        .into_iter()
+        .filter(|it| !is_restated(it))
+        .map(|it| format!("---\n{it}\n"))
+        .collect();
+    let folder = Folder::with(&[("all.yaml", &(base + &Waypoint::manifests()))]);
+    let plugins = documents(&postern(&["compile", "-f", folder.path()]).text());
+    for version in Scenario::recorded_versions() {
+        let (recording, no_hub) =
+            (Recording::read(&Waypoint::recording_file(&version)), ([127, 0, 0, 1], free_port()));
+        Waypoint::start(&recording, &plugins[0]["spec"]["pluginConfig"], no_hub.into()).check_verdicts();
+    }
+}
+
+#[test]
+fn envoy_gateways_routes_give_their_verdicts_on_what_each_release_sent() {
+    let folder = Folder::with(&[("all.yaml", &(base_manifests() + &envoy_gateway::manifests()))]);
+    let policies = documents(&postern(&["compile", "-f", folder.path()]).text());
+    assert_eq!(policies[0]["kind"], "EnvoyExtensionPolicy");
+    let files = entries(&envoy_gateway::recordings());
+    assert!(!files.is_empty());
+    for file in files {
+        let replay =
+            envoy_gateway::Replay::start(&Recording::read(&file), &policies[0]["spec"]["wasm"][0]["config"]);
+        envoy_gateway::check_verdicts(replay.ports);
     }
 }

@@ -2,6 +2,7 @@
 
 mod oracle;
 mod topology;
+mod virtual_services;
 
 use std::collections::BTreeMap;
 

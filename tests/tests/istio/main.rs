@@ -1,6 +1,9 @@
-//! Postern on real istiod and its agent. `make test-istio` runs these, one at a time.
+//! Postern on real control planes. `make test-istio` and `make test-envoy-gateway` run these, one at a time.
 
 mod differential;
+mod envoy_gateway;
+mod ingress;
 mod operations;
 mod scenarios;
+mod waypoint;
 mod whole_path;

@@ -82,6 +82,7 @@ fn the_hub_is_reached_though_clusters_are_filtered_and_services_are_private() {
     let mesh = Mesh::with(&MeshSettings {
         mesh: vec![("defaultServiceExportTo", json!(["."]))],
         environment: vec![("PILOT_FILTER_GATEWAY_CLUSTER_CONFIG", "true")],
+        ..MeshSettings::default()
     });
     let cluster = &mesh.cluster;
     let export = |service: &str, to: Json| {

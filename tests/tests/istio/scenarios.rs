@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use postern_tests::{GatewayPod, Mesh, Scenario, eventually};
+use postern_tests::{Mesh, Scenario, eventually};
 
 /// Nothing says when istiod has sent all that it will, so a scenario is tried until it holds.
 const PATIENCE: Duration = Duration::from_secs(15);
 
 fn faults(mesh: &Mesh, scenario: &Scenario) -> Vec<String> {
     let cluster = &mesh.cluster;
+    mesh.add_gateway_pod(&scenario.pod());
     cluster.apply(&scenario.manifests);
     // A Pod's status is dropped when it is made.
     for pod in postern_tests::documents(&scenario.manifests).iter().filter(|object| object["kind"] == "Pod") {
@@ -16,9 +17,8 @@ fn faults(mesh: &Mesh, scenario: &Scenario) -> Vec<String> {
         cluster
             .patch(&format!("pods/{namespace}/{name}/status"), &serde_json::json!({"status": pod["status"]}));
     }
-    cluster.wait_for("wasmplugins/infra/postern-gw", |plugin| !plugin.is_null());
-    let proxy =
-        mesh.start_gateway(&GatewayPod { proxy_config: scenario.proxy_config(), ..GatewayPod::default() });
+    cluster.wait_for("wasmplugins", |list| !list["items"][0].is_null());
+    let proxy = mesh.start_gateway(&scenario.pod());
 
     let (deadline, mut attempt) = (Instant::now() + PATIENCE, 0);
     let faults = eventually(&scenario.name, || {
@@ -31,6 +31,8 @@ fn faults(mesh: &Mesh, scenario: &Scenario) -> Vec<String> {
     }
     drop(proxy);
     cluster.delete(&scenario.manifests);
+    // An ingress gateway's plugin stays as long as its Service does.
+    cluster.kubectl("delete service -n infra gw-istio", "").text();
     cluster.wait_for("wasmplugins", |list| list["items"].as_array().unwrap().is_empty());
     faults
 }
@@ -39,7 +41,6 @@ fn faults(mesh: &Mesh, scenario: &Scenario) -> Vec<String> {
 fn every_scenario_holds() {
     let mesh = Mesh::start();
     let _controller = mesh.install_postern(&[]);
-    mesh.add_gateway_pod(&GatewayPod::default());
     let only = std::env::var("SCENARIO").unwrap_or_default();
     let scenarios: Vec<_> = Scenario::all().into_iter().filter(|it| it.name.contains(&only)).collect();
     assert!(!scenarios.is_empty());

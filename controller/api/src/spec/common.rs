@@ -11,14 +11,14 @@ use serde_json::Value as Json;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TargetRef {
-    /// `gateway.networking.k8s.io`.
+    /// `gateway.networking.k8s.io`; `networking.istio.io` for a VirtualService or Istio's own Gateway; empty for a Service.
     pub group: Option<String>,
-    /// Gateway, ListenerSet, HTTPRoute or GRPCRoute.
+    /// Gateway, ListenerSet, HTTPRoute, GRPCRoute, VirtualService or Service.
     pub kind: TargetKind,
     /// The object's name.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
-    /// One listener or rule, by name. Unnamed rules answer to rule-1, rule-2 and so on.
+    /// One listener, server, port, rule or route, by name. Unnamed rules answer to rule-1, rule-2 and so on.
     pub section_name: Option<String>,
     #[schemars(skip)]
     pub namespace: Option<String>,
@@ -33,6 +33,8 @@ pub enum TargetKind {
     HttpRoute,
     #[serde(rename = "GRPCRoute")]
     GrpcRoute,
+    VirtualService,
+    Service,
 }
 
 /// Enforce (the default), or DryRun: count and log what would be refused, and refuse nothing.

@@ -29,7 +29,7 @@ pub(super) fn virtual_services(
             ..config::VirtualService::default()
         };
         let tests: BTreeSet<&String> = reach.routes.iter().flat_map(|(_, route)| &route.tested).collect();
-        let hosts = reach.hosts.iter().copied().filter(|_| !tests.is_empty());
+        let hosts = reach.hosts.iter().copied().filter(|_| !tests.is_empty() && !reach.is_attached);
         if over_budget_namespaces.contains_key(&key.namespace) {
             hosts_over_budget
                 .entry(&key.namespace)

@@ -13,6 +13,7 @@ use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
 use super::Body;
+use super::gateway::{self, Gateway, Listener};
 
 pub const API_KEY_ENTRY: &str = "api_key";
 
@@ -145,11 +146,18 @@ pub struct Service {
     pub selector: Labels,
     #[serde(rename = "externalName")]
     pub external_name: Option<String>,
+    /// What a waypoint makes of its ports.
+    #[serde(skip)]
+    pub listeners: Vec<Listener>,
+    /// What its annotations say, in case it is an ingress gateway's.
+    #[serde(skip)]
+    pub settings: Option<Box<Gateway>>,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ServicePort {
+    pub name: Option<String>,
     pub port: u16,
     pub protocol: Option<String>,
     pub app_protocol: Option<String>,
@@ -157,9 +165,31 @@ pub struct ServicePort {
     pub target_port: Option<String>,
 }
 
-pub(super) fn read_service(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {
+impl ServicePort {
+    /// Istio goes by `appProtocol`, or else by the start of the name. On any other port it looks for HTTP.
+    fn listener(&self) -> Listener {
+        const OPAQUE: [&str; 7] = ["tcp", "tls", "https", "mongo", "mysql", "redis", "udp"];
+        let stated = self.app_protocol.as_deref().or(self.name.as_deref()).unwrap_or_default();
+        let is_opaque = self.protocol.as_deref().is_some_and(|name| name != "TCP")
+            || OPAQUE.contains(&stated.split('-').next().unwrap_or_default().to_ascii_lowercase().as_str());
+        Listener {
+            name: self.name.clone().unwrap_or_else(|| self.port.to_string()),
+            port: self.port,
+            protocol: if is_opaque { "TCP" } else { "HTTP" }.to_owned(),
+            hostname: postern_shared::hostname::ANY.to_owned(),
+            ..Listener::default()
+        }
+    }
+}
+
+pub(super) fn read_service(input: &Input<'_>, problems: &mut Vec<Problem>) -> Result<Body, Problem> {
     let service: Option<Service> = decode(&input.json["spec"], &Field::of("spec"), Unknown::Ignore, &[])?;
-    Ok(Body::Service(service.unwrap_or_default()))
+    let service = service.unwrap_or_default();
+    Ok(Body::Service(Service {
+        listeners: service.ports.iter().map(ServicePort::listener).collect(),
+        settings: gateway::read_settings(&input.json["metadata"]["annotations"], problems),
+        ..service
+    }))
 }
 
 pub(super) fn read_network_policy(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {

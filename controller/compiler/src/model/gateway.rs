@@ -2,7 +2,7 @@
 
 mod listener;
 
-pub use listener::Listener;
+pub use listener::{Listener, Server, TERMINATE_MODE};
 
 use postern_api::decode::{Input, Unknown, decode};
 use postern_api::{Field, LabelSelector, ObjectKey, Problem, kinds};
@@ -174,6 +174,9 @@ impl Gateway {
 
     /// How `listener` checks client certificates, by Gateway API's fields.
     pub fn client_validation<'a>(&'a self, listener: &'a Listener) -> Option<&'a ClientValidation> {
+        if listener.server.is_some() {
+            return None;
+        }
         let frontend = &self.tls.frontend;
         let of_port =
             frontend.per_port.iter().find(|entry| entry.port == listener.port).map(|entry| &entry.tls);
@@ -241,7 +244,19 @@ pub(super) fn read_gateway(input: &Input<'_>, problems: &mut Vec<Problem>) -> Re
         readable_part(&input.json["spec"])
     });
     gateway.listeners = read_listeners(input, problems);
-    let annotations = &input.json["metadata"]["annotations"];
+    let mut conditions = input.json["status"]["conditions"].as_array().into_iter().flatten();
+    gateway.is_programmed =
+        conditions.any(|condition| condition["type"] == "Programmed" && condition["status"] == "True");
+    Ok(Body::Gateway(with_annotations(gateway, &input.json["metadata"]["annotations"], problems)))
+}
+
+/// The Service of an ingress gateway takes the same annotations as a Gateway. Most Services have none.
+pub(super) fn read_settings(annotations: &Json, problems: &mut Vec<Problem>) -> Option<Box<Gateway>> {
+    let has_any = annotations.as_object()?.keys().any(|name| name.starts_with("postern.dev/"));
+    has_any.then(|| Box::new(with_annotations(Gateway::default(), annotations, problems)))
+}
+
+fn with_annotations(mut gateway: Gateway, annotations: &Json, problems: &mut Vec<Problem>) -> Gateway {
     let choices = [("deny", UnknownRoutes::Deny), ("inherit", UnknownRoutes::Inherit)];
     gateway.unknown_routes = choice(annotations, UNKNOWN_ROUTES, &choices).unwrap_or_else(|problem| {
         problems.push(problem);
@@ -258,9 +273,6 @@ pub(super) fn read_gateway(input: &Input<'_>, problems: &mut Vec<Problem>) -> Re
     gateway.ignore_route_names = switch(ROUTE_NAMES, [("istio", false), ("ignore", true)]);
     gateway.wasm_plugin_off = switch(WASM_PLUGIN, [("enabled", false), ("disabled", true)]);
     gateway.hub_token_in_environment = switch(HUB_TOKEN, [("config", false), ("environment", true)]);
-    let mut conditions = input.json["status"]["conditions"].as_array().into_iter().flatten();
-    gateway.is_programmed =
-        conditions.any(|condition| condition["type"] == "Programmed" && condition["status"] == "True");
     let hops = decode::<Option<u32>>(
         &annotations[TRUSTED_HOPS],
         &Field::of("metadata.annotations").key(TRUSTED_HOPS),
@@ -270,7 +282,7 @@ pub(super) fn read_gateway(input: &Input<'_>, problems: &mut Vec<Problem>) -> Re
     gateway.trusted_hops = hops.map_err(|problem| problems.push(problem)).ok().flatten().unwrap_or(0);
     gateway.trusted_certificate_headers = header_names(&annotations[CERTIFICATE_HEADERS]);
     gateway.changed_headers = header_names(&annotations[CHANGED_HEADERS]);
-    Ok(Body::Gateway(gateway))
+    gateway
 }
 
 fn header_names(annotation: &Json) -> Vec<String> {

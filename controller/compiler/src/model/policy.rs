@@ -10,6 +10,7 @@ mod lowering;
 pub(super) mod oidc;
 mod rego;
 mod route_selectors;
+mod target;
 pub mod weight;
 
 pub use authentication::{AuthMethod, Authentication, Jwt, SecretQuery, SecretScope, SigningKeys, X509};
@@ -21,8 +22,8 @@ pub use route_selectors::RouteSelection;
 use std::sync::Arc;
 
 use postern_api::decode::{Input, Unknown, decode};
-use postern_api::kinds::{self, Kind};
-use postern_api::spec::{Mode, Pattern, Strategy, TargetKind, TargetRef};
+use postern_api::kinds;
+use postern_api::spec::{Mode, Pattern, Strategy};
 use postern_api::{Field, ObjectKey, Problem, Severity};
 use postern_shared::config::{self, Precondition};
 use postern_shared::expr::{Condition, Read, Scope};
@@ -32,6 +33,7 @@ use serde_json::Value as Json;
 use super::Body;
 use crate::model::external::Definition;
 use lowering::Lowering;
+use target::{apparent_target, check_target};
 use weight::Weight;
 
 #[derive(Debug, Default, PartialEq)]
@@ -309,58 +311,6 @@ fn check_single_form<B: PolicyBody>(
             let hint = "a policy has its rules under `defaults`, under `overrides`, or directly in `spec`";
             return Err(field.malformed(format!("`{key}` cannot stand beside `{form}`")).hint(hint));
         }
-    }
-    Ok(())
-}
-
-const TARGET_KINDS: [&Kind; 5] =
-    [&kinds::GATEWAY, &kinds::LISTENER_SET, &kinds::X_LISTENER_SET, &kinds::HTTP_ROUTE, &kinds::GRPC_ROUTE];
-
-fn apparent_target(target: &Json, namespace: &str) -> Option<Target> {
-    let text = |key: &str| {
-        decode::<String>(&target[key], &Field::default(), Unknown::Ignore, &[])
-            .ok()
-            .filter(|text| !text.is_empty())
-    };
-    let kind_name = text("kind")?;
-    let kind = TARGET_KINDS.into_iter().find(|kind| kind.name.eq_ignore_ascii_case(&kind_name))?;
-    // A namesake in the policy's own namespace is not what its author meant.
-    let is_local = text("namespace").is_none_or(|stated| stated == namespace);
-    is_local.then_some(Target {
-        object: ObjectKey::new(kind, namespace, &text("name")?),
-        section: text("sectionName"),
-    })
-}
-
-fn check_target(spec: &Json, namespace: &str) -> Result<(), Problem> {
-    let field = Field::of("spec.targetRef");
-    if spec["targetRef"].is_null() {
-        return Err(field
-            .malformed("`targetRef` is missing")
-            .hint("give the group, kind and name of a Gateway or a route"));
-    }
-    let target: TargetRef = decode(&spec["targetRef"], &field, Unknown::Refuse, &[])?;
-    let expected = if matches!(target.kind, TargetKind::XListenerSet) {
-        kinds::X_LISTENER_SET.group
-    } else {
-        kinds::GATEWAY_API
-    };
-    if target.group.is_some_and(|group| group != expected) {
-        return Err(field
-            .key("group")
-            .invalid("only Gateway API objects can be targets")
-            .hint(format!("write `{expected}`")));
-    }
-    if target.namespace.is_some_and(|stated| stated != namespace) {
-        return Err(field
-            .key("namespace")
-            .invalid("the target is in another namespace")
-            .hint("put the policy beside its target"));
-    }
-    if target.name.is_empty() || target.section_name.is_some_and(|section| section.is_empty()) {
-        return Err(field
-            .malformed("a name is empty")
-            .hint("give the name of the target, or leave `sectionName` out"));
     }
     Ok(())
 }

@@ -15,6 +15,7 @@ use serde_json::Value as Json;
 
 use super::Body;
 use super::gateway::{Reference, Unread, checked_hostname};
+pub(super) use matches::readable_part;
 use matches::{for_the_filter, grpc_match, http_match, unreadable_match};
 
 #[derive(Debug, PartialEq)]
@@ -37,6 +38,8 @@ pub struct RouteRule {
     pub filters: Vec<Filter>,
     pub backends: Vec<Backend>,
     pub timeouts: Timeouts,
+    /// The status and the body with which a VirtualService's route answers by itself.
+    pub direct_response: Option<(u16, String)>,
 }
 
 impl Route {
@@ -143,6 +146,7 @@ fn read_rules<M: DeserializeOwned + Default>(
             filters: rule.filters,
             backends: rule.backend_refs,
             timeouts: rule.timeouts,
+            direct_response: None,
         });
     }
     let has_revision = !input.json["metadata"]["labels"]["istio.io/rev"].is_null();

@@ -2,7 +2,8 @@
 
 use std::net::IpAddr;
 
-use postern_api::{Labels, ObjectKey};
+use postern_api::{Labels, ObjectKey, kinds};
+use postern_shared::config::ProxyKind;
 use serde_json::{Value as Json, json};
 
 use crate::model::Body;
@@ -86,22 +87,21 @@ impl Gap {
         format!("{}; {}", self.cause, self.remedy)
     }
 
-    /// Unless the class is that of Istio's ordinary gateways.
+    /// Unless the class is that of Istio's gateways or waypoints, or Envoy Gateway's.
     pub fn of_class(snapshot: &Snapshot, gateway: &ObjectKey, spec: &Gateway) -> Option<Self> {
+        if *gateway.kind != kinds::GATEWAY || snapshot.proxy_of(spec) != ProxyKind::IstioGateway {
+            return None;
+        }
         let gap = |cause, is_presumed| {
-            let remedy = "Postern needs a gateway of Istio's, such as one of the class `istio`".to_owned();
+            let remedy = "Postern needs a gateway or a waypoint of Istio's, or Envoy Gateway".to_owned();
             Some(Self { reason: UNSUPPORTED_CLASS, cause, remedy, is_presumed })
         };
         let name = spec.gateway_class_name.as_str();
         let controller = snapshot.class_of(spec).map(|class| class.controller.as_str());
         // Istio knows its own classes by name while their objects are missing.
         match (controller, name) {
-            (Some("istio.io/mesh-controller" | "istio.io/eastwest-controller"), _)
-            | (None, "istio-waypoint" | "istio-east-west") => {
-                let cause = format!(
-                    "{gateway} is a waypoint, where routes' policies do not apply and a caller can forge `source.ip`"
-                );
-                gap(cause, false)
+            (Some("istio.io/eastwest-controller"), _) | (None, "istio-east-west") => {
+                gap(format!("{gateway} is an east-west gateway, which passes tunnels on unread"), false)
             }
             (Some("istio.io/unmanaged-gateway" | "istio.io/agentgateway-controller"), _)
             | (None, "istio-remote" | "istio-agentgateway") => {
@@ -110,13 +110,15 @@ impl Gap {
             (Some(controller), _) if controller.contains("istio") || controller.contains("openshift.io/") => {
                 None
             }
+            // Files may be meant for a plain Envoy, whatever their class.
+            _ if snapshot.is_from_files => None,
             (Some(controller), _) => gap(
                 format!(
                     "{gateway} is run by {controller}; unless that is Istio, nothing reads its WasmPlugin"
                 ),
                 true,
             ),
-            (None, _) if name == "istio" || snapshot.is_from_files => None,
+            (None, _) if name == "istio" => None,
             (None, _) => gap(format!("{gateway} has the GatewayClass {name}, which was not found"), true),
         }
     }
@@ -130,7 +132,10 @@ pub struct Attachment {
 
 impl Attachment {
     pub fn of(snapshot: &Snapshot, gateway: &ObjectKey, spec: &Gateway) -> Self {
-        if !spec.is_deployed_manually() {
+        if *gateway.kind != kinds::GATEWAY {
+            return Self::of_ingress(snapshot, gateway);
+        }
+        if !spec.is_deployed_manually() || snapshot.proxy_of(spec) != ProxyKind::IstioGateway {
             return Self { placements: vec![Placement::on_gateway(gateway)], gap: None };
         }
         let services = spec.addressed_services(&gateway.namespace);
@@ -143,6 +148,27 @@ impl Attachment {
             }
         }
         attachment
+    }
+
+    /// `home` is the Service in front of the pods, or Istio's Gateway if none is known.
+    fn of_ingress(snapshot: &Snapshot, home: &ObjectKey) -> Self {
+        let selector = match snapshot.get(home).map(|object| &object.body) {
+            Some(Body::Service(service)) if !service.selector.is_empty() => {
+                let placement =
+                    Placement { key: super::key(home), target: Target::Pods(service.selector.clone()) };
+                return Self { placements: vec![placement], gap: None };
+            }
+            Some(Body::IstioGateway(gateway)) => selector_text(&gateway.selector),
+            _ => String::new(),
+        };
+        let cause =
+            format!("no Service has the labels that {home} selects [{selector}], so its pods are not known");
+        let remedy = if snapshot.is_from_files {
+            "add the ingress gateway's Service to the input"
+        } else {
+            "give those labels to the Service in front of its pods"
+        };
+        Self { placements: Vec::new(), gap: Some(Gap::not_attached(cause, remedy)) }
     }
 
     /// Keeps the wider of two selectors, because a pod that ran both plugins would count each request twice.

@@ -1,34 +1,40 @@
-//! Puts each Gateway's config in a WasmPlugin: the user's own if there is one, or else one that is made for it.
+//! Puts each Gateway's config in a plugin: the user's own if there is one, or else one that is made for it.
+//!
+//! A plugin is a WasmPlugin, a TrafficExtension or an EnvoyExtensionPolicy.
 
 mod generated;
 pub(crate) mod layout;
+mod switch;
+mod warnings;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
 use postern_api::ObjectKey;
 use postern_api::kinds::{self, Kind};
 use postern_compiler::CompiledGateway;
-use postern_compiler::wasm_plugin::{ModuleSource, Target, are_disjoint};
+use postern_compiler::wasm_plugin::{Carrier, ModuleSource};
 use postern_filter::engine::Engine;
 use postern_outbound::image::Verdict;
 use postern_shared::config::{Config, UnknownRoutes, VERSION};
+use postern_shared::hub::OUTGOING_MARK;
 use serde_json::{Value as Json, json};
 
 use super::{Delivery, DeliveryContext, DeliveryTarget, State};
 use crate::client::{Outdated, Write, resource_version};
 use crate::plugin::{Plugin, digest};
-use crate::store::Health;
+use crate::store::{Health, View};
 use crate::writer::Writer;
 use generated::Draft;
 use layout::Layout;
-
-const CONFIG: &str = "/spec/pluginConfig";
+use warnings::layout_warnings;
 
 pub(crate) struct WasmPlugins {
     module: ModuleSource,
+    /// What the user has chosen for Istio's proxies.
+    carrier: Carrier,
     last_applied: RefCell<HashMap<ObjectKey, LastApplied>>,
     /// This has each plugin's config with its digest, so that an unchanged config is not serialised again.
     digests: RefCell<HashMap<ObjectKey, Digested>>,
@@ -36,6 +42,7 @@ pub(crate) struct WasmPlugins {
 
 struct Digested {
     config: Arc<Config>,
+    mark: &'static str,
     digest: [u8; 32],
 }
 
@@ -48,34 +55,54 @@ struct LastApplied {
 }
 
 impl WasmPlugins {
-    pub(crate) fn new(module: ModuleSource) -> Self {
-        Self { module, last_applied: RefCell::default(), digests: RefCell::default() }
+    pub(crate) fn new(module: ModuleSource, carrier: Carrier) -> Self {
+        Self { module, carrier, last_applied: RefCell::default(), digests: RefCell::default() }
     }
 
-    fn digest_of(&self, plugin: &ObjectKey, config: &Arc<Config>) -> [u8; 32] {
+    fn digest_of(&self, plugin: &ObjectKey, config: &Arc<Config>, mark: &'static str) -> [u8; 32] {
         let mut digests = self.digests.borrow_mut();
         if let Some(known) = digests.get(plugin)
             && Arc::ptr_eq(&known.config, config)
+            && known.mark == mark
         {
             return known.digest;
         }
-        let digest = digest(&json!(**config));
-        digests.insert(plugin.clone(), Digested { config: config.clone(), digest });
+        let digest = digest(&switch::marked_config(config, mark));
+        digests.insert(plugin.clone(), Digested { config: config.clone(), mark, digest });
         digest
     }
 }
 
 impl DeliveryTarget for WasmPlugins {
-    const CARRIER: &'static Kind = &kinds::WASM_PLUGIN;
+    fn missing_kind(&self, view: &View) -> Option<&'static Kind> {
+        let has_envoy_gateway = matches!(view.health_of(&kinds::EXTENSION_POLICY), Some(Health::Synced(..)));
+        Some(self.carrier.kind()).filter(|kind| view.is_missing(kind) && !has_envoy_gateway)
+    }
 
     async fn deliver(&self, context: &DeliveryContext<'_>, gateway: &CompiledGateway<'_>) -> Delivery {
         ConfigWriter { target: self, context }.deliver(gateway).await
     }
 
-    async fn clean_up(&self, context: &DeliveryContext<'_>) -> bool {
+    async fn clean_up(
+        &self,
+        context: &DeliveryContext<'_>,
+        deliveries: &BTreeMap<&ObjectKey, Delivery>,
+    ) -> bool {
         let mut is_done = true;
+        // An ingress gateway's pods can pass to a Gateway's plugin, or to another Service's, which must be there first.
+        let has_successor = |service: &ObjectKey| {
+            let mut beside = deliveries
+                .iter()
+                .filter(|(key, _)| [&service.namespace, context.istio_namespace].contains(&&key.namespace));
+            *service.kind == kinds::SERVICE
+                && !deliveries.contains_key(service)
+                && beside.all(|(_, delivery)| delivery.state == State::Written && delivery.gap.is_none())
+        };
         for plugin in context.view.plugins.values() {
-            if let Some(gateway) = plugin.gateway().filter(|gateway| context.snapshot.get(gateway).is_none())
+            let is_gone = |gateway: &&ObjectKey| {
+                context.snapshot.get(gateway).is_none() || (plugin.is_generated && has_successor(gateway))
+            };
+            if let Some(gateway) = plugin.gateway().filter(is_gone)
                 && let Err(error) = (ConfigWriter { target: self, context }).retire(plugin, gateway).await
             {
                 tracing::warn!(plugin = %plugin.key, "cannot clean up: {error:#}");
@@ -105,17 +132,20 @@ struct ConfigWriter<'a> {
 impl ConfigWriter<'_> {
     async fn deliver(&self, compiled: &CompiledGateway<'_>) -> Delivery {
         let gateway = &compiled.topology.gateway.key;
-        let layout =
-            Layout::plan(&self.context.writer.cluster, self.context.view, self.context.snapshot, compiled)
-                .await;
+        let DeliveryContext { writer, view, snapshot, proxy_revisions, .. } = self.context;
+        let carrier = self.target.carrier.for_proxy(compiled.topology.proxy);
+        let mut layout = Layout::plan(&writer.cluster, view, snapshot, compiled, carrier).await;
+        let switch_warning =
+            switch::keep_outgoing(&mut layout, compiled, carrier, proxy_revisions.get(gateway));
         let image = self.context.images.verdict(&gateway.namespace);
         let mut warnings = layout_warnings(&layout, compiled);
+        warnings.extend(switch_warning);
         if !layout.placements.is_empty() {
             warnings.extend(self.image_warning(&layout, image.as_ref()));
         }
         // A plugin that works keeps its module until the registry has been asked about the new one.
         let keeps_module = matches!(image, None | Some(Verdict::Wrong(_)));
-        let state = match self.write_plugins(compiled, &layout, keeps_module).await {
+        let state = match self.write_plugins(compiled, &layout, carrier, keeps_module).await {
             Ok(state) => state,
             Err(error) if error.is::<Outdated>() => State::Raced,
             Err(error) => {
@@ -126,6 +156,10 @@ impl ConfigWriter<'_> {
         Delivery {
             needs_retry: layout.depends_on_pods || matches!(state, State::Raced | State::Failed { .. }),
             state,
+            revision: switch::marked_revision(
+                &compiled.config,
+                switch::mark_of(layout.adopted.first().map_or(carrier, |own| Carrier::of(own.key.kind))),
+            ),
             warnings,
             awaits_image: image.is_none() && !layout.placements.is_empty(),
             gap: layout.gap,
@@ -161,28 +195,42 @@ impl ConfigWriter<'_> {
         &self,
         compiled: &CompiledGateway<'_>,
         layout: &Layout<'_>,
+        carrier: Carrier,
         keeps_module: bool,
     ) -> Result<State> {
-        if self.context.view.is_missing(&kinds::WASM_PLUGIN) {
-            return Ok(State::MissingCrd);
-        }
         // One plugin's failure must not keep a revocation from the pods of another.
         let mut outcome = Ok(());
         for plugin in &layout.adopted {
-            outcome = outcome
-                .and(self.write(&plugin.key, Some(plugin), Draft::unchanged(plugin), &compiled.config).await);
+            let (draft, mark) = (Draft::unchanged(plugin), switch::mark_of(Carrier::of(plugin.key.kind)));
+            outcome = outcome.and(self.write(&plugin.key, Some(plugin), draft, &compiled.config, mark).await);
         }
         for placement in &layout.placements {
             let (key, live) = (&placement.key, layout.live(&placement.key));
-            if live.is_none() && self.context.view.plugins.contains_key(key) {
+            match self.context.view.health_of(key.kind) {
+                Some(Health::Missing) => continue,
+                Some(Health::Unknown) => {
+                    outcome = outcome
+                        .and(Err(anyhow!("the controller has not listed {}", key.kind.resource_name())));
+                    continue;
+                }
+                _ => {}
+            }
+            if live.is_none()
+                && (self.context.view.plugins.contains_key(key)
+                    || self.context.view.objects.contains_key(key))
+            {
                 outcome = outcome.and(Err(anyhow!("{key} exists, and is not for Postern on this Gateway")));
                 continue;
             }
             let module = &self.target.module;
-            let draft = Draft::new(compiled.topology.gateway, placement, module, live, keeps_module);
-            outcome = outcome.and(self.write(key, live, draft, &compiled.config).await);
+            let draft = Draft::new(&compiled.topology, placement, module, live, keeps_module);
+            let mark = if key.kind == carrier.kind() { switch::mark_of(carrier) } else { OUTGOING_MARK };
+            outcome = outcome.and(self.write(key, live, draft, &compiled.config, mark).await);
         }
         outcome?;
+        if layout.adopted.is_empty() && self.context.view.is_missing(carrier.kind()) {
+            return Ok(State::MissingCrd(carrier.kind()));
+        }
         // Only now, so that the Gateway is never without one.
         for plugin in &layout.generated {
             if layout.placements.iter().all(|placement| placement.key != plugin.key) {
@@ -200,8 +248,9 @@ impl ConfigWriter<'_> {
         live: Option<&Plugin>,
         draft: Draft,
         config: &Arc<Config>,
+        mark: &'static str,
     ) -> Result<()> {
-        let config_digest = self.target.digest_of(key, config);
+        let config_digest = self.target.digest_of(key, config, mark);
         let sent = digest(&json!([draft.manifest, config_digest]));
         if live.is_some_and(|plugin| {
             (draft.is_current && plugin.config_digest == config_digest)
@@ -212,10 +261,12 @@ impl ConfigWriter<'_> {
         }
         Engine::new(Config::clone(config))?;
         let Writer { cluster, metrics, .. } = self.context.writer;
-        let json = json!(**config);
+        let json = switch::marked_config(config, mark);
         self.context.writer.confirm_lease().await?;
         let result = match live {
-            Some(live) if draft.is_current => cluster.replace(key, live.resource_version, CONFIG, json).await,
+            Some(live) if draft.is_current => {
+                cluster.replace(key, live.resource_version, &live.config_pointer, json).await
+            }
             _ => self.apply(key, live, draft, json).await,
         };
         metrics.count_write("config", result.is_ok());
@@ -246,7 +297,9 @@ impl ConfigWriter<'_> {
         if let Some(live) = live {
             let mut version = live.resource_version;
             if live.config_fields.iter().any(|name| config[name.as_str()].is_null()) {
-                version = resource_version(&cluster.replace(key, version, CONFIG, config.clone()).await?);
+                version = resource_version(
+                    &cluster.replace(key, version, &live.config_pointer, config.clone()).await?,
+                );
             }
             if let Some(mut patch) = retargeting {
                 patch["metadata"]["resourceVersion"] = json!(version.to_string());
@@ -255,12 +308,15 @@ impl ConfigWriter<'_> {
             manifest["metadata"]["resourceVersion"] = json!(version.to_string());
             manifest["metadata"]["uid"] = json!(live.uid);
         }
-        manifest["spec"]["pluginConfig"] = config.clone();
+        let carrier = Carrier::of(key.kind);
+        manifest["spec"] = carrier.spec(manifest["spec"].take(), config.clone());
         let written = cluster.write(key, Write::Apply(&manifest)).await?;
-        if written["spec"]["pluginConfig"] == config {
-            return Ok(written);
+        match carrier.read(written["spec"].clone()).filter(|carried| carried.config != config) {
+            Some(carried) => {
+                cluster.replace(key, resource_version(&written), &carried.config_pointer, config).await
+            }
+            None => Ok(written),
         }
-        cluster.replace(key, resource_version(&written), CONFIG, config).await
     }
 
     async fn delete(&self, plugin: &Plugin) -> Result<()> {
@@ -293,56 +349,14 @@ impl ConfigWriter<'_> {
             gateway.kind.versions[0]
         };
         ensure!(
-            self.context.writer.cluster.get(gateway, version).await?.is_none(),
+            self.context.snapshot.get(gateway).is_some()
+                || self.context.writer.cluster.get(gateway, version).await?.is_none(),
             "{gateway} has not been seen yet"
         );
         if plugin.is_generated {
             self.delete(plugin).await
         } else {
-            self.write(&plugin.key, Some(plugin), Draft::unchanged(plugin), &Arc::new(closed)).await
+            self.write(&plugin.key, Some(plugin), Draft::unchanged(plugin), &Arc::new(closed), "").await
         }
     }
-}
-
-fn layout_warnings(layout: &Layout<'_>, compiled: &CompiledGateway<'_>) -> Vec<String> {
-    let plugins = layout.users.iter().chain(&layout.generated);
-    let mut warnings: Vec<String> = plugins.flat_map(|plugin| plugin.warnings()).collect();
-    let gateway = &compiled.topology.gateway.key;
-    let selectors: Vec<_> =
-        layout.placements.iter().map(|placement| placement.target.labels(gateway)).collect();
-    let may_share_pods = selectors
-        .iter()
-        .enumerate()
-        .any(|(position, one)| selectors[..position].iter().any(|other| !are_disjoint(one, other)));
-    if layout.adopted.len() > 1 || may_share_pods {
-        warnings.push(format!(
-            "{gateway} has several WasmPlugins; a proxy that runs two counts each request twice"
-        ));
-    }
-    if layout.adopted.iter().any(|plugin| !plugin.settings["selector"].is_null())
-        || layout.placements.iter().any(|placement| placement.target != Target::Gateway)
-    {
-        warnings.extend(foreign_routes_warning(&compiled.config));
-    }
-    warnings
-}
-
-/// For a plugin on an ingress gateway, which may have VirtualServices' routes beside the config's.
-fn foreign_routes_warning(config: &Config) -> Option<String> {
-    let enforced = |plan: Option<u32>| plan.map(|plan| &config.plans[plan as usize].enforce);
-    let listener_plans =
-        config.tables.iter().flat_map(|table| &table.listeners).map(|listener| listener.plan);
-    let isolates =
-        listener_plans.chain([config.plan]).filter_map(enforced).any(|checks| !checks.isolation.is_empty());
-    let has_guarded_rule =
-        config.rules.iter().filter_map(|rule| enforced(rule.plan)).any(|checks| checks.guards_access());
-    let consequence = match config.unknown_routes {
-        UnknownRoutes::Deny => "get 503, because of `postern.dev/unknown-routes: deny`",
-        UnknownRoutes::Auto if has_guarded_rule => {
-            "get 503 on hosts that have a protected rule; `postern.dev/unknown-routes: inherit` gives them the Gateway's policies instead"
-        }
-        _ if isolates => "get 403, because isolation knows no tenant for them",
-        _ => return None,
-    };
-    Some(format!("VirtualService routes on Gateway {} {consequence}", config.gateway))
 }

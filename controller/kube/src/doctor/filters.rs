@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use postern_api::kinds::{self, ENVOY_FILTER, Kind, kind};
+use postern_api::kinds::{self, ENVOY_FILTER, Kind, TRAFFIC_EXTENSION, kind};
 use postern_compiler::wasm_plugin::PLUGIN_NAME;
 use serde_json::Value as Json;
 
@@ -11,7 +11,6 @@ use super::gateway::Gateway;
 use super::reader::{Reader, key_of};
 use crate::client::items;
 
-static TRAFFIC_EXTENSION: Kind = kind("extensions.istio.io", "TrafficExtension", &["v1alpha1"]);
 static AUTHORIZATION_POLICY: Kind = kind("security.istio.io", "AuthorizationPolicy", &["v1", "v1beta1"]);
 
 const CHANGED_HEADERS: &str = "postern.dev/changed-headers";
@@ -38,6 +37,7 @@ fn adds_filter(kind: &Kind, spec: &Json) -> bool {
     };
     match kind.name {
         "WasmPlugin" => spec["pluginName"] != PLUGIN_NAME,
+        "TrafficExtension" => spec["wasm"]["pluginName"] != PLUGIN_NAME,
         "EnvoyFilter" => items(&spec["configPatches"]).any(is_for_gateways),
         "AuthorizationPolicy" => spec["action"] == "CUSTOM",
         _ => true,

@@ -8,7 +8,10 @@ use postern_api::{Labels, ObjectKey, Origin};
 use postern_compiler::model::gateway::Gateway as Spec;
 use postern_compiler::model::{Body, Object};
 use postern_compiler::snapshot::Snapshot;
-use postern_compiler::wasm_plugin::{Attachment, GATEWAY_NAME_LABEL, Gap, Target, is_subset, selector_text};
+use postern_compiler::wasm_plugin::{
+    Attachment, Carrier, GATEWAY_NAME_LABEL, Gap, Target, is_subset, selector_text,
+};
+use postern_shared::config::ProxyKind;
 use serde_json::Value as Json;
 
 use super::findings::Check;
@@ -24,6 +27,7 @@ pub(super) struct Gateway<'m> {
     pub(super) key: ObjectKey,
     pub(super) json: Json,
     pub(super) spec: Spec,
+    pub(super) proxy: ProxyKind,
     pub(super) mesh: &'m Mesh,
     pub(super) root_namespace: &'m str,
     /// Those that name it. Each of these three is absent if it could not be read.
@@ -65,7 +69,9 @@ impl Gateway<'_> {
         let references = items(&spec["targetRefs"]).chain([&spec["targetRef"]]);
         let references: Vec<_> = references.filter(|reference| !reference.is_null()).collect();
         if references.is_empty() {
-            return is_subset(&labels(&spec["selector"]["matchLabels"]), pod)
+            // A waypoint takes only what targets it.
+            return self.proxy != ProxyKind::Waypoint
+                && is_subset(&labels(&spec["selector"]["matchLabels"]), pod)
                 && is_subset(&labels(&spec["workloadSelector"]["labels"]), pod);
         }
         let Some(name) = pod.get(GATEWAY_NAME_LABEL) else { return false };
@@ -84,19 +90,24 @@ pub(super) async fn read_all<'m>(
     root_namespace: &'m str,
 ) -> Vec<Gateway<'m>> {
     let with_policies: BTreeSet<ObjectKey> = policies.iter().flat_map(Policy::gateways).collect();
-    let mut listed = reader.list_in_scope(Check::Plugin, &kinds::GATEWAY).await;
+    let listed = reader.list_in_scope(Check::Plugin, &kinds::GATEWAY).await;
+    let mut listed: Vec<(&'static Kind, Json)> =
+        listed.into_iter().map(|json| (&kinds::GATEWAY, json)).collect();
     // A tenant's routes are often on a Gateway in another namespace.
     for key in &with_policies {
-        if !listed.iter().any(|json| key_of(&kinds::GATEWAY, json) == *key) {
-            listed.extend(reader.get(Check::Plugin, key).await.filter(|json| !json.is_null()));
+        if !listed.iter().any(|(kind, json)| key_of(kind, json) == *key) {
+            let json = reader.get(Check::Plugin, key).await.filter(|json| !json.is_null());
+            listed.extend(json.map(|json| (key.kind, json)));
         }
     }
     let mut gateways = Vec::new();
-    for json in listed {
-        let Ok(Object { key, body: Body::Gateway(spec), .. }) =
-            Object::read(&kinds::GATEWAY, &json, Origin::Cluster)
-        else {
-            continue;
+    for (kind, json) in listed {
+        let (key, spec) = match Object::read(kind, &json, Origin::Cluster) {
+            Ok(Object { key, body: Body::Gateway(spec), .. }) => (key, spec),
+            Ok(Object { key, body: Body::Service(service), .. }) => {
+                (key, *service.settings.unwrap_or_default())
+            }
+            _ => continue,
         };
         let of_revision = |revision: &str| meshes.iter().find(|mesh| mesh.revision == revision);
         let revision = json["metadata"]["labels"][REVISION_LABEL].as_str().unwrap_or(DEFAULT_REVISION);
@@ -105,6 +116,7 @@ pub(super) async fn read_all<'m>(
             key,
             json,
             spec,
+            proxy: ProxyKind::IstioGateway,
             mesh,
             root_namespace,
             plugins: None,
@@ -126,14 +138,17 @@ pub(super) async fn read_all<'m>(
 }
 
 async fn read_plugins(reader: &Reader<'_>, gateway: &mut Gateway<'_>) {
-    let Some(listed) = reader.list(Check::Plugin, &kinds::WASM_PLUGIN, &gateway.key.namespace, "").await
-    else {
-        return;
-    };
+    let namespace = &gateway.key.namespace;
+    let Some(listed) = reader.list(Check::Plugin, &kinds::WASM_PLUGIN, namespace, "").await else { return };
+    let mut listed: Vec<_> = listed.into_iter().map(|json| (Carrier::WasmPlugin, json)).collect();
+    for carrier in [Carrier::TrafficExtension, Carrier::ExtensionPolicy] {
+        let others = reader.list(Check::Plugin, carrier.kind(), namespace, "").await;
+        listed.extend(others.into_iter().flatten().map(|json| (carrier, json)));
+    }
     let mut plugins = Vec::new();
-    for json in listed {
-        let config = json["spec"]["pluginConfig"].clone();
-        let Some(plugin) = Plugin::read(&key_of(&kinds::WASM_PLUGIN, &json), 0, json) else { continue };
+    for (carrier, json) in listed {
+        let config = carrier.read(json["spec"].clone()).map(|carried| carried.config).unwrap_or_default();
+        let Some(plugin) = Plugin::read(&key_of(carrier.kind(), &json), 0, json) else { continue };
         let layout = Layout::find([&plugin].into_iter(), &gateway.key);
         if layout.users.is_empty() && layout.generated.is_empty() {
             continue;
@@ -153,6 +168,11 @@ async fn read_attachment(reader: &Reader<'_>, gateway: &mut Gateway<'_>) {
             snapshot.objects.insert(object.key.clone(), Arc::new(object));
         }
     };
+    if *gateway.key.kind == kinds::SERVICE {
+        keep(&kinds::SERVICE, &gateway.json);
+        gateway.attachment = Some(Attachment::of(&snapshot, &gateway.key, &gateway.spec));
+        return;
+    }
     let class = ObjectKey::new(&kinds::GATEWAY_CLASS, "", &gateway.spec.gateway_class_name);
     let class = reader.get(Check::Plugin, &class).await.inspect(|json| keep(&kinds::GATEWAY_CLASS, json));
     let mut knows_services = true;
@@ -160,6 +180,7 @@ async fn read_attachment(reader: &Reader<'_>, gateway: &mut Gateway<'_>) {
         knows_services &=
             reader.get(Check::Plugin, &service).await.inspect(|json| keep(&kinds::SERVICE, json)).is_some();
     }
+    gateway.proxy = snapshot.proxy_of(&gateway.spec);
     gateway.class_gap = Gap::of_class(&snapshot, &gateway.key, &gateway.spec)
         .filter(|gap| class.is_some() || !gap.is_presumed);
     gateway.attachment = knows_services.then(|| Attachment::of(&snapshot, &gateway.key, &gateway.spec));

@@ -3,6 +3,7 @@
 use postern_api::kinds::{self, ENVOY_FILTER, Kind};
 use postern_api::{LabelSelector, Labels, ObjectKey};
 use postern_compiler::model::envoy_filter::{EnvoyFilter, SERVICES_ANNOTATION};
+use postern_shared::config::ProxyKind;
 use serde_json::Value as Json;
 
 use super::findings::{Check, Severity};
@@ -119,6 +120,7 @@ impl Hub {
 
     async fn check_reference(&self, reader: &Reader<'_>, gateway: &Gateway<'_>) {
         let severity = match gateway.mesh.switch(FILTER_SWITCH, false) {
+            _ if gateway.proxy == ProxyKind::Waypoint => Severity::Error,
             Some(false) => return,
             Some(true) => Severity::Error,
             None => Severity::Skipped,
@@ -133,9 +135,14 @@ impl Hub {
                 return;
             }
         }
-        let message = format!("no EnvoyFilter refers to the hub, so with istiod's {FILTER_SWITCH}, {EFFECT}");
+        let [of_gateways, of_waypoints] = crate::hub_reference::NAMES;
+        let (case, name) = match gateway.proxy {
+            ProxyKind::Waypoint => ("on a waypoint".to_owned(), of_waypoints),
+            _ => (format!("with istiod's {FILTER_SWITCH}"), of_gateways),
+        };
+        let message = format!("no EnvoyFilter refers to the hub, so {case}, {EFFECT}");
         let remedy = format!(
-            "let the controller write the EnvoyFilter postern-hub, or annotate one of yours with {SERVICES_ANNOTATION}: {}",
+            "let the controller write the EnvoyFilter {name}, or annotate one of yours with {SERVICES_ANNOTATION}: {}",
             self.host
         );
         reader.findings.add(severity, Check::Hub, &gateway.key, message, remedy);

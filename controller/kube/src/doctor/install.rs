@@ -63,9 +63,17 @@ impl Controller {
 }
 
 pub(super) async fn check_crds(reader: &Reader<'_>) {
+    let has = async |kind: &Kind| {
+        let key = ObjectKey::new(&kinds::DEFINITION, "", &kind.resource_name());
+        reader.try_get(&key).await.is_ok_and(|crd| !crd.is_null())
+    };
+    // Istio's own Gateways need no Gateway API, and Envoy Gateway needs no Istio.
+    let needs_gateway_api = has(&kinds::GATEWAY).await || !has(&kinds::ISTIO_GATEWAY).await;
+    let needs_istio = !has(&kinds::EXTENSION_POLICY).await;
     let is_needed = |kind: &&Kind| {
         kind.group == kinds::GROUP
-            || [&kinds::GATEWAY, &kinds::HTTP_ROUTE, &kinds::WASM_PLUGIN].contains(kind)
+            || (needs_gateway_api && [&kinds::GATEWAY, &kinds::HTTP_ROUTE].contains(kind))
+            || (needs_istio && **kind == kinds::WASM_PLUGIN)
     };
     let mut are_all_right = true;
     for kind in kinds::watched().filter(is_needed) {
@@ -77,7 +85,7 @@ pub(super) async fn check_crds(reader: &Reader<'_>) {
             _ => "install Istio's CRDs",
         };
         let missing_fields = crds::missing_fields(kind, &crd);
-        let fault = match (Source { kind, namespace: None }).served_version(Some(&crd)) {
+        let fault = match Source::all(kind).served_version(Some(&crd)) {
             Err(fault) => Some(fault),
             Ok(None) => Some("is not installed".to_owned()),
             Ok(Some(_)) if missing_fields.is_empty() => None,

@@ -109,7 +109,7 @@ fn check_pods(findings: &Findings, gateway: &Gateway<'_>, plugins: &[Plugin]) {
     }
 }
 
-fn check_settings(findings: &Findings, plugin: &Plugin) {
+pub(super) fn check_settings(findings: &Findings, plugin: &Plugin) {
     let (key, settings) = (&plugin.key, &plugin.settings);
     if settings["failStrategy"] == "FAIL_OPEN" {
         let message = "is FAIL_OPEN, so requests pass unchecked if the module fails or cannot be pulled";
@@ -171,7 +171,10 @@ async fn check_bystanders(reader: &Reader<'_>, gateway: &Gateway<'_>, plugin: &P
         .unwrap_or_default()
     {
         let key = key_of(&kinds::POD, &pod);
-        let is_foreign = key.namespace != home && workload::proxy_container(&pod).is_some();
+        // An ingress gateway's config is for all that its selector reaches.
+        let is_foreign = key.namespace != home
+            && *gateway.key.kind != kinds::SERVICE
+            && workload::proxy_container(&pod).is_some();
         if workload::is_running(&pod) && (is_foreign || workload::has_sidecar(&pod)) {
             strangers.push(key.path());
         }

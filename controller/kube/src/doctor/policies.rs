@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use postern_api::Origin;
 use postern_api::{ObjectKey, kinds};
+use postern_compiler::model::Object;
 use postern_compiler::some_of;
 use postern_compiler::status::Condition;
 use serde_json::Value as Json;
@@ -25,9 +27,19 @@ impl Policy {
         let references = ancestors.chain([&self.json["spec"]["targetRef"]]);
         let key = |reference: &Json| {
             let namespace = reference["namespace"].as_str().unwrap_or(&self.key.namespace);
-            ObjectKey::new(&kinds::GATEWAY, namespace, text(&reference["name"]))
+            // Only an ancestor has a namespace. A Service that is a mere target may be on a waypoint.
+            let kind = match (text(&reference["kind"]), text(&reference["group"])) {
+                ("Gateway", group) if group != kinds::ISTIO_NETWORKING => &kinds::GATEWAY,
+                ("Service", _) if reference["namespace"].is_string() => &kinds::SERVICE,
+                _ => return None,
+            };
+            Some(ObjectKey::new(kind, namespace, text(&reference["name"])))
         };
-        references.filter(|reference| reference["kind"] == kinds::GATEWAY.name).map(key).collect()
+        references.filter_map(key).collect()
+    }
+
+    pub(super) fn object(&self) -> Option<Object> {
+        Object::read(self.key.kind, &self.json, Origin::Cluster).ok()
     }
 
     /// Null unless the status has it for this generation.

@@ -66,7 +66,7 @@ pub(super) fn needed(observed: &Observed, report: &Report) -> Option<Change> {
     let generation = object.meta.generation;
     match &object.body {
         Body::Route(route) => of_route(route, generation, live, report),
-        Body::VirtualService(_) => of_virtual_service(generation, live, report),
+        Body::VirtualService(_) | Body::IstioGateway(_) => of_istios_object(generation, live, report),
         Body::Gateway(_) | Body::ListenerSet(_) => {
             let wanted = conditions(&report.conditions, &live["conditions"], generation, false);
             let ours = items(&live["conditions"]).filter(|condition| is_ours(condition));
@@ -114,7 +114,7 @@ fn route_accepted(reference: &Json, theirs: &[Json]) -> Condition {
 }
 
 /// Istio's CRD makes the conditions one atomic list.
-fn of_virtual_service(generation: Option<i64>, live: &Json, report: &Report) -> Option<Change> {
+fn of_istios_object(generation: Option<i64>, live: &Json, report: &Report) -> Option<Change> {
     let (mut ours, theirs): (Vec<_>, Vec<_>) = items(&live["conditions"]).cloned().partition(is_ours);
     // When Istio writes the list back, it spells numbers as text.
     for condition in &mut ours {

@@ -84,10 +84,12 @@ impl<'a> Side<'a> {
             for (host, entry) in
                 table.hosts.iter().flat_map(|(host, entries)| entries.iter().map(move |entry| (host, entry)))
             {
-                let stated = &gateway.topology.paths[entry.path].rule().matches[entry.position];
-                traffic
-                    .entry((table.port, (*host).to_owned(), describe(stated)))
-                    .or_insert((stated, entry.path));
+                let stated = gateway.topology.matched(*entry);
+                let (port, host) = table
+                    .service
+                    .as_deref()
+                    .map_or((table.port, *host), |service| (table.proxy_port, service));
+                traffic.entry((port, host.to_owned(), describe(stated))).or_insert((stated, entry.path));
             }
         }
         Ok(Self { gateway, simulator: Simulator::new(gateway)?, traffic })
@@ -114,7 +116,7 @@ impl<'a> Side<'a> {
 /// Of a regular expression, only the constant start is used, so the sample may not fit it.
 fn sample((port, host, _): &Traffic, stated: &Match) -> Option<SimulatedRequest> {
     let example = |text: &Text| match text {
-        Text::Exact(text) => text.clone(),
+        Text::Exact(text) | Text::StartsWith(text) => text.clone(),
         Text::Prefix(prefix) => format!("{prefix}/"),
         Text::Regex(pattern) => {
             pattern.trim_start_matches('^').chars().take_while(|c| !r".[]()|*+?{}\$".contains(*c)).collect()
@@ -128,7 +130,12 @@ fn sample((port, host, _): &Traffic, stated: &Match) -> Option<SimulatedRequest>
     let plain = SimulatedRequest::get(url);
     Some(SimulatedRequest {
         method: stated.method.clone().unwrap_or(plain.method),
-        headers: stated.headers.iter().map(|(name, value)| (name.clone(), example(value))).collect(),
+        headers: stated
+            .headers
+            .iter()
+            .filter(|(name, _)| !name.starts_with(':'))
+            .map(|(name, value)| (name.clone(), example(value)))
+            .collect(),
         ..plain
     })
 }

@@ -40,7 +40,7 @@ impl Node {
                 Self::new(key.to_string(), paths.into_iter().map(|position| Self::of_rule(gateway, position)))
             });
             Self::new(
-                format!("listener {}: {} {}:{}", spec.name, spec.protocol, spec.hostname, spec.port),
+                format!("listener {}: {} {}:{}", listener.title(), spec.protocol, spec.hostname, spec.port),
                 routes,
             )
         });

@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use postern_api::{ObjectKey, kinds};
 use postern_compiler::backends::is_granted;
+use postern_compiler::model::core::ServicePort;
 use postern_compiler::model::route::Backend;
 use postern_compiler::model::{Body, Object};
 use postern_compiler::snapshot::Snapshot;
@@ -14,7 +15,7 @@ use url::Url;
 
 use super::xds::{socket_address, typed};
 
-pub const HUB_CLUSTER: &str = "postern-hub";
+pub const HUB_CLUSTER: &str = postern_shared::hub::STATIC_CLUSTER;
 
 /// Where Envoy sends the requests that pass.
 #[derive(Clone, Debug)]
@@ -62,9 +63,14 @@ impl<'a> Clusters<'a> {
     /// The cluster's name, which is the one that Istio would use, or why the route may not use the backend.
     pub(super) fn add(&mut self, route: &Object, backend: &Backend) -> Result<String, String> {
         let namespace = backend.namespace(&route.key.namespace);
-        let port =
-            backend.port.filter(|_| backend.is_service()).ok_or("a backend is not a Service with a port")?;
+        // A VirtualService may leave the port to Istio, and needs no grant.
+        let is_istios = *route.key.kind == kinds::VIRTUAL_SERVICE;
+        let port = backend
+            .port
+            .or(is_istios.then(|| self.ports(namespace, &backend.name).first().map_or(80, |only| only.port)));
+        let port = port.filter(|_| backend.is_service()).ok_or("a backend is not a Service with a port")?;
         if namespace != route.key.namespace
+            && !is_istios
             && !is_granted(self.snapshot, &route.key, Service { name: &backend.name, namespace })
         {
             return Err(format!("no ReferenceGrant in {namespace} lets it use the Service {}", backend.name));
@@ -82,13 +88,16 @@ impl<'a> Clusters<'a> {
         Ok(name)
     }
 
+    fn ports(&self, namespace: &str, name: &str) -> &[ServicePort] {
+        match self.snapshot.get(&ObjectKey::new(&kinds::SERVICE, namespace, name)).map(|object| &object.body)
+        {
+            Some(Body::Service(service)) => &service.ports,
+            _ => &[],
+        }
+    }
+
     fn declares_http2(&self, namespace: &str, name: &str, port: u16) -> bool {
-        let Some(Body::Service(service)) =
-            self.snapshot.get(&ObjectKey::new(&kinds::SERVICE, namespace, name)).map(|object| &object.body)
-        else {
-            return false;
-        };
-        service.ports.iter().any(|entry| {
+        self.ports(namespace, name).iter().any(|entry| {
             entry.port == port
                 && matches!(entry.app_protocol.as_deref(), Some("kubernetes.io/h2c" | "http2" | "grpc"))
         })

@@ -10,6 +10,7 @@ use postern_compiler::snapshot::Snapshot;
 use postern_compiler::wasm_plugin::PLUGIN_NAME;
 use postern_shared::hostname;
 use postern_shared::hub::TOKEN_VARIABLE;
+use postern_shared::profile::istio;
 use serde_json::{Value as Json, json};
 
 use super::backends::{Clusters, Upstreams};
@@ -51,6 +52,8 @@ pub struct EnvoyConfig<'a> {
 struct Chain {
     port: u16,
     name: String,
+    /// The filter knows a waypoint's Service by this name of the chain.
+    of_service: Option<String>,
     routes: Json,
     /// The server name, and the transport socket.
     tls: Option<(String, Json)>,
@@ -101,6 +104,10 @@ impl<'a> EnvoyConfig<'a> {
             });
             Chain {
                 port: table.port,
+                of_service: table
+                    .service
+                    .as_ref()
+                    .map(|service| istio::waypoint_chain(service, table.proxy_port)),
                 routes: routes::table(&name, gateway, table, &mut clusters, &mut warnings),
                 name,
                 tls,
@@ -229,7 +236,7 @@ impl<'a> EnvoyConfig<'a> {
     fn filter_chain(&self, chain: &Chain, filter: &Json, (routing_key, routing): (&str, Json)) -> Json {
         let manager = json!({
             "stat_prefix": "gateway",
-            "use_remote_address": true,
+            "use_remote_address": chain.of_service.is_none(),
             "xff_num_trusted_hops": self.trusted_hops(),
             "normalize_path": true,
             "path_with_escaped_slashes_action": "KEEP_UNCHANGED",
@@ -248,6 +255,9 @@ impl<'a> EnvoyConfig<'a> {
             manager,
         );
         let mut json = json!({"filters": [{"name": "envoy.filters.network.http_connection_manager", "typed_config": manager}]});
+        if let Some(name) = &chain.of_service {
+            json["name"] = json!(name);
+        }
         if let Some((server_name, socket)) = &chain.tls {
             json["transport_socket"] = socket.clone();
             if server_name != hostname::ANY {

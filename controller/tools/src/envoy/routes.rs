@@ -3,8 +3,9 @@
 use postern_compiler::CompiledGateway;
 use postern_compiler::model::route::{Cors, Filter, HeaderModifier, PathChange, UrlChange};
 use postern_compiler::topology::{AttachedRule, Entry, Table};
-use postern_shared::config::{Match, Text};
+use postern_shared::config::{Accuracy, Match, Text};
 use postern_shared::expr::parse_duration;
+use postern_shared::profile::istio;
 use serde_json::{Value as Json, json};
 
 use super::backends::Clusters;
@@ -19,7 +20,7 @@ pub(super) fn table(
     clusters: &mut Clusters<'_>,
     warnings: &mut Vec<String>,
 ) -> Json {
-    let mut route = |entry: &Entry| {
+    let mut route = |entry: &Entry, host: &str| {
         let (path, matched) = (&gateway.topology.paths[entry.path], gateway.topology.matched(*entry));
         let mut route = action(path, matched, clusters).unwrap_or_else(|reason| {
             warnings.push(format!(
@@ -29,20 +30,35 @@ pub(super) fn table(
             ));
             json!({"direct_response": {"status": 500}})
         });
-        route["name"] = gateway.config.rules[gateway.paths[entry.path].0 as usize].envoy_name().into();
+        route["name"] = gateway.route_name(*entry, host).into();
         route["match"] = route_match(matched);
+        if let Some(object) = path.virtual_service() {
+            route["metadata"]["filter_metadata"]["istio"]["config"] =
+                istio::virtual_service_metadata(&object.key.path()).into();
+        }
         route
     };
     let hosts = table.hosts.iter().map(|(host, entries)| {
-        let routes: Vec<Json> = entries.iter().map(&mut route).collect();
+        let routes: Vec<Json> = entries
+            .iter()
+            .filter(|entry| can_be_served(gateway, **entry))
+            .map(|entry| route(entry, host))
+            .collect();
         json!({"name": format!("{host}:{}", table.port), "domains": [host], "routes": routes})
     });
     json!({"name": name, "virtual_hosts": hosts.collect::<Vec<_>>(), "ignore_port_in_host_matching": true, "validate_clusters": false})
 }
 
+/// A VirtualService's match on claims needs Istio's JWT filter, and one on labels needs a pod.
+fn can_be_served(gateway: &CompiledGateway<'_>, entry: Entry) -> bool {
+    gateway.topology.paths[entry.path].virtual_service().is_none()
+        || gateway.topology.matched(entry).accuracy != Accuracy::Partial
+}
+
 fn route_match(matched: &Match) -> Json {
     let text = |text: &Text| match text {
         Text::Exact(value) | Text::Prefix(value) => json!({"exact": value}),
+        Text::StartsWith(start) => json!({"prefix": start}),
         Text::Regex(pattern) => json!({"safe_regex": {"regex": pattern}}),
     };
     let named = |(name, expected): &(String, Text)| {
@@ -56,11 +72,21 @@ fn route_match(matched: &Match) -> Json {
         Some(Text::Exact(path)) => json!({"path": path}),
         Some(Text::Regex(pattern)) => json!({"safe_regex": {"regex": pattern}}),
         Some(Text::Prefix(prefix)) if !prefix.is_empty() => json!({"path_separated_prefix": prefix}),
+        Some(Text::StartsWith(start)) => json!({"prefix": start}),
         _ => json!({"prefix": "/"}),
     };
+    if matched.ignore_case {
+        json["case_sensitive"] = false.into();
+    }
+    let inverted = matched.without_headers.iter().map(|test| {
+        let mut matcher = named(test);
+        matcher["invert_match"] = true.into();
+        matcher["treat_missing_header_as_empty"] = (!test.1.means_present()).into();
+        matcher
+    });
     let method =
         matched.method.iter().map(|method| named(&(":method".to_owned(), Text::Exact(method.clone()))));
-    extend(&mut json, "headers", matched.headers.iter().map(named).chain(method));
+    extend(&mut json, "headers", matched.headers.iter().map(named).chain(method).chain(inverted));
     extend(&mut json, "query_parameters", matched.query.iter().map(named));
     json
 }
@@ -79,6 +105,9 @@ fn action(path: &AttachedRule<'_>, matched: &Match, clusters: &mut Clusters<'_>)
     let rule = path.rule();
     let mut route = match rule.filters.iter().find_map(|filter| filter.request_redirect.as_deref()) {
         Some(change) => json!({"redirect": redirect(change, matched)}),
+        None if let Some((status, body)) = &rule.direct_response => {
+            json!({"direct_response": {"status": status, "body": {"inline_string": body}}})
+        }
         None => json!({"route": forward(path, matched, clusters)?}),
     };
     for filter in &rule.filters {
@@ -166,6 +195,14 @@ fn rewrite_path(action: &mut Json, change: &PathChange, matched: &Match) {
                 "" => (format!("^{}/*", regex_lite::escape(prefix)), "/".to_owned()),
                 replacement => (format!("^{}", regex_lite::escape(prefix)), replacement.to_owned()),
             },
+            (_, Some(replacement), path) => {
+                let start = match path {
+                    Some(Text::StartsWith(start)) => format!("(?i)^{}", regex_lite::escape(start)),
+                    None => "^/".to_owned(),
+                    _ => "^.*$".to_owned(),
+                };
+                (start, replacement.clone())
+            }
             _ => return,
         };
     action["regex_rewrite"] =

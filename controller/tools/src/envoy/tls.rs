@@ -4,14 +4,13 @@ use std::path::Path;
 
 use postern_api::{ObjectKey, kinds};
 use postern_compiler::model::Body;
-use postern_compiler::model::gateway::{Gateway, Reference};
+use postern_compiler::model::gateway::{Gateway, Reference, TERMINATE_MODE};
 use postern_compiler::snapshot::Snapshot;
 use postern_compiler::topology::AttachedListener;
 use serde_json::{Value as Json, json};
 
 use super::xds::typed;
 
-const TERMINATE_MODE: &str = "gateway.istio.io/tls-terminate-mode";
 const SYSTEM_ROOTS: [&str; 3] =
     ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
 
@@ -47,7 +46,8 @@ impl Certificates<'_> {
         let default = Reference { name: listener.spec.name.clone(), ..Reference::default() };
         let secret = key_of(
             listener.spec.tls.certificate_refs.first().unwrap_or(&default),
-            &listener.owner.key.namespace,
+            // Istio looks for a server's certificate beside the pods.
+            if listener.spec.server.is_some() { &gateway.0.namespace } else { &listener.owner.key.namespace },
         );
         let (certificate, key) =
             match (self.pem(&secret, "tls.crt").zip(self.pem(&secret, "tls.key")), self.fallback) {

@@ -3,15 +3,19 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use anyhow::{Context as _, Result, bail};
-use postern_compiler::CompiledGateway;
 use postern_compiler::model::web_address::{InvalidUrl, parse_url};
-use postern_compiler::topology::Table;
+use postern_compiler::topology::{Entry, Table};
+use postern_compiler::{CompiledGateway, some_of};
 use postern_filter::engine::{Engine, EnvoyRoute, MemoryHost, Property, Request, UsageTracker};
 use postern_outbound::external::ExternalClient;
-use postern_shared::config::{Config, Index, UnknownRoutes};
+use postern_shared::config::{
+    Config, Index, ProxyKind, RouteTable, Rule, UnknownRoutes, VERSION, VirtualHost,
+};
 use postern_shared::expr::Value;
 use postern_shared::hostname;
 use postern_shared::hub::Answer;
+use postern_shared::profile::istio;
+use postern_shared::service::without_cluster_domain;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use url::Url;
@@ -48,6 +52,8 @@ pub struct Simulator<'a> {
     engine: Engine,
     /// With no Envoy to pick a route, this one, which has no policies, finds the one that it would pick.
     router: Engine,
+    /// The match that each of the router's rules stands for.
+    entries: Vec<Entry>,
     pub host: MemoryHost,
     /// For the reply to the last request.
     meter: Option<Box<UsageTracker>>,
@@ -57,9 +63,11 @@ impl<'a> Simulator<'a> {
     pub fn new(gateway: &'a CompiledGateway<'a>) -> Result<Self> {
         let config = gateway.config_on(|port| port);
         let host = MemoryHost::new(0, jiff::Timestamp::now().as_millisecond().unsigned_abs());
+        let (routing, entries) = routing_only(gateway);
         Ok(Self {
             gateway,
-            router: Engine::new(routing_only(&config))?,
+            router: Engine::new(routing)?,
+            entries,
             engine: Engine::new(config)?,
             host,
             meter: None,
@@ -74,7 +82,7 @@ impl<'a> Simulator<'a> {
             url.host_str().unwrap_or_default(),
         )?;
         let is_tls = self.gateway.topology.tls_listener(table).is_some();
-        self.connect(simulated, table.port, is_tls)?;
+        self.connect(simulated, table, is_tls)?;
 
         // As Envoy would add it.
         let forwarded = simulated.certificate.as_ref().map(|pem| {
@@ -96,11 +104,11 @@ impl<'a> Simulator<'a> {
 
         self.host.route = EnvoyRoute::Unnamed;
         let picked = self.router.decide(&request, &self.host).rule;
-        self.pick_route(picked.and_then(|rule| self.path_of(rule, table, simulated.authority())));
+        self.pick_route(picked.and_then(|rule| self.router_entry(rule, table, simulated.authority())));
         let (mut decision, steps) = self.engine.explain(&request, &self.host);
         self.meter = decision.meter.take();
-        let path = decision.rule.and_then(|rule| self.path_of(rule, table, simulated.authority()));
-        Ok(Explanation::new(self.gateway, path, &decision, steps))
+        let path = decision.rule.and_then(|rule| self.entry_of(rule, table, simulated.authority()));
+        Ok(Explanation::new(self.gateway, path.map(|(_, entry)| entry.path), &decision, steps))
     }
 
     /// The backend's reply to the last request, which token limits charge for.
@@ -112,43 +120,54 @@ impl<'a> Simulator<'a> {
         }
     }
 
-    fn path_of(&self, rule: Index, table: &Table<'_>, authority: &str) -> Option<usize> {
-        let name = hostname::without_port(authority).to_ascii_lowercase();
-        let hosts = table.hosts.iter().filter(|(pattern, _)| hostname::covers(pattern, &name));
-        let (_, entries) = hosts.max_by_key(|(pattern, _)| specificity(pattern))?;
-        entries.iter().map(|entry| entry.path).find(|path| self.gateway.paths[*path].0 == rule)
+    /// The table's virtual host for the authority, and its first match of the config's rule.
+    fn entry_of(&self, rule: Index, table: &Table<'a>, authority: &str) -> Option<(&'a str, Entry)> {
+        let (host, entries) = virtual_host(table, authority)?;
+        Some((host, entries.iter().copied().find(|entry| self.gateway.paths[entry.path].0 == rule)?))
     }
 
-    /// Tells the engine what Envoy would of a path's route: its name, and its first cluster.
-    fn pick_route(&mut self, picked: Option<usize>) {
-        let Some(picked) = picked else {
+    /// The match that the router's rule stands for.
+    fn router_entry(&self, rule: Index, table: &Table<'a>, authority: &str) -> Option<(&'a str, Entry)> {
+        Some((virtual_host(table, authority)?.0, *self.entries.get(rule as usize)?))
+    }
+
+    /// Tells the engine what Envoy would of a match's route: its name, its metadata, and its first cluster.
+    fn pick_route(&mut self, picked: Option<(&str, Entry)>) {
+        let Some((host, entry)) = picked else {
             self.host.route = EnvoyRoute::Missing;
             return;
         };
-        let (path, rule) = (&self.gateway.topology.paths[picked], self.gateway.paths[picked].0);
+        let path = &self.gateway.topology.paths[entry.path];
         let cluster =
             path.rule().backends.iter().filter(|backend| backend.weight != Some(0)).find_map(|backend| {
                 Some(format!("outbound|{}||{}", backend.port?, backend.host(&path.object.key.namespace)?))
             });
-        self.host.route =
-            EnvoyRoute::Named(self.gateway.config.rules[rule as usize].envoy_name().into_bytes());
+        self.host.route = EnvoyRoute::Named(self.gateway.route_name(entry, host).into_bytes());
+        self.host.route_metadata =
+            path.virtual_service().map(|object| istio::virtual_service_metadata(&object.key.path()));
         self.host.set(Property::Cluster, cluster.unwrap_or_default());
     }
 
     /// Sets every property, so that none is left from an earlier request. An empty one is absent.
-    fn connect(&mut self, simulated: &SimulatedRequest, port: u16, is_tls: bool) -> Result<()> {
+    fn connect(&mut self, simulated: &SimulatedRequest, table: &Table<'_>, is_tls: bool) -> Result<()> {
         let parse =
             |pem: &String| x509_parser::pem::parse_x509_pem(pem.as_bytes()).map(|(_, pem)| pem.contents);
         let der =
             simulated.certificate.as_ref().map(parse).transpose().context("the certificate is not PEM")?;
         let host = &mut self.host;
-        host.set(Property::DestinationPort, u64::from(port).to_le_bytes());
+        host.set(Property::DestinationPort, u64::from(table.port).to_le_bytes());
+        let chain = table.service.as_ref().map(|service| istio::waypoint_chain(service, table.proxy_port));
+        // A waypoint knows its caller from the tunnel, and the connection inside has no certificate.
+        let peer = simulated.peer.as_deref().unwrap_or_default();
+        let (of_tunnel, of_connection) = if chain.is_some() { (peer, "") } else { ("", peer) };
+        host.set(Property::FilterChain, chain.unwrap_or_default());
+        host.set(Property::PeerPrincipal, of_tunnel);
         host.set(Property::Protocol, "HTTP/1.1");
         host.set(Property::SourceAddress, SocketAddr::new(simulated.from, 0).to_string());
         host.set(Property::PeerAddress, SocketAddr::new(simulated.from, u16::MAX).to_string());
         host.set(Property::ServerName, simulated.url.host_str().filter(|_| is_tls).unwrap_or_default());
-        host.set(Property::Mtls, [u8::from(simulated.peer.is_some() || der.is_some())]);
-        host.set(Property::PeerUriSan, simulated.peer.as_deref().unwrap_or_default());
+        host.set(Property::Mtls, [u8::from(!of_connection.is_empty() || der.is_some())]);
+        host.set(Property::PeerUriSan, of_connection);
         host.set(Property::PeerDigest, der.map(|der| hex::encode(Sha256::digest(der))).unwrap_or_default());
         Ok(())
     }
@@ -174,6 +193,9 @@ fn specificity(pattern: &str) -> impl Ord + use<> {
 
 fn find_table<'a>(gateway: &'a CompiledGateway<'_>, port: u16, server_name: &str) -> Result<&'a Table<'a>> {
     let topology = &gateway.topology;
+    if topology.proxy == ProxyKind::Waypoint {
+        return find_service(gateway, port, server_name);
+    }
     let pattern = |table: &Table<'_>| {
         topology.tls_listener(table).map_or(hostname::ANY, |listener| &listener.spec.hostname)
     };
@@ -199,17 +221,61 @@ fn find_table<'a>(gateway: &'a CompiledGateway<'_>, port: u16, server_name: &str
     )
 }
 
-fn routing_only(config: &Config) -> Config {
+/// `name` is as a pod would dial it: `name`, `name.namespace`, or more.
+fn find_service<'a>(gateway: &'a CompiledGateway<'_>, port: u16, name: &str) -> Result<&'a Table<'a>> {
+    let topology = &gateway.topology;
+    let start = format!("{}.", without_cluster_domain(name));
+    let services = || topology.tables.iter().filter_map(|table| Some((table.service.as_deref()?, table)));
+    let mut fitting = services()
+        .filter(|(service, table)| table.proxy_port == port && format!("{service}.").starts_with(&start));
+    if let (Some((_, table)), None) = (fitting.next(), fitting.next()) {
+        return Ok(table);
+    }
+    let known: Vec<String> =
+        services().map(|(service, table)| format!("{service}:{}", table.proxy_port)).collect();
+    bail!(
+        "{name}:{port} does not name one Service on {}; it has {}",
+        topology.gateway.key,
+        some_of(known.iter())
+    )
+}
+
+fn virtual_host<'t, 'a>(table: &'t Table<'a>, authority: &str) -> Option<(&'a str, &'t [Entry])> {
+    let name = hostname::without_port(authority).to_ascii_lowercase();
+    let hosts = table.hosts.iter().filter(|(pattern, _)| hostname::covers(pattern, &name));
+    hosts
+        .max_by_key(|(pattern, _)| specificity(pattern))
+        .map(|(pattern, entries)| (*pattern, entries.as_slice()))
+}
+
+/// A config with no policies, and a rule for each match, since a match can have a name of its own.
+fn routing_only(gateway: &CompiledGateway<'_>) -> (Config, Vec<Entry>) {
+    let topology = &gateway.topology;
     let mut routing =
-        Config { version: config.version, unknown_routes: UnknownRoutes::Inherit, ..Config::default() };
-    (routing.tables, routing.rules) = (config.tables.clone(), config.rules.clone());
-    for listener in routing.tables.iter_mut().flat_map(|table| &mut table.listeners) {
-        listener.plan = None;
+        Config { version: VERSION, unknown_routes: UnknownRoutes::Inherit, ..Config::default() };
+    let mut entries = Vec::new();
+    for table in &topology.tables {
+        let mut hosts = Vec::new();
+        for (host, expected) in &table.hosts {
+            let first = entries.len();
+            // The config leaves out the routes of a namespace that is far past its share.
+            entries.extend(
+                expected
+                    .iter()
+                    .filter(|entry| gateway.config.rules.get(gateway.paths[entry.path].0 as usize).is_some()),
+            );
+            let order = (first..entries.len()).map(|rule| (rule as Index, 0)).collect();
+            hosts.push(VirtualHost { host: (*host).to_owned(), order, groups: Vec::new() });
+        }
+        let sni = topology.tls_listener(table).map(|listener| listener.spec.hostname.clone());
+        routing.tables.push(RouteTable { port: table.port, sni, hosts, ..RouteTable::default() });
     }
-    for rule in &mut routing.rules {
-        (rule.plan, rule.cors) = (None, None);
-    }
-    routing
+    let rule = |entry: &Entry| Rule {
+        matches: vec![topology.paths[entry.path].rule().matches_for_the_filter[entry.position].clone()],
+        ..Rule::default()
+    };
+    routing.rules = entries.iter().map(rule).collect();
+    (routing, entries)
 }
 
 /// As with curl, the scheme may be left out.

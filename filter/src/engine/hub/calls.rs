@@ -6,7 +6,8 @@ use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use postern_shared::config::{Index, Jwk};
 use postern_shared::hub::{
-    Grant, KEYS_PATH, KeysReply, KeysRequest, MAX_ASKS, PodsRequest, SYNC_PATH, Sync, SyncReply, signed,
+    Grant, KEYS_PATH, KeysReply, KeysRequest, MAX_ASKS, OUTGOING_MARK, PodsRequest, SYNC_PATH, Sync,
+    SyncReply, signed,
 };
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
@@ -125,7 +126,9 @@ impl HubClient {
     }
 
     fn sync(&self, host: &dyn Host, waits: &[&Wait], now_ms: u64) -> Option<(Sync, Vec<Bucket>)> {
-        let loaded_ms = *self.worker.borrow_mut().loaded_ms.get_or_insert(now_ms);
+        // An outgoing plugin gets every edit too, perhaps last, and must still count as the older one.
+        let first_sync = || if self.revision.ends_with(OUTGOING_MARK) { 0 } else { now_ms };
+        let loaded_ms = *self.worker.borrow_mut().loaded_ms.get_or_insert_with(first_sync);
         let take_report = |health: &mut HubHealth| {
             (health.take_report(self.revision_tag, loaded_ms, now_ms), health.is_down)
         };

@@ -6,7 +6,8 @@ use postern_shared::service::Service;
 use smallvec::SmallVec;
 
 use super::matcher::{Entry, Fit, Probe};
-use super::tables::{Group, LoadedRule, Rules, VirtualHost};
+use super::rules::{LoadedRule, Rules};
+use super::tables::{Group, VirtualHost};
 use super::{Binding, Router};
 use crate::engine::context::RequestContext;
 use crate::engine::tenants::Tenants;
@@ -130,7 +131,7 @@ impl<'e> Candidates<'e> {
         for candidate in rest {
             // Only these two are asked, so that many namesakes cost no more than their number.
             if !first.shadows(candidate) && !latest.shadows(candidate) {
-                others.push(candidate.entry.0);
+                others.extend(Some(candidate.entry.0).filter(|rule| *rule != first.entry.0));
                 latest = candidate;
             }
         }
@@ -150,7 +151,7 @@ impl Router {
             return Ok(());
         }
         let possible = || binding.rule.iter().chain(&binding.others).copied();
-        let checks = |rule: Index| self.rules.checks(self.rule(rule).and_then(|rule| rule.plan));
+        let checks = |rule: Index| self.rules.checks_of(rule);
         let mut strictest = binding.rule;
         for rule in binding.others.iter().copied() {
             if strictest.is_some_and(|strictest| !checks(strictest).includes(checks(rule))) {

@@ -114,13 +114,22 @@ pub(super) struct Matcher {
     path: Option<TextMatcher>,
     method: Option<String>,
     /// Headers, and query parameters with their mark.
-    named: Vec<(String, TextMatcher)>,
+    named: Vec<Named>,
     accuracy: Accuracy,
+}
+
+struct Named {
+    name: String,
+    expected: TextMatcher,
+    /// The match fits if this test fails.
+    is_inverted: bool,
 }
 
 enum TextMatcher {
     Exact(String),
     Prefix(String),
+    StartsWith(String),
+    IgnoringCase { text: String, is_whole: bool },
     Present,
     Regex { regex: Regex, steps_per_byte: usize },
 }
@@ -128,17 +137,23 @@ enum TextMatcher {
 impl Matcher {
     pub(super) fn new(stated: Match) -> Result<Self, ParseError> {
         let query = stated.query.into_iter().map(|(name, text)| (format!("{QUERY_MARK}{name}"), text));
+        let required = stated.headers.into_iter().chain(query).map(|test| (test, false));
         let mut named = Vec::new();
-        for (name, text) in stated.headers.into_iter().chain(query) {
+        for ((name, text), is_inverted) in
+            required.chain(stated.without_headers.into_iter().map(|test| (test, true)))
+        {
             // Envoy keeps the two as one header.
             let name = if name == "host" { ":authority".to_owned() } else { name };
-            named.push((
-                name,
-                if text.means_present() { TextMatcher::Present } else { TextMatcher::new(text)? },
-            ));
+            let expected = if text.means_present() { TextMatcher::Present } else { TextMatcher::new(text)? };
+            named.push(Named { name, expected, is_inverted });
         }
+        let path = |text| match (text, stated.ignore_case) {
+            (Text::Exact(text), true) => Ok(TextMatcher::IgnoringCase { text, is_whole: true }),
+            (Text::StartsWith(text), true) => Ok(TextMatcher::IgnoringCase { text, is_whole: false }),
+            (text, _) => TextMatcher::new(text),
+        };
         Ok(Self {
-            path: stated.path.map(TextMatcher::new).transpose()?,
+            path: stated.path.map(path).transpose()?,
             method: stated.method,
             named,
             accuracy: stated.accuracy,
@@ -147,7 +162,7 @@ impl Matcher {
 
     /// The headers and query parameters that it tests.
     pub(super) fn tested(&self) -> impl Iterator<Item = &str> {
-        self.named.iter().map(|(name, _)| name.as_str())
+        self.named.iter().map(|test| test.name.as_str())
     }
 
     /// Whether its answer can depend on any of these inputs.
@@ -162,12 +177,20 @@ impl Matcher {
         self.accuracy == Accuracy::Partial
     }
 
-    /// The part of every fitting path that the match fixes.
-    pub(super) fn prefix(&self) -> &str {
-        match &self.path {
-            Some(TextMatcher::Exact(text) | TextMatcher::Prefix(text)) => text,
-            _ => "",
-        }
+    /// What follows the segments that the match fixes, if `path` starts with them.
+    pub(super) fn rest_of<'p>(&self, path: &'p str) -> Option<&'p str> {
+        let (TextMatcher::Exact(prefix)
+        | TextMatcher::Prefix(prefix)
+        | TextMatcher::StartsWith(prefix)
+        | TextMatcher::IgnoringCase { text: prefix, .. }) =
+            self.path.as_ref().unwrap_or(&TextMatcher::Present)
+        else {
+            return Some(path);
+        };
+        let (_, rest) =
+            path.split_at_checked(prefix.len()).filter(|(start, _)| start.eq_ignore_ascii_case(prefix))?;
+        // A prefix that ends within a segment fixes that one too.
+        if prefix.ends_with('/') { Some(rest) } else { rest.get(rest.find('/')?..) }
     }
 
     #[inline(always)]
@@ -185,18 +208,26 @@ impl Matcher {
 
     #[inline(never)]
     fn fit_named(&self, mut fit: Fit, probe: Probe<'_>) -> Fit {
-        for (name, expected) in &self.named {
+        for Named { name, expected, is_inverted } in &self.named {
             if fit == Fit::No {
                 break;
             }
             let fit_of = |value: &[u8]| expected.fit(value, self.accuracy, probe.steps);
-            fit = fit.min(match name.strip_prefix(QUERY_MARK) {
+            let of_test = match name.strip_prefix(QUERY_MARK) {
                 _ if probe.unknown.contains(&name.as_str()) => Fit::Maybe,
                 Some(name) => probe
                     .request
                     .query_parameter(name)
                     .map_or(Fit::No, |parameter| fit_of(parameter.as_bytes())),
-                None => probe.request.header(name).map_or(Fit::No, |value| fit_of(&value)),
+                None => match probe.request.header(name) {
+                    Some(value) => fit_of(&value),
+                    None if *is_inverted && !matches!(expected, TextMatcher::Present) => fit_of(b""),
+                    None => Fit::No,
+                },
+            };
+            fit = fit.min(match of_test {
+                Fit::Yes | Fit::No if *is_inverted => Fit::from(of_test == Fit::No),
+                _ => of_test,
             });
         }
         fit
@@ -208,6 +239,7 @@ impl TextMatcher {
         Ok(match text {
             Text::Exact(text) => Self::Exact(text),
             Text::Prefix(prefix) => Self::Prefix(prefix),
+            Text::StartsWith(start) => Self::StartsWith(start),
             Text::Regex(pattern) => {
                 let regex = whole_regex(&pattern)?;
                 let [smaller @ .., largest] = REGEX_SIZES;
@@ -229,10 +261,20 @@ impl TextMatcher {
                     matches!(parts, Some((start, [] | [b'/', ..])) if are_equal(start, prefix.as_bytes())),
                 )
             }
+            Self::StartsWith(start) => {
+                Fit::from(text.get(..start.len()).is_some_and(|sent| are_equal(sent, start.as_bytes())))
+            }
+            Self::IgnoringCase { text: expected, is_whole } => fit_ignoring_case(text, expected, *is_whole),
             Self::Present => Fit::Yes,
             Self::Regex { regex, steps_per_byte } => fit_regex(regex, *steps_per_byte, text, accuracy, steps),
         }
     }
+}
+
+#[inline(never)]
+fn fit_ignoring_case(text: &[u8], expected: &str, is_whole: bool) -> Fit {
+    let compared = if is_whole { Some(text) } else { text.get(..expected.len()) };
+    Fit::from(compared.is_some_and(|text| text.eq_ignore_ascii_case(expected.as_bytes())))
 }
 
 #[inline(never)]

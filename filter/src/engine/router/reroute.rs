@@ -192,8 +192,8 @@ impl Router {
         let Some(bound) = binding.candidate.filter(|bound| bound.loaded.shares_a_guarded_backend) else {
             return false;
         };
-        let prefix = self.rules.matcher(bound.entry).map_or("", |matcher| matcher.prefix());
-        normalizations.iter().any(|reading| reading.strip_prefix(prefix).is_some_and(path::climbs))
+        let Some(matcher) = self.rules.matcher(bound.entry) else { return false };
+        normalizations.iter().any(|reading| matcher.rest_of(reading).is_some_and(path::climbs))
     }
 
     /// Whether the binding depends on nothing but the evidence, the authority and the matches that were tried, and
@@ -209,6 +209,7 @@ impl Router {
         };
         filters.is_empty()
             && binding.others.is_empty()
+            && binding.unknown_metadata.is_none()
             && binding.undotted_host.is_none()
             && !headers.any(is_tested)
     }

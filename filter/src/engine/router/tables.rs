@@ -1,140 +1,15 @@
-//! The config's routes, indexed for the router.
+//! The config's route tables, indexed for the router.
 
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use postern_shared::config::{self, Checks, Config, Index, RouteTable, Rule};
+use postern_shared::config::{self, Index, RouteTable};
 use postern_shared::hostname;
-use postern_shared::profile::{Cluster, ProxyProfile};
+use postern_shared::profile::ProxyProfile;
 
-use super::matcher::{Entry, Fit, Matcher, Probe};
+use super::matcher::{Entry, Matcher};
+use super::rules::Rules;
 use crate::engine::host_map::HostMap;
-use crate::engine::load::LoadError;
-
-pub(super) struct Rules {
-    rules: Vec<LoadedRule>,
-    /// The enforced checks of each plan.
-    plans: Vec<Checks>,
-    no_checks: Checks,
-    /// For each backend's host, the plans that guard a rule that leads there.
-    guards_of_backends: HashMap<String, BTreeSet<Index>>,
-}
-
-pub(super) struct LoadedRule {
-    /// Without its matches.
-    pub(super) rule: Rule,
-    envoy_name: String,
-    matchers: Vec<Matcher>,
-    /// Absent: they are not known.
-    pub(super) backends: Option<Vec<Backend>>,
-    /// The rule's plan, if it enforces anything.
-    pub(super) enforced_plan: Option<Index>,
-    /// Another rule guards one of its backends in a way that this one does not.
-    pub(super) shares_a_guarded_backend: bool,
-}
-
-pub(super) struct Backend {
-    host: String,
-    /// Absent: any.
-    port: Option<u16>,
-}
-
-impl Backend {
-    fn of(rule: &Rule) -> Result<Option<Vec<Self>>, LoadError> {
-        let Some(stated) = &rule.to else {
-            let services =
-                rule.backends.iter().map(|service| Self { host: format!("{service}.svc"), port: None });
-            return Ok((!rule.backends.is_empty()).then(|| services.collect()));
-        };
-        let parse = |backend: &String| {
-            let (host, port) = backend.rsplit_once(':')?;
-            let (namespace, name) = rule.route.split_once('/')?;
-            let host = match host {
-                "" => format!("{name}.{namespace}.svc"),
-                _ if host.contains('.') => host.to_owned(),
-                _ => format!("{host}.{namespace}.svc"),
-            };
-            Some(Self { host, port: Some(port.parse().ok()?) })
-        };
-        stated.iter().map(parse).collect::<Option<_>>().map(Some).ok_or(LoadError::Invalid("backend"))
-    }
-
-    pub(super) fn is(&self, cluster: Cluster<'_>) -> bool {
-        self.host == cluster.host && self.port.is_none_or(|port| port == cluster.port)
-    }
-}
-
-impl Rules {
-    /// Takes the rules out of `config`.
-    pub(super) fn load(config: &mut Config, profile: &dyn ProxyProfile) -> Result<Self, LoadError> {
-        let mut loaded = Self {
-            rules: Vec::with_capacity(config.rules.len()),
-            plans: config.plans.iter().map(|plan| plan.enforce.clone()).collect(),
-            no_checks: Checks::default(),
-            guards_of_backends: HashMap::new(),
-        };
-        for mut rule in std::mem::take(&mut config.rules) {
-            let backends = Backend::of(&rule)?;
-            if let Some(plan) = rule.plan.filter(|_| loaded.checks(rule.plan).guards_access()) {
-                for backend in backends.iter().flatten() {
-                    loaded.guards_of_backends.entry(backend.host.clone()).or_default().insert(plan);
-                }
-            }
-            let matchers = std::mem::take(&mut rule.matches).into_iter().map(Matcher::new);
-            (rule.to, rule.backends) = (None, Vec::new());
-            loaded.rules.push(LoadedRule {
-                envoy_name: profile.route_name(&rule),
-                matchers: matchers.collect::<Result<_, _>>()?,
-                backends,
-                enforced_plan: rule.plan.filter(|_| !loaded.checks(rule.plan).is_empty()),
-                shares_a_guarded_backend: false,
-                rule,
-            });
-        }
-        let shares = |loaded_rule: &LoadedRule| {
-            loaded_rule
-                .backends
-                .iter()
-                .flatten()
-                .any(|backend| loaded.is_guarded_otherwise(&backend.host, loaded_rule.rule.plan))
-        };
-        let sharing: Vec<bool> = loaded.rules.iter().map(shares).collect();
-        for (rule, shares) in loaded.rules.iter_mut().zip(sharing) {
-            rule.shares_a_guarded_backend = shares;
-        }
-        Ok(loaded)
-    }
-
-    pub(super) fn get(&self, index: Index) -> Option<&LoadedRule> {
-        self.rules.get(index as usize)
-    }
-
-    pub(super) fn checks(&self, plan: Option<Index>) -> &Checks {
-        plan.and_then(|plan| self.plans.get(plan as usize)).unwrap_or(&self.no_checks)
-    }
-
-    /// Whether some rule guards the backend `host` in a way that `plan` does not.
-    pub(super) fn is_guarded_otherwise(&self, host: &str, plan: Option<Index>) -> bool {
-        let mut guards = self.guards_of_backends.get(host).into_iter().flatten();
-        guards.any(|guard| !self.checks(plan).includes_guards_of(self.checks(Some(*guard))))
-    }
-
-    pub(super) fn matcher(&self, (rule, position): Entry) -> Option<&Matcher> {
-        self.get(rule)?.matchers.get(position as usize)
-    }
-
-    pub(super) fn fit(&self, entry: Entry, probe: Probe<'_>) -> Fit {
-        let fit = self.matcher(entry).map_or(Fit::No, |matcher| matcher.fit(probe));
-        if let Some(tried) = probe.tried {
-            tried.borrow_mut().add(entry, fit);
-        }
-        fit
-    }
-
-    fn name(&self, (rule, _): Entry) -> &[u8] {
-        self.get(rule).map_or(&[], |loaded| loaded.envoy_name.as_bytes())
-    }
-}
 
 /// Matches whose order among each other is known.
 pub(super) struct Group {
@@ -198,6 +73,15 @@ pub(super) struct Table {
     /// Each listener's plan.
     pub(super) listeners: HostMap<Option<Index>>,
     pub(super) hosts: HostMap<Rc<VirtualHost>>,
+    /// On a waypoint, this is the Service's own rule.
+    pub(super) service_rule: Option<Index>,
+}
+
+/// A group, and where it is.
+pub(super) struct Place {
+    pub(super) table: usize,
+    pub(super) host: Rc<VirtualHost>,
+    pub(super) group: Rc<Group>,
 }
 
 impl Table {
@@ -227,6 +111,10 @@ pub(super) struct Tables {
     ports: Vec<Port>,
     /// By what routes' metadata calls them. A Gateway and a ListenerSet with one name can give two the same.
     listeners: HashMap<String, Vec<Rc<Listener>>>,
+    /// The groups of each VirtualService, by `namespace/name`.
+    virtual_services: HashMap<String, Vec<Place>>,
+    /// On a waypoint, this has each Service's tables, as positions in `all`.
+    services: HashMap<String, Vec<usize>>,
 }
 
 impl Tables {
@@ -245,6 +133,7 @@ impl Tables {
             unverified_clients: stated.unverified_clients,
             listeners: HostMap::default(),
             hosts: HostMap::default(),
+            service_rule: stated.listeners.first().and_then(|listener| listener.rule),
         };
         let mut listeners = Vec::new();
         for listener in &stated.listeners {
@@ -264,7 +153,10 @@ impl Tables {
             let loaded = loaded.collect();
             let host = Rc::new(VirtualHost::new(pattern.clone(), expected, loaded, rules));
             for (stated, group) in groups.into_iter().zip(&host.groups) {
-                if let Some(listener) = listeners.get_mut(stated.listener as usize) {
+                if let Some(name) = stated.virtual_service {
+                    let place = Place { table: position, host: host.clone(), group: group.clone() };
+                    self.virtual_services.entry(name).or_default().push(place);
+                } else if let Some(listener) = listeners.get_mut(stated.listener as usize) {
                     let hostname = stated.hostname.unwrap_or_else(|| pattern.clone());
                     listener.groups.insert(hostname, (host.clone(), group.clone()));
                 }
@@ -278,6 +170,10 @@ impl Tables {
             }
         }
         self.all.push(table);
+        if let Some(service) = stated.service {
+            self.services.entry(service).or_default().push(position);
+            return;
+        }
         if stated.spare {
             return;
         }
@@ -295,7 +191,16 @@ impl Tables {
 
     /// False for a config from a release that bound requests without routes' metadata.
     pub(super) fn knows_listeners(&self) -> bool {
-        !self.listeners.is_empty()
+        !self.listeners.is_empty() || !self.virtual_services.is_empty()
+    }
+
+    pub(super) fn of_virtual_service(&self, namespace: &str, name: &str) -> Option<&[Place]> {
+        self.virtual_services.get(&[namespace, "/", name].concat()).map(Vec::as_slice)
+    }
+
+    /// `host` is `name.namespace.svc`.
+    pub(super) fn of_service(&self, host: &str) -> Option<impl Iterator<Item = &Table>> {
+        Some(self.services.get(host)?.iter().filter_map(|position| self.all.get(*position)))
     }
 
     pub(super) fn listeners_called(&self, spelling: &str) -> &[Rc<Listener>] {

@@ -33,7 +33,7 @@ pub(super) struct Sent<'a> {
     pub(super) has_pass: bool,
 }
 
-fn covers(pattern: &str, host: &str) -> bool {
+pub(super) fn covers(pattern: &str, host: &str) -> bool {
     pattern.strip_prefix('*').map_or(pattern == host, |suffix| host.ends_with(suffix))
 }
 

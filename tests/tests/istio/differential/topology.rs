@@ -10,16 +10,16 @@ use postern_tests::manifest::{object, policy, tenant};
 use serde_json::{Value as Json, json};
 
 const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
-const HOSTNAMES: [&str; 5] =
+pub(super) const HOSTNAMES: [&str; 5] =
     ["*", "*.example.com", "shop.example.com", "*.red.example.com", "www.red.example.com"];
-const NAMESPACES: [&str; 3] = ["red", "blue", "green"];
+pub(super) const NAMESPACES: [&str; 3] = ["red", "blue", "green"];
 pub(super) const PATHS: [&str; 5] = ["/", "/a", "/a/b", "/b", "/shop.Orders/List"];
 
 pub(super) fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
     random.choice(choices).unwrap()
 }
 
-fn chance(random: &mut Rng, percent: u8) -> bool {
+pub(super) fn chance(random: &mut Rng, percent: u8) -> bool {
     random.u8(..100) < percent
 }
 
@@ -255,7 +255,7 @@ fn backend(random: &mut Rng, namespace: &str) -> String {
     }
 }
 
-fn service_host(path: &str) -> String {
+pub(super) fn service_host(path: &str) -> String {
     let (namespace, name) = path.split_once('/').unwrap();
     format!("{name}.{namespace}.svc.cluster.local")
 }

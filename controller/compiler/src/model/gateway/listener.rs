@@ -7,6 +7,9 @@ use serde_json::Value as Json;
 
 use super::{ClientValidation, Namespaces, Reference, Unread, checked_hostname, read_leniently};
 
+/// Among a listener's TLS options, this asks clients for certificates.
+pub const TERMINATE_MODE: &str = "gateway.istio.io/tls-terminate-mode";
+
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Listener {
@@ -22,6 +25,19 @@ pub struct Listener {
     /// It could not be read as it is, so Istio is not expected to serve it.
     #[serde(skip)]
     pub is_faulty: bool,
+    /// This is present if the listener stands for one host of a server of Istio's own Gateway.
+    #[serde(skip)]
+    pub server: Option<Server>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Server {
+    /// Among the Gateway's servers.
+    pub position: usize,
+    /// The only namespace whose VirtualServices may use the host, if there is just one.
+    pub namespace: Option<String>,
+    /// It answers every plain request with a redirect, so it has no routes.
+    pub redirects: bool,
 }
 
 impl Listener {
@@ -99,5 +115,6 @@ fn readable_part(json: &Json) -> Listener {
             ..ListenerTls::default()
         },
         is_faulty: true,
+        server: None,
     }
 }

@@ -97,6 +97,11 @@ pub struct Backend {
 }
 
 impl Backend {
+    /// The Service is in the route's own namespace.
+    pub(crate) fn of_service(name: &str, port: u16) -> Self {
+        Self { name: name.to_owned(), port: Some(port), ..Self::default() }
+    }
+
     pub fn is_service(&self) -> bool {
         self.group.as_deref().is_none_or(str::is_empty)
             && self.kind.as_deref().is_none_or(|kind| kind == "Service")

@@ -73,7 +73,7 @@ pub(super) fn http_match(stated: HttpMatch) -> Match {
         method: stated.method,
         headers: headers(stated.headers),
         query: named(stated.query_params),
-        accuracy: Accuracy::Exact,
+        ..Match::default()
     }
 }
 
@@ -95,12 +95,17 @@ pub(super) fn unreadable_match() -> Match {
     Match { accuracy: Accuracy::Partial, ..Match::default() }
 }
 
-/// The match as the filter is to try it. What cannot be read is left out, and the match says so.
+/// The match as the filter is to try it.
 pub(super) fn for_the_filter(stated: &Match, field: &Field, problems: &mut Vec<Problem>) -> Match {
     if let Err(problem) = check(stated, field) {
         problems.push(problem);
         return unreadable_match();
     }
+    readable_part(stated, field, problems)
+}
+
+/// What cannot be read is left out, and the match says so.
+pub(in crate::model) fn readable_part(stated: &Match, field: &Field, problems: &mut Vec<Problem>) -> Match {
     let mut accuracy = stated.accuracy;
     let mut translate = |text: &Text| {
         let Text::Regex(pattern) = text else { return Some(text.clone()) };
@@ -125,8 +130,10 @@ pub(super) fn for_the_filter(stated: &Match, field: &Field, problems: &mut Vec<P
         });
         readable.collect()
     };
-    let (headers, query) = (translate_all(&stated.headers), translate_all(&stated.query));
-    Match { path, method: stated.method.clone(), headers, query, accuracy }
+    let [headers, without_headers, query] =
+        [&stated.headers, &stated.without_headers, &stated.query].map(|named| translate_all(named));
+    let (name, method) = (stated.name.clone(), stated.method.clone());
+    Match { name, path, ignore_case: stated.ignore_case, method, headers, without_headers, query, accuracy }
 }
 
 fn check(stated: &Match, field: &Field) -> Result<(), Problem> {

@@ -1,6 +1,6 @@
 //! The settings of a WasmPlugin that the controller makes.
 
-use postern_compiler::model::{Body, Object};
+use postern_compiler::topology::Topology;
 use postern_compiler::wasm_plugin::{GATEWAY_ANNOTATION, ModuleSource, Placement, TARGET_FIELDS, Target};
 use serde_json::{Value as Json, json};
 
@@ -28,14 +28,15 @@ impl Draft {
 
     /// A setting that someone else has changed stays as they made it, until the controller itself wants another value.
     pub(crate) fn new(
-        gateway: &Object,
+        topology: &Topology<'_>,
         placement: &Placement,
         module: &ModuleSource,
         live: Option<&Plugin>,
         keeps_module: bool,
     ) -> Self {
+        let gateway = topology.gateway;
         let mut asked = module.settings(&gateway.key, &placement.target);
-        if matches!(&gateway.body, Body::Gateway(spec) if spec.hub_token_in_environment) {
+        if topology.spec.hub_token_in_environment {
             asked["vmConfig"] =
                 json!({"env": [{"name": postern_shared::hub::TOKEN_VARIABLE, "valueFrom": "HOST"}]});
         }

@@ -4,7 +4,9 @@ use postern_api::{Labels, ObjectKey, kinds};
 use postern_compiler::CompiledGateway;
 use postern_compiler::model::gateway::Gateway;
 use postern_compiler::snapshot::Snapshot;
-use postern_compiler::wasm_plugin::{self, Attachment, Gap, Placement, Target, are_disjoint, selector_text};
+use postern_compiler::wasm_plugin::{
+    self, Attachment, Carrier, Gap, Placement, Target, are_disjoint, selector_text,
+};
 
 use crate::client::{KubeClient, items};
 use crate::plugin::Plugin;
@@ -31,6 +33,7 @@ impl<'v> Layout<'v> {
         view: &'v View,
         snapshot: &Snapshot,
         compiled: &CompiledGateway<'_>,
+        carrier: Carrier,
     ) -> Self {
         let (gateway, spec) = (&compiled.topology.gateway.key, compiled.topology.spec);
         let mut layout = Self::find(view.plugins.values().map(AsRef::as_ref), gateway);
@@ -40,7 +43,7 @@ impl<'v> Layout<'v> {
         if !layout.adopted.is_empty() {
             layout.gap = gap_of_adopted(&layout.adopted, gateway, spec, &attachment);
         } else if is_needed && !spec.wasm_plugin_off {
-            layout.place(cluster, gateway, attachment).await;
+            layout.place(cluster, gateway, attachment, carrier).await;
         }
         layout.gap = match (Gap::of_class(snapshot, gateway, spec), layout.gap) {
             (Some(of_class), Some(own)) if of_class.is_presumed && !own.is_presumed => Some(own),
@@ -56,7 +59,8 @@ impl<'v> Layout<'v> {
         for plugin in plugins {
             let names_it = plugin.gateways.contains(gateway);
             // One whose `pluginName` has been changed names no Gateway.
-            let was_its = plugin.gateways.is_empty() && plugin.key == usual;
+            let was_its = plugin.gateways.is_empty()
+                && (&plugin.key.namespace, &plugin.key.name) == (&usual.namespace, &usual.name);
             if plugin.is_generated && (names_it || was_its) {
                 generated.push(plugin);
             } else if names_it {
@@ -80,9 +84,15 @@ impl<'v> Layout<'v> {
             && self.placements.iter().all(is_in_place)
     }
 
-    async fn place(&mut self, cluster: &KubeClient, gateway: &ObjectKey, attachment: Attachment) {
+    async fn place(
+        &mut self,
+        cluster: &KubeClient,
+        gateway: &ObjectKey,
+        attachment: Attachment,
+        carrier: Carrier,
+    ) {
         self.gap = attachment.gap;
-        for placement in attachment.placements {
+        for placement in attachment.placements.into_iter().map(|placement| placement.carried_by(carrier)) {
             // A plugin that is in place stays, or starting a pod would be a way to open the Gateway's routes.
             let is_new =
                 self.generated.iter().all(|live| Target::read(live.last_asked()) != placement.target);
@@ -101,14 +111,18 @@ impl<'v> Layout<'v> {
         }
         // Pods that had a plugin keep it and get its edits, since they may serve the Gateway again at any moment.
         for live in &self.generated {
-            let target = Target::read(live.last_asked());
-            if self.placements.iter().all(|placement| placement.key != live.key && placement.target != target)
+            let kept = Placement { key: live.key.clone(), target: Target::read(live.last_asked()) }
+                .carried_by(carrier);
+            if self
+                .placements
+                .iter()
+                .all(|placement| placement.key != kept.key && placement.target != kept.target)
             {
-                self.placements.push(Placement { key: live.key.clone(), target });
+                self.placements.push(kept);
             }
         }
-        if self.placements.is_empty() {
-            self.placements.push(Placement::on_gateway(gateway));
+        if self.placements.is_empty() && *gateway.kind == kinds::GATEWAY {
+            self.placements.push(Placement::on_gateway(gateway).carried_by(carrier));
         }
     }
 }
@@ -119,8 +133,13 @@ async fn gap_of_sidecars(cluster: &KubeClient, gateway: &ObjectKey, labels: &Lab
     let selector = selector_text(labels);
     let pods = cluster.select(&kinds::POD, &gateway.namespace, &selector).await.ok()?;
     let sidecar = pods.iter().find(|pod| workload::has_sidecar(pod) && workload::is_running(pod))?;
+    let service = if *gateway.kind == kinds::SERVICE {
+        gateway.to_string()
+    } else {
+        format!("the Service of {gateway}")
+    };
     let cause = format!(
-        "the Service of {gateway} selects {selector}, and a WasmPlugin with that selector would also run in the sidecar of Pod {}",
+        "{service} selects {selector}, and a WasmPlugin with that selector would also run in the sidecar of Pod {}",
         sidecar["metadata"]["name"].as_str().unwrap_or_default()
     );
     Some(Gap::not_attached(cause, "have the Service select the gateway's pods alone"))

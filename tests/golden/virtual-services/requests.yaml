@@ -1,0 +1,7 @@
+- {send: GET /DOCSET, get: [200], backend: a/docs, forwards: {x-part: docs}}
+- {send: GET /docs, with: {x-draft: "1"}, get: [401]}
+- {send: GET /ping, get: [200], body: pong}
+- {send: GET /, with: {origin: "https://app.example.com"}, get: [401], replies: {access-control-allow-origin: "https://app.example.com"}}
+- {send: GET /, with: {authorization: Bearer key}, get: [200], backend: b/shop}
+- {send: GET /, with: {authorization: Bearer key}, get: [429]}
+- {send: GET /, host: other.test, get: [404]}

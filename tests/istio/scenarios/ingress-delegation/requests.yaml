@@ -1,0 +1,7 @@
+- {send: GET /red, host: shop.example.com, get: [401]}
+- {send: GET /red, host: shop.example.com, with: {authorization: Bearer infra}, get: [200], backend: red/app, forwards: {x-policy: of-red}}
+- {send: GET /red/admin, host: shop.example.com, with: {authorization: Bearer infra}, get: [401]}
+- {send: GET /red/admin, host: shop.example.com, with: {authorization: Bearer red}, get: [200], backend: red/admin, forwards: {x-policy: own}}
+- {send: GET /blue, host: shop.example.com, get: [200], backend: blue/app}
+- {send: GET /green, host: shop.example.com, get: [401]}
+- {send: GET /green, host: shop.example.com, with: {authorization: Bearer infra}, get: [200], backend: a/orders}

@@ -1,0 +1,8 @@
+- {send: GET /red, host: shop.example.com, get: [401]}
+- {send: GET /red, host: shop.example.com, with: {authorization: Bearer red}, get: [200], backend: red/app}
+- {send: GET /blue, host: shop.example.com, get: [200], backend: blue/app}
+- {send: GET /green, host: shop.example.com, get: [404]}
+- {send: GET /green, host: shop.example.com, port: 81, get: [200], backend: green/app}
+- {send: GET /green, host: shop.example.com, sni: shop.example.com, get: [401]}
+- {send: GET /green, host: "shop.example.com:8081", sni: www.example.com, get: [401]}
+- {send: GET /green, host: shop.example.com, sni: shop.example.com, with: {authorization: Bearer infra}, get: [200], backend: green/app}

@@ -1,0 +1,2 @@
+- {send: GET /, host: shop.example.com, get: [200], backend: red/app}
+- {send: GET /, host: shop.example.com, with: {x-token: $RS256}, get: [401]}

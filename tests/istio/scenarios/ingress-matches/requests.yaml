@@ -1,0 +1,20 @@
+- {send: GET /docs/intro, host: shop.example.com, get: [200], backend: red/app}
+- {send: GET /DOCSET, host: shop.example.com, get: [200], backend: red/app}
+- {send: GET /ab, host: shop.example.com, get: [200], backend: red/app}
+- {send: GET /A, host: shop.example.com, get: [401]}
+- {send: GET /a, host: shop.example.com, with: {x-debug: "1"}, get: [401]}
+- {send: GET /a, host: shop.example.com, with: {x-team: ops-2}, get: [401]}
+- {send: GET /a, host: shop.example.com, with: {x-team: dev}, get: [200], backend: red/app}
+- {send: GET /form, host: shop.example.com, get: [200], backend: red/app}
+- {send: POST /form, host: shop.example.com, get: [401]}
+- {send: GET /other-port, host: shop.example.com, get: [401]}
+- {send: GET /other-gateway, host: shop.example.com, get: [401]}
+- {send: GET /x?open, host: "shop.example.com:80", get: [200], backend: red/app}
+- {send: GET /x?open, host: shop.example.com, get: [401]}
+- {send: GET /x, host: shop.example.com, with: {authorization: Bearer red}, get: [200], backend: red/app, forwards: {x-policy: rest}}
+- {send: GET /DOCS/..%2Fx, host: shop.example.com, get: [400]}
+- {send: GET /admin, host: named.example.com, get: [401]}
+- {send: GET /v2/admin, host: named.example.com, get: [401]}
+- {send: GET /v2/admin, host: named.example.com, with: {authorization: Bearer red}, get: [200], backend: red/admin}
+- {send: GET /, host: named.example.com, get: [200], backend: red/app}
+- {send: GET /blue, host: named.example.com, get: [200], backend: blue/app, forwards: {x-policy: null}}

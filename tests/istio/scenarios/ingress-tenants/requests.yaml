@@ -1,0 +1,6 @@
+- {send: GET /, host: www.red.example.com, get: [200], backend: red/app}
+- {send: GET /login, host: www.red.example.com, get: [403], because: hostname belongs to another tenant}
+- {send: GET /login, host: www.blue.example.com, get: [200], backend: blue/app}
+- {send: GET /theirs, host: www.blue.example.com, get: [403], because: another tenant's backend}
+- {send: GET /delegated, host: www.blue.example.com, get: [403], because: another tenant's backend}
+- {send: GET /copied, host: www.blue.example.com, get: [403], because: another tenant's backend}

@@ -1,0 +1,8 @@
+- {send: GET /red, host: shop.example.com, with: {authorization: Bearer blue}, get: [401]}
+- {send: GET /red, host: shop.example.com, with: {authorization: Bearer red}, get: [200], backend: red/app}
+- {send: GET /blue, host: shop.example.com, with: {authorization: Bearer red}, get: [401]}
+- {send: GET /blue, host: shop.example.com, with: {authorization: Bearer blue}, get: [200], backend: blue/app}
+- {send: GET /green, host: shop.example.com, get: [200], backend: green/app}
+- {send: GET /green, host: shop.example.com, port: 81, get: [401]}
+- {send: GET /blue, host: shop.example.com, port: 81, with: {authorization: Bearer blue}, get: [401]}
+- {send: GET /blue, host: shop.example.com, port: 81, with: {authorization: Bearer infra}, get: [200], backend: blue/app}
