@@ -120,7 +120,7 @@ fn a_plugin_that_attaches_to_nothing_is_never_called_enforced() {
     let class = json!({"spec": {"controllerName": "example.com/other"}});
     cluster.apply(&object("gateway.networking.k8s.io/v1", "GatewayClass", "other", class));
     for (class, cause) in [
-        ("istio-waypoint", "is a waypoint"),
+        ("istio-east-west", "is an east-west gateway"),
         ("other", "is run by example.com/other"),
         ("absent", "was not found"),
     ] {

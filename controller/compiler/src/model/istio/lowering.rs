@@ -156,9 +156,8 @@ fn present() -> Text {
 }
 
 fn text(stated: &Json) -> Option<Text> {
-    let forms: [(&str, fn(String) -> Text); 3] =
-        [("exact", Text::Exact), ("prefix", Text::StartsWith), ("regex", Text::Regex)];
-    forms.into_iter().find_map(|(form, make)| Some(make(stated[form].as_str()?.to_owned())))
+    let form = |name: &str| stated[name].as_str().map(str::to_owned);
+    form("exact").map(Text::Exact).or(form("prefix").map(Text::StartsWith)).or(form("regex").map(Text::Regex))
 }
 
 /// The rest of this file writes Gateway API's fields, so that one model serves both kinds of route.
