@@ -5,7 +5,7 @@ WASM := --target wasm32-unknown-unknown
 POSTERN := $(or $(CARGO_TARGET_DIR),target)/debug/postern
 RELEASE := $(abspath $(subst /debug/,/release/,$(POSTERN)))
 
-.PHONY: demo run build debug dist test test-oldest-envoy test-istio record-istio test-envoy-gateway fuzz soak lint manifests reference bench bench-engine bench-controller bench-hub bench-neighbour
+.PHONY: demo run build debug dist test test-oldest-envoy test-istio record-istio test-envoy-gateway fuzz soak lint manifests reference bench bench-engine bench-controller bench-keys bench-hub bench-neighbour
 
 demo: debug
 	@scripts/install-tools envoy
@@ -100,6 +100,11 @@ bench-engine:
 bench-controller: build
 	@scripts/install-tools kubernetes helm
 	POSTERN_BIN=$(RELEASE) cargo bench --locked --workspace --profile dev --bench controller
+
+bench-keys:
+	@scripts/install-tools rust envoy kubernetes helm
+	cargo build --locked --release --workspace
+	POSTERN_BIN=$(RELEASE) cargo bench --locked --workspace --bench proxy -- many-keys
 
 bench-hub: build
 	@scripts/install-tools valkey

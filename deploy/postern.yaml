@@ -18,7 +18,7 @@ spec:
     # Health and metrics. A sidecar serves them on ports of its own.
     - ports: [{port: 8081}, {port: 15020}, {port: 15021}, {port: 15090}]
     # The hub, and the tunnel that leads to it in ambient mode.
-    - ports: [{port: 8082}, {port: 15008}]
+    - ports: [{port: 8082}, {port: 8083}, {port: 15008}]
       from:
         - podSelector:
             matchLabels:
@@ -66,10 +66,10 @@ metadata:
     app.kubernetes.io/instance: postern
 rules:
   - apiGroups: [postern.dev]
-    resources: [authpolicies, isolationpolicies, ratelimitpolicies, tenants, tokenratelimitpolicies]
+    resources: [apikeysets, authpolicies, isolationpolicies, ratelimitpolicies, tenants, tokenratelimitpolicies]
     verbs: [list, watch]
   - apiGroups: [postern.dev]
-    resources: [authpolicies/status, isolationpolicies/status, ratelimitpolicies/status, tenants/status, tokenratelimitpolicies/status]
+    resources: [apikeysets/status, authpolicies/status, isolationpolicies/status, ratelimitpolicies/status, tenants/status, tokenratelimitpolicies/status]
     verbs: [patch]
   - apiGroups: [gateway.networking.k8s.io, gateway.networking.x-k8s.io]
     resources: [gatewayclasses, gateways, grpcroutes, httproutes, listenersets, xlistenersets]
@@ -159,6 +159,10 @@ rules:
     resources: [secrets]
     resourceNames: [postern-hub]
     verbs: [get]
+  - apiGroups: [networking.istio.io]
+    resources: [destinationrules]
+    resourceNames: [postern-hub-mtls]
+    verbs: [get, create, patch]
 ---
 # Source: postern/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -192,6 +196,7 @@ spec:
     app.kubernetes.io/instance: postern
   ports:
     - {name: http, port: 8082, targetPort: hub}
+    - {name: http-mtls, port: 8083, targetPort: hub-mtls}
 ---
 # Source: postern/templates/hub.yaml
 # Without a store, replicas forward to the leader's pod. A sidecar uses mTLS for that only through a headless Service.
@@ -234,13 +239,21 @@ spec:
       labels:
         app.kubernetes.io/name: postern
         app.kubernetes.io/instance: postern
+        # The hub ends the proxies' TLS itself.
+        sidecar.istio.io/inject: "false"
+        istio.io/dataplane-mode: none
       annotations: {"prometheus.io/port":"8081","prometheus.io/scrape":"true"}
     spec:
       serviceAccountName: postern
       imagePullSecrets: []
       nodeSelector: {}
       tolerations: []
-      volumes: []
+      volumes:
+        - name: istio
+          projected:
+            sources:
+              - serviceAccountToken: {audience: istio-ca, expirationSeconds: 43200, path: istio-token}
+              - configMap: {name: istio-ca-root-cert, optional: true}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -263,19 +276,24 @@ spec:
             - --hub-listen=0.0.0.0:8082
             - --hub-service=postern-hub.postern-system.svc.cluster.local:8082
             - --hub-peer-service=postern-peers.postern-system.svc.cluster.local:8082
+            - --hub-istiod=istiod.istio-system.svc:15012
+            - --hub-istio-files=/var/run/secrets/istio
+            - --hub-mtls-listen=0.0.0.0:8083
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
-          volumeMounts: []
+          volumeMounts:
+            - {name: istio, mountPath: /var/run/secrets/istio, readOnly: true}
           ports:
             - {name: http, containerPort: 8081}
             - {name: hub, containerPort: 8082}
+            - {name: hub-mtls, containerPort: 8083}
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             timeoutSeconds: 5
-          resources: {"limits":{"memory":"512Mi"},"requests":{"cpu":"100m","memory":"128Mi"}}
+          resources: {"limits":{"memory":"1Gi"},"requests":{"cpu":"100m","memory":"128Mi"}}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

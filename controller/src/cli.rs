@@ -12,6 +12,7 @@ mod hub;
 mod image;
 mod init;
 mod input;
+mod keys;
 mod limits;
 mod migrate;
 mod run;
@@ -73,6 +74,9 @@ enum Command {
     /// Lease quota to gateways' replicas, so that limits hold across them
     #[command(after_help = examples::HUB)]
     Hub(hub::Args),
+    /// Issue, list, rotate, revoke and import API keys. Without -f, it uses the cluster
+    #[command(subcommand, after_help = examples::KEYS)]
+    Keys(keys::Command),
     /// List a Gateway's live counters, most used first, or reset one
     #[command(after_help = examples::LIMITS)]
     Limits(limits::Args),
@@ -152,6 +156,7 @@ async fn execute(command: Command) -> Result<()> {
         Command::Controller(args) => controller::execute(args).await,
         Command::Doctor(args) => doctor::execute(args).await,
         Command::Hub(args) => hub::execute(args).await,
+        Command::Keys(command) => keys::execute(command).await,
         Command::Limits(args) => limits::execute(args).await,
         Command::Tenants(args) => tenants::execute(args).await,
         Command::Test(args) => test::execute(args).await,

@@ -48,7 +48,12 @@ hub:
   enabled: true
   # The cluster's DNS domain, for the name of the hub's Service.
   clusterDomain: cluster.local
-  # Put the controller in the mesh, and have gateways reach it by mTLS only. Checks that carry a credential need this.
+  mtls:
+    # Have Istio's proxies reach the hub by mTLS, with a certificate from istiod and no sidecar.
+    enabled: true
+    # The istiod that signs certificates, as HOST:PORT. If it is empty, it is `istiod` in Istio's root namespace.
+    istiod: ""
+  # In place of `mtls`, give the controller a sidecar. Headers from Secrets do not work with this.
   meshTls: false
   store:
     # The URL of Valkey or Redis. Without one, the counts are in the leader's memory, and are lost when it stops.
@@ -82,7 +87,7 @@ extraVolumeMounts: []
 # The controller's CPU and memory.
 resources:
   requests: {cpu: 100m, memory: 128Mi}
-  limits: {memory: 512Mi}
+  limits: {memory: 1Gi}
 # The pods' annotations.
 podAnnotations:
   prometheus.io/scrape: "true"

@@ -8,7 +8,7 @@
 //! loaded, state                           a revision of the config, and a worker's state
 //! memo                                    what the steps have concluded before
 //! limit, hub, auth, isolation, router     the steps
-//! external, tenants, parser, context      what the steps share
+//! secrets, external, tenants, context, …  what the steps share
 //! step, wait, bucket, auth_context, …     plain data, and the `Host` trait
 //! ```
 
@@ -25,6 +25,7 @@ mod host;
 mod host_map;
 mod hub;
 mod isolation;
+mod key_table;
 mod limit;
 mod load;
 mod loaded;
@@ -37,6 +38,7 @@ mod pipeline;
 mod pods;
 mod request;
 mod router;
+mod secrets;
 mod shards;
 mod shares;
 mod shortcut;
@@ -49,10 +51,11 @@ mod turns;
 mod verdict;
 mod wait;
 
-pub use auth::{api_key_digest, check_signing_key};
+pub use auth::{api_key_digest, check_signing_key, salted_key_digest};
 pub use decision::Decision;
 pub use host::{EnvoyRoute, Host, Property, VersionedValue};
 pub use hub::Call;
+pub use key_table::key_table_fingerprint;
 pub use limit::UsageTracker;
 pub use load::LoadError;
 pub use memory::{CheckStub, MemoryHost};
@@ -112,6 +115,7 @@ impl Engine {
     /// Takes over the caches, the leases and the queued calls of the config that this one replaces.
     pub fn inherit_state(&mut self, previous: &Self) {
         self.config.auth.key_sets_mut().keep_refetched(previous.config.auth.key_sets());
+        self.config.auth.inherit_key_tables(&previous.config.auth);
         self.state.inherit(&previous.state, self.is_for_same_gateway(previous));
     }
 
@@ -221,7 +225,20 @@ impl Engine {
     /// Takes the body of a 200, or `None` for any failure. Returns the call if it is to be sent again.
     #[must_use]
     pub fn hub_replied(&self, host: &dyn Host, call: Call, body: Option<&[u8]>) -> Option<Call> {
-        self.state.hub.as_ref()?.replied(self.hub_data(), host, call, body)
+        let again = self.state.hub.as_ref()?.replied(self.hub_data(), host, call, body);
+        self.forget_what_is_outdated(host.now_ms());
+        again
+    }
+
+    /// The memo must not outlive a key or a secret that the hub has taken back, or has not confirmed for too long.
+    fn forget_what_is_outdated(&self, now_ms: u64) {
+        self.state.secrets.forget_too_old(now_ms);
+        let mut changes = self.state.secrets.changes();
+        for table in self.config.auth.key_tables() {
+            table.forget_if_too_old(now_ms);
+            changes += table.changes();
+        }
+        self.state.memo.follow(changes);
     }
 
     fn context<'a>(&'a self, request: &'a Request<'a>, host: &'a dyn Host) -> RequestContext<'a> {
@@ -233,6 +250,8 @@ impl Engine {
             key_sets: self.config.auth.key_sets(),
             answers: &self.state.auth_caches.answers,
             pods: &self.state.pods,
+            key_tables: self.config.auth.key_tables(),
+            secrets: &self.state.secrets,
         }
     }
 }

@@ -112,6 +112,11 @@ impl Config {
         self.external_checks()
     }
 
+    /// What the hub knows each secret by that the proxies need. One may be named several times.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.auth.iter().flat_map(|layer| &layer.secret_headers).map(|header| header.secret.as_str())
+    }
+
     /// The most of a response that any of its limits needs. A tenant's share has quota headers too.
     pub fn response_part(&self) -> ResponsePart {
         let limits = self.limits.iter().flat_map(|layer| &layer.limits).map(Limit::response_part);

@@ -2,14 +2,17 @@
 //!
 //! Unknown fields are ignored both ways, so that neighbouring releases can talk. The paths carry the version.
 
+pub mod api_keys;
 mod bucket;
 mod checks;
 mod pods;
+mod secrets;
 pub mod signed;
 
 pub use bucket::{Holder, QuotaBucket};
 pub use checks::*;
 pub use pods::*;
+pub use secrets::*;
 
 // Programs that were written against earlier releases use these names.
 #[doc(hidden)]
@@ -22,6 +25,9 @@ pub const KEYS_PATH: &str = "/v1/keys";
 
 /// The variable in the VM's environment that holds the Gateway's token.
 pub const TOKEN_VARIABLE: &str = "POSTERN_HUB_TOKEN";
+
+/// In a call, this has the public key that the caller's config trusts. The hub has two while its secret is rotated.
+pub const PUBLIC_KEY_HEADER: &str = "x-postern-hub-key";
 
 pub const MAX_ASKS: usize = 256;
 pub const MAX_LABEL_BYTES: usize = 400;

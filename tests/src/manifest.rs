@@ -94,6 +94,28 @@ pub fn api_key(path: &str, key: &str) -> String {
     )
 }
 
+/// An ApiKeySet's entry.
+pub fn key_entry(name: &str, key: &str) -> Json {
+    let digest = ring::digest::digest(&ring::digest::SHA256, key.as_bytes());
+    json!({"name": name, "sha256": digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect::<String>()})
+}
+
+/// The entries of `customer-<n>`, whose key is `key-<n>`.
+pub fn customers(numbers: std::ops::Range<usize>) -> Vec<Json> {
+    numbers.map(|number| key_entry(&format!("customer-{number}"), &format!("key-{number}"))).collect()
+}
+
+/// [`NEEDS_KEY`] selects it.
+pub fn key_set(path: &str, keys: &[Json]) -> String {
+    let rest = json!({"metadata": {"labels": {"app": "shop"}}, "spec": {"keys": keys}});
+    object("postern.dev/v1alpha1", "ApiKeySet", path, rest)
+}
+
+/// As [`NEEDS_KEY`], and it tells the backend the key's `namespace/name` in `x-user`.
+pub const NAMES_KEY: &str = "rules:
+  authentication: {keys: {apiKey: {selector: {matchLabels: {app: shop}}, allNamespaces: true}}}
+  response: {success: {headers: {x-user: {plain: {selector: '{auth.identity.metadata.namespace}/{auth.identity.metadata.name}'}}}}}";
+
 /// The spec of a RateLimitPolicy with one limit, called `all`.
 pub fn per_hour(limit: i64) -> String {
     format!("limits: {{all: {{rates: [{{limit: {limit}, window: 1h}}]}}}}")

@@ -14,8 +14,8 @@ use serde_json::{Value as Json, json};
 
 use crate::manifest::object;
 use crate::{
-    Admin, Backends, Chart, Controller, Crds, Folder, Kubernetes, Process, Registry, finish, free_port,
-    postern, scenario,
+    Admin, Backends, Chart, Controller, Crds, Folder, Kubernetes, Process, Registry, eventually, finish,
+    free_port, postern, scenario,
 };
 
 const ISTIOD: Ipv4Addr = Ipv4Addr::new(10, 99, 0, 1);
@@ -37,7 +37,7 @@ pub struct Mesh {
     /// It has the module, as `postern-filter:1`.
     pub registry: Registry,
     pub backends: Backends,
-    _folder: Folder,
+    folder: Folder,
 }
 
 /// A file from Istio's release, which is kept beside its programs.
@@ -124,11 +124,32 @@ impl Mesh {
         command.envs(turned_off.map(|name| (name, "false"))).envs(settings.environment.iter().copied());
         let mut istiod = Process::spawn(&mut command);
         istiod.wait_until("istiod", |_| health.try_get("/ready"));
-        Self { istiod, cluster, registry, backends, _folder: folder }
+        Self { istiod, cluster, registry, backends, folder }
     }
 
     pub fn hub_address() -> SocketAddr {
         (HUB, 8082).into()
+    }
+
+    fn root_certificate(&self, namespace: &str) -> String {
+        eventually("Istio's root certificate", || {
+            let output =
+                self.cluster.kubectl(&format!("get configmap istio-ca-root-cert -n {namespace} -o json"), "");
+            Some(
+                Some(output).filter(|output| output.code == 0)?.json()["data"]["root-cert.pem"]
+                    .as_str()?
+                    .to_owned(),
+            )
+        })
+    }
+
+    /// The pod's service account has the same name.
+    fn token_of_pod(&self, namespace: &str, name: &str) -> String {
+        let bound = format!("--bound-object-kind Pod --bound-object-name {name}");
+        let output = self
+            .cluster
+            .kubectl(&format!("create token {name} -n {namespace} --audience istio-ca {bound}"), "");
+        output.text().trim().to_owned()
     }
 
     /// Such as `1.30.3`.
@@ -141,9 +162,24 @@ impl Mesh {
     pub fn install_postern(&self, values: &[&str]) -> Controller {
         let repository = format!("module.repository={}/postern-filter", self.registry.host);
         let mut chart = Chart::render(&[&[&repository, "module.tag=1"], values].concat());
-        self.cluster
-            .apply(&(chart.0.clone() + &endpoints("postern-system/postern-hub", HUB, &[("http", 8082)])));
-        chart.0 = chart.0.replace("--hub-listen=0.0.0.0:", &format!("--hub-listen={HUB}:"));
+        let ports = [("http", 8082), ("http-mtls", 8083)];
+        self.cluster.apply(&(chart.0.clone() + &endpoints("postern-system/postern-hub", HUB, &ports)));
+        // These are the pod, and the volume that a kubelet would give it.
+        let spec = json!({"containers": [{"name": "controller", "image": "postern"}], "serviceAccountName": "postern"});
+        self.cluster.apply(&object("v1", "Pod", "postern-system/postern", json!({"spec": spec})));
+        self.folder.write("hub/root-cert.pem", self.root_certificate("postern-system"));
+        self.folder.write("hub/istio-token", self.token_of_pod("postern-system", "postern"));
+        for (stated, local) in [
+            ("--hub-listen=0.0.0.0:", format!("--hub-listen={HUB}:")),
+            ("--hub-mtls-listen=0.0.0.0:", format!("--hub-mtls-listen={HUB}:")),
+            ("--hub-istiod=istiod.istio-system.svc:", format!("--hub-istiod={ISTIOD}:")),
+            (
+                "--hub-istio-files=/var/run/secrets/istio",
+                format!("--hub-istio-files={}", self.folder.file("hub")),
+            ),
+        ] {
+            chart.0 = chart.0.replace(stated, &local);
+        }
         chart.start(&self.cluster)
     }
 }

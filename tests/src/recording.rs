@@ -31,7 +31,7 @@ fn items_mut(list: Option<&mut Json>) -> impl Iterator<Item = &mut Json> {
 }
 
 pub(crate) fn is_the_hubs(cluster: &Json) -> bool {
-    cluster["name"].as_str().is_some_and(|name| name.starts_with("outbound|8082||postern-hub."))
+    cluster["name"].as_str().is_some_and(|name| name.contains("||postern-hub."))
 }
 
 /// Calls `edit` on every value, the outer ones first.

@@ -7,7 +7,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value as Json, json};
 
 use crate::kinds::{self, Kind};
-use crate::spec::{AuthBody, IsolationBody, LimitBody, Mode, Strategy, TargetRef, TenantSpec};
+use crate::spec::{ApiKeySetSpec, AuthBody, IsolationBody, LimitBody, Mode, Strategy, TargetRef, TenantSpec};
 
 pub fn all() -> Vec<Json> {
     vec![
@@ -36,6 +36,13 @@ pub fn all() -> Vec<Json> {
             "A group of namespaces.",
             schema::<TenantSpec>(),
             &["Accepted", "ListenersReady", "NetworkPoliciesReady"].map(condition_column),
+        ),
+        definition(
+            &kinds::API_KEY_SET,
+            "pkeys",
+            "Digests of API keys. It holds no key, so it can be kept in git.",
+            schema::<ApiKeySetSpec>(),
+            &["Accepted", "Warning"].map(condition_column),
         ),
     ]
 }

@@ -44,6 +44,7 @@ pub static SECRET: Kind =
 pub static CONFIG_MAP: Kind =
     Kind { top_level: &["data", "binaryData", "immutable"], ..kind("", "ConfigMap", &["v1"]) };
 pub static TENANT: Kind = Kind { namespaced: false, ..kind(GROUP, "Tenant", &[VERSION]) };
+pub static API_KEY_SET: Kind = kind(GROUP, "ApiKeySet", &[VERSION]);
 pub static AUTH_POLICY: Kind = kind(GROUP, "AuthPolicy", &[VERSION]);
 pub static RATE_LIMIT_POLICY: Kind = kind(GROUP, "RateLimitPolicy", &[VERSION]);
 pub static TOKEN_POLICY: Kind = kind(GROUP, "TokenRateLimitPolicy", &[VERSION]);
@@ -87,7 +88,7 @@ pub fn watched() -> impl Iterator<Item = &'static Kind> {
 }
 
 /// What is read from files.
-static ALL: [&Kind; 20] = [
+static ALL: [&Kind; 21] = [
     &KUADRANT_OIDC_POLICY,
     &TOKEN_POLICY,
     &POD,
@@ -103,6 +104,7 @@ static ALL: [&Kind; 20] = [
     &SECRET,
     &CONFIG_MAP,
     &TENANT,
+    &API_KEY_SET,
     &AUTH_POLICY,
     &RATE_LIMIT_POLICY,
     &ISOLATION_POLICY,
@@ -152,6 +154,11 @@ impl Kind {
 
     pub fn is_limit(&self) -> bool {
         self.name == RATE_LIMIT_POLICY.name || self.counts_tokens()
+    }
+
+    /// Whether its objects can let a caller in, so that a change to one may be a revocation.
+    pub fn holds_credentials(&self) -> bool {
+        [&SECRET, &API_KEY_SET].contains(&self)
     }
 
     pub fn counts_tokens(&self) -> bool {

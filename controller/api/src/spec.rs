@@ -8,6 +8,7 @@ mod authentication;
 mod common;
 mod credentials;
 mod external;
+mod key_set;
 mod limit;
 mod tenancy;
 
@@ -16,5 +17,6 @@ pub use authentication::*;
 pub use common::*;
 pub use credentials::*;
 pub use external::*;
+pub use key_set::*;
 pub use limit::*;
 pub use tenancy::*;

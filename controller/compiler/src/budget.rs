@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use postern_shared::config::{Config, Index, KeyTable, PolicyRef};
+use postern_shared::config::{ApiKeySet, Config, Index, KeyTable, PolicyRef};
 use serde::Serialize;
+
+use crate::api_keys::{Placement, PlannedKeys};
 
 /// What is left out for a namespace that is past its share. Either way its routes answer 503.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,17 +24,24 @@ pub(crate) fn stored_size(value: &impl Serialize) -> usize {
     json.len() + 5 * json.iter().filter(|byte| b"<>&".contains(byte)).count()
 }
 
+/// What has been done so far to make a config fit.
+#[derive(Default)]
+pub(super) struct Cuts<'s> {
+    pub(super) namespaces: OverBudget,
+    pub(super) keys: Placement<'s>,
+}
+
 /// Cuts the heaviest namespaces until `excess` bytes are saved, so a light one is never cut for a heavy
-/// one's sake. `key_owners` has the namespace of each key of each set. False if nothing is left to cut.
-pub(super) fn drop_more(
-    config: &Config,
-    key_owners: &[Vec<&str>],
+/// one's sake. If its API keys are enough for that, only they give way. False if nothing is left to cut.
+pub(super) fn drop_more<'s>(
+    (config, key_sets): (&Config, &[PlannedKeys<'s>]),
     budget: usize,
     mut excess: usize,
-    over_budget_namespaces: &mut OverBudget,
+    hub_has_keys: bool,
+    Cuts { namespaces: over_budget_namespaces, keys }: &mut Cuts<'s>,
 ) -> bool {
     let home = namespace_of(&config.gateway);
-    let mut weights: Vec<_> = weights(config, key_owners)
+    let mut weights: Vec<_> = weights(config, key_sets)
         .into_iter()
         .filter(|(name, _)| over_budget_namespaces.get(*name) != Some(&Dropped::Routes))
         .collect();
@@ -40,6 +49,24 @@ pub(super) fn drop_more(
     weights.sort_by_key(|(name, weight)| {
         (*name == home && weight.total() <= budget, std::cmp::Reverse(weight.total()))
     });
+    // Moving keys to the hub refuses nobody, so it comes before any cut.
+    let by_keys = weights.iter().max_by_key(|(_, weight)| weight.keys).filter(|(_, weight)| weight.keys > 0);
+    if let Some((name, _)) = by_keys.filter(|(_, weight)| weight.keys >= excess.min(budget / 16))
+        && hub_has_keys
+        && keys.move_to_hub(key_sets, config, name)
+    {
+        return true;
+    }
+    let heaviest = weights.iter().max_by_key(|(_, weight)| weight.total());
+    if let Some((name, weight)) = heaviest.filter(|(_, weight)| 2 * weight.keys > weight.total()) {
+        let own = weight.total();
+        // The next heaviest gives way too, if this one would otherwise end up the lighter.
+        let next = weights.iter().filter(|(other, _)| other != name).map(|(_, weight)| weight.total()).max();
+        let step = (own - next.unwrap_or(0).max(budget / 2).min(own)).max(own / 4).min(excess);
+        if keys.leave_out(key_sets, config, name, step, row_bytes) {
+            return true;
+        }
+    }
     for (name, weight) in &weights {
         let is_mostly_routes = weight.routes > weight.policies || over_budget_namespaces.contains_key(*name);
         over_budget_namespaces
@@ -57,6 +84,8 @@ pub(super) fn drop_more(
 struct Weight {
     routes: usize,
     policies: usize,
+    /// The part of `policies` that is API keys.
+    keys: usize,
 }
 
 impl Weight {
@@ -78,7 +107,15 @@ enum Table {
     ApiKeys,
 }
 
-fn weights<'c>(config: &'c Config, key_owners: &[Vec<&'c str>]) -> BTreeMap<&'c str, Weight> {
+/// What one key adds to its set.
+fn row_bytes(set: &ApiKeySet, row: usize) -> usize {
+    let fields: usize = set.fields.iter().map(|(_, values)| stored_size(&values[row]) + 1).sum();
+    let expiry = set.expiries.binary_search_by_key(&row, |(row, _)| *row as usize);
+    let expiry = expiry.map_or(0, |position| stored_size(&set.expiries[position]) + 1);
+    stored_size(&set.digests[row]) + 1 + fields + expiry
+}
+
+fn weights<'c>(config: &'c Config, key_sets: &[PlannedKeys<'c>]) -> BTreeMap<&'c str, Weight> {
     let mut weights: BTreeMap<&str, Weight> = BTreeMap::new();
     let (mut counted_plans, mut counted_cors) = (BTreeSet::new(), BTreeSet::new());
     for rule in &config.rules {
@@ -127,17 +164,21 @@ fn weights<'c>(config: &'c Config, key_owners: &[Vec<&'c str>]) -> BTreeMap<&'c 
             Table::Isolation => stored_size(&config.isolation[position]),
             Table::Limits => stored_size(&config.limits[position]),
             Table::SigningKeys => stored_size(&config.signing_keys[position]),
-            // The Gateway's own policies may invite everyone's keys, so each key weighs on whoever made it.
-            Table::ApiKeys if users.contains(namespace_of(&config.gateway)) => {
-                let set = &config.api_keys[position];
-                for (row, owner) in key_owners[position].iter().enumerate() {
-                    let fields: usize =
-                        set.fields.iter().map(|(_, values)| stored_size(&values[row]) + 1).sum();
-                    weights.entry(owner).or_default().policies += stored_size(&set.digests[row]) + 1 + fields;
+            Table::ApiKeys => {
+                let (set, planned) = (&config.api_keys[position], &key_sets[position]);
+                let mut rest = stored_size(set);
+                for (row, key) in planned.keys.iter().flatten().enumerate() {
+                    let (bytes, payers) =
+                        (row_bytes(set, row), planned.payers(key.source, namespace_of(&config.gateway)));
+                    rest = rest.saturating_sub(bytes);
+                    for payer in &payers {
+                        let weight = weights.entry(payer).or_default();
+                        weight.policies += bytes.div_ceil(payers.len());
+                        weight.keys += bytes.div_ceil(payers.len());
+                    }
                 }
-                continue;
+                rest.saturating_sub(stored_size(&set.verdicts))
             }
-            Table::ApiKeys => stored_size(&config.api_keys[position]),
         };
         for user in users.iter() {
             weights.entry(user).or_default().policies += size.div_ceil(users.len());

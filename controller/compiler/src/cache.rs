@@ -1,7 +1,7 @@
 //! Keeps each Gateway's config until something that it was made of changes.
 //!
 //! A stale config could keep a revoked key, so an input counts for every Gateway unless it is known to be one
-//! Gateway's own. Only Gateways, routes, policies and Secrets are told apart.
+//! Gateway's own. Only Gateways, routes, policies, Secrets and ApiKeySets are told apart.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -71,7 +71,7 @@ impl CommonInputs {
         } = snapshot;
         let is_common = |object: &&Arc<Object>| match &object.body {
             Body::VirtualService(spec) => !spec.is_for_the_mesh(),
-            Body::Gateway(_) | Body::Route(_) | Body::Policy(_) => false,
+            Body::Gateway(_) | Body::Route(_) | Body::Policy(_) | Body::KeySet(_) => false,
             // From files, external checks read Secrets by name.
             Body::Secret(_) => *is_from_files,
             _ => true,
@@ -91,7 +91,7 @@ impl CommonInputs {
 struct OwnInputs {
     /// These are the Gateway, its routes, and their policies.
     objects: Vec<Input>,
-    /// These are the Secrets that each of those policies' queries finds.
+    /// These are the Secrets and ApiKeySets that each of those policies' queries finds.
     secrets: Vec<Vec<Input>>,
     neighbours: Vec<String>,
     pod_labels: Vec<Labels>,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use postern_api::ObjectKey;
 
-use crate::api_keys::Secrets;
+use crate::api_keys::{KeyTables, Secrets};
 use crate::attach::Attachments;
 use crate::backends::ForeignBackends;
 use crate::cache::Cache;
@@ -13,7 +13,7 @@ use crate::context::Context;
 use crate::findings::Findings;
 use crate::gateway::CompiledGateway;
 use crate::model::rego::Consulted;
-use crate::options::Options;
+use crate::options::{HubAddress, Options};
 use crate::provision::{self, Provisions};
 use crate::resolutions::Resolutions;
 use crate::snapshot::Snapshot;
@@ -24,7 +24,7 @@ use crate::{emit, hostname_conflicts, switched_off, unsupported, workloads};
 
 pub struct Compilation<'s> {
     pub gateways: BTreeMap<&'s ObjectKey, CompiledGateway<'s>>,
-    /// Of every policy and Tenant.
+    /// Of every policy, Tenant and ApiKeySet.
     pub statuses: BTreeMap<&'s ObjectKey, Status<'s>>,
     /// The problems that take more than one object to see.
     pub findings: Findings<'s>,
@@ -43,11 +43,16 @@ pub fn compile<'s>(snapshot: &'s Snapshot, options: &Options) -> Compilation<'s>
 pub struct Compiler {
     options: Options,
     cache: Cache,
+    key_tables: KeyTables,
 }
 
 impl Compiler {
     pub fn new(options: Options) -> Self {
-        Self { options, cache: Cache::default() }
+        Self { options, cache: Cache::default(), key_tables: KeyTables::default() }
+    }
+
+    pub fn set_hub(&mut self, hub: Option<HubAddress>) {
+        (self.options.hub, self.cache) = (hub, Cache::default());
     }
 
     pub fn compile<'s>(&mut self, snapshot: &'s Snapshot) -> Compilation<'s> {
@@ -56,9 +61,10 @@ impl Compiler {
         let context = Context {
             snapshot,
             attachments: Attachments::new(snapshot, &mut findings),
-            secrets: Secrets::new(snapshot, &tenants, &self.options.kuadrant_namespace, &mut findings),
+            secrets: Secrets::new(snapshot, &tenants, &self.options, &mut findings),
             tenants,
             options: self.options.clone(),
+            key_tables: RefCell::new(std::mem::take(&mut self.key_tables)),
             consulted: RefCell::default(),
         };
         let awaiting_keys = context.check_signing_keys(&mut findings);
@@ -72,6 +78,7 @@ impl Compiler {
             gateways.insert(&topology.gateway.key, self.compile_gateway(&context, topology, &mut findings));
         }
 
+        self.key_tables = KeyTables::of(gateways.values().flat_map(|gateway| &gateway.key_tables));
         unsupported::refuse_targets(&context, &gateways, &mut findings);
         let provisions = Provisions::new(snapshot, &context.tenants, &mut findings);
         let statuses = status::of_all(&context, &gateways, &provisions, &mut findings);
@@ -106,6 +113,7 @@ impl Compiler {
             size: emitted.size,
             over_budget_namespaces: emitted.over_budget_namespaces,
             services: emitted.services,
+            key_tables: emitted.key_tables,
             hostname_conflicts: hostname_conflicts::find(&context.tenants, &topology, findings),
             foreign_backends: foreign.messages,
             switched_off: switched_off::find(context.snapshot, &topology, findings),

@@ -3,6 +3,8 @@
 use postern_api::kinds;
 use serde_json::{Value as Json, json};
 
+use crate::model::key_set::COPIED_KEYS;
+
 const MAX_MESSAGE_CHARS: usize = 4000;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,8 +22,14 @@ impl Condition {
     pub const LISTENERS_READY: &str = "ListenersReady";
     pub const NETWORK_POLICIES_READY: &str = "NetworkPoliciesReady";
     /// All that Postern's own kinds have.
-    pub const ALL: [&str; 5] =
-        [Self::ACCEPTED, Self::ENFORCED, Self::WARNING, Self::LISTENERS_READY, Self::NETWORK_POLICIES_READY];
+    pub const ALL: [&str; 6] = [
+        Self::ACCEPTED,
+        Self::ENFORCED,
+        Self::WARNING,
+        Self::LISTENERS_READY,
+        Self::NETWORK_POLICIES_READY,
+        COPIED_KEYS,
+    ];
     /// The one reason whose status is neither true nor false.
     pub const NO_PROXY_REPORTING: &str = "NoProxyReporting";
 

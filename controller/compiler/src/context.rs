@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use crate::api_keys::Secrets;
+use crate::api_keys::{KeyTables, Secrets};
 use crate::attach::Attachments;
 use crate::model::rego::Consulted;
 use crate::options::Options;
@@ -15,5 +15,6 @@ pub(crate) struct Context<'s> {
     pub(crate) secrets: Secrets<'s>,
     pub(crate) tenants: Tenants<'s>,
     pub(crate) options: Options,
+    pub(crate) key_tables: RefCell<KeyTables>,
     pub(crate) consulted: RefCell<Consulted>,
 }

@@ -1,6 +1,7 @@
 //! Writes one Gateway's config.
 
 mod routes;
+mod secret_headers;
 mod virtual_services;
 
 use std::collections::BTreeSet;
@@ -12,8 +13,9 @@ use postern_shared::config::{self, Config, Index, ProxyKind, Rule, UnknownRoutes
 use postern_shared::hub::STATIC_CLUSTER;
 use sha2::{Digest, Sha256};
 
+use crate::api_keys::{KeyTable, PlannedKeys};
 use crate::backends::ForeignBackends;
-use crate::budget::{self, Dropped, OverBudget};
+use crate::budget::{self, Cuts, Dropped, OverBudget};
 use crate::context::Context;
 use crate::findings::{Findings, some_of};
 use crate::interner::Interner;
@@ -42,6 +44,7 @@ pub(super) struct Emitted {
     pub(super) size: usize,
     pub(super) over_budget_namespaces: OverBudget,
     pub(super) services: Vec<(String, Entry)>,
+    pub(super) key_tables: Vec<Arc<KeyTable>>,
 }
 
 pub(super) fn gateway<'s>(
@@ -51,17 +54,27 @@ pub(super) fn gateway<'s>(
     foreign: &ForeignBackends<'s>,
     findings: &mut Findings<'s>,
 ) -> Emitted {
-    let mut over_budget_namespaces = OverBudget::new();
+    let mut cuts = Cuts::default();
     loop {
-        let Draft { config, rules, key_owners } =
-            draft(context, topology, resolutions, foreign, &over_budget_namespaces, findings);
+        let Draft { config, rules, key_sets } =
+            draft(context, topology, resolutions, foreign, &cuts, findings);
         let (size, budget) =
             (budget::stored_size(&config), context.options.size_budget.unwrap_or(usize::MAX));
         if size > budget
-            && budget::drop_more(&config, &key_owners, budget, size - budget, &mut over_budget_namespaces)
+            && budget::drop_more(
+                (&config, &key_sets),
+                budget,
+                size - budget,
+                context.options.hub_has_keys(),
+                &mut cuts,
+            )
         {
             continue;
         }
+        let Cuts { namespaces: over_budget_namespaces, keys } = cuts;
+        let sources = (context.snapshot, &context.secrets);
+        let key_tables =
+            keys.finish(&key_sets, &config, sources, &mut context.key_tables.borrow_mut(), findings);
         // With no figures, so that the statuses that repeat it are not rewritten at every change.
         let warn = |message: &str| {
             Field::default().warning(message).hint("the metric postern_config_bytes has its size")
@@ -80,14 +93,21 @@ pub(super) fn gateway<'s>(
         }
         let services =
             services::of_gateway(context, &config, resolutions.distinct.iter().map(Rc::as_ref), findings);
-        return Emitted { config: Arc::new(config), rules, size, over_budget_namespaces, services };
+        return Emitted {
+            config: Arc::new(config),
+            rules,
+            size,
+            over_budget_namespaces,
+            services,
+            key_tables,
+        };
     }
 }
 
 struct Draft<'s> {
     config: Config,
     rules: Vec<Index>,
-    key_owners: Vec<Vec<&'s str>>,
+    key_sets: Vec<PlannedKeys<'s>>,
 }
 
 fn draft<'s>(
@@ -95,11 +115,11 @@ fn draft<'s>(
     topology: &Topology<'s>,
     resolutions: &Resolutions<'s>,
     foreign: &ForeignBackends<'s>,
-    over_budget_namespaces: &OverBudget,
+    Cuts { namespaces: over_budget_namespaces, keys }: &Cuts<'s>,
     findings: &mut Findings<'s>,
 ) -> Draft<'s> {
     let gateway = topology.gateway;
-    let mut planner = Planner::new(context, &gateway.key, over_budget_namespaces);
+    let mut planner = Planner::new(context, &gateway.key, over_budget_namespaces, keys);
     let plans: Vec<_> =
         resolutions.distinct.iter().map(|resolution| planner.plan(resolution, findings)).collect();
     let listener_plans: Vec<_> = resolutions.of_listeners.iter().map(|position| plans[*position]).collect();
@@ -152,13 +172,14 @@ fn draft<'s>(
         ..Config::default()
     };
     surroundings::drop_idle_filters(&mut config);
-    let key_owners = planner.finish(&mut config);
+    let key_sets = planner.finish(&mut config);
     warn_of_rival_listeners(topology, &config, &indexes, findings);
+    secret_headers::warn_of_withheld_secrets(topology, resolutions, &config, &indexes, findings);
     attach_tenants(&mut config, context, topology);
     if let Some(address) = &context.options.hub {
         attach_hub(&mut config, address, topology.spec.hub_token_in_environment);
     }
-    Draft { config, rules: indexes, key_owners }
+    Draft { config, rules: indexes, key_sets }
 }
 
 /// Every Gateway has them all, since a route on any can lead into a tenant's backend.
@@ -182,15 +203,22 @@ fn attach_tenants(config: &mut Config, context: &Context<'_>, topology: &Topolog
 
 fn attach_hub(config: &mut Config, address: &HubAddress, token_in_environment: bool) {
     let tokens = address.tokens.as_ref().filter(|_| !token_in_environment);
-    // Envoy Gateway has no cluster for a Service, so its bootstrap must add one, which is outside any mesh.
-    let is_as_addressed = config.proxy != ProxyKind::EnvoyGateway || address.cluster == STATIC_CLUSTER;
+    let (cluster, is_private) = match (config.proxy, &address.mtls_cluster) {
+        // Envoy Gateway has no cluster for a Service, so its bootstrap must add one, which is outside any mesh.
+        (ProxyKind::EnvoyGateway, _) => {
+            (STATIC_CLUSTER, address.confidential && address.cluster == STATIC_CLUSTER)
+        }
+        (_, Some(cluster)) => (cluster.as_str(), true),
+        (_, None) => (address.cluster.as_str(), address.confidential),
+    };
+    let needs_privacy = config.external_checks().next().is_some() || config.secrets().next().is_some();
     let hub = config::Hub {
-        cluster: if is_as_addressed { address.cluster.clone() } else { STATIC_CLUSTER.to_owned() },
+        cluster: cluster.to_owned(),
         authority: address.authority.clone(),
         token: tokens.map(|token_of| token_of(&config.gateway)),
         public_key: address.public_key.clone(),
         revision: String::new(),
-        confidential: is_as_addressed && address.confidential && config.external_checks().next().is_some(),
+        confidential: is_private && needs_privacy,
     };
     let revision =
         hex::encode(&Sha256::digest(serde_json::to_vec(&(&config, &hub)).unwrap_or_default())[..8]);

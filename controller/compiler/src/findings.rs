@@ -13,6 +13,8 @@ pub struct Findings<'s> {
     problems: BTreeMap<&'s ObjectKey, BTreeSet<Problem>>,
     /// The policies for which planning has closed some route.
     closing: BTreeSet<&'s ObjectKey>,
+    /// The ApiKeySets that have a key which another namespace had first.
+    copiers: BTreeSet<&'s ObjectKey>,
 }
 
 /// What was found of one object.
@@ -20,6 +22,7 @@ pub(super) struct Detached {
     object: ObjectKey,
     problems: BTreeSet<Problem>,
     is_closing: bool,
+    is_copier: bool,
 }
 
 impl<'s> Findings<'s> {
@@ -38,6 +41,7 @@ impl<'s> Findings<'s> {
             object: key.clone(),
             problems,
             is_closing: self.closing.contains(key),
+            is_copier: self.copiers.contains(key),
         };
         self.problems.into_iter().map(detach).collect()
     }
@@ -49,7 +53,18 @@ impl<'s> Findings<'s> {
             if finding.is_closing {
                 self.closing.insert(&object.key);
             }
+            if finding.is_copier {
+                self.mark_copier(object);
+            }
         }
+    }
+
+    pub(super) fn mark_copier(&mut self, set: &'s Object) {
+        self.copiers.insert(&set.key);
+    }
+
+    pub(super) fn is_copier(&self, set: &ObjectKey) -> bool {
+        self.copiers.contains(set)
     }
 
     pub(super) fn is_closing(&self, policy: &ObjectKey) -> bool {

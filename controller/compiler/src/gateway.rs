@@ -8,6 +8,7 @@ use postern_api::ObjectKey;
 use postern_shared::config::{Config, Index, ProxyKind, UnknownRoutes};
 use postern_shared::profile::envoy_gateway;
 
+use crate::api_keys::KeyTable;
 use crate::merge::Resolution;
 use crate::model::external;
 use crate::topology::{Entry, Topology};
@@ -29,6 +30,8 @@ pub struct CompiledGateway<'s> {
     pub over_budget_namespaces: budget::OverBudget,
     /// What the hub needs for the config's external checks, by their ids.
     pub services: Vec<(String, external::Entry)>,
+    /// The sets of API keys that the config leaves to the hub.
+    pub key_tables: Vec<Arc<KeyTable>>,
     pub hostname_conflicts: hostname_conflicts::HostnameConflicts<'s>,
     /// The routes and VirtualServices that lead to another tenant's backend, and what each is told.
     pub foreign_backends: BTreeMap<&'s ObjectKey, String>,

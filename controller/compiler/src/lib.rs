@@ -42,6 +42,7 @@ mod unsupported;
 pub mod wasm_plugin;
 mod workloads;
 
+pub use api_keys::{KeyShard, KeyTable};
 pub use compiler::{Compilation, Compiler, compile};
 pub use findings::some_of;
 pub use gateway::CompiledGateway;

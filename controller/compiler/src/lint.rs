@@ -15,7 +15,8 @@ use postern_shared::expr::{Condition, Outline, Scope};
 
 pub use ways_round::ways_round;
 
-use crate::api_keys::{Search, Secrets};
+use crate::api_keys::{Key, Search, Secrets};
+use crate::budget::stored_size;
 use crate::findings::Findings;
 use crate::merge::{Merged, Resolution};
 use crate::model::Object;
@@ -23,14 +24,21 @@ use crate::model::policy::{AuthMethod, Content, Rule};
 use crate::snapshot::Snapshot;
 use crate::{Compilation, Options};
 
+/// They are in the order of their digests, so these are a fair sample of a larger set.
+const MAX_KEYS_LINTED: usize = 100_000;
+
 pub fn lint<'s>(snapshot: &'s Snapshot, compilation: &Compilation<'s>, options: &Options) -> Findings<'s> {
     let mut findings = Findings::default();
     for (object, policy) in snapshot.policies() {
         addresses::check(object, policy, &mut findings);
     }
     ways_round::check(compilation, &mut findings);
-    let secrets =
-        Secrets::new(snapshot, &compilation.tenants, &options.kuadrant_namespace, &mut Findings::default());
+    let secrets = Secrets::new(
+        snapshot,
+        &compilation.tenants,
+        &Options { hub: None, ..options.clone() },
+        &mut Findings::default(),
+    );
     let mut seen = HashSet::new();
     for (_, resolution) in compilation.gateways.values().flat_map(|gateway| &gateway.paths) {
         let is_closed = resolution
@@ -57,6 +65,13 @@ pub fn over_budget<'s>(compilation: &Compilation<'s>, budget_kib: usize) -> Find
         compilation.gateways.values().filter(|gateway| gateway.size > budget_kib.saturating_mul(1024))
     {
         let keys: usize = gateway.config.api_keys.iter().map(|set| set.digests.len()).sum();
+        if gateway.size - stored_size(&gateway.config.api_keys) <= budget_kib.saturating_mul(1024) {
+            let message = format!(
+                "with its {keys} API keys the config is past a cluster's size budget of {budget_kib} KiB, so there the hub must serve them"
+            );
+            findings.add(gateway.topology.gateway, Field::of("metadata.name").note(message));
+            continue;
+        }
         let message = format!(
             "the config takes {} KiB, with {keys} API keys, and a cluster's size budget is {budget_kib} KiB; there the heaviest namespaces' routes would answer 503",
             gateway.size.div_ceil(1024)
@@ -76,10 +91,10 @@ struct Path<'a, 's> {
     key_rules: Vec<KeyRule<'s>>,
 }
 
-/// An `apiKey` rule, and the Secrets that it accepts.
+/// An `apiKey` rule, and the keys that it accepts.
 struct KeyRule<'s> {
     rule: &'s Rule,
-    secrets: Vec<&'s Object>,
+    keys: Vec<Key<'s>>,
 }
 
 impl<'a, 's> Path<'a, 's> {
@@ -109,8 +124,8 @@ impl<'a, 's> Path<'a, 's> {
             for rule in &merged.kept {
                 if let Some(query) = rule.auth_method().and_then(AuthMethod::key_secrets) {
                     let search = Search::new(&compilation.tenants, merged.attached.object, query);
-                    let secrets = secrets.selected(&search).iter().map(|(secret, _)| *secret).collect();
-                    key_rules.push(KeyRule { rule, secrets });
+                    let keys = secrets.selected(&search).unwrap_or_default().iter().take(MAX_KEYS_LINTED);
+                    key_rules.push(KeyRule { rule, keys: keys.copied().collect() });
                 }
             }
         }
@@ -153,6 +168,7 @@ fn when(rule: &Rule) -> &[Condition] {
         Content::Authorization(rule, _) => &rule.when,
         Content::Metadata(call) | Content::Callback(call) => &call.when,
         Content::Header(export) | Content::Filter(export) => &export.when,
+        Content::SecretHeader(header) => &header.when,
         Content::Limit(limit, _) => &limit.when,
         Content::Broken
         | Content::Pattern(_)

@@ -7,6 +7,7 @@ pub mod external;
 pub mod gateway;
 pub mod istio;
 pub mod jwks;
+pub mod key_set;
 pub mod pod;
 pub mod policy;
 pub mod rego;
@@ -49,6 +50,7 @@ pub enum Body {
     /// This selects the pods whose incoming connections it restricts.
     NetworkPolicy(Option<LabelSelector>),
     Secret(core::Secret),
+    KeySet(key_set::KeySet),
     ConfigMap(core::Entries),
     Service(core::Service),
     /// A Namespace, or an object that could not be read.
@@ -58,7 +60,8 @@ pub enum Body {
 type Reader = fn(&Input<'_>, &mut Vec<Problem>) -> Result<Body, Problem>;
 
 /// Of a kind that is not listed here, only the metadata is read.
-static READERS: [(&Kind, Reader); 26] = [
+static READERS: [(&Kind, Reader); 27] = [
+    (&kinds::API_KEY_SET, key_set::read),
     (&kinds::EXTENSION_POLICY, extension_policy::read),
     (&kinds::GATEWAY, gateway::read_gateway),
     (&kinds::GATEWAY_CLASS, gateway::read_class),
@@ -132,7 +135,7 @@ impl Object {
                 | Body::VirtualService(_)
                 | Body::IstioGateway(_)
                 | Body::Policy(_)
-        ) || *self.key.kind == kinds::TENANT
+        ) || [&kinds::TENANT, &kinds::API_KEY_SET].contains(&self.key.kind)
     }
 
     pub fn has_errors(&self) -> bool {

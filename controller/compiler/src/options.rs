@@ -12,8 +12,14 @@ pub struct Options {
     pub size_budget: Option<usize>,
     /// Absent: each replica counts alone.
     pub hub: Option<HubAddress>,
-    /// Leave pods' addresses to the hub. Otherwise the config has those of the snapshot.
+    /// The hub follows the same objects, so pods' addresses and large sets of API keys are left to it.
     pub hub_has_pods: bool,
+}
+
+impl Options {
+    pub(crate) fn hub_has_keys(&self) -> bool {
+        self.hub_has_pods && self.hub.is_some()
+    }
 }
 
 /// How a Gateway's proxies reach the hub. It has none of the hub's secrets.
@@ -21,6 +27,8 @@ pub struct Options {
 pub struct HubAddress {
     /// Envoy's name for the hub.
     pub cluster: String,
+    /// Envoy's name for the hub's port for Istio's mTLS, which Istio's proxies then use.
+    pub mtls_cluster: Option<String>,
     pub authority: String,
     pub public_key: String,
     /// Absent if every proxy has its token in its environment.

@@ -8,13 +8,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use postern_api::{Field, ObjectKey, Problem};
 use postern_shared::config::{
-    self, AuthLayer, Checks, Config, Index, IsolationCheck, LimitLayer, Method, Plan, PolicyRef,
+    self, ApiKeySet, AuthLayer, Checks, Config, Index, IsolationCheck, LimitLayer, Method, Plan, PolicyRef,
     Precondition, SigningKeySet,
 };
 use postern_shared::expr::{Attribute, Read};
 use postern_shared::suggest;
 
-use crate::api_keys::{Projection, Search};
+use crate::api_keys::{Placement, PlannedKeys, Projection, Search, User};
 use crate::attach::Attached;
 use crate::budget::OverBudget;
 use crate::context::Context;
@@ -33,6 +33,7 @@ pub(super) struct Planner<'c, 's> {
     context: &'c Context<'s>,
     gateway: &'s ObjectKey,
     over_budget_namespaces: &'c OverBudget,
+    placement: &'c Placement<'s>,
     admissions: Admissions<'s>,
     plans: Interner<Plan>,
     policies: Interner<String>,
@@ -41,6 +42,8 @@ pub(super) struct Planner<'c, 's> {
     limits: Interner<LimitLayer>,
     queries: Interner<Search<'s>>,
     projections: HashMap<Index, Projection>,
+    /// For each set of keys, the policies that select it.
+    key_users: HashMap<Index, BTreeMap<&'s ObjectKey, User<'s>>>,
     /// For each set of keys, the programs whose verdicts it has, by name.
     programs: HashMap<Index, BTreeMap<String, &'s Rego>>,
     /// Whether all those of a program on a set are known.
@@ -61,11 +64,13 @@ impl<'c, 's> Planner<'c, 's> {
         context: &'c Context<'s>,
         gateway: &'s ObjectKey,
         over_budget_namespaces: &'c OverBudget,
+        placement: &'c Placement<'s>,
     ) -> Self {
         Self {
             context,
             gateway,
             over_budget_namespaces,
+            placement,
             admissions: Admissions::default(),
             plans: Interner::default(),
             policies: Interner::default(),
@@ -74,6 +79,7 @@ impl<'c, 's> Planner<'c, 's> {
             limits: Interner::default(),
             queries: Interner::default(),
             projections: HashMap::new(),
+            key_users: HashMap::new(),
             programs: HashMap::new(),
             are_known: HashMap::new(),
             verdict_counts: HashMap::new(),
@@ -192,6 +198,12 @@ impl<'c, 's> Planner<'c, 's> {
         let export =
             |export: &'s config::Export| config::Export { when: expand(&export.when), ..export.clone() };
         for rule in &merged.kept {
+            if let Content::Authentication(stated) = &rule.content
+                && stated.strips
+                && !layer.strip.contains(&stated.credential)
+            {
+                layer.strip.push(stated.credential.clone());
+            }
             match &rule.content {
                 Content::Authentication(stated) => layer.authentication.push(config::Authentication {
                     name: rule.name.clone(),
@@ -217,6 +229,17 @@ impl<'c, 's> Planner<'c, 's> {
                 Content::Metadata(stated) => layer.metadata.push(callout(stated)),
                 Content::Callback(stated) => layer.callbacks.push(callout(stated)),
                 Content::Header(stated) => layer.headers.push(export(stated)),
+                Content::SecretHeader(stated) => {
+                    let home = merged.attached.object.key.namespace.as_str();
+                    let own = self.context.tenants.peer_namespaces(home).unwrap_or_else(|| vec![home]);
+                    let all: BTreeSet<&str> =
+                        stated.namespaces.iter().map(String::as_str).chain(own).collect();
+                    layer.secret_headers.push(config::SecretHeader {
+                        when: expand(&stated.when),
+                        namespaces: all.into_iter().map(str::to_owned).collect(),
+                        ..(**stated).clone()
+                    });
+                }
                 Content::Filter(stated) => layer.filters.push(export(stated)),
                 Content::Unauthenticated(reply) => layer.unauthenticated = Some(reply.clone()),
                 Content::Unauthorized(reply) => layer.unauthorized = Some(reply.clone()),
@@ -282,29 +305,30 @@ impl<'c, 's> Planner<'c, 's> {
         {
             if let Some(query) = rule.auth_method().and_then(AuthMethod::key_secrets) {
                 let search = Search::new(&self.context.tenants, owner, query);
-                self.projections.entry(self.queries.add(search)).or_default().extend(&read);
+                let set = self.queries.add(search);
+                self.projections.entry(set).or_default().extend(&read);
+                let user = || (owner, rule.field.key("apiKey").key("selector"));
+                self.key_users.entry(set).or_default().entry(&owner.key).or_insert_with(user);
             }
         }
     }
 
-    /// Returns the namespace of each key of each set.
-    pub(super) fn finish(mut self, config: &mut Config) -> Vec<Vec<&'s str>> {
-        let mut key_owners = Vec::new();
-        for (query, position) in self.queries.into_table().into_iter().zip(0..) {
-            let mut keys = self.context.secrets.selected(&query).to_vec();
-            keys.retain(|(secret, _)| !self.over_budget_namespaces.contains_key(&secret.key.namespace));
-            let mut set = self.projections.remove(&position).unwrap_or_default().key_set(&keys, &config.salt);
+    /// Returns what each of the config's sets of keys was made of.
+    pub(super) fn finish(mut self, config: &mut Config) -> Vec<PlannedKeys<'s>> {
+        let mut sets = Vec::new();
+        for (search, position) in self.queries.into_table().into_iter().zip(0..) {
+            let projection = self.projections.remove(&position).unwrap_or_default();
+            let users = self.key_users.remove(&position).unwrap_or_default().into_values().collect();
+            let mut planned = self.placement.plan(&self.context.secrets, search, &projection, users);
+            if let Some(keys) = &mut planned.keys {
+                keys.retain(|key| !self.over_budget_namespaces.contains_key(key.namespace()));
+            }
+            let keys = planned.keys.as_deref().unwrap_or_default();
             let programs = self.programs.remove(&position).into_iter().flatten();
-            set.verdicts = programs
-                .map(|(name, rego)| {
-                    (
-                        name.clone(),
-                        programs::marks(self.context, &name, rego, keys.iter().map(|(secret, _)| *secret)),
-                    )
-                })
-                .collect();
-            config.api_keys.push(set);
-            key_owners.push(keys.iter().map(|(secret, _)| secret.key.namespace.as_str()).collect());
+            let verdicts =
+                programs.map(|(name, rego)| (name.clone(), programs::marks(self.context, &name, rego, keys)));
+            config.api_keys.push(ApiKeySet { verdicts: verdicts.collect(), ..planned.emit(&config.salt) });
+            sets.push(planned);
         }
         config.plans = self.plans.into_table();
         config.policies = self.policies.into_table();
@@ -312,8 +336,7 @@ impl<'c, 's> Planner<'c, 's> {
         config.isolation = self.isolation.into_table();
         config.limits = self.limits.into_table();
         config.signing_keys = self.signing_keys.into_table();
-
-        key_owners
+        sets
     }
 }
 
@@ -326,8 +349,10 @@ pub(super) fn undefined_pattern(name: &str, field: &Field) -> Problem {
 /// Kuadrant runs limits before auth unless one of them reads `auth`. A header that auth sets counts as
 /// that too, since before auth it would be the client's own copy.
 pub fn kuadrant_limits_come_first<'s>(rules: impl Iterator<Item = &'s Rule> + Clone) -> bool {
-    let injected = rules.clone().filter_map(|rule| {
-        if let Content::Header(export) = &rule.content { Some(export.key.as_str()) } else { None }
+    let injected = rules.clone().filter_map(|rule| match &rule.content {
+        Content::Header(export) => Some(export.key.as_str()),
+        Content::SecretHeader(header) => Some(header.key.as_str()),
+        _ => None,
     });
     let injected: HashSet<&str> = injected.collect();
     let needs_auth = |read: &Read| match &read.attribute {

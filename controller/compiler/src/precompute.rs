@@ -8,9 +8,9 @@ use postern_api::Problem;
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
+use crate::api_keys::Key;
 use crate::context::Context;
 use crate::findings::Findings;
-use crate::model::Object;
 use crate::model::policy::{Policy, Rego};
 use crate::model::rego::{Fault, Job};
 
@@ -37,17 +37,14 @@ impl<'s> Context<'s> {
             .flatten()
     }
 
-    /// For the API key in `secret`, or else for an anonymous caller.
+    /// For an API key, or else for an anonymous caller.
     pub(super) fn verdict_on(
         &self,
         name: &str,
         rego: &Rego,
-        secret: Option<&Object>,
+        key: Option<Key<'_>>,
     ) -> Option<&'s Result<bool, Fault>> {
-        let identity = secret.map_or_else(
-            || json!({"anonymous": true}),
-            |Object { key, meta, .. }| json!({"metadata": {"name": key.name, "namespace": key.namespace, "labels": meta.labels, "annotations": meta.annotations}}),
-        );
+        let identity = key.map_or_else(|| json!({"anonymous": true}), Key::identity);
         self.look_up(name, rego, Some(json!({"auth": {"identity": identity}})))
     }
 

@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::findings::Findings;
 use crate::merge::Resolution;
 use crate::model::Object;
-use crate::model::external::Entry;
+use crate::model::external::{self, Entry};
 use crate::model::gateway::CERTIFICATE_HEADERS;
 use crate::model::policy::{AuthMethod, Service};
 use crate::signing_keys::own_addresses;
@@ -24,13 +24,16 @@ pub(super) fn of_gateway<'a, 's: 'a>(
         resolutions.flat_map(|resolution| &resolution.policies).filter(|merged| merged.is_in_force());
     let policies: HashMap<&ObjectKey, _> =
         policies.map(|merged| (&merged.attached.object.key, merged.attached)).collect();
-    let checks: HashMap<&str, bool> =
-        config.external_checks().map(|check| (check.id.as_str(), check.confidential)).collect();
+    let checks: HashMap<&str, bool> = config
+        .external_checks()
+        .map(|check| (check.id.as_str(), check.confidential))
+        .chain(config.secrets().map(|id| (id, true)))
+        .collect();
     let mut entries = Vec::new();
     for attached in policies.into_values() {
         for service in &attached.policy.services {
             let Some(confidential) = checks.get(service.id.as_str()) else { continue };
-            warn_of_the_way(context, attached.object, service, *confidential, findings);
+            warn_of_the_way(context, config, attached.object, service, *confidential, findings);
             entries.push((service.id.clone(), entry(context, attached.object, service, findings)));
         }
         for rule in &attached.policy.rules {
@@ -48,20 +51,29 @@ pub(super) fn of_gateway<'a, 's: 'a>(
 
 fn warn_of_the_way<'s>(
     context: &Context<'s>,
+    config: &Config,
     policy: &'s Object,
     service: &Service,
     confidential: bool,
     findings: &mut Findings<'s>,
 ) {
-    let problem = match &context.options.hub {
+    let is_a_secret = matches!(service.definition.service, external::Service::Secret(_));
+    let problem = match context.options.hub.as_ref().zip(config.hub.as_ref()) {
         // Only the controller knows that there will be none.
         None if context.options.hub_has_pods => {
             service.field.warning("this needs the hub, so it fails").hint("set the chart's hub.enabled")
         }
-        Some(hub) if confidential && !hub.confidential => service
+        Some((_, hub)) if confidential && !hub.confidential => service
             .field
             .warning("this may carry a credential, and the way to the hub is not encrypted, so it fails")
-            .hint("set the chart's hub.meshTls, or give --hub an https URL"),
+            .hint("the chart's hub.mtls needs a certificate from istiod; elsewhere, give --hub an https URL"),
+        Some((address, hub))
+            if is_a_secret && hub.token.is_some() && address.mtls_cluster.as_ref() != Some(&hub.cluster) =>
+        {
+            let problem =
+                service.field.warning("the proxies cannot prove to the hub who they are, so this fails");
+            problem.hint("use the chart's hub.mtls, in place of hub.meshTls")
+        }
         _ => return,
     };
     findings.add(policy, problem);

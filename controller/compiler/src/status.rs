@@ -1,4 +1,4 @@
-//! What each policy and Tenant is told: whether it was accepted, where it is in force, and what is amiss.
+//! What each policy, Tenant and ApiKeySet is told: whether it was accepted, where it is in force, and what is amiss.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -13,6 +13,7 @@ use crate::context::Context;
 use crate::findings::{Findings, some_of};
 use crate::gateway::CompiledGateway;
 use crate::merge::Resolution;
+use crate::model::key_set::COPIED_KEYS;
 use crate::model::policy::Policy;
 use crate::model::{Body, Object};
 use crate::plan::undefined_pattern;
@@ -194,7 +195,25 @@ pub(super) fn of_all<'s>(
             Status { object, conditions: conditions.collect(), ancestors: BTreeMap::new() },
         );
     }
+    for object in context.snapshot.of_kind(&kinds::API_KEY_SET) {
+        statuses.insert(&object.key, of_key_set(object, findings));
+    }
     statuses
+}
+
+fn of_key_set<'s>(object: &'s Object, findings: &Findings<'s>) -> Status<'s> {
+    let problems: Vec<_> = object.problems.iter().chain(findings.of(&object.key)).collect();
+    let copied = findings.is_copier(&object.key).then(|| {
+        let message =
+            "it has keys that another namespace had first, so it keeps no key that another set has too";
+        Condition::new(COPIED_KEYS, true, "HeldElsewhere", message)
+    });
+    let conditions = [accepted(object, &problems, "the faulty keys are refused")].into_iter().chain(copied);
+    Status {
+        object,
+        conditions: conditions.chain(warning(described(&problems, true))).collect(),
+        ancestors: BTreeMap::new(),
+    }
 }
 
 fn of_policy<'s>(

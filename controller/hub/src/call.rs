@@ -9,10 +9,11 @@ use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use postern_shared::hub::signed;
+use postern_shared::hub::{PUBLIC_KEY_HEADER, signed};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::credentials::Credentials;
 use crate::state::{Hub, TIMEOUT};
 
 const MAX_BODY_BYTES: usize = 512 * 1024;
@@ -23,6 +24,8 @@ pub(crate) enum CallError {
     Unauthenticated,
     #[error("the token is not for this")]
     Forbidden,
+    #[error("a secret goes only to a proxy with a certificate of its Gateway's namespace")]
+    NoIdentity,
     #[error("the body did not arrive")]
     BodyTimedOut,
     #[error("the body is too large")]
@@ -47,7 +50,7 @@ impl IntoResponse for CallError {
     fn into_response(self) -> Response {
         let status = match self {
             Self::Unauthenticated => StatusCode::UNAUTHORIZED,
-            Self::Forbidden => StatusCode::FORBIDDEN,
+            Self::Forbidden | Self::NoIdentity => StatusCode::FORBIDDEN,
             Self::BodyTimedOut => StatusCode::REQUEST_TIMEOUT,
             Self::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Malformed | Self::OutOfRange => StatusCode::BAD_REQUEST,
@@ -64,6 +67,8 @@ pub(crate) struct Call {
     /// The Gateway that the token is for. The operator's token has none.
     gateway: Option<String>,
     pub(crate) body: Bytes,
+    /// Those whose signatures the caller trusts.
+    pub(crate) signer: Arc<Credentials>,
 }
 
 /// Refuses a call with a wrong token before its body is read.
@@ -75,13 +80,20 @@ pub(crate) async fn authenticate(
     let (mut parts, body) = request.into_parts();
     let token =
         parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-    let gateway = token.and_then(|token| hub.credentials.verify(token)).ok_or(CallError::Unauthenticated)?;
+    let accepted = hub.credentials.borrow().clone();
+    let verified = accepted.iter().find_map(|credentials| Some((credentials.verify(token?)?, credentials)));
+    let (gateway, issuer) = verified.ok_or(CallError::Unauthenticated)?;
     let gateway = gateway.map(str::to_owned);
+    // A token in a proxy's environment can be of another secret than its config's public key.
+    let trusted = parts.headers.get(PUBLIC_KEY_HEADER);
+    let is_trusted =
+        |credentials: &&Arc<Credentials>| trusted.is_some_and(|key| *key == credentials.public_key());
+    let signer = accepted.iter().find(is_trusted).unwrap_or(issuer).clone();
     let body = tokio::time::timeout(TIMEOUT, to_bytes(body, MAX_BODY_BYTES))
         .await
         .map_err(|_| CallError::BodyTimedOut)?
         .map_err(|_| CallError::BodyTooLarge)?;
-    parts.extensions.insert(Call { gateway, body });
+    parts.extensions.insert(Call { gateway, body, signer });
     Ok(next.run(Request::from_parts(parts, Body::empty())).await)
 }
 
@@ -110,10 +122,17 @@ impl Call {
     }
 
     /// The signature also covers the call, so the reply cannot be given to another.
-    pub(crate) fn signed_reply(&self, hub: &Hub, path: &str, reply: &impl Serialize) -> Response {
-        let reply = serde_json::to_vec(reply).unwrap_or_default();
-        let signature = hub.credentials.sign(signed::text(path, &self.body, &reply));
-        ([(CONTENT_TYPE, "application/json")], signed::join(&signature, &reply)).into_response()
+    pub(crate) fn signed_reply(&self, path: &str, reply: &impl Serialize) -> Response {
+        let body = self.signed(path, &serde_json::to_vec(reply).unwrap_or_default());
+        ([(CONTENT_TYPE, "application/json")], body).into_response()
+    }
+
+    pub(crate) fn signed_bytes(&self, path: &str, reply: &[u8]) -> Response {
+        self.signed(path, reply).into_response()
+    }
+
+    fn signed(&self, path: &str, reply: &[u8]) -> Vec<u8> {
+        signed::join(&self.signer.sign(signed::text(path, &self.body, reply)), reply)
     }
 }
 

@@ -8,6 +8,8 @@ use ring::rand::SystemRandom;
 use ring::signature::{Ed25519KeyPair, KeyPair};
 
 pub const SECRET_VARIABLE: &str = "POSTERN_HUB_SECRET";
+/// This has the secret before the current one, whose tokens are still accepted.
+pub const PREVIOUS_SECRET_VARIABLE: &str = "POSTERN_HUB_PREVIOUS_SECRET";
 const MIN_SECRET_BYTES: usize = 16;
 
 pub struct Credentials {

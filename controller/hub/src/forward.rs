@@ -6,6 +6,7 @@ use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use postern_shared::hub::PUBLIC_KEY_HEADER;
 
 use crate::call::{Call, CallError};
 use crate::state::{Destination, Hub};
@@ -33,6 +34,7 @@ pub(crate) async fn to_the_leader(
         .post(format!("http://{address}{}", request.uri().path()))
         .header(HOST, service.unwrap_or(address))
         .header(AUTHORIZATION, token)
+        .header(PUBLIC_KEY_HEADER, call.signer.public_key())
         .header(FORWARDED_HEADER, "1")
         .body(call.body);
     let response = forwarded.send().await.map_err(|_| CallError::NoLeader)?;

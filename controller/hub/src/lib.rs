@@ -1,16 +1,18 @@
 //! The hub: leases quota to a Gateway's replicas, hears which config each serves, refetches issuers' keys,
-//! tells of pods' addresses, and makes the checks that need another service.
+//! serves API keys, secrets and pods' addresses, and makes the checks that need another service.
 //!
 //! ```text
 //! filter ─► server ─► call (token, size) ─► routes ─► quota, counters ─► QuotaStore: memory, or Valkey
-//!                       └► forward (to the leader)  ├► keys, pods
+//!                       └► forward (to the leader)  ├► keys, pods, api_keys, secrets
 //!                                                   └► checks
 //! ```
 
 mod call;
 mod credentials;
 mod forward;
+mod key_tables;
 mod memory;
+mod mtls;
 mod pods;
 mod routes;
 mod server;
@@ -18,10 +20,12 @@ mod state;
 mod store;
 mod valkey;
 
-pub use credentials::{Credentials, SECRET_VARIABLE};
+pub use credentials::{Credentials, PREVIOUS_SECRET_VARIABLE, SECRET_VARIABLE};
+pub use key_tables::KeyTables;
+pub use mtls::{MeshIdentity, spiffe_id};
 pub use pods::{Freshness, Pods};
 pub use routes::counters::{LIMITS_PATH, Listing, RESET_PATH, Reset};
-pub use server::serve;
+pub use server::{serve, serve_mtls};
 pub use state::{Destination, Hub, Sources};
 pub use store::{Counter, QuotaStore, Report};
 
@@ -34,6 +38,8 @@ use postern_compiler::{HubAddress, TokenSource};
 pub struct Address {
     /// Envoy's name for it.
     pub cluster: String,
+    /// Its name for the port that takes Istio's mTLS, once that is in use.
+    pub mtls_cluster: Option<String>,
     pub authority: String,
     pub credentials: Arc<Credentials>,
     /// Every proxy has its token in its environment, so no config needs one.
@@ -48,6 +54,7 @@ impl Address {
         let tokens: TokenSource = Arc::new(move |gateway| credentials.token(Some(gateway)));
         HubAddress {
             cluster: self.cluster.clone(),
+            mtls_cluster: self.mtls_cluster.clone(),
             authority: self.authority.clone(),
             public_key: self.credentials.public_key(),
             tokens: (!self.token_in_environment).then_some(tokens),

@@ -1,7 +1,9 @@
 //! The hub's services, one in each file.
 
+pub(crate) mod api_keys;
 pub(crate) mod checks;
 pub(crate) mod counters;
 pub(crate) mod keys;
 pub(crate) mod pods;
 pub(crate) mod quota;
+pub(crate) mod secrets;

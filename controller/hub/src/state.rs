@@ -8,6 +8,7 @@ use postern_outbound::jwks::Refetcher;
 use tokio::sync::watch;
 
 use crate::credentials::Credentials;
+use crate::key_tables::KeyTables;
 use crate::pods::Pods;
 use crate::store::QuotaStore;
 
@@ -32,13 +33,17 @@ pub enum Destination {
 pub struct Sources {
     pub keys: Refetcher,
     pub pods: Pods,
+    pub key_tables: KeyTables,
+    /// A token then proves too little for a secret, and the caller needs a certificate as well.
+    pub tokens_are_in_configs: bool,
     pub external_client: Arc<ExternalClient>,
 }
 
 pub struct Hub {
     pub store: Box<dyn QuotaStore>,
     pub destination: watch::Sender<Destination>,
-    pub(crate) credentials: Arc<Credentials>,
+    /// There are two while the secret is rotated.
+    pub credentials: watch::Sender<Vec<Arc<Credentials>>>,
     pub(crate) sources: Sources,
     /// For calls to the leader.
     pub(crate) client: reqwest::Client,
@@ -48,13 +53,13 @@ pub struct Hub {
 impl Hub {
     pub fn new(
         store: Box<dyn QuotaStore>,
-        credentials: Arc<Credentials>,
+        credentials: Vec<Arc<Credentials>>,
         sources: Sources,
     ) -> anyhow::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             store,
             destination: watch::Sender::new(Destination::Here),
-            credentials,
+            credentials: watch::Sender::new(credentials),
             sources,
             client: reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build()?,
             last_logged: Mutex::default(),

@@ -22,6 +22,7 @@ pub(super) struct Metrics {
     pub(super) reconcile_seconds: Histogram,
     pub(super) config_bytes: Family<Labels<1>, Gauge>,
     pub(super) namespaces_over_budget: Family<Labels<1>, Gauge>,
+    pub(super) served_keys: Family<Labels<1>, Gauge>,
     pub(super) failing_issuers: Gauge,
     pub(super) pending_statuses: Gauge,
     writes: Family<Labels<2>, Counter>,
@@ -34,6 +35,7 @@ impl Default for Metrics {
             reconcile_seconds: Histogram::new(exponential_buckets(0.005, 2.0, 12)),
             config_bytes: Family::default(),
             namespaces_over_budget: Family::default(),
+            served_keys: Family::default(),
             failing_issuers: Gauge::default(),
             pending_statuses: Gauge::default(),
             writes: Family::default(),
@@ -73,6 +75,11 @@ impl Metrics {
             "namespaces_over_budget",
             "Namespaces whose routes are closed for their size",
             self.namespaces_over_budget.clone(),
+        );
+        registry.register(
+            "served_keys",
+            "API keys that the hub serves to each Gateway",
+            self.served_keys.clone(),
         );
         registry.register(
             "failing_issuers",

@@ -6,23 +6,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
-use postern_api::{ObjectKey, kinds};
-use postern_hub::{Address, Credentials, Destination, Hub, SECRET_VARIABLE};
+use postern_api::ObjectKey;
+use postern_compiler::HubAddress;
+use postern_hub::{Address, Credentials, Destination, Hub};
 use postern_shared::config::ProxyKind;
 use postern_shared::hub::REPORT_PERIOD_MS;
-use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use crate::client::KubeClient;
+use crate::hub_mtls::{MTLS_PORT, MtlsSettings};
 use crate::leader::LeaseHandle;
 use crate::store::Store;
 
-const SECRET_NAME: &str = "postern-hub";
 const POLL_PERIOD: Duration = Duration::from_millis(500);
 
+#[derive(Clone)]
 pub struct HubSettings {
     pub listen: SocketAddr,
     /// `host:port` of the Service in front of all replicas.
@@ -34,6 +33,7 @@ pub struct HubSettings {
     pub store: Option<String>,
     /// The mesh encrypts the way from the proxies.
     pub mesh_tls: bool,
+    pub mtls: Option<MtlsSettings>,
 }
 
 /// The revisions that each Gateway's live proxies serve. A Gateway is absent while that is not known.
@@ -73,22 +73,16 @@ impl HubSettings {
         self.advertise.map(|address| SocketAddr::new(address, self.listen.port()))
     }
 
-    /// Waits for the secret: from the environment, or else from a Secret that the first replica makes.
-    pub(super) async fn address(&self, cluster: &KubeClient, namespace: &str) -> Result<Address> {
+    /// Envoy's name for a port of the hub's Service.
+    fn cluster(&self, port: impl std::fmt::Display) -> String {
+        format!("outbound|{port}||{}", self.host())
+    }
+
+    pub(super) fn address(&self, credentials: Arc<Credentials>, uses_mtls: bool) -> Result<Address> {
         let (host, port) = self.service.rsplit_once(':').context("--hub-service must be HOST:PORT")?;
-        let mut secret = std::env::var(SECRET_VARIABLE).ok();
-        while secret.is_none() {
-            let result =
-                stored_secret(cluster, &ObjectKey::new(&kinds::SECRET, namespace, SECRET_NAME)).await;
-            if let Err(error) = &result {
-                tracing::warn!("the hub's secret cannot be had yet: {error:#}");
-                sleep(4 * POLL_PERIOD).await;
-            }
-            secret = result.ok();
-        }
-        let credentials = Arc::new(Credentials::new(&secret.unwrap_or_default())?);
         Ok(Address {
-            cluster: format!("outbound|{port}||{host}"),
+            cluster: self.cluster(port),
+            mtls_cluster: uses_mtls.then(|| self.cluster(MTLS_PORT)),
             authority: self.service.clone(),
             credentials,
             token_in_environment: false,
@@ -97,14 +91,22 @@ impl HubSettings {
     }
 }
 
-async fn stored_secret(cluster: &KubeClient, key: &ObjectKey) -> Result<String> {
-    if let Some(stored) = cluster.get(key, "v1").await? {
-        let encoded = stored["data"]["secret"].as_str().with_context(|| format!("{key} has no `secret`"))?;
-        return Ok(String::from_utf8(STANDARD.decode(encoded)?)?);
+/// Keeps `address` in step with the hub's secret, and with whether its port for mTLS is in use.
+pub(super) async fn keep_address(
+    settings: HubSettings,
+    mut credentials: watch::Receiver<Arc<Credentials>>,
+    mut uses_mtls: watch::Receiver<bool>,
+    address: watch::Sender<Option<HubAddress>>,
+) {
+    loop {
+        tokio::select! {
+            Ok(()) = credentials.changed() => {}
+            Ok(()) = uses_mtls.changed() => {}
+            else => std::future::pending().await,
+        }
+        let current = settings.address(credentials.borrow().clone(), *uses_mtls.borrow());
+        address.send_replace(current.ok().as_ref().map(Address::for_compiler));
     }
-    let (secret, mut manifest) = (Credentials::random_secret()?, key.skeleton());
-    manifest["stringData"] = json!({"secret": secret});
-    cluster.create(key.kind, &key.namespace, manifest).await.map(|_| secret)
 }
 
 /// Without a shared store, only the leader's hub may count. If the API server is down, nothing changes.

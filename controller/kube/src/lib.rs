@@ -16,8 +16,11 @@ mod delivery;
 mod desired;
 pub mod doctor;
 mod hub;
+mod hub_mtls;
 mod hub_reference;
+mod hub_secret;
 mod image_watch;
+pub mod key_sets;
 mod leader;
 mod live;
 mod plugin;
@@ -37,6 +40,7 @@ mod workload;
 mod writer;
 
 pub use hub::HubSettings;
+pub use hub_mtls::MtlsSettings;
 pub use live::read_snapshot;
 pub use reviews::kubernetes_api;
 pub use settings::Settings;
@@ -47,7 +51,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use postern_api::kinds::ENVOY_FILTER;
-use postern_hub::{Destination, Hub, Pods, Sources};
+use postern_hub::{Destination, Hub, KeyTables, Pods, Sources};
 use postern_outbound::external::ExternalClient;
 use postern_outbound::http::HttpClient;
 use postern_outbound::jwks::Refresher;
@@ -56,6 +60,8 @@ use tokio::task::JoinSet;
 use admin::Metrics;
 use client::KubeClient;
 use delivery::wasm_plugin::WasmPlugins;
+use hub_mtls::HubMtls;
+use hub_secret::HubSecret;
 use image_watch::ImageWatch;
 use leader::Election;
 use reconcile::Reconciler;
@@ -64,7 +70,7 @@ use store::Store;
 use writer::Writer;
 
 /// Runs until `shutdown`, and then hands the lease on.
-pub async fn run(mut settings: Settings, shutdown: impl Future<Output = ()>) -> Result<()> {
+pub async fn run(settings: Settings, shutdown: impl Future<Output = ()>) -> Result<()> {
     let cluster = KubeClient::connect().await?;
     let images = ImageWatch::start(cluster.clone(), settings.module.clone());
     let mut sources = settings.selection.sources();
@@ -83,14 +89,23 @@ pub async fn run(mut settings: Settings, shutdown: impl Future<Output = ()>) -> 
     }
     let namespace = settings.namespace.clone().unwrap_or_else(|| cluster.0.default_namespace().to_owned());
     let mut shutdown = std::pin::pin!(shutdown);
-    let mut hub_address = None;
-    if let Some(hub) = &settings.hub {
+    let mtls = settings.hub.as_ref().and_then(|hub| {
+        let (settings, host) = (hub.mtls.clone()?, hub.host().to_owned());
+        Some(HubMtls { settings, cluster: cluster.clone(), namespace: namespace.clone(), host })
+    });
+    let (mut secret, mut uses_mtls) = (None, false);
+    if settings.hub.is_some() {
+        let read_state = async {
+            secret = Some(HubSecret::load(&cluster, &namespace).await);
+            if let Some(mtls) = &mtls {
+                uses_mtls = mtls.is_in_use().await;
+            }
+        };
         tokio::select! {
-            address = hub.address(&cluster, &namespace) => hub_address = Some(address?),
+            () = read_state => {}
             () = &mut shutdown => return Ok(()),
         }
     }
-    settings.options.hub = hub_address.as_ref().map(postern_hub::Address::for_compiler);
     let election = Election::start(
         &cluster,
         &namespace,
@@ -113,13 +128,21 @@ pub async fn run(mut settings: Settings, shutdown: impl Future<Output = ()>) -> 
     );
     let needs_pods = Arc::new(tokio::sync::Notify::new());
     let (heard, proxy_revisions) = tokio::sync::watch::channel(hub::ProxyRevisions::new());
-    if let Some((stated, address)) = settings.hub.as_ref().zip(hub_address) {
+    let (key_tables, hub_address) = (KeyTables::default(), tokio::sync::watch::Sender::new(None));
+    if let Some((stated, secret)) = settings.hub.as_ref().zip(secret) {
+        let credentials = secret.credentials()?;
+        hub_address.send_replace(Some(stated.address(credentials[0].clone(), uses_mtls)?.for_compiler()));
+        let (published, current) = tokio::sync::watch::channel(credentials[0].clone());
+        let (is_in_use, uses_mtls) = tokio::sync::watch::channel(uses_mtls);
+        tasks.spawn(hub::keep_address(stated.clone(), current, uses_mtls, hub_address.clone()));
         let hub = Hub::new(
             postern_hub::open_store(stated.store.as_deref())?,
-            address.credentials.clone(),
+            credentials,
             Sources {
                 keys: refresher.refetcher.clone(),
                 pods: pods.clone(),
+                key_tables: key_tables.clone(),
+                tokens_are_in_configs: true,
                 external_client: external_client.clone(),
             },
         )?;
@@ -131,6 +154,10 @@ pub async fn run(mut settings: Settings, shutdown: impl Future<Output = ()>) -> 
                 hub.clone(),
                 stated.peer_service.clone(),
             ));
+        }
+        tasks.spawn(secret.follow(cluster.clone(), namespace.clone(), hub.clone(), published));
+        if let Some(mtls) = mtls {
+            tasks.spawn(mtls.run(hub.clone(), is_in_use));
         }
         tasks.spawn(pods::run(cluster.clone(), pods, needs_pods.clone()));
         tasks.spawn(hub::watch_proxy_revisions(hub.clone(), store.clone(), heard));
@@ -147,6 +174,8 @@ pub async fn run(mut settings: Settings, shutdown: impl Future<Output = ()>) -> 
         proxy_revisions,
         external_client,
         needs_pods,
+        key_tables,
+        hub_address: hub_address.subscribe(),
     };
     let result = tokio::select! {
         () = reconciler.run() => Ok(()),

@@ -9,7 +9,7 @@ use postern_compiler::model::Body;
 use postern_compiler::snapshot::Snapshot;
 
 use crate::client::KubeClient;
-use crate::source::{Content, Item, PAGE_SIZE, Selection, Source};
+use crate::source::{Content, Item, Selection, Source};
 use crate::store::{Health, Store};
 
 /// The signing keys are those that the proxies have, so no tenant's URL is fetched from the user's machine.
@@ -20,7 +20,7 @@ pub async fn read_snapshot(selection: &Selection, caller: Option<IpAddr>) -> Res
     for source in selection.sources().into_iter().filter(Source::bears_on_configs) {
         match list(&cluster, &source).await {
             Ok(items) => store.replace(&source, Health::Missing, items),
-            Err(kube::Error::Api(status)) if status.code == 403 && *source.kind == kinds::SECRET => {
+            Err(kube::Error::Api(status)) if status.code == 403 && source.kind.holds_credentials() => {
                 eprintln!(
                     "warning: you may not list {source}, so API keys are taken to be invalid; see --secret-namespace"
                 );
@@ -65,8 +65,9 @@ async fn list(cluster: &KubeClient, source: &Source) -> kube::Result<Vec<Item>> 
     let mut items = Vec::new();
     for version in source.kind.versions {
         let api = cluster.api(source.kind, version, source.namespace.as_deref());
-        let mut parameters =
-            ListParams::default().limit(PAGE_SIZE).fields(&source.field_selector().unwrap_or_default());
+        let mut parameters = ListParams::default()
+            .limit(source.page_size())
+            .fields(&source.field_selector().unwrap_or_default());
         loop {
             let page = match api.list(&parameters).await {
                 Err(kube::Error::Api(status)) if status.code == 404 => break,

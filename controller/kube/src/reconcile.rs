@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use postern_api::{ObjectKey, kinds};
+use postern_api::ObjectKey;
 use postern_compiler::model::Object;
 use postern_compiler::model::rego::Verdicts;
 use postern_compiler::snapshot::Snapshot;
-use postern_compiler::{Compilation, Compiler, key_requests};
+use postern_compiler::{Compilation, Compiler, HubAddress, key_requests};
+use postern_hub::KeyTables;
 use postern_outbound::external::ExternalClient;
 use postern_outbound::jwks::Refresher;
 use postern_shared::config::SigningKeySet;
@@ -50,6 +51,9 @@ pub(super) struct Reconciler<'a, Target> {
     pub(super) refresher: Refresher,
     pub(super) images: ImageWatch,
     pub(super) proxy_revisions: watch::Receiver<ProxyRevisions>,
+    /// It changes when the hub's secret is rotated, and when its port for mTLS comes into use.
+    pub(super) hub_address: watch::Receiver<Option<HubAddress>>,
+    pub(super) key_tables: KeyTables,
     pub(super) needs_pods: Arc<Notify>,
     pub(super) external_client: Arc<ExternalClient>,
     /// `None` while this replica must not write.
@@ -95,9 +99,9 @@ fn is_own_write(before: &View, now: &View, target: &impl DeliveryTarget) -> bool
 
 impl LastConsistent {
     /// A new route with a policy that a failed watch has missed would look public. So while any watch is
-    /// stale, only Secrets move, which keeps revocations flowing.
+    /// stale, only Secrets and ApiKeySets move, which keeps revocations flowing.
     fn advance(&mut self, view: &View, leads: bool) -> Objects {
-        let is_secret = |key: &ObjectKey| *key.kind == kinds::SECRET;
+        let is_secret = |key: &ObjectKey| key.kind.holds_credentials();
         if view.is_current() {
             // Kept while nothing changes, since watches fail and recover one by one.
             let left_configs = self.left_configs.take().filter(|_| self.objects == view.objects);
@@ -122,6 +126,7 @@ impl<Target: DeliveryTarget> Reconciler<'_, Target> {
         let (mut keys, mut is_leader) = (self.refresher.subscribe(), self.writer.election.is_leader.clone());
         let (mut consistent, mut memory) = (LastConsistent::default(), Memory::default());
         let mut compiler = Compiler::new(self.settings.options.clone());
+        let mut has_new_hub = true;
         let mut images = self.images.verdicts.subscribe();
         let mut delays = BACKOFF.build();
         let mut retry: Option<Duration> = None;
@@ -133,6 +138,7 @@ impl<Target: DeliveryTarget> Reconciler<'_, Target> {
                 _ = keys.changed() => {}
                 _ = images.changed() => {}
                 Ok(()) = self.proxy_revisions.changed() => {}
+                Ok(()) = self.hub_address.changed() => has_new_hub = true,
                 // Even if the lease is back already, another replica may have held it meanwhile.
                 Ok(()) = is_leader.changed() => consistent.is_latest = false,
                 () = sleep(retry.unwrap_or_default()), if retry.is_some() => {}
@@ -153,6 +159,9 @@ impl<Target: DeliveryTarget> Reconciler<'_, Target> {
                 continue;
             }
             published = None;
+            if std::mem::take(&mut has_new_hub) {
+                compiler.set_hub(self.hub_address.borrow_and_update().clone());
+            }
             let mut snapshot = Snapshot {
                 objects: consistent.advance(&view, leads),
                 published_keys: view.published_keys(),
@@ -172,6 +181,10 @@ impl<Target: DeliveryTarget> Reconciler<'_, Target> {
                 .set(snapshot.signing_keys.values().filter(|state| state.failure.is_some()).count() as i64);
             let has_verdicts = self.run_programs(&mut compiler, &mut snapshot, &mut memory.verdicts).await;
             if !consistent.is_latest {
+                // Every replica's hub serves API keys.
+                if self.settings.hub.is_some() {
+                    self.serve_keys(&compiler.compile(&snapshot), &view);
+                }
                 self.statuses.send_replace(Arc::default());
                 retry = (!has_verdicts).then_some(FIRST_RETRY);
                 continue;
@@ -215,6 +228,17 @@ impl<Target: DeliveryTarget> Reconciler<'_, Target> {
         is_done
     }
 
+    fn serve_keys(&self, compilation: &Compilation<'_>, view: &View) {
+        self.key_tables.publish(compilation, view.follows_keys());
+        let served_keys = &self.writer.metrics.served_keys;
+        served_keys.clear();
+        for (key, gateway) in &compilation.gateways {
+            let shards = gateway.key_tables.iter().flat_map(|table| &table.shards);
+            let count: usize = shards.map(|shard| shard.key_count).sum();
+            served_keys.get_or_create(&[("gateway", key.path())]).set(count as i64);
+        }
+    }
+
     /// The hub fetches again only for issuers that a Gateway's published config names.
     fn register_keys(&self, published: &BTreeMap<ObjectKey, Vec<SigningKeySet>>) {
         self.refresher.refetcher.register(published.iter().map(|(gateway, sets)| (gateway.path(), sets)));
@@ -231,6 +255,7 @@ impl<Target: DeliveryTarget> Reconciler<'_, Target> {
         let Memory { rollouts, provisioner, hub_references, .. } = memory;
         let started = Instant::now();
         let compilation = compiler.compile(snapshot);
+        self.serve_keys(&compilation, view);
         self.external_client.register(Some(&compilation));
         self.images.track(compilation.gateways.keys().copied());
         let proxy_revisions = self.proxy_revisions.borrow().clone();

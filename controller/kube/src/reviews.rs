@@ -13,7 +13,7 @@ use postern_outbound::external::KubernetesApi;
 use serde_json::{Value as Json, json};
 use tokio::sync::OnceCell;
 
-use crate::client::{KubeClient, in_time};
+use crate::client::{KubeClient, TIMEOUT, in_time};
 
 /// It connects at the first call, so manifests that need no API server work without one.
 pub fn kubernetes_api() -> Arc<dyn KubernetesApi> {
@@ -63,7 +63,12 @@ impl KubernetesApi for Reviews {
     ) -> BoxFuture<'a, Result<Option<String>, CallError>> {
         Box::pin(async {
             let secrets = Api::<Secret>::namespaced(self.client().await?, &secret.namespace);
-            let stored = in_time(secrets.get(&secret.name)).await.ok();
+            let stored = match tokio::time::timeout(TIMEOUT, secrets.get(&secret.name)).await {
+                Ok(Ok(stored)) => Some(stored),
+                Ok(Err(kube::Error::Api(status))) if [403, 404].contains(&status.code) => None,
+                // While the API server is away, a proxy keeps the value that it has.
+                _ => return Err(CallError::NoCluster("the API server did not give the Secret".to_owned())),
+            };
             let bytes = stored.and_then(|stored| stored.data?.remove(entry));
             Ok(bytes.and_then(|bytes| String::from_utf8(bytes.0).ok()))
         })

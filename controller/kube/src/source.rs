@@ -82,6 +82,11 @@ impl Source {
             && self.name.is_none_or(|name| name == key.name)
     }
 
+    /// A page is parsed whole, and an ApiKeySet then takes about 10 MiB.
+    pub(super) fn page_size(&self) -> u32 {
+        if *self.kind == kinds::API_KEY_SET { 4 } else { PAGE_SIZE }
+    }
+
     /// Helm's release records are the bulk of many clusters' Secrets.
     pub(super) fn field_selector(&self) -> Option<String> {
         if *self.kind == kinds::SECRET {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use postern_api::ObjectKey;
-use postern_api::kinds::{self, Kind};
+use postern_api::kinds::Kind;
 use postern_compiler::model::Object;
 use postern_shared::config::SigningKeySet;
 use serde_json::Value as Json;
@@ -59,11 +59,18 @@ impl View {
         self.health.iter().all(|(source, health)| *health != Health::Unknown || !source.is_essential())
     }
 
-    /// Whether no watch has failed, other than of Secrets, which move whatever else is stuck.
+    /// Whether no watch has failed, other than of Secrets and ApiKeySets, which move whatever else is stuck.
     pub(super) fn is_current(&self) -> bool {
         self.health.iter().all(|(source, health)| {
-            *health != Health::Stale || !source.is_essential() || *source.kind == kinds::SECRET
+            *health != Health::Stale || !source.is_essential() || source.kind.holds_credentials()
         })
+    }
+
+    /// Whether any watch of API keys works, so that this replica may know of a revocation that the proxies do not.
+    pub(super) fn follows_keys(&self) -> bool {
+        self.health
+            .iter()
+            .any(|(source, health)| source.kind.holds_credentials() && matches!(health, Health::Synced(..)))
     }
 
     pub(super) fn health_of(&self, kind: &'static Kind) -> Option<&Health> {

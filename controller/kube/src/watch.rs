@@ -12,7 +12,7 @@ use postern_api::crds;
 use tokio::time::Instant;
 
 use crate::client::{KubeClient, into_json};
-use crate::source::{Content, Item, PAGE_SIZE, Source};
+use crate::source::{Content, Item, Source};
 use crate::store::{Health, Store};
 
 const LONGEST_RETRY: Duration = Duration::from_secs(3);
@@ -119,7 +119,7 @@ async fn watch_objects(
     if !missing_fields.is_empty() {
         tracing::warn!(crd = %source, missing = missing_fields.join(", "), "a CRD is older than the controller; apply `postern crds`");
     }
-    let mut config = watcher::Config::default().page_size(PAGE_SIZE);
+    let mut config = watcher::Config::default().page_size(source.page_size());
     config.field_selector = source.field_selector();
     let mut events = pin!(watcher(cluster.api(source.kind, version, source.namespace.as_deref()), config));
     let mut listed = Vec::new();

@@ -28,6 +28,8 @@ use crate::rego::Sandbox;
 
 /// A proxy may serve an older config for this long.
 const RETIRED_LASTS: Duration = Duration::from_secs(120);
+/// This is shorter than a proxy waits, so that one slow Secret keeps no other from it.
+const SECRET_TIMEOUT: Duration = Duration::from_millis(1500);
 /// For each namespace, so that one's slow service or program holds up no other's.
 const MAX_CALLS: usize = 128;
 const MAX_PROGRAMS: usize = 1;
@@ -109,11 +111,28 @@ impl ExternalClient {
         state.permits.retain(|_, permits| Arc::strong_count(permits) > 1);
     }
 
+    fn entry(&self, gateway: &str, id: &str) -> Option<Arc<Entry>> {
+        let (entry, retired) = self.state().entries.get(&(gateway.to_owned(), id.to_owned())).cloned()?;
+        retired.is_none_or(|time| time.elapsed() < RETIRED_LASTS).then_some(entry)
+    }
+
+    /// The outer `None` means that the value is not known, and the inner that it does not exist.
+    pub async fn secret_for_proxies(&self, gateway: &str, id: &str) -> Option<Option<String>> {
+        let entry = self.entry(gateway, id)?;
+        let Service::Secret(secret) = &entry.definition.service else { return None };
+        match tokio::time::timeout(SECRET_TIMEOUT, self.secret(&entry, &secret.name, &secret.key))
+            .await
+            .ok()?
+        {
+            Ok(value) => Some(Some(value)),
+            Err(CallError::MissingSecret { .. }) => Some(None),
+            Err(_) => None,
+        }
+    }
+
     /// `None` if the Gateway has no such check.
     pub async fn check(&self, gateway: &str, id: &str, mut arguments: Arguments) -> Option<CheckReply<Json>> {
-        let known = self.state().entries.get(&(gateway.to_owned(), id.to_owned())).cloned();
-        let (entry, _) =
-            known.filter(|(_, retired)| retired.is_none_or(|time| time.elapsed() < RETIRED_LASTS))?;
+        let entry = self.entry(gateway, id)?;
         arguments.extend(entry.definition.fixed.clone());
         let limit = Duration::from_millis(entry.definition.timeout_ms);
         let outcome = tokio::time::timeout(limit, self.make(id, &entry, &arguments)).await;
@@ -142,6 +161,8 @@ impl ExternalClient {
             Service::Http(http) => {
                 Ok(Verdict::from(Some(self.request(id, entry, http, arguments).await?.value())))
             }
+            // Whoever has only a Gateway's token can ask for a check.
+            Service::Secret(_) => Ok(Verdict::from(None)),
             Service::Rego(program) => self.run(entry, program, arguments).await,
             Service::FetchedRego { http, seconds, blank } => {
                 let fetch = async {

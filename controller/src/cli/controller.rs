@@ -1,10 +1,11 @@
 //! `postern controller`.
 
 use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use postern_compiler::Options;
-use postern_kube::{self, HubSettings, Settings};
+use postern_kube::{self, HubSettings, MtlsSettings, Settings};
 use postern_outbound::http::Allowed;
 
 use super::hub::StoreFlag;
@@ -37,6 +38,15 @@ pub(super) struct Args {
     /// Proxies reach the hub by the mesh's mTLS, so they may send it clients' credentials
     #[arg(long)]
     hub_mesh_tls: bool,
+    /// Get a certificate from this istiod, and have Istio's proxies reach the hub by mTLS, on its Service's port 8083
+    #[arg(long, value_name = "HOST:PORT", conflicts_with = "hub_mesh_tls")]
+    hub_istiod: Option<String>,
+    /// The folder with the mesh's root-cert.pem, and the pod's istio-token
+    #[arg(long, value_name = "FOLDER", default_value = "/var/run/secrets/istio")]
+    hub_istio_files: PathBuf,
+    /// Where this replica's hub listens for mTLS
+    #[arg(long, value_name = "ADDRESS:PORT", default_value = "0.0.0.0:8083")]
+    hub_mtls_listen: SocketAddr,
     /// Where this replica's hub listens
     #[arg(long, value_name = "ADDRESS:PORT", default_value = "0.0.0.0:8082")]
     hub_listen: SocketAddr,
@@ -69,6 +79,11 @@ pub(super) async fn execute(args: Args) -> Result<()> {
             peer_service: args.hub_peer_service,
             store: args.store.store,
             mesh_tls: args.hub_mesh_tls,
+            mtls: args.hub_istiod.map(|istiod| MtlsSettings {
+                listen: args.hub_mtls_listen,
+                istiod,
+                files: args.hub_istio_files,
+            }),
         }),
     };
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");

@@ -66,6 +66,7 @@ fn upstream_flag(text: &str) -> Result<UpstreamFlag, String> {
 pub(super) fn plain_hub_address(hubs: &[Url], credentials: Arc<Credentials>) -> Address {
     Address {
         cluster: HUB_CLUSTER.to_owned(),
+        mtls_cluster: None,
         authority: hubs.first().map(Url::authority).unwrap_or_default().to_owned(),
         credentials,
         token_in_environment: true,

@@ -48,6 +48,13 @@ pub(super) const HUB: &str = "Examples:
   postern hub --secret-file hub-secret --store redis://127.0.0.1:6379
   postern hub --secret-file hub-secret --print-token shop/public";
 
+pub(super) const KEYS: &str = "Examples:
+  postern keys issue acme -n shop --set-label app=orders --label plan=pro
+  postern keys list -f manifests -o json
+  postern keys rotate acme -n shop --grace 24h
+  postern keys revoke acme -n shop
+  postern keys import customers.csv -f manifests/keys.yaml";
+
 pub(super) const LIMITS: &str = "Examples:
   postern limits --gateway shop/public --secret-file hub-secret --top 5";
 

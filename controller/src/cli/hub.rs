@@ -1,12 +1,14 @@
 //! `postern hub`, and the flags that other commands share with it.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use postern_compiler::key_requests;
-use postern_hub::{Credentials, Hub, Pods, SECRET_VARIABLE, Sources, open_store};
+use postern_hub::{
+    Credentials, Hub, KeyTables, PREVIOUS_SECRET_VARIABLE, Pods, SECRET_VARIABLE, Sources, open_store,
+};
 use postern_kube::kubernetes_api;
 use postern_outbound::external::ExternalClient;
 use postern_outbound::http::HttpClient;
@@ -28,6 +30,9 @@ pub(super) struct Args {
     store: StoreFlag,
     #[command(flatten)]
     secret: SecretFlag,
+    /// While the secret is rotated, the file that holds the old one [default: the variable POSTERN_HUB_PREVIOUS_SECRET]
+    #[arg(long, value_name = "FILE")]
+    previous_secret_file: Option<PathBuf>,
     /// Print this Gateway's token, for POSTERN_HUB_TOKEN in its proxies' environment, and end
     #[arg(long, value_name = "NAMESPACE/NAME")]
     print_token: Option<String>,
@@ -49,10 +54,7 @@ pub(super) struct SecretFlag {
 
 impl SecretFlag {
     pub(super) fn secret(&self) -> Result<Option<String>> {
-        let read = |path: &PathBuf| {
-            std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
-        };
-        Ok(self.secret_file.as_ref().map(read).transpose()?.or_else(|| std::env::var(SECRET_VARIABLE).ok()))
+        read_secret(self.secret_file.as_deref(), SECRET_VARIABLE)
     }
 
     pub(super) fn credentials(&self) -> Result<Arc<Credentials>> {
@@ -63,10 +65,21 @@ impl SecretFlag {
     }
 }
 
+fn read_secret(file: Option<&Path>, variable: &str) -> Result<Option<String>> {
+    let read = |path: &Path| {
+        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+    };
+    Ok(file.map(read).transpose()?.or_else(|| std::env::var(variable).ok()))
+}
+
 pub(super) async fn execute(args: Args) -> Result<()> {
     let credentials = args.secret.credentials()?;
     if let Some(gateway) = &args.print_token {
         return print(credentials.token(Some(gateway)) + "\n");
+    }
+    let mut credentials = vec![credentials];
+    if let Some(previous) = read_secret(args.previous_secret_file.as_deref(), PREVIOUS_SECRET_VARIABLE)? {
+        credentials.push(Arc::new(Credentials::new(&previous)?));
     }
     log_as_json();
     let mut refresher = Refresher::new(HttpClient::trusting());
@@ -100,6 +113,8 @@ pub(super) fn sources_for_files(refresher: &Refresher) -> Sources {
     Sources {
         keys: refresher.refetcher.clone(),
         pods: Pods::default(),
+        key_tables: KeyTables::default(),
+        tokens_are_in_configs: false,
         external_client: Arc::new(external_client),
     }
 }

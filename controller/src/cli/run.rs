@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use postern_api::kinds;
 use postern_compiler::model::Body;
 use postern_compiler::snapshot::Snapshot;
 use postern_compiler::{CompiledGateway, Options, compile, key_requests};
@@ -110,7 +109,7 @@ async fn start_hub(args: &Args, sources: &Sources, secret_file: &Path) -> Result
     let (credentials, listener) =
         (Arc::new(Credentials::new(&secret)?), TcpListener::bind("127.0.0.1:0").await?);
     let url: Url = format!("http://{}", listener.local_addr()?).parse()?;
-    let hub = Hub::new(open_store(args.store.store.as_deref())?, credentials.clone(), sources.clone())?;
+    let hub = Hub::new(open_store(args.store.store.as_deref())?, vec![credentials.clone()], sources.clone())?;
     tokio::spawn(postern_hub::serve(hub, listener));
     Ok((vec![url.clone()], plain_hub_address(&[url], credentials)))
 }
@@ -211,15 +210,14 @@ impl Run {
 
     /// Follows the API keys and CAs in `latest`, except those whose file can no longer be parsed.
     fn revoke_keys(&mut self, latest: &Manifests) {
-        let is_credential = |body: &Body| matches!(body, Body::Secret(secret) if secret.is_credential());
+        let is_credential = |body: &Body| match body {
+            Body::Secret(secret) => secret.is_credential(),
+            other => matches!(other, Body::KeySet(_)),
+        };
         self.snapshot
             .objects
             .retain(|key, object| !is_credential(&object.body) || self.manifests.is_lost_in(key, latest));
-        let secrets = latest
-            .snapshot
-            .objects
-            .iter()
-            .filter(|(key, object)| *key.kind == kinds::SECRET && is_credential(&object.body));
+        let secrets = latest.snapshot.objects.iter().filter(|(_, object)| is_credential(&object.body));
         self.snapshot.objects.extend(secrets.map(|(key, object)| (key.clone(), object.clone())));
     }
 
@@ -239,6 +237,7 @@ impl Run {
                 ..self.args.input.dialects.options()
             },
         );
+        self.sources.key_tables.publish(&compilation, true);
         self.sources.external_client.register(Some(&compilation));
         let said_before = std::mem::take(&mut self.said);
         let mut is_news = |line: &str| self.said.insert(line.to_owned()) && !said_before.contains(line);

@@ -150,7 +150,8 @@ fn split(layer: Json) -> impl Iterator<Item = (String, Json)> {
 fn with_keys(config: &Config, mut rule: Json) -> Json {
     let position = |index: &Json| index.as_u64().unwrap_or_default() as usize;
     if let Some(set) = rule.pointer_mut("/method/apiKey") {
-        *set = json!(config.api_keys[position(set)].digests);
+        let keys = &config.api_keys[position(set)];
+        *set = json!([keys.digests, keys.expiries]);
     } else if let Some(set) = rule.pointer_mut("/method/jwt/keys") {
         *set = json!(config.signing_keys[position(set)]);
     }

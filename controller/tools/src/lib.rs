@@ -4,6 +4,7 @@
 pub mod coverage;
 pub mod envoy;
 pub mod explain;
+pub mod keys;
 pub mod manifests;
 pub mod migrate;
 pub mod policy_test;

@@ -4,7 +4,7 @@ mod diagnostic;
 mod files;
 mod unenforced;
 mod value_count;
-mod yaml;
+pub(crate) mod yaml;
 
 pub use diagnostic::Diagnostic;
 pub use files::{File, load};

@@ -130,20 +130,25 @@ spec:
                               description: Admits everyone.
                               type: object
                             apiKey:
-                              description: Keys held in Secrets, under `api_key`.
+                              description: Keys held in Secrets or ApiKeySets.
                               properties:
                                 allNamespaces:
                                   description: >-
                                     Look in every namespace, or all of the policy's Tenant. Anyone who can create a
                                     Secret there can mint a key.
                                   type: boolean
+                                entries:
+                                  description: The entries of a Secret that each hold a key. The default is `api_key`.
+                                  items:
+                                    type: string
+                                  type: array
                                 kuadrantNamespace:
                                   description: >-
                                     Look in the controller's --kuadrant-namespace, as kuadrant.io/v1 does, and not
                                     in the policy's.
                                   type: boolean
                                 selector:
-                                  description: The labels of the Secrets that hold the keys.
+                                  description: The labels of the Secrets and ApiKeySets that hold the keys.
                                   properties:
                                     matchExpressions:
                                       description: Requirements that must all hold.
@@ -245,6 +250,9 @@ spec:
                                   required:
                                   - name
                                   type: object
+                                strip:
+                                  description: Remove the credential from the request, so that the backend does not get it.
+                                  type: boolean
                               type: object
                             defaults:
                               additionalProperties:
@@ -734,6 +742,9 @@ spec:
                                           required:
                                           - name
                                           type: object
+                                        strip:
+                                          description: Remove the credential from the request, so that the backend does not get it.
+                                          type: boolean
                                       type: object
                                     headers:
                                       additionalProperties:
@@ -1054,6 +1065,9 @@ spec:
                                       required:
                                       - name
                                       type: object
+                                    strip:
+                                      description: Remove the credential from the request, so that the backend does not get it.
+                                      type: boolean
                                   type: object
                                 headers:
                                   additionalProperties:
@@ -1316,6 +1330,9 @@ spec:
                                       required:
                                       - name
                                       type: object
+                                    strip:
+                                      description: Remove the credential from the request, so that the backend does not get it.
+                                      type: boolean
                                   type: object
                                 headers:
                                   additionalProperties:
@@ -1502,7 +1519,7 @@ spec:
                             properties:
                               filters:
                                 additionalProperties:
-                                  description: One of `plain` or `json`.
+                                  description: One of `plain`, `json` or `secretRef`.
                                   properties:
                                     cache:
                                       description: For a rule that calls another service.
@@ -1589,6 +1606,29 @@ spec:
                                             type: array
                                         type: object
                                       type: array
+                                    secretRef:
+                                      description: "For a header only: a value that no config, log or expression ever has."
+                                      properties:
+                                        key:
+                                          description: The entry in it.
+                                          type: string
+                                        name:
+                                          description: A Secret in the policy's namespace.
+                                          type: string
+                                        namespaces:
+                                          description: >-
+                                            Further namespaces whose routes get the header, beside the policy's own and
+                                            those of its Tenant.
+                                          items:
+                                            type: string
+                                          type: array
+                                        prefix:
+                                          description: Text to put before the value, such as "Bearer ".
+                                          type: string
+                                      required:
+                                      - name
+                                      - key
+                                      type: object
                                     when:
                                       description: The rule applies only to requests that meet all of these.
                                       items:
@@ -1639,7 +1679,7 @@ spec:
                                 type: object
                               headers:
                                 additionalProperties:
-                                  description: One of `plain` or `json`.
+                                  description: One of `plain`, `json` or `secretRef`.
                                   properties:
                                     cache:
                                       description: For a rule that calls another service.
@@ -1726,6 +1766,29 @@ spec:
                                             type: array
                                         type: object
                                       type: array
+                                    secretRef:
+                                      description: "For a header only: a value that no config, log or expression ever has."
+                                      properties:
+                                        key:
+                                          description: The entry in it.
+                                          type: string
+                                        name:
+                                          description: A Secret in the policy's namespace.
+                                          type: string
+                                        namespaces:
+                                          description: >-
+                                            Further namespaces whose routes get the header, beside the policy's own and
+                                            those of its Tenant.
+                                          items:
+                                            type: string
+                                          type: array
+                                        prefix:
+                                          description: Text to put before the value, such as "Bearer ".
+                                          type: string
+                                      required:
+                                      - name
+                                      - key
+                                      type: object
                                     when:
                                       description: The rule applies only to requests that meet all of these.
                                       items:
@@ -2018,20 +2081,25 @@ spec:
                               description: Admits everyone.
                               type: object
                             apiKey:
-                              description: Keys held in Secrets, under `api_key`.
+                              description: Keys held in Secrets or ApiKeySets.
                               properties:
                                 allNamespaces:
                                   description: >-
                                     Look in every namespace, or all of the policy's Tenant. Anyone who can create a
                                     Secret there can mint a key.
                                   type: boolean
+                                entries:
+                                  description: The entries of a Secret that each hold a key. The default is `api_key`.
+                                  items:
+                                    type: string
+                                  type: array
                                 kuadrantNamespace:
                                   description: >-
                                     Look in the controller's --kuadrant-namespace, as kuadrant.io/v1 does, and not
                                     in the policy's.
                                   type: boolean
                                 selector:
-                                  description: The labels of the Secrets that hold the keys.
+                                  description: The labels of the Secrets and ApiKeySets that hold the keys.
                                   properties:
                                     matchExpressions:
                                       description: Requirements that must all hold.
@@ -2133,6 +2201,9 @@ spec:
                                   required:
                                   - name
                                   type: object
+                                strip:
+                                  description: Remove the credential from the request, so that the backend does not get it.
+                                  type: boolean
                               type: object
                             defaults:
                               additionalProperties:
@@ -2622,6 +2693,9 @@ spec:
                                           required:
                                           - name
                                           type: object
+                                        strip:
+                                          description: Remove the credential from the request, so that the backend does not get it.
+                                          type: boolean
                                       type: object
                                     headers:
                                       additionalProperties:
@@ -2942,6 +3016,9 @@ spec:
                                       required:
                                       - name
                                       type: object
+                                    strip:
+                                      description: Remove the credential from the request, so that the backend does not get it.
+                                      type: boolean
                                   type: object
                                 headers:
                                   additionalProperties:
@@ -3204,6 +3281,9 @@ spec:
                                       required:
                                       - name
                                       type: object
+                                    strip:
+                                      description: Remove the credential from the request, so that the backend does not get it.
+                                      type: boolean
                                   type: object
                                 headers:
                                   additionalProperties:
@@ -3390,7 +3470,7 @@ spec:
                             properties:
                               filters:
                                 additionalProperties:
-                                  description: One of `plain` or `json`.
+                                  description: One of `plain`, `json` or `secretRef`.
                                   properties:
                                     cache:
                                       description: For a rule that calls another service.
@@ -3477,6 +3557,29 @@ spec:
                                             type: array
                                         type: object
                                       type: array
+                                    secretRef:
+                                      description: "For a header only: a value that no config, log or expression ever has."
+                                      properties:
+                                        key:
+                                          description: The entry in it.
+                                          type: string
+                                        name:
+                                          description: A Secret in the policy's namespace.
+                                          type: string
+                                        namespaces:
+                                          description: >-
+                                            Further namespaces whose routes get the header, beside the policy's own and
+                                            those of its Tenant.
+                                          items:
+                                            type: string
+                                          type: array
+                                        prefix:
+                                          description: Text to put before the value, such as "Bearer ".
+                                          type: string
+                                      required:
+                                      - name
+                                      - key
+                                      type: object
                                     when:
                                       description: The rule applies only to requests that meet all of these.
                                       items:
@@ -3527,7 +3630,7 @@ spec:
                                 type: object
                               headers:
                                 additionalProperties:
-                                  description: One of `plain` or `json`.
+                                  description: One of `plain`, `json` or `secretRef`.
                                   properties:
                                     cache:
                                       description: For a rule that calls another service.
@@ -3614,6 +3717,29 @@ spec:
                                             type: array
                                         type: object
                                       type: array
+                                    secretRef:
+                                      description: "For a header only: a value that no config, log or expression ever has."
+                                      properties:
+                                        key:
+                                          description: The entry in it.
+                                          type: string
+                                        name:
+                                          description: A Secret in the policy's namespace.
+                                          type: string
+                                        namespaces:
+                                          description: >-
+                                            Further namespaces whose routes get the header, beside the policy's own and
+                                            those of its Tenant.
+                                          items:
+                                            type: string
+                                          type: array
+                                        prefix:
+                                          description: Text to put before the value, such as "Bearer ".
+                                          type: string
+                                      required:
+                                      - name
+                                      - key
+                                      type: object
                                     when:
                                       description: The rule applies only to requests that meet all of these.
                                       items:
@@ -3897,20 +4023,25 @@ spec:
                           description: Admits everyone.
                           type: object
                         apiKey:
-                          description: Keys held in Secrets, under `api_key`.
+                          description: Keys held in Secrets or ApiKeySets.
                           properties:
                             allNamespaces:
                               description: >-
                                 Look in every namespace, or all of the policy's Tenant. Anyone who can create a
                                 Secret there can mint a key.
                               type: boolean
+                            entries:
+                              description: The entries of a Secret that each hold a key. The default is `api_key`.
+                              items:
+                                type: string
+                              type: array
                             kuadrantNamespace:
                               description: >-
                                 Look in the controller's --kuadrant-namespace, as kuadrant.io/v1 does, and not
                                 in the policy's.
                               type: boolean
                             selector:
-                              description: The labels of the Secrets that hold the keys.
+                              description: The labels of the Secrets and ApiKeySets that hold the keys.
                               properties:
                                 matchExpressions:
                                   description: Requirements that must all hold.
@@ -4012,6 +4143,9 @@ spec:
                               required:
                               - name
                               type: object
+                            strip:
+                              description: Remove the credential from the request, so that the backend does not get it.
+                              type: boolean
                           type: object
                         defaults:
                           additionalProperties:
@@ -4501,6 +4635,9 @@ spec:
                                       required:
                                       - name
                                       type: object
+                                    strip:
+                                      description: Remove the credential from the request, so that the backend does not get it.
+                                      type: boolean
                                   type: object
                                 headers:
                                   additionalProperties:
@@ -4821,6 +4958,9 @@ spec:
                                   required:
                                   - name
                                   type: object
+                                strip:
+                                  description: Remove the credential from the request, so that the backend does not get it.
+                                  type: boolean
                               type: object
                             headers:
                               additionalProperties:
@@ -5083,6 +5223,9 @@ spec:
                                   required:
                                   - name
                                   type: object
+                                strip:
+                                  description: Remove the credential from the request, so that the backend does not get it.
+                                  type: boolean
                               type: object
                             headers:
                               additionalProperties:
@@ -5269,7 +5412,7 @@ spec:
                         properties:
                           filters:
                             additionalProperties:
-                              description: One of `plain` or `json`.
+                              description: One of `plain`, `json` or `secretRef`.
                               properties:
                                 cache:
                                   description: For a rule that calls another service.
@@ -5356,6 +5499,29 @@ spec:
                                         type: array
                                     type: object
                                   type: array
+                                secretRef:
+                                  description: "For a header only: a value that no config, log or expression ever has."
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                    namespaces:
+                                      description: >-
+                                        Further namespaces whose routes get the header, beside the policy's own and
+                                        those of its Tenant.
+                                      items:
+                                        type: string
+                                      type: array
+                                    prefix:
+                                      description: Text to put before the value, such as "Bearer ".
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
                                 when:
                                   description: The rule applies only to requests that meet all of these.
                                   items:
@@ -5406,7 +5572,7 @@ spec:
                             type: object
                           headers:
                             additionalProperties:
-                              description: One of `plain` or `json`.
+                              description: One of `plain`, `json` or `secretRef`.
                               properties:
                                 cache:
                                   description: For a rule that calls another service.
@@ -5493,6 +5659,29 @@ spec:
                                         type: array
                                     type: object
                                   type: array
+                                secretRef:
+                                  description: "For a header only: a value that no config, log or expression ever has."
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                    namespaces:
+                                      description: >-
+                                        Further namespaces whose routes get the header, beside the policy's own and
+                                        those of its Tenant.
+                                      items:
+                                        type: string
+                                      type: array
+                                    prefix:
+                                      description: Text to put before the value, such as "Bearer ".
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
                                 when:
                                   description: The rule applies only to requests that meet all of these.
                                   items:
@@ -8032,6 +8221,128 @@ spec:
                   required:
                   - limit
                   - window
+                  type: object
+                type: array
+            type: object
+          status:
+            description: What the controller has made of the object.
+            properties:
+              conditions:
+                description: Whether the object is accepted and in force, and what needs attention.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this is about.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The condition's name.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the object that this is about.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: apikeysets.postern.dev
+spec:
+  group: postern.dev
+  names:
+    categories:
+    - postern
+    kind: ApiKeySet
+    plural: apikeysets
+    shortNames:
+    - pkeys
+    singular: apikeyset
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Warning")].status
+      name: Warning
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Digests of API keys. It holds no key, so it can be kept in git.
+        properties:
+          spec:
+            description: >-
+              API keys, by their digests. A policy selects the set by its labels, as it does
+              a Secret.
+            properties:
+              keys:
+                description: >-
+                  The keys. An object holds about 5,000, and a selector can match any number of
+                  objects.
+                items:
+                  description: One key.
+                  properties:
+                    annotations:
+                      additionalProperties:
+                        type: string
+                      description: What policies read as `auth.identity.metadata.annotations`.
+                      type: object
+                    expires:
+                      description: >-
+                        When the key stops working, such as 2030-01-01T00:00:00Z. A date alone means
+                        the start of that day in UTC.
+                      type: string
+                    labels:
+                      additionalProperties:
+                        type: string
+                      description: What policies read as `auth.identity.metadata.labels`.
+                      type: object
+                    name:
+                      description: >-
+                        Who has the key. During a rotation, the old key and the new one have the same
+                        name.
+                      minLength: 1
+                      type: string
+                    sha256:
+                      description: The key's SHA-256, in hex.
+                      pattern: ^[0-9a-fA-F]{64}$
+                      type: string
+                  required:
+                  - name
+                  - sha256
                   type: object
                 type: array
             type: object

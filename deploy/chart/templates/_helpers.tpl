@@ -22,3 +22,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ index . 1 }}, name: {{ $
 subjects:
   - {kind: ServiceAccount, name: {{ $root.Release.Name }}, namespace: {{ $root.Release.Namespace }}}
 {{- end }}
+
+{{/* It is not empty if the hub serves Istio's mTLS itself. An upgrade with --reuse-values has no hub.mtls. */}}
+{{- define "postern.mtls" -}}
+{{- if and .Values.hub.enabled (dig "mtls" "enabled" true .Values.hub) (not .Values.hub.meshTls) }}true{{ end }}
+{{- end }}

@@ -1,4 +1,4 @@
-{{- if .Values.envoyGateway.admissionPolicy }}
+{{- if (.Values.envoyGateway).admissionPolicy }}
 # Envoy Gateway gives a route only its most specific EnvoyExtensionPolicy, so any other can replace Postern's.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

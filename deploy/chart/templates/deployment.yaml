@@ -1,3 +1,4 @@
+{{- $mtls := include "postern.mtls" . }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "postern.metadata" (list $ .Release.Namespace) }}
@@ -12,6 +13,10 @@ spec:
         {{- include "postern.selector" . | nindent 8 }}
         {{- if .Values.hub.meshTls }}
         sidecar.istio.io/inject: "true"
+        {{- else if $mtls }}
+        # The hub ends the proxies' TLS itself.
+        sidecar.istio.io/inject: "false"
+        istio.io/dataplane-mode: none
         {{- end }}
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
@@ -19,7 +24,17 @@ spec:
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
-      volumes: {{ toJson .Values.extraVolumes }}
+      volumes:
+        {{- if $mtls }}
+        - name: istio
+          projected:
+            sources:
+              - serviceAccountToken: {audience: istio-ca, expirationSeconds: 43200, path: istio-token}
+              - configMap: {name: istio-ca-root-cert, optional: true}
+        {{- end }}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -41,7 +56,7 @@ spec:
             {{- with .Values.module.pullSecret }}
             - --image-pull-secret={{ . }}
             {{- end }}
-            {{- if ne .Values.delivery "WasmPlugin" }}
+            {{- if ne (.Values.delivery | default "WasmPlugin") "WasmPlugin" }}
             - --delivery={{ .Values.delivery }}
             {{- end }}
             {{- if .Values.kuadrant.enabled }}
@@ -66,6 +81,11 @@ spec:
             {{- if .Values.hub.meshTls }}
             - --hub-mesh-tls
             {{- end }}
+            {{- if $mtls }}
+            - --hub-istiod={{ dig "mtls" "istiod" "" .Values.hub | default (printf "istiod.%s.svc:15012" (.Values.istioNamespace | default "istio-system")) }}
+            - --hub-istio-files=/var/run/secrets/istio
+            - --hub-mtls-listen=0.0.0.0:8083
+            {{- end }}
             {{- with .Values.hub.store.url }}
             - {{ printf "--store=%s" . | quote }}
             {{- end }}
@@ -81,10 +101,17 @@ spec:
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}
-          volumeMounts: {{ toJson .Values.extraVolumeMounts }}
+          volumeMounts:
+            {{- if $mtls }}
+            - {name: istio, mountPath: /var/run/secrets/istio, readOnly: true}
+            {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - {name: http, containerPort: 8081}
             - {name: hub, containerPort: 8082}
+            - {name: hub-mtls, containerPort: 8083}
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

@@ -14,6 +14,9 @@ spec:
     {{- include "postern.selector" . | nindent 4 }}
   ports:
     - {name: http, port: 8082, targetPort: hub}
+    {{- if include "postern.mtls" . }}
+    - {name: http-mtls, port: 8083, targetPort: hub-mtls}
+    {{- end }}
 ---
 # Without a store, replicas forward to the leader's pod. A sidecar uses mTLS for that only through a headless Service.
 apiVersion: v1
@@ -71,7 +74,7 @@ spec:
     # Health and metrics. A sidecar serves them on ports of its own.
     - ports: [{port: 8081}, {port: 15020}, {port: 15021}, {port: 15090}]
     # The hub, and the tunnel that leads to it in ambient mode.
-    - ports: [{port: 8082}, {port: 15008}]
+    - ports: [{port: 8082}, {port: 8083}, {port: 15008}]
       from:
         - podSelector:
             matchLabels:

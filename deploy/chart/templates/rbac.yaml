@@ -7,10 +7,10 @@ kind: ClusterRole
 {{ include "postern.metadata" (list $ "") }}
 rules:
   - apiGroups: [postern.dev]
-    resources: [authpolicies, isolationpolicies, ratelimitpolicies, tenants, tokenratelimitpolicies]
+    resources: [apikeysets, authpolicies, isolationpolicies, ratelimitpolicies, tenants, tokenratelimitpolicies]
     verbs: [list, watch]
   - apiGroups: [postern.dev]
-    resources: [authpolicies/status, isolationpolicies/status, ratelimitpolicies/status, tenants/status, tokenratelimitpolicies/status]
+    resources: [apikeysets/status, authpolicies/status, isolationpolicies/status, ratelimitpolicies/status, tenants/status, tokenratelimitpolicies/status]
     verbs: [patch]
   {{- if .Values.kuadrant.enabled }}
   - apiGroups: [kuadrant.io]
@@ -106,6 +106,12 @@ rules:
     resources: [secrets]
     resourceNames: [postern-hub]
     verbs: [get]
+  {{- end }}
+  {{- if include "postern.mtls" $ }}
+  - apiGroups: [networking.istio.io]
+    resources: [destinationrules]
+    resourceNames: [postern-hub-mtls]
+    verbs: [get, create, patch]
   {{- end }}
   {{- end }}
   {{- if has $namespace $.Values.secretNamespaces }}

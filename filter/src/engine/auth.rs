@@ -5,24 +5,29 @@ mod authorize;
 mod callouts;
 mod credential;
 mod failure;
+mod last_edits;
 mod methods;
 mod reply;
 mod signature;
 mod token_only;
 
 pub(super) use credential::as_sent as credential_as_sent;
+pub(super) use last_edits::set_secret_headers;
 pub(super) use methods::AuthCaches;
-pub use methods::api_key::api_key_digest;
+pub use methods::api_key::{api_key_digest, salted_key_digest};
 pub(super) use methods::jwt::{KeySets, NewToken};
 pub use signature::check_signing_key;
 pub(super) use token_only::TokenOnly;
 
-use postern_shared::config::{self, Checks, Config, Credential};
+use std::rc::Rc;
+
+use postern_shared::config::{self, Checks, Config, Credential, SecretHeader};
 use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Scope, Value};
 use smallvec::SmallVec;
 
-use super::auth_context::{AuthContext, Filter};
-use super::context::EvalContext;
+use super::auth_context::{AuthContext, Edits, Filter};
+use super::context::{EvalContext, RequestContext};
+use super::key_table::KeyTable;
 use super::load::{LoadError, PolicyNames, resolve};
 use super::parser::{Parser, Precondition};
 use super::request::{Request, header_value};
@@ -45,6 +50,8 @@ struct Layer {
     authorization: Vec<Requirement>,
     callbacks: Vec<Callout>,
     headers: Vec<Export>,
+    secret_headers: Vec<(Predicate, Rc<SecretHeader>)>,
+    strip: Vec<Credential>,
     filters: Vec<Export>,
     unauthenticated: Option<Reply>,
     unauthorized: Option<Reply>,
@@ -73,6 +80,28 @@ impl Auth {
         &mut self.verifiers.key_sets
     }
 
+    pub(super) fn key_tables(&self) -> &[Rc<KeyTable>] {
+        &self.verifiers.api_keys.tables
+    }
+
+    pub(super) fn inherit_key_tables(&mut self, previous: &Self) {
+        self.verifiers.api_keys.inherit_tables(&previous.verifiers.api_keys);
+    }
+
+    /// Where the credentials are that the backend must not get, whether or not their policies apply to a request.
+    pub(super) fn stripped<'a>(&'a self, checks: &'a Checks) -> impl Iterator<Item = &'a Credential> {
+        resolve(&self.layers, &checks.auth).flat_map(|(_, layer)| &layer.strip)
+    }
+
+    /// The edits that keep those from the backend.
+    pub(super) fn strip(&self, checks: &Checks, context: &RequestContext<'_>) -> Edits {
+        let mut edits = Vec::new();
+        for place in self.stripped(checks) {
+            last_edits::strip(place, context, &mut edits);
+        }
+        edits
+    }
+
     pub(super) fn reads_path(&self, checks: &Checks) -> bool {
         resolve(&self.layers, &checks.auth).any(|(_, layer)| layer.reads_path)
     }
@@ -87,8 +116,7 @@ impl Auth {
 
     /// The names of the success headers.
     pub(super) fn header_names<'a>(&'a self, checks: &'a Checks) -> impl Iterator<Item = &'a str> {
-        let exports = resolve(&self.layers, &checks.auth).flat_map(|(_, layer)| &layer.headers);
-        exports.map(|export| export.key.as_str())
+        resolve(&self.layers, &checks.auth).flat_map(|(_, layer)| layer.header_names())
     }
 
     /// Whether the request has a header that a backend could take for a success header.
@@ -124,6 +152,11 @@ impl Auth {
 }
 
 impl Layer {
+    fn header_names(&self) -> impl Iterator<Item = &str> {
+        let of_secrets = self.secret_headers.iter().map(|(_, header)| header.key.as_str());
+        self.headers.iter().map(|export| export.key.as_str()).chain(of_secrets)
+    }
+
     fn load(layer: &config::AuthLayer, config: &Config) -> Result<Self, ParseError> {
         let parser = &mut Parser::new(Scope::Auth);
         let exports = |parser: &mut Parser, exports: &[config::Export]| -> Result<Vec<_>, ParseError> {
@@ -155,6 +188,12 @@ impl Layer {
                 .map(|rule| Authenticator::load(rule, config, parser))
                 .collect::<Result<_, _>>()?,
             headers: exports(parser, &layer.headers)?,
+            secret_headers: layer
+                .secret_headers
+                .iter()
+                .map(|header| Ok((parser.predicate(&header.when)?, Rc::new(header.clone()))))
+                .collect::<Result<_, ParseError>>()?,
+            strip: layer.strip.clone(),
             filters: exports(parser, &layer.filters)?,
             unauthenticated: layer
                 .unauthenticated
@@ -210,6 +249,7 @@ impl<'e> Layers<'e> {
     /// policy does not apply, so that the backend never takes the client's copy for the gateway's.
     pub(super) fn export(&self, eval: &EvalContext<'_>, caller: &mut AuthContext) {
         let (mut edits, mut filters) = (Vec::<(String, Option<String>)>::new(), Vec::new());
+        let mut secret_headers = Vec::new();
         for (position, gated) in self.gated.iter().enumerate() {
             let eval = self.view_from(position, eval, caller);
             let value_of = |export: &Export| {
@@ -222,6 +262,11 @@ impl<'e> Layers<'e> {
                     edits.push((export.key.clone(), Some(text)));
                 }
             }
+            for (when, header) in &gated.layer.secret_headers {
+                if gated.applies != Some(false) && when.evaluate(&eval) == Ok(true) {
+                    secret_headers.push(header.clone());
+                }
+            }
             let below_override = caller.override_index.is_some_and(|vouching| position > vouching);
             for export in &gated.layer.filters {
                 filters.extend(value_of(export).map(|value| Filter {
@@ -231,16 +276,16 @@ impl<'e> Layers<'e> {
                 }));
             }
         }
-        for export in self.gated.iter().flat_map(|gated| &gated.layer.headers) {
+        for injected in self.gated.iter().flat_map(|gated| gated.layer.header_names()) {
             for (name, _) in
-                eval.context.request.headers().filter(|(name, _)| same_to_a_backend(name, &export.key))
+                eval.context.request.headers().filter(|(name, _)| same_to_a_backend(name, injected))
             {
                 if edits.iter().all(|(edited, _)| edited.as_bytes() != name) {
                     edits.push((String::from_utf8_lossy(name).into_owned(), None));
                 }
             }
         }
-        (caller.edits, caller.filters) = (edits, filters);
+        (caller.edits, caller.filters, caller.secret_headers) = (edits, filters, secret_headers);
     }
 }
 

@@ -2,8 +2,11 @@
 
 use std::rc::Rc;
 
-use postern_shared::config::Index;
+use postern_shared::config::{Index, SecretHeader};
 use postern_shared::expr::{Attribute, Value};
+
+/// Headers to set on a request, or with no value, to remove from it.
+pub(super) type Edits = Vec<(String, Option<String>)>;
 
 #[derive(Clone, Default)]
 pub(super) struct AuthContext {
@@ -15,7 +18,9 @@ pub(super) struct AuthContext {
     /// Who the caller is if that override, whose `when` could not be evaluated, does not apply after all.
     pub(super) alternatives: Vec<Alternative>,
     pub(super) filters: Vec<Filter>,
-    pub(super) edits: Vec<(String, Option<String>)>,
+    pub(super) edits: Edits,
+    /// Those whose conditions hold. Their values are not here, where expressions could read them.
+    pub(super) secret_headers: Vec<Rc<SecretHeader>>,
 }
 
 /// What later rules can read as `auth.metadata.<name>` or `auth.authorization.<name>`.

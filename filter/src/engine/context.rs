@@ -91,6 +91,10 @@ impl<'a> RequestContext<'a> {
         Self { steps: Some(RefCell::default()), ..self }
     }
 
+    pub(super) fn is_explained(&self) -> bool {
+        self.steps.is_some()
+    }
+
     /// With a time that has just been read.
     pub(super) fn at(self, now_ms: u64) -> Self {
         Self { now_ms: now_ms.into(), ..self }

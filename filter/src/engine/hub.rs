@@ -5,12 +5,14 @@
 //!         └► no lease ─► paused ─► Call ─► hub ─► reply ─► decided again
 //! ```
 
+mod api_keys;
 mod backlog;
 mod calls;
 mod checks;
 mod health;
 mod lease;
 mod pods;
+mod secrets;
 
 pub use calls::Call;
 
@@ -25,7 +27,9 @@ use super::auth::KeySets;
 use super::bucket::{Bucket, Level};
 use super::external::Answers;
 use super::host::Host;
+use super::key_table::KeyTable;
 use super::pods::Pods;
+use super::secrets::Secrets;
 use super::shards::{MAX_ATTEMPTS, Shards, Slot};
 use backlog::Backlog;
 use health::HubHealth;
@@ -37,6 +41,8 @@ pub(super) struct HubData<'a> {
     pub(super) key_sets: &'a KeySets,
     pub(super) answers: &'a Answers,
     pub(super) pods: &'a Pods,
+    pub(super) key_tables: &'a [Rc<KeyTable>],
+    pub(super) secrets: &'a Secrets,
 }
 
 /// What a replica can say of a request without asking.
@@ -69,6 +75,8 @@ struct Worker {
     refetching: HashSet<Index>,
     pods: pods::PodSync,
     checks: checks::CheckCall,
+    key_tables: api_keys::TableSync,
+    is_fetching_secrets: bool,
 }
 
 impl HubClient {

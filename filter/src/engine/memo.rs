@@ -1,7 +1,7 @@
 //! What the pipeline has concluded about earlier requests, together with everything that it went by.
 //!
 //! The pipeline is deterministic, so it would conclude the same of any request that agrees on all of that. Nothing here
-//! outlives its config, so a revoked key or an edited policy counts at once.
+//! outlives its config or a change of the hub's keys, so a revoked key or an edited policy counts at once.
 
 mod slots;
 
@@ -30,6 +30,8 @@ pub(super) struct Memo {
     admissions: Slots<Admission>,
     /// For each plan, this says whether it has been seen to read more of a request than its credential.
     reads_requests: Vec<Cell<bool>>,
+    /// How often the hub's keys and secrets had changed when the admissions were made.
+    hub_changes: Cell<u64>,
 }
 
 /// The rule that a request was bound to, if its path had only one reading.
@@ -53,7 +55,7 @@ pub(super) struct Admission {
     pub(super) credential: Box<[u8]>,
     /// Absent: it holds at any time, so the clock need not be read.
     pub(super) valid_ms: Option<Range<u64>>,
-    /// Each has a value, since what is removed depends on the request.
+    /// Only the credential's own header is removed here, since any other removal depends on the request.
     pub(super) edits: Vec<(String, Option<String>)>,
     pub(super) hits: Vec<SavedHit>,
 }
@@ -71,6 +73,13 @@ impl Memo {
             bindings: Slots::new((8 * config.rules.len()).clamp(256, MAX_BINDING_SLOTS)),
             admissions: Slots::new(ADMISSION_SLOTS),
             reads_requests: vec![Cell::new(false); config.plans.len()],
+            hub_changes: Cell::new(0),
+        }
+    }
+
+    pub(super) fn follow(&self, hub_changes: u64) {
+        if self.hub_changes.replace(hub_changes) != hub_changes {
+            self.admissions.clear();
         }
     }
 

@@ -47,6 +47,8 @@ enum Kind {
     Slices,
     Keys(Index),
     Pod,
+    KeyTable(usize),
+    Secret(Rc<str>),
     Check(String),
     Turn(u64),
 }
@@ -58,6 +60,8 @@ impl Kind {
             Awaited::Slices(_) => Self::Slices,
             Awaited::Keys(set) => Self::Keys(*set),
             Awaited::Pod(_) => Self::Pod,
+            Awaited::KeyShard { table, .. } => Self::KeyTable(*table),
+            Awaited::Secret(id) => Self::Secret(id.clone()),
             Awaited::Answer(pending_check) => Self::Check(pending_check.check.id.clone()),
             Awaited::Turn(queue) => Self::Turn(*queue),
         }
@@ -163,6 +167,7 @@ impl<T> PausedRequests<T> {
         mut decide_again: impl FnMut(&T, &Wait, bool) -> Option<Wait>,
     ) -> Vec<Call> {
         let now_ms = host.now_ms();
+        engine.forget_what_is_outdated(now_ms);
         if let Some(slices) = &engine.state.slices {
             slices.hand_back_old(engine.state.limit_stores(), host, now_ms);
         }

@@ -10,12 +10,14 @@ use super::hub::HubClient;
 use super::limit::{Counters, Slices, Stores};
 use super::memo::Memo;
 use super::pods::Pods;
+use super::secrets::Secrets;
 use super::turns::Turns;
 
 pub(super) struct WorkerState {
     pub(super) auth_caches: AuthCaches,
     pub(super) memo: Memo,
     pub(super) pods: Rc<Pods>,
+    pub(super) secrets: Secrets,
     pub(super) turns: Rc<Turns>,
     /// For each plan, this says whether its expressions have ever taken many steps. Its requests then take turns.
     pub(super) costly_plans: Vec<Cell<bool>>,
@@ -32,6 +34,7 @@ impl WorkerState {
             auth_caches: AuthCaches::default(),
             memo: Memo::new(config),
             pods: Rc::new(Pods::load(config)),
+            secrets: Secrets::load(config),
             turns: Rc::default(),
             costly_plans: vec![Cell::new(false); config.plans.len()],
             counters: Counters::new(),
@@ -52,6 +55,9 @@ impl WorkerState {
             self.pods = previous.pods.clone();
         }
         self.turns = previous.turns.clone();
+        if is_same_gateway {
+            self.secrets.inherit(&previous.secrets);
+        }
         if is_same_gateway && let (Some(hub), Some(previous)) = (&mut self.hub, &previous.hub) {
             hub.inherit_queues(previous);
         }

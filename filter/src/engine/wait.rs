@@ -41,6 +41,12 @@ pub(super) enum Awaited {
     Keys(Index),
     /// An address that the table of pods lacks.
     Pod(IpAddr),
+    /// A part of a table of API keys that is still being loaded.
+    KeyShard {
+        table: usize,
+        shard: u8,
+    },
+    Secret(Rc<str>),
     Answer(PendingCheck),
     /// Its tenant's turn at costly work, in one of the clients' queues.
     Turn(u64),
@@ -116,6 +122,8 @@ impl Awaited {
             Self::Slices(_) => "another worker did not give quota back in time",
             Self::Keys(_) => "the issuer's signing keys are unavailable",
             Self::Pod(_) => "the table of pods' addresses is missing or stale",
+            Self::KeyShard { .. } => "the API keys have not come from the hub",
+            Self::Secret(_) => "the Secret of a header for the backend has not come from the hub",
             Self::Answer(_) => "a check with another service was not answered in time",
             Self::Turn(_) => "the gateway is too busy with this tenant's requests",
         }
@@ -129,7 +137,12 @@ impl Wait {
                 wants.iter().map(|want| size_of::<PendingLease>() + want.label.len()).sum()
             }
             Awaited::Answer(pending_check) => pending_check.bytes,
-            Awaited::Slices(_) | Awaited::Keys(_) | Awaited::Pod(_) | Awaited::Turn(_) => 0,
+            Awaited::Slices(_)
+            | Awaited::Keys(_)
+            | Awaited::Pod(_)
+            | Awaited::KeyShard { .. }
+            | Awaited::Secret(_)
+            | Awaited::Turn(_) => 0,
         };
         let kept_bytes = resume_state.answer_bytes + size_of_val(resume_state.payments.as_slice());
         Self { awaited, resume_state, owner, bytes: BASE_BYTES + request_bytes + awaited_bytes + kept_bytes }
@@ -142,6 +155,8 @@ impl Wait {
             | Awaited::Slices(_)
             | Awaited::Keys(_)
             | Awaited::Pod(_)
+            | Awaited::KeyShard { .. }
+            | Awaited::Secret(_)
             | Awaited::Turn(_) => WAIT_TIMEOUT_MS,
         }
     }

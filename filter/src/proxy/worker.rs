@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
+use postern_shared::hub::PUBLIC_KEY_HEADER;
 use proxy_wasm::hostcalls;
 use proxy_wasm::types::{BufferType, LogLevel, MapType};
 
@@ -117,6 +118,7 @@ impl Worker {
             (":path", call.path),
             (":authority", &hub.authority),
             ("authorization", &self.authorization),
+            (PUBLIC_KEY_HEADER, &hub.public_key),
             ("content-type", "application/json"),
         ];
         match hostcalls::dispatch_http_call(

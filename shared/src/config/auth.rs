@@ -27,6 +27,12 @@ pub struct AuthLayer {
     /// Headers for the backend.
     #[serde(skip_serializing_if = "is_default")]
     pub headers: Vec<Export>,
+    /// Headers for the backend whose values the hub has. They are set after all others.
+    #[serde(skip_serializing_if = "is_default")]
+    pub secret_headers: Vec<SecretHeader>,
+    /// The credentials that the backend must not get.
+    #[serde(skip_serializing_if = "is_default")]
+    pub strip: Vec<Credential>,
     /// Values that limits read as `auth.<key>`.
     #[serde(skip_serializing_if = "is_default")]
     pub filters: Vec<Export>,
@@ -225,6 +231,20 @@ pub struct Export {
     pub value: Source,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SecretHeader {
+    pub key: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub when: Vec<Condition>,
+    /// What the hub knows the value by.
+    pub secret: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub prefix: String,
+    /// Only the routes of these get it.
+    pub namespaces: Vec<String>,
+}
+
 /// Changes to the default 401 or 403.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -252,6 +272,12 @@ pub struct ApiKeySet {
     /// A program, and a character for each key: `1` allows it, `0` denies it, and any other is not known.
     #[serde(skip_serializing_if = "is_default")]
     pub verdicts: Vec<(String, String)>,
+    /// The position of each key that expires, and when it does, in seconds since 1970.
+    #[serde(skip_serializing_if = "is_default")]
+    pub expiries: Vec<(Index, u64)>,
+    /// The hub's table that has the keys. The set then has only the paths of its fields.
+    #[serde(skip_serializing_if = "is_default")]
+    pub table: Option<String>,
 }
 
 /// How long signing keys stay in use once they can no longer be refreshed.

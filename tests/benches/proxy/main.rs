@@ -10,6 +10,7 @@ mod floor;
 mod footprint;
 mod gateway;
 mod manifests;
+mod many_keys;
 mod native;
 mod report;
 mod rounds;
@@ -73,6 +74,12 @@ fn main() {
         && role == call_out::ROLE
     {
         return call_out::serve(port.parse().unwrap());
+    }
+    // This needs an API server, so it runs only when it is asked for.
+    if arguments == ["many-keys"] {
+        let mut report = Report::default();
+        many_keys::measure(&mut report);
+        return report.finish();
     }
     let groups: [(&str, Group); 13] = [
         ("token", |report| repeated_token(report, "Repeated JWT, claim and limit", false)),

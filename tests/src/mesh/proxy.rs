@@ -103,22 +103,13 @@ impl Mesh {
     }
 
     fn start_agent(&self, pod: &GatewayPod, role: &str) -> Proxy {
-        let (cluster, (namespace, name)) = (&self.cluster, pod.service.split_once('/').unwrap());
-        let root = eventually("Istio's root certificate", || {
-            let output =
-                cluster.kubectl(&format!("get configmap istio-ca-root-cert -n {namespace} -o json"), "");
-            Some(output).filter(|output| output.code == 0).map(|output| output.json())
-        });
-        let token = cluster.kubectl(
-            &format!("create token {name} -n {namespace} --audience istio-ca --bound-object-kind Pod --bound-object-name {name}"),
-            "",
-        );
+        let (namespace, name) = pod.service.split_once('/').unwrap();
         let labels = pod.labels.as_object().unwrap().iter().map(|(name, value)| format!("{name}={value}\n"));
         // A waypoint's bootstrap has an extension that only Istio's build of Envoy has.
         let template = release_file("envoy_bootstrap.json").replace("if .metadata_discovery", "if false");
         let folder = Folder::with(&[
-            ("var/run/secrets/tokens/istio-token", token.text().trim()),
-            ("var/run/secrets/istio/root-cert.pem", root["data"]["root-cert.pem"].as_str().unwrap()),
+            ("var/run/secrets/tokens/istio-token", &self.token_of_pod(namespace, name)),
+            ("var/run/secrets/istio/root-cert.pem", &self.root_certificate(namespace)),
             ("var/lib/istio/envoy/envoy_bootstrap_tmpl.json", &template),
             ("etc/istio/pod/labels", &labels.collect::<String>()),
             ("etc/istio/proxy/.keep", ""),

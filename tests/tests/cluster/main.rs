@@ -9,6 +9,7 @@ mod doctor;
 mod end_to_end;
 mod hub;
 mod image;
+mod keys;
 mod kuadrant;
 mod manual;
 mod mesh_settings;

@@ -1,4 +1,4 @@
-//! The commands of the tutorial and the README, as they are typed. They need the port 8080.
+//! The commands of the tutorial, the README and the guide to API keys, as they are typed. They need the port 8080.
 
 use std::process::Command;
 
@@ -6,15 +6,16 @@ use postern_tests::{
     Chart, Crds, Example, Folder, Kubernetes, Registry, Terminal, finish, postern_path, repository,
 };
 
-/// One test takes both pages, because each runs a gateway on the same port.
+/// One test takes all these pages, because each runs a gateway on the same port.
 #[test]
 fn the_readme_and_the_tutorial_work_as_they_are_typed() {
-    follow_the_readme();
+    follow("README.md");
+    follow("docs/api-keys.md");
     follow_the_tutorial();
 }
 
-fn follow_the_readme() {
-    let examples = Example::all_in("README.md");
+fn follow(page: &str) {
+    let examples = Example::all_in(page);
     assert!(examples.len() >= 4);
     let mut terminal = Terminal::open();
     for example in &examples {

@@ -4,6 +4,7 @@ mod differential;
 mod envoy_gateway;
 mod ingress;
 mod operations;
+mod private_channel;
 mod scenarios;
 mod waypoint;
 mod whole_path;

@@ -10,9 +10,15 @@ fn a_waypoint_gives_401_403_and_429_and_reaches_the_hub() {
     cluster.apply(&Waypoint::manifests());
     let recording = mesh.record_waypoint(|recording| {
         let text = serde_json::json!(recording).to_string();
-        ["postern-waypoint", "/reports", "/theirs", "outbound|8082||postern-hub"]
-            .iter()
-            .all(|part| text.contains(part))
+        [
+            "postern-waypoint",
+            "/reports",
+            "/theirs",
+            "outbound|8083||postern-hub",
+            "/ns/postern-system/sa/postern",
+        ]
+        .iter()
+        .all(|part| text.contains(part))
     });
     let policies = [
         "authpolicies/red/admin",
@@ -23,7 +29,10 @@ fn a_waypoint_gives_401_403_and_429_and_reaches_the_hub() {
     for policy in policies {
         cluster.wait_for_condition(policy, "Accepted=True/Accepted");
     }
-    let plugin = cluster.get("wasmplugins/infra/postern-waypoint");
+    let plugin = cluster.wait_for("wasmplugins/infra/postern-waypoint", |plugin| {
+        plugin.to_string().contains("outbound|8083|")
+    });
+    // The recording shows that a waypoint would use mTLS. This Envoy has no agent to get a certificate from.
     let waypoint = Waypoint::start(&recording, &plugin["spec"]["pluginConfig"], Mesh::hub_address());
     waypoint.check_verdicts();
     for policy in policies {

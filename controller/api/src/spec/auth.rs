@@ -71,7 +71,7 @@ macro_rules! auth_rule {
 auth_rule! {
     /// One way to learn who the caller is.
     AuthenticationSpec {
-        /// Keys held in Secrets, under `api_key`.
+        /// Keys held in Secrets or ApiKeySets.
         pub api_key: Option<ApiKeySpec>,
         /// A signed JSON Web Token.
         pub jwt: Option<JwtSpec>,
@@ -171,7 +171,7 @@ pub struct SuccessSpec {
 }
 
 auth_rule! {
-    /// One of `plain` or `json`.
+    /// One of `plain`, `json` or `secretRef`.
     ExportSpec {
         /// The name to use in place of the entry's own.
         pub key: Option<String>,
@@ -179,9 +179,25 @@ auth_rule! {
         pub plain: Option<ValueSpec>,
         /// An object.
         pub json: Option<JsonSpec>,
+        /// For a header only: a value that no config, log or expression ever has.
+        pub secret_ref: Option<SecretHeaderSpec>,
         /// Not supported yet.
         pub wristband: Unsupported,
     }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SecretHeaderSpec {
+    /// A Secret in the policy's namespace.
+    pub name: String,
+    /// The entry in it.
+    pub key: String,
+    /// Text to put before the value, such as "Bearer ".
+    #[serde(default)]
+    pub prefix: String,
+    /// Further namespaces whose routes get the header, beside the policy's own and those of its Tenant.
+    #[serde(default)]
+    pub namespaces: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// At most one of these.
+/// At most one place.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CredentialsSpec {
@@ -15,6 +15,8 @@ pub struct CredentialsSpec {
     pub query_string: Option<Named>,
     /// A cookie.
     pub cookie: Option<Named>,
+    /// Remove the credential from the request, so that the backend does not get it.
+    pub strip: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -6,6 +6,7 @@ use postern_shared::config::{Limit, Precondition};
 use postern_shared::expr::{Attribute, Condition, Outline, Read, Scope, Source};
 
 use super::{Path, rules, scope_of, when};
+use crate::api_keys::{Key, Section};
 use crate::findings::Findings;
 use crate::model::Object;
 use crate::model::policy::{AuthMethod, Authentication, Content, Rule};
@@ -248,11 +249,10 @@ impl Site<'_> {
             ) => Presence::Always,
             (AuthMethod::ApiKey(_), ["metadata", section @ ("labels" | "annotations"), name, ..]) => {
                 let key_rule = path.key_rules.iter().find(|known| std::ptr::eq(known.rule, rule))?;
-                let of_keys = key_rule.secrets.iter().map(|secret| {
-                    let entries =
-                        if *section == "labels" { &secret.meta.labels } else { &secret.meta.annotations };
-                    if entries.contains_key(*name) { Presence::Always } else { Presence::Never }
-                });
+                let section = Section::named(section)?;
+                let presence =
+                    |key: &Key<'_>| key.get(section, name).map_or(Presence::Never, |_| Presence::Always);
+                let of_keys = key_rule.keys.iter().map(presence);
                 match combine(of_keys) {
                     // To give a key with no plan every limit is what the manual's recipe does.
                     Some(Presence::Sometimes) if self.place == Place::When => Presence::Always,

@@ -2,17 +2,18 @@
 
 use std::collections::HashMap;
 
-use postern_api::{Field, Labels};
+use postern_api::Field;
 use postern_shared::config::{Credential, Limit};
 use postern_shared::expr::{
     Attribute, Condition, Environment, EvalError, Expression, Outline, Predicate, Read, Scope, Source, Value,
 };
 
 use super::{KeyRule, Path, conditions, rules, scope_of};
+use crate::api_keys::{Key, Section};
 use crate::findings::{Findings, some_of};
+use crate::model::Body;
 use crate::model::core::API_KEY_ENTRY;
 use crate::model::policy::Content;
-use crate::model::{Body, Object};
 
 /// A plan that reaches limits through a filter is known only by its name.
 const PLAN_NAMES: [&str; 3] = ["plan", "tier", "groups"];
@@ -30,25 +31,25 @@ pub(super) fn check<'s>(path: &Path<'_, 's>, findings: &mut Findings<'s>) {
 fn check_prefix<'s>(key_rule: &KeyRule<'s>, findings: &mut Findings<'s>) {
     let Content::Authentication(stated) = &key_rule.rule.content else { return };
     let Credential::Prefix(prefix) = &stated.credential else { return };
-    let has_prefix = |secret: &&&Object| {
-        let Body::Secret(secret) = &secret.body else { return false };
+    let has_prefix = |key: &&Key<'_>| {
+        let Body::Secret(secret) = &key.source.body else { return false };
         let scheme = secret.entries.0.get(API_KEY_ENTRY).and_then(|key| key.trim().split_once(' '));
         scheme.is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case(prefix))
     };
-    for secret in key_rule.secrets.iter().filter(has_prefix).take(MAX_KEYS_NAMED) {
+    for key in key_rule.keys.iter().filter(has_prefix).take(MAX_KEYS_NAMED) {
         let message =
             format!("the key starts with the prefix `{prefix} `, which is cut from requests, so it gets 401");
         findings.add(
-            secret,
+            key.source,
             Field::of("metadata.name").warning(message).hint("store the key without the prefix"),
         );
     }
 }
 
-/// A label or an annotation of a key's Secret.
+/// A label or an annotation of a key's.
 #[derive(PartialEq)]
 struct Entry {
-    section: &'static str,
+    section: Section,
     name: String,
 }
 
@@ -57,17 +58,16 @@ impl Entry {
         let (Attribute::Auth(_), [root, section, name]) = (&read.attribute, read.fields.as_slice()) else {
             return None;
         };
-        let section =
-            ["labels", "annotations"].into_iter().find(|known| known == section && root == "metadata")?;
+        let section = Section::named(section).filter(|section| section.is_a_map() && root == "metadata")?;
         Some(Self { section, name: name.clone() })
     }
 
-    fn value<'a>(&self, secret: &'a Object) -> Option<&'a String> {
-        if self.section == "labels" { &secret.meta.labels } else { &secret.meta.annotations }.get(&self.name)
+    fn value<'s>(&self, key: Key<'s>) -> Option<&'s str> {
+        key.get(self.section, &self.name)
     }
 
-    fn field(&self) -> Field {
-        Field::of("metadata").key(self.section).key(&self.name)
+    fn field(&self, key: Key<'_>) -> Field {
+        key.field().key(self.section.name()).key(&self.name)
     }
 }
 
@@ -81,16 +81,16 @@ fn check_timestamps<'s>(path: &Path<'_, 's>, key_rule: &KeyRule<'s>, findings: &
     }
     let entries: Vec<Entry> = outline.timestamps.iter().filter_map(Entry::of).collect();
     let Some(conversion) = parse(&Source::Cel("timestamp(auth.identity)".to_owned())) else { return };
-    let is_unreadable = |text: &String| {
-        let holder = KeyHolder { identity: text.as_str().into(), filters: HashMap::new() };
+    let is_unreadable = |text: &str| {
+        let holder = KeyHolder { identity: text.into(), filters: HashMap::new() };
         conversion.evaluate(&holder).is_err()
     };
     for entry in &entries {
-        let faulty = key_rule.secrets.iter().filter(|secret| entry.value(secret).is_some_and(is_unreadable));
-        for secret in faulty.take(MAX_KEYS_NAMED) {
+        let faulty = key_rule.keys.iter().filter(|key| entry.value(**key).is_some_and(is_unreadable));
+        for key in faulty.take(MAX_KEYS_NAMED) {
             let message = "a policy reads this as a timestamp, and it is out of range or malformed, so that condition is an error";
             let hint = "a timestamp looks like 2030-01-01T00:00:00Z, and lies between 1678 and 2262";
-            findings.add(secret, entry.field().warning(message).hint(hint));
+            findings.add(key.source, entry.field(*key).warning(message).hint(hint));
         }
     }
 }
@@ -156,18 +156,18 @@ fn check_plans<'s>(path: &Path<'_, 's>, key_rule: &KeyRule<'s>, findings: &mut F
         _ => None,
     });
     let filters: Vec<_> = filters.collect();
-    let is_unlimited = |secret: &&&Object| {
-        let holder = KeyHolder::new(secret, &filters);
+    let is_unlimited = |key: &&Key<'_>| {
+        let holder = KeyHolder::new(**key, &filters);
         limits.iter().all(|limit| limit.evaluate(&holder) == Ok(false))
     };
-    for secret in key_rule.secrets.iter().filter(is_unlimited).take(MAX_KEYS_NAMED) {
-        let entry = entries.iter().find(|entry| entry.value(secret).is_some()).unwrap_or(first);
+    for key in key_rule.keys.iter().filter(is_unlimited).take(MAX_KEYS_NAMED) {
+        let entry = entries.iter().find(|entry| entry.value(*key).is_some()).unwrap_or(first);
         let message = format!(
             "this key's `{}` matches no limit, so on some routes it has no limit of its own",
             entry.name
         );
         let hint = format!("the limits are for {}; correct it, or add a limit for it", some_of(plans.iter()));
-        findings.add(secret, entry.field().warning(message).hint(hint));
+        findings.add(key.source, entry.field(*key).warning(message).hint(hint));
     }
 }
 
@@ -178,15 +178,13 @@ struct KeyHolder<'a> {
 }
 
 impl<'a> KeyHolder<'a> {
-    fn new(secret: &Object, filters: &[(&'a str, Expression)]) -> Self {
-        let map = |entries: &Labels| {
-            Value::map(entries.iter().map(|(name, value)| (name.as_str().into(), value.as_str().into())))
-        };
+    fn new(key: Key<'_>, filters: &[(&'a str, Expression)]) -> Self {
+        let map = |section| Value::map(key.pairs(section).map(|(name, value)| (name.into(), value.into())));
         let metadata = Value::map([
-            ("name".into(), secret.key.name.as_str().into()),
-            ("namespace".into(), secret.key.namespace.as_str().into()),
-            ("labels".into(), map(&secret.meta.labels)),
-            ("annotations".into(), map(&secret.meta.annotations)),
+            ("name".into(), key.name().into()),
+            ("namespace".into(), key.namespace().into()),
+            ("labels".into(), map(Section::Labels)),
+            ("annotations".into(), map(Section::Annotations)),
         ]);
         let plain = Self { identity: Value::map([("metadata".into(), metadata)]), filters: HashMap::new() };
         let filters =

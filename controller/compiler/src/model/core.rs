@@ -1,11 +1,12 @@
 //! Secrets, ConfigMaps, Services and NetworkPolicies.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use postern_api::decode::{Input, Unknown, decode};
+use postern_api::spec::{EXPIRY_HINT, parse_expiry};
 use postern_api::{Field, Labels, Origin, Problem};
 use postern_shared::config::Authority;
 use serde::Deserialize;
@@ -16,21 +17,34 @@ use super::Body;
 use super::gateway::{self, Gateway, Listener};
 
 pub const API_KEY_ENTRY: &str = "api_key";
+/// This annotation says when all of a Secret's keys expire.
+const EXPIRES: &str = "postern.dev/expires";
+/// Before an entry's name, this says when that one key does.
+const ENTRY_EXPIRES: &str = "expires.postern.dev/";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Secret {
-    pub api_key_sha256: Option<[u8; 32]>,
+    /// A policy can name any entry as a key.
+    pub keys: Vec<SecretKey>,
     pub authority: Option<Authority>,
     /// Kept only for files, from which Postern configures Envoy itself, and where the hub has nobody to ask.
     pub entries: Entries,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct SecretKey {
+    pub entry: String,
+    pub sha256: [u8; 32],
+    /// In seconds since 1970.
+    pub expiry: Option<u64>,
 }
 
 impl Secret {
     /// Whether it can let a caller in.
     pub fn is_credential(&self) -> bool {
         // The controller drops any other Secret, so a new field must not be overlooked here.
-        let Self { api_key_sha256, authority, entries: _ } = self;
-        api_key_sha256.is_some() || authority.is_some()
+        let Self { keys, authority, entries: _ } = self;
+        !keys.is_empty() || authority.is_some()
     }
 }
 
@@ -86,25 +100,50 @@ pub(super) fn read_secret(input: &Input<'_>, problems: &mut Vec<Problem>) -> Res
                     .hint("`data` holds base64; `stringData` holds plain text"),
             );
         }
-        secret.api_key_sha256 = (!key.is_empty()).then(|| Sha256::digest(key).into());
     }
     let readable = |name: &str| entry(input.json, name).ok().flatten().map(|(bytes, _)| bytes);
+    // Kubernetes' other types are for tokens, certificates and registries.
+    let is_opaque = input.json["type"].as_str().is_none_or(|name| name == "Opaque");
+    for name in entry_names(input.json).filter(|name| is_opaque || *name == API_KEY_ENTRY) {
+        let Some(value) = readable(name) else { continue };
+        let key = value.trim_ascii();
+        if !key.is_empty() && !key.starts_with(b"ENC[") {
+            let expiry = expiry(input.json, name, problems);
+            secret.keys.push(SecretKey { entry: name.clone(), sha256: Sha256::digest(key).into(), expiry });
+        }
+    }
     secret.authority = readable("tls.crt").or_else(|| readable("ca.crt")).and_then(|pem| authority(&pem));
     if input.origin == Origin::File {
         ["tls.crt", "tls.key", "ca.crt", "cacert"]
             .into_iter()
             .try_for_each(|name| entry(input.json, name).map(drop))?;
-        let names = ["data", "stringData"]
-            .into_iter()
-            .filter_map(|section| input.json[section].as_object())
-            .flat_map(|section| section.keys());
         secret.entries.0.extend(
-            names.filter_map(|name| {
+            entry_names(input.json).filter_map(|name| {
                 Some((name.clone(), String::from_utf8_lossy(&readable(name)?).into_owned()))
             }),
         );
     }
     Ok(Body::Secret(secret))
+}
+
+fn entry_names(secret: &Json) -> impl Iterator<Item = &String> {
+    let sections = ["data", "stringData"].into_iter().filter_map(|section| secret[section].as_object());
+    sections.flat_map(|section| section.keys()).collect::<BTreeSet<_>>().into_iter()
+}
+
+/// The earlier of the Secret's and the entry's. One that cannot be read has passed.
+fn expiry(secret: &Json, entry: &str, problems: &mut Vec<Problem>) -> Option<u64> {
+    let read = |name: String| {
+        let stated =
+            Some(&secret["metadata"]["annotations"][&name]).filter(|it| !it.is_null() && *it != "")?;
+        Some(stated.as_str().and_then(parse_expiry).unwrap_or_else(|| {
+            let field = Field::of("metadata.annotations").key(&name);
+            problems
+                .push(field.invalid("this is not a date or a time, so the key is refused").hint(EXPIRY_HINT));
+            0
+        }))
+    };
+    [EXPIRES.to_owned(), format!("{ENTRY_EXPIRES}{entry}")].into_iter().filter_map(read).min()
 }
 
 /// The first certificate, if it may sign others. Version 1 has no way to say so.
@@ -129,7 +168,13 @@ pub(super) fn is_copy_of_secret(name: &str, value: &str, secret: &Json) -> bool 
                 && (value.contains(&*String::from_utf8_lossy(key.trim_ascii()))
                     || value.contains(&STANDARD_NO_PAD.encode(key))))
     };
-    name == "kubectl.kubernetes.io/last-applied-configuration" || holds_key()
+    // Any entry may be a key. One that an annotation merely repeats, such as an address, is taken not to be.
+    let holds_another_entry = || {
+        value.contains(['{', '\n'])
+            && ["data", "stringData"].iter().any(|section| value.contains(section))
+            && entry_names(secret).any(|entry_name| value.contains(entry_name))
+    };
+    name == "kubectl.kubernetes.io/last-applied-configuration" || holds_key() || holds_another_entry()
 }
 
 pub(super) fn read_config_map(input: &Input<'_>, _: &mut Vec<Problem>) -> Result<Body, Problem> {

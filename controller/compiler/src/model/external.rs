@@ -59,6 +59,8 @@ pub enum Service {
         seconds: u32,
         blank: Program,
     },
+    /// This is no check, but a value that the proxies need.
+    Secret(SecretEntry),
 }
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -99,7 +101,8 @@ impl Service {
     pub fn secrets(&self) -> Vec<(&str, &str)> {
         match (self, self.http().and_then(|http| http.proof.as_ref())) {
             (Self::Introspection { secret, .. }, _) => CLIENT_KEYS.map(|key| (secret.as_str(), key)).into(),
-            (
+            (Self::Secret(entry), _)
+            | (
                 _,
                 Some((
                     ClientAuth::Secret(entry)

@@ -101,6 +101,8 @@ pub enum Content {
     Metadata(Box<config::Callout>),
     Callback(Box<config::Callout>),
     Header(config::Export),
+    /// Its namespaces are only those that the policy names.
+    SecretHeader(Box<config::SecretHeader>),
     Filter(config::Export),
     Unauthenticated(config::Reply),
     Unauthorized(config::Reply),
@@ -166,6 +168,7 @@ impl Rule {
         match &self.content {
             Content::Authentication(_) => Some(Slot::Authentication),
             Content::Header(export) => Some(Slot::Header(export.key.replace('_', "-"))),
+            Content::SecretHeader(header) => Some(Slot::Header(header.key.replace('_', "-"))),
             Content::Filter(export) => Some(Slot::Filter(export.key.replace('_', "-"))),
             Content::Allow(_) => Some(Slot::Allow),
             Content::Broken

@@ -5,7 +5,7 @@ use postern_shared::expr::Attribute;
 
 use super::Planner;
 use super::conditions::never;
-use crate::api_keys::Search;
+use crate::api_keys::{Key, Search};
 use crate::context::Context;
 use crate::findings::Findings;
 use crate::merge::Resolution;
@@ -17,18 +17,13 @@ use crate::precompute::program_name;
 const MAX_VERDICTS: usize = 200_000;
 
 /// A caller for whom the program fails is denied.
-pub(super) fn marks<'a>(
-    context: &Context<'_>,
-    name: &str,
-    rego: &Rego,
-    secrets: impl Iterator<Item = &'a Object>,
-) -> String {
-    let mark = |secret| {
+pub(super) fn marks(context: &Context<'_>, name: &str, rego: &Rego, keys: &[Key<'_>]) -> String {
+    let mark = |key: &Key<'_>| {
         context
-            .verdict_on(name, rego, Some(secret))
+            .verdict_on(name, rego, Some(*key))
             .map_or('?', |verdict| if *verdict == Ok(true) { '1' } else { '0' })
     };
-    secrets.map(mark).collect()
+    keys.iter().map(mark).collect()
 }
 
 impl<'s> Planner<'_, 's> {
@@ -98,21 +93,20 @@ impl<'s> Planner<'_, 's> {
         findings: &mut Findings<'s>,
     ) -> bool {
         let (set, context): (Index, _) = (self.queries.add(search.clone()), self.context);
-        if !self.are_known.contains_key(&(set, name.to_owned())) {
-            let asked = self.verdict_counts.entry(&policy.key.namespace).or_default();
-            if *asked > MAX_VERDICTS {
-                return false;
-            }
-            *asked += context.secrets.selected(search).len();
+        if let Some(are_known) = self.are_known.get(&(set, name.to_owned())) {
+            return *are_known;
         }
+        // The hub's tables have no verdicts.
+        let Some(keys) = self.placement.keys_in_config(&context.secrets, search) else { return false };
+        let asked = self.verdict_counts.entry(&policy.key.namespace).or_default();
+        if *asked > MAX_VERDICTS {
+            return false;
+        }
+        *asked += keys.len();
         self.programs.entry(set).or_default().insert(name.to_owned(), rego);
         *self.are_known.entry((set, name.to_owned())).or_insert_with(|| {
-            let verdicts: Vec<_> = context
-                .secrets
-                .selected(search)
-                .iter()
-                .map(|(secret, _)| context.verdict_on(name, rego, Some(secret)))
-                .collect();
+            let verdicts: Vec<_> =
+                keys.iter().map(|key| context.verdict_on(name, rego, Some(*key))).collect();
             // Not the cause, which can quote a Secret's annotations.
             if verdicts.iter().flatten().any(|verdict| verdict.is_err()) {
                 findings.add(

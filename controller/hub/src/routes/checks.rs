@@ -24,5 +24,5 @@ pub(crate) async fn check(State(hub): State<Arc<Hub>>, call: Call) -> Result<Res
     {
         tracing::warn!(gateway, check = id, reason, "an outside check has failed");
     }
-    Ok(call.signed_reply(&hub, CHECK_PATH, &reply))
+    Ok(call.signed_reply(CHECK_PATH, &reply))
 }

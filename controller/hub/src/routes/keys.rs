@@ -13,5 +13,5 @@ use crate::state::Hub;
 pub(crate) async fn refetch(State(hub): State<Arc<Hub>>, call: Call) -> Result<Json<KeysReply>, CallError> {
     let request = call.of_gateway::<KeysRequest>(|request| &request.gateway)?;
     let keys = json!(hub.sources.keys.refetch(&request.gateway, &request.origin).await).to_string();
-    Ok(Json(KeysReply { signature: hub.credentials.sign(request.signed_text(&keys)), keys }))
+    Ok(Json(KeysReply { signature: call.signer.sign(request.signed_text(&keys)), keys }))
 }

@@ -15,5 +15,5 @@ pub(crate) async fn changes(State(hub): State<Arc<Hub>>, call: Call) -> Result<R
         return Err(CallError::OutOfRange);
     }
     let reply = hub.sources.pods.answer(&request).await.ok_or(CallError::NoPods)?;
-    Ok(call.signed_reply(&hub, PODS_PATH, &reply))
+    Ok(call.signed_reply(PODS_PATH, &reply))
 }

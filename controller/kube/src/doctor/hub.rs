@@ -12,6 +12,7 @@ use super::install::Controller;
 use super::mesh::Mesh;
 use super::reader::{Reader, key_of, labels, text};
 use crate::client::items;
+use crate::hub_mtls::{self, MTLS_PORT};
 
 static ENDPOINT_SLICE: Kind = kinds::kind("discovery.k8s.io", "EndpointSlice", &["v1"]);
 
@@ -78,11 +79,32 @@ pub(super) async fn check_service(
     });
     let home = reader.try_get(&ObjectKey::new(&kinds::NAMESPACE, "", namespace)).await.unwrap_or_default();
     let is_ambient = home["metadata"]["labels"]["istio.io/dataplane-mode"] == "ambient"
-        && controller.flag("--hub-mesh-tls").is_none();
+        && controller.flag("--hub-mesh-tls").is_none()
+        && controller.flag("--hub-istiod").is_none();
     let listening =
         controller.flag("--hub-listen").and_then(|address| address.rsplit(':').next()?.parse().ok());
-    let port = if is_ambient { HBONE_PORT } else { listening.unwrap_or(8082) };
+    let port = match controller.flag("--hub-istiod") {
+        Some(istiod) if uses_mtls(reader, controller, istiod).await => MTLS_PORT.into(),
+        _ if is_ambient => HBONE_PORT,
+        _ => listening.unwrap_or(8082),
+    };
     Some(Hub { host: host.to_owned(), key, service, network_policies, port })
+}
+
+/// The controller writes its DestinationRule once it has a certificate.
+async fn uses_mtls(reader: &Reader<'_>, controller: &Controller, istiod: &str) -> bool {
+    let key = hub_mtls::rule(&controller.namespace);
+    let Some(rule) = reader.get(Check::Hub, &key).await else { return false };
+    if rule.is_null() {
+        let message = format!(
+            "has no certificate from {istiod}, so proxies call it in plain text, and whatever needs a private way fails"
+        );
+        let remedy = "see the controller's log, and set the chart's hub.mtls.istiod; without Istio, unset hub.mtls.enabled";
+        reader.findings.warning(Check::Hub, "The hub", message, remedy);
+    } else {
+        reader.findings.ok(Check::Hub, &key, "has proxies call the hub by mTLS");
+    }
+    !rule.is_null()
 }
 
 fn selects(selector: &Json, labels: &Labels) -> bool {
@@ -90,6 +112,14 @@ fn selects(selector: &Json, labels: &Labels) -> bool {
 }
 
 impl Hub {
+    fn port_name(&self) -> &'static str {
+        match self.port {
+            HBONE_PORT => "",
+            port if port == u64::from(MTLS_PORT) => "hub-mtls",
+            _ => "hub",
+        }
+    }
+
     pub(super) async fn check_way_from(&self, reader: &Reader<'_>, gateway: &Gateway<'_>) {
         let namespace = gateway.key.namespace.as_str();
         let (setting, exports): (String, Vec<&str>) =
@@ -167,7 +197,7 @@ impl Hub {
             };
             let is_port = |entry: &Json| match entry["port"].as_u64() {
                 Some(first) => (first..=entry["endPort"].as_u64().unwrap_or(first)).contains(&self.port),
-                None => entry["port"].is_null() || (entry["port"] == "hub" && self.port != HBONE_PORT),
+                None => entry["port"].is_null() || entry["port"] == self.port_name(),
             };
             let admits = |rule: &Json| {
                 (rule["from"][0].is_null() || items(&rule["from"]).any(is_peer))

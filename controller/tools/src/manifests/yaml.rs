@@ -22,14 +22,14 @@ const MAX_DEPTH: usize = 128;
 
 /// The line of a value, and those of the values in it.
 #[derive(Clone, Default)]
-pub(super) struct Lines {
+pub(crate) struct Lines {
     line: u32,
     children: Vec<(Segment, Lines)>,
 }
 
 impl Lines {
     /// The line of `field`, or of as much of it as is there.
-    pub(super) fn of(&self, field: &Field) -> u32 {
+    pub(crate) fn of(&self, field: &Field) -> u32 {
         let mut nearest = self;
         for segment in &field.0 {
             match nearest.children.iter().find(|(child, _)| child == segment) {
@@ -40,7 +40,7 @@ impl Lines {
         nearest.line
     }
 
-    pub(super) fn take_entry(self, key: &str) -> Self {
+    pub(crate) fn take_entry(self, key: &str) -> Self {
         let wanted = Segment::Key(key.to_owned());
         self.children
             .into_iter()
@@ -49,7 +49,7 @@ impl Lines {
             .unwrap_or_default()
     }
 
-    pub(super) fn into_items(self) -> impl Iterator<Item = Self> {
+    pub(crate) fn into_items(self) -> impl Iterator<Item = Self> {
         self.children.into_iter().map(|(_, lines)| lines)
     }
 }
@@ -58,7 +58,7 @@ impl Lines {
 type Fault = (Option<u32>, Problem);
 
 /// Each document, or else the first fault.
-pub(super) fn parse_file(file: &File) -> Result<Vec<(Json, Lines)>, Fault> {
+pub(crate) fn parse_file(file: &File) -> Result<Vec<(Json, Lines)>, Fault> {
     let bytes = file.content.as_deref().map_err(|reason| (None, Field::default().malformed(reason)))?;
     let text = decode_text(bytes).map_err(|problem| (None, problem))?;
     if value_count::exceeds(&text, MAX_NODES) {
@@ -144,7 +144,7 @@ fn describe(error: &serde_saphyr::Error, text: &str) -> Fault {
 }
 
 /// UTF-8, or the UTF-16 that PowerShell writes.
-fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, Problem> {
+pub(crate) fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, Problem> {
     let (encoding, mark_length) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
     let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark_length..]);
     let text = text.ok_or_else(|| {

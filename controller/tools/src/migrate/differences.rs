@@ -86,7 +86,7 @@ fn of_rule(rule: &Rule, policy: &Policy) -> Vec<&'static str> {
         ],
         Content::Metadata(_) => vec![(true, CACHED)],
         Content::Callback(_) => vec![(true, "the request does not wait for the callback")],
-        Content::Header(_) => {
+        Content::Header(_) | Content::SecretHeader(_) => {
             vec![(true, "the client's own copy of the header is removed, even when there is no value")]
         }
         Content::Limit(limit, _) => vec![

@@ -117,11 +117,7 @@ impl Method {
             Self::Plain(expression) => {
                 expression.evaluate(eval).ok().filter(|value| !value.is_null()).ok_or(Failure::Absent)?
             }
-            Self::ApiKey(keys) => {
-                let identity = verifiers.api_keys.identify(*keys, &credential()?)?;
-                eval.context.set_credential_lasts_until_ms(u64::MAX);
-                return Ok(identity);
-            }
+            Self::ApiKey(keys) => return verifiers.api_keys.identify(*keys, &credential()?, eval.context),
             Self::Jwt(expected) => {
                 verifiers.key_sets.verify(expected, &credential()?, eval.context, &caches.tokens)?
             }

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use postern_shared::config::{Index, Jwk};
 use postern_shared::hub::{
     Grant, KEYS_PATH, KeysReply, KeysRequest, MAX_ASKS, OUTGOING_MARK, PodsRequest, SYNC_PATH, Sync,
-    SyncReply, signed,
+    SyncReply, api_keys, signed,
 };
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
@@ -65,7 +65,13 @@ impl Call {
 
     /// A larger reply counts as a failure. The largest clusters' pods take under half of theirs.
     pub fn max_reply_bytes(&self) -> usize {
-        if matches!(self.purpose, Purpose::Pods(_)) { 16 << 20 } else { 512 << 10 }
+        match self.purpose {
+            Purpose::Pods(_) => 16 << 20,
+            Purpose::ApiKeys(_) => 2 * api_keys::MAX_SHARD_BYTES,
+            // JSON can write a byte as six.
+            Purpose::Secrets => 2 << 20,
+            Purpose::Sync(_) | Purpose::Keys(..) | Purpose::Check { .. } => 512 << 10,
+        }
     }
 }
 
@@ -74,6 +80,8 @@ pub(super) enum Purpose {
     Sync(Vec<Bucket>),
     Keys(Index, KeysRequest),
     Pods(PodsRequest),
+    ApiKeys(api_keys::Request),
+    Secrets,
     Check { pending_check: PendingCheck, keeps_answer: bool, _room: Claim },
 }
 
@@ -96,6 +104,8 @@ impl HubClient {
     ) -> Vec<Call> {
         let mut calls = self.pod_calls(data.pods, host, waits, now_ms);
         calls.extend(self.check_calls(host, waits, now_ms));
+        calls.extend(self.key_tables_call(data.key_tables, host, waits, now_ms));
+        calls.extend(self.secrets_call(data.secrets, host, waits, now_ms));
         for wait in waits {
             let Awaited::Keys(set) = wait.awaited else { continue };
             let Some(origin) = data.key_sets.may_refetch(set, now_ms) else { continue };
@@ -241,6 +251,10 @@ impl HubClient {
                 self.check_replied(data.answers, &call, pending_check, *keeps_answer, body, now_ms)
             }
             Purpose::Pods(request) => self.pods_replied(data.pods, &call, request, body, now_ms),
+            Purpose::ApiKeys(request) => {
+                self.key_tables_replied(data.key_tables, &call, request, body, now_ms)
+            }
+            Purpose::Secrets => self.secrets_replied(data.secrets, &call, body, now_ms),
             Purpose::Sync(buckets) => {
                 let reply = body
                     .and_then(|body| serde_json::from_slice::<SyncReply>(body).ok())
@@ -286,9 +300,12 @@ impl HubClient {
 
     /// The reply in a signed body, if the hub gave it to this very call.
     pub(super) fn verified<T: DeserializeOwned>(&self, call: &Call, body: &[u8]) -> Option<T> {
+        serde_json::from_slice(self.verified_bytes(call, body)?).ok()
+    }
+
+    pub(super) fn verified_bytes<'b>(&self, call: &Call, body: &'b [u8]) -> Option<&'b [u8]> {
         let (signature, reply) = signed::split(body)?;
-        self.check_signature(&signed::text(call.path, &call.body, reply), signature)?;
-        serde_json::from_slice(reply).ok()
+        self.check_signature(&signed::text(call.path, &call.body, reply), signature).map(|()| reply)
     }
 
     fn check_signature(&self, text: &[u8], signature: &[u8]) -> Option<()> {

@@ -27,6 +27,10 @@ impl<T> Slots<T> {
         self.entries.borrow().get(self.position(key))?.clone()
     }
 
+    pub(super) fn clear(&self) {
+        self.entries.borrow_mut().clear();
+    }
+
     pub(super) fn set(&self, key: [&[u8]; 2], entry: Rc<T>) {
         let mut entries = self.entries.borrow_mut();
         entries.resize(self.count, None);

@@ -47,6 +47,10 @@ impl<'a> Round<'a> {
             Awaited::Keys(set) => self.engine.config.auth.key_sets().may_refetch(*set, now_ms).is_some(),
             Awaited::Answer(pending_check) => state.auth_caches.answers.get(pending_check, now_ms).is_none(),
             Awaited::Pod(address) => state.pods.is_worth_asking_about(*address, now_ms),
+            Awaited::KeyShard { table, shard } => {
+                self.engine.config.auth.key_tables().get(*table).is_some_and(|table| !table.has_shard(*shard))
+            }
+            Awaited::Secret(id) => state.secrets.is_pending(id),
             Awaited::Leases(wants) => wants.iter().any(|want| self.lacks_lease(&want.bucket)),
             Awaited::Slices(bucket) => self.has_slices_out(bucket),
             Awaited::Turn(_) => self.lacks_turn(wait.owner),

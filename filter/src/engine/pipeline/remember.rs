@@ -1,9 +1,8 @@
 //! Puts conclusions in the [memo](crate::engine::memo), if it can hold all that they depend on.
 
-use postern_shared::config::{Checks, Index};
+use postern_shared::config::{Checks, Credential, Index};
 
 use crate::engine::auth;
-use crate::engine::auth_context::AuthContext;
 use crate::engine::context::RequestContext;
 use crate::engine::host::EnvoyRoute;
 use crate::engine::limit::Hit;
@@ -28,7 +27,8 @@ impl Recorder<'_> {
         let checks = &config.plan(plan).unwrap_or(&config.empty_plan).enforce;
         let headers = || config.auth.header_names(checks);
         let other_edits = config.limits.any_counts_tokens(checks).then_some("accept-encoding");
-        if !config.router.is_settled(binding, headers().chain(other_edits)) {
+        let edited = headers().chain(other_edits).chain(config.auth.stripped(checks).map(header_of));
+        if !config.router.is_settled(binding, edited) {
             return None;
         }
         memo.keep_binding(KnownBinding {
@@ -50,7 +50,7 @@ impl Recorder<'_> {
         self,
         (rule, plan): (Index, Index),
         checks: &Checks,
-        caller: &AuthContext,
+        edits: &[(String, Option<String>)],
         hits: &[Hit<'_>],
     ) -> Option<()> {
         let Self { config, memo, context } = self;
@@ -64,9 +64,23 @@ impl Recorder<'_> {
             rule,
             credential: auth::credential_as_sent(place, context.request)?.into(),
             valid_ms: (until_ms < u64::MAX).then(|| context.now_ms()..until_ms),
-            edits: caller.edits.iter().filter(|(_, value)| value.is_some()).cloned().collect(),
+            edits: edits
+                .iter()
+                .filter(|(name, value)| value.is_some() || name == header_of(place))
+                .cloned()
+                .collect(),
             hits: config.limits.save(&config.policies, checks, hits)?,
         });
         Some(())
+    }
+}
+
+/// The header that has the credential.
+fn header_of(place: &Credential) -> &str {
+    match place {
+        Credential::Prefix(_) => "authorization",
+        Credential::Header(name) => name,
+        Credential::Query(_) => ":path",
+        Credential::Cookie(_) => "cookie",
     }
 }

@@ -2,13 +2,12 @@
 
 use std::cell::Cell;
 
-use postern_shared::config::{Checks, Index, Plan};
+use postern_shared::config::{Checks, Index, Plan, Rule};
 
 use super::remember::Recorder;
-use crate::engine::auth_context::AuthContext;
+use crate::engine::auth_context::{AuthContext, Edits};
 use crate::engine::context::EvalContext;
 use crate::engine::decision::Decision;
-use crate::engine::isolation;
 use crate::engine::limit::{Hit, Hits, Phase, Reservation};
 use crate::engine::loaded::LoadedConfig;
 use crate::engine::router::{Binding, Probe};
@@ -17,6 +16,7 @@ use crate::engine::step::{StepResult, Stop};
 use crate::engine::tenants::Target;
 use crate::engine::verdict::{Outcome, Refusal};
 use crate::engine::wait::{Awaited, Wait};
+use crate::engine::{auth, isolation};
 
 /// A request that is bound to a rule, on its way through that rule's plan.
 pub(super) struct Pipeline<'e, 'r> {
@@ -98,7 +98,11 @@ impl<'e> Pipeline<'e, '_> {
         match awaited {
             Awaited::Slices(_) | Awaited::Turn(_) => true,
             Awaited::Keys(_) => hub.is_some_and(|hub| !hub.is_down(self.eval.context.host)),
-            Awaited::Leases(_) | Awaited::Pod(_) | Awaited::Answer(_) => hub.is_some(),
+            Awaited::Leases(_)
+            | Awaited::Pod(_)
+            | Awaited::KeyShard { .. }
+            | Awaited::Secret(_)
+            | Awaited::Answer(_) => hub.is_some(),
         }
     }
 
@@ -131,10 +135,16 @@ impl<'e> Pipeline<'e, '_> {
         }
         let mut caller = admitted?;
         let mut hits = self.hits(&plan.enforce, Phase::AfterAuth, Some(&caller))?;
+        let mut last_edits = self.last_edits(&plan.enforce, &caller)?;
         if let Some((recorder, rule_and_plan)) = self.recorder.zip(self.rule.zip(self.plan)) {
-            recorder.admission(rule_and_plan, &plan.enforce, &caller, &hits);
+            recorder.admission(
+                rule_and_plan,
+                &plan.enforce,
+                last_edits.as_ref().unwrap_or(&caller.edits),
+                &hits,
+            );
         }
-        self.complete(&mut caller.edits, &mut hits)?;
+        self.complete(last_edits.as_mut().unwrap_or(&mut caller.edits), &mut hits)?;
         let dry_run_caller = self.dry_run_checks(decision, &plan.dry_run, || {
             self.check_open(&plan.dry_run)?;
             self.admit(&plan.dry_run, Some(&caller))
@@ -149,12 +159,32 @@ impl<'e> Pipeline<'e, '_> {
             self.charge(&plan.dry_run, Phase::AfterAuth, Some(known), dry_run)
         });
 
-        decision.edits = caller.edits;
+        decision.edits = last_edits.unwrap_or(caller.edits);
         Ok(())
     }
 
+    /// All of the edits, if they are more than those of `caller`, which expressions can see.
+    fn last_edits(&self, checks: &Checks, caller: &AuthContext) -> StepResult<'e, Option<Edits>> {
+        let context = self.eval.context;
+        let mut edits = self.config.auth.strip(checks, context);
+        if edits.is_empty() && caller.secret_headers.is_empty() {
+            return Ok(None);
+        }
+        edits.retain(|(name, _)| caller.header(name).is_none());
+        edits.extend_from_slice(&caller.edits);
+        let namespace = self.target.rule.map(Rule::namespace);
+        auth::set_secret_headers(
+            &caller.secret_headers,
+            namespace,
+            &self.state.secrets,
+            context,
+            &mut edits,
+        )?;
+        Ok(Some(edits))
+    }
+
     /// Adds the hits and the edits that no policy states, and makes sure that the edits keep the request on its route.
-    fn complete(&self, edits: &mut Vec<(String, Option<String>)>, hits: &mut Hits<'e>) -> StepResult<'e> {
+    fn complete(&self, edits: &mut Edits, hits: &mut Hits<'e>) -> StepResult<'e> {
         // With the last limits, so that a request that anything refuses uses none of it.
         self.config.limits.demand_share(self.config.owners(self.target), self.eval.context, hits);
         if hits.iter().any(Hit::counts_tokens) {
@@ -191,7 +221,7 @@ impl<'e> Pipeline<'e, '_> {
             Err(Stop::Pause { awaited, fallback }) => match *awaited {
                 // There is no verdict this time, and the answer is fetched for the sake of later requests.
                 Awaited::Answer(pending_check) => context.send_later(pending_check, true),
-                Awaited::Turn(_) => {}
+                Awaited::Turn(_) | Awaited::KeyShard { .. } | Awaited::Secret(_) => {}
                 Awaited::Keys(_) | Awaited::Pod(_) | Awaited::Leases(_) | Awaited::Slices(_) => {
                     decision.dry_run.push(fallback)
                 }

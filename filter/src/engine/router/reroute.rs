@@ -60,7 +60,12 @@ impl Surroundings {
                 Some(host) => host.pattern == service.host,
                 None => service.leads_to_another_tenant,
             };
-            matters && service.tests.iter().any(|tested| tested == "*" || changed.contains(&tested.as_str()))
+            let is_changed = |tested: &String| {
+                tested == "*"
+                    || changed.contains(&tested.as_str())
+                    || (tested.starts_with(QUERY_MARK) && changed.contains(&PATH))
+            };
+            matters && service.tests.iter().any(is_changed)
         })
     }
 }

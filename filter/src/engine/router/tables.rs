@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use postern_shared::config::{self, Index, RouteTable};
+use postern_shared::config::{self, Index, QUERY_MARK, RouteTable};
 use postern_shared::hostname;
 use postern_shared::profile::ProxyProfile;
 
-use super::matcher::{Entry, Matcher};
+use super::matcher::{Entry, Matcher, PATH};
 use super::rules::Rules;
 use crate::engine::host_map::HostMap;
 
@@ -62,8 +62,11 @@ impl VirtualHost {
         }
     }
 
+    /// An edit of `:path` changes only its query.
     pub(super) fn tests(&self, name: &str) -> bool {
-        self.has_partial_match || self.tested.contains(name)
+        self.has_partial_match
+            || self.tested.contains(name)
+            || (name == PATH && self.tested.iter().any(|tested| tested.starts_with(QUERY_MARK)))
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use postern_api::decode::{Unknown, decode};
 use postern_api::spec::{
     AuthBody, AuthenticationSpec, AuthorizationSpec, CallbackSpec, ExportSpec, MetadataSpec, NamedPattern,
-    Pattern, ReplySpec, ResponseSpec,
+    Pattern, ReplySpec, ResponseSpec, SecretEntry, SecretHeaderSpec,
 };
 use postern_api::{Field, Problem};
 use postern_shared::config;
@@ -18,6 +18,7 @@ use super::external::Call;
 use super::lowering::{Lowering, exactly_one, non_empty};
 use super::weight::fault_in_gate;
 use super::{Content, Dialect, PolicyBody};
+use crate::model::external::Service;
 
 /// Checks the fields that every kind of auth rule has, and gives the rule's `when`.
 macro_rules! common_fields {
@@ -132,7 +133,15 @@ fn authentication(
 ) -> Result<Content, Problem> {
     let credential = credential(&spec.credentials, &field.key("credentials"), lowering)?;
     let method = authentication::method(spec, field, lowering)?;
+    let reads_credential =
+        !matches!(method, AuthMethod::X509(_) | AuthMethod::Plain(_) | AuthMethod::Anonymous);
+    if spec.credentials.strip && !reads_credential {
+        let problem =
+            field.key("credentials").key("strip").warning("this method reads no key or token there");
+        lowering.problems.push(problem.hint("what `credentials` names is removed all the same"));
+    }
     Ok(Content::Authentication(Box::new(Authentication {
+        strips: spec.credentials.strip,
         bare_challenge: method.takes_tokens()
             && (spec.bare_challenge || lowering.policy.dialect != Dialect::Postern),
         priority: spec.priority,
@@ -220,6 +229,9 @@ fn response(spec: &ResponseSpec, field: &Field, lowering: &mut Lowering<'_>) -> 
     let success = field.key("success");
     for (name, spec) in by_priority(&spec.success.headers, |spec| spec.priority) {
         lowering.add("header", name, success.key("headers").key(name), |lowering, field| {
+            if let (Some(secret), None, None) = (&spec.secret_ref, &spec.plain, &spec.json) {
+                return secret_header(name, spec, secret, field, lowering);
+            }
             let export = export(name, spec, field, lowering)?;
             Ok(Content::Header(config::Export { key: header_name(&export.key, field)?, ..export }))
         });
@@ -254,6 +266,29 @@ fn response(spec: &ResponseSpec, field: &Field, lowering: &mut Lowering<'_>) -> 
     Ok(())
 }
 
+fn secret_header(
+    name: &str,
+    spec: &ExportSpec,
+    secret: &SecretHeaderSpec,
+    field: &Field,
+    lowering: &mut Lowering<'_>,
+) -> Result<Content, Problem> {
+    field.refuse_unsupported(&[("wristband", spec.wristband.is_some())])?;
+    let reference = field.key("secretRef");
+    if secret.prefix.contains(char::is_control) {
+        return Err(reference.key("prefix").invalid("a header cannot have control characters"));
+    }
+    lowering.weigh(secret.prefix.len() + secret.namespaces.iter().map(String::len).sum::<usize>(), field)?;
+    let entry = SecretEntry { name: secret.name.clone(), key: secret.key.clone() };
+    Ok(Content::SecretHeader(Box::new(config::SecretHeader {
+        key: header_name(non_empty(&spec.key).unwrap_or(name), field)?,
+        when: common_fields!(lowering, spec, field, false),
+        secret: Call::new(reference, None).finish(Service::Secret(entry), None, true, lowering).id,
+        prefix: secret.prefix.clone(),
+        namespaces: secret.namespaces.clone(),
+    })))
+}
+
 fn export(
     name: &str,
     spec: &ExportSpec,
@@ -261,6 +296,12 @@ fn export(
     lowering: &mut Lowering<'_>,
 ) -> Result<config::Export, Problem> {
     field.refuse_unsupported(&[("wristband", spec.wristband.is_some())])?;
+    if spec.secret_ref.is_some() {
+        let problem = field.key("secretRef").invalid("a Secret can be only the whole value of a header");
+        return Err(
+            problem.hint("use it under `headers`, with no `plain` or `json`; `prefix` puts text before it")
+        );
+    }
     let value = match (&spec.plain, &spec.json) {
         (Some(plain), None) => lowering.value(plain, &field.key("plain"))?,
         (None, Some(json)) => {

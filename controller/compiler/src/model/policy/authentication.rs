@@ -27,6 +27,8 @@ pub struct Authentication {
     pub priority: i32,
     pub when: Vec<Condition>,
     pub credential: Credential,
+    /// The backend must not get the credential.
+    pub strips: bool,
     /// The challenge has no `error`, as Kuadrant's has none.
     pub bare_challenge: bool,
     pub defaults: Vec<(String, Source)>,

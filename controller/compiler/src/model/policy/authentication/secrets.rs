@@ -9,6 +9,8 @@ use crate::model::policy::lowering::Lowering;
 pub struct SecretQuery {
     pub selector: LabelSelector,
     pub within: SecretScope,
+    /// The entries of a Secret that hold API keys, in order of their names.
+    pub entries: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -33,5 +35,5 @@ pub(super) fn secrets(
         (false, true) => SecretScope::Kuadrant,
         (false, false) => SecretScope::Namespace(lowering.key.namespace.clone()),
     };
-    Ok(SecretQuery { selector: selector.clone(), within })
+    Ok(SecretQuery { selector: selector.clone(), within, entries: Vec::new() })
 }
