@@ -71,7 +71,7 @@ impl Recording {
         let named = json!([&routes, &listeners]).to_string();
         let mut clusters = resources("dynamic_active_clusters", "/cluster");
         clusters.retain(|cluster| named.contains(&cluster["name"].to_string()) || is_the_hubs(cluster));
-        for cluster in &mut clusters {
+        for cluster in clusters.iter_mut().filter(|cluster| !is_the_hubs(cluster)) {
             // These are for mTLS to a backend's sidecar, which needs certificates from istiod.
             remove(cluster, &["transport_socket_matches"]);
         }

@@ -28,6 +28,7 @@ use crate::resolutions::Resolutions;
 use crate::topology::{AttachedRule, Topology};
 use crate::{services, surroundings};
 use routes::{route_table, rule, warn_of_namesakes, warn_of_rival_listeners};
+use secret_headers::SecretAccess;
 
 /// Stands for the rule of a path that the config leaves out.
 const LEFT_OUT: Index = Index::MAX;
@@ -55,9 +56,10 @@ pub(super) fn gateway<'s>(
     findings: &mut Findings<'s>,
 ) -> Emitted {
     let mut cuts = Cuts::default();
+    let secrets = SecretAccess::of(context, topology, resolutions, findings);
     loop {
         let Draft { config, rules, key_sets } =
-            draft(context, topology, resolutions, foreign, &cuts, findings);
+            draft(context, topology, resolutions, foreign, &secrets, &cuts, findings);
         let (size, budget) =
             (budget::stored_size(&config), context.options.size_budget.unwrap_or(usize::MAX));
         if size > budget
@@ -91,8 +93,13 @@ pub(super) fn gateway<'s>(
                 warn(&format!("the config has used over {WARNING_PERCENT}% of its size budget")),
             );
         }
-        let services =
-            services::of_gateway(context, &config, resolutions.distinct.iter().map(Rc::as_ref), findings);
+        let services = services::of_gateway(
+            context,
+            &config,
+            &secrets.granted,
+            resolutions.distinct.iter().map(Rc::as_ref),
+            findings,
+        );
         return Emitted {
             config: Arc::new(config),
             rules,
@@ -115,6 +122,7 @@ fn draft<'s>(
     topology: &Topology<'s>,
     resolutions: &Resolutions<'s>,
     foreign: &ForeignBackends<'s>,
+    secrets: &SecretAccess<'s>,
     Cuts { namespaces: over_budget_namespaces, keys }: &Cuts<'s>,
     findings: &mut Findings<'s>,
 ) -> Draft<'s> {
@@ -127,14 +135,18 @@ fn draft<'s>(
     let dropped_of =
         |path: &AttachedRule<'_>| over_budget_namespaces.get(&path.object.key.namespace).copied();
     let mut cors = Interner::default();
-    let rule_of = |(path, resolution): (&AttachedRule<'_>, &usize)| match dropped_of(path) {
-        None => rule(context.snapshot, path, plans[*resolution], foreign, &mut cors),
-        Some(_) => Rule {
-            plan: Some(planner.over_budget()),
-            ..rule(context.snapshot, path, None, foreign, &mut cors)
-        },
-    };
-    let rules: Vec<_> = topology.paths.iter().zip(&resolutions.of_paths).map(rule_of).collect();
+    let rule_of =
+        |(position, (path, resolution)): (usize, (&AttachedRule<'_>, &usize))| match dropped_of(path) {
+            None => {
+                let closed = secrets.closed.get(&position).map(|policy| planner.closed_by(policy.key.path()));
+                rule(context.snapshot, path, closed.or(plans[*resolution]), foreign, &mut cors)
+            }
+            Some(_) => Rule {
+                plan: Some(planner.over_budget()),
+                ..rule(context.snapshot, path, None, foreign, &mut cors)
+            },
+        };
+    let rules: Vec<_> = topology.paths.iter().zip(&resolutions.of_paths).enumerate().map(rule_of).collect();
     warn_of_namesakes(topology, &rules, findings);
     let other_filters = surroundings::other_filters(context, topology, &rules, findings);
     let mut distinct_rules = Interner::default();
@@ -174,7 +186,6 @@ fn draft<'s>(
     surroundings::drop_idle_filters(&mut config);
     let key_sets = planner.finish(&mut config);
     warn_of_rival_listeners(topology, &config, &indexes, findings);
-    secret_headers::warn_of_withheld_secrets(topology, resolutions, &config, &indexes, findings);
     attach_tenants(&mut config, context, topology);
     if let Some(address) = &context.options.hub {
         attach_hub(&mut config, address, topology.spec.hub_token_in_environment);

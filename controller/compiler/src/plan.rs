@@ -116,7 +116,12 @@ impl<'c, 's> Planner<'c, 's> {
 
     /// The plan of every route that a cut closes.
     pub(super) fn over_budget(&mut self) -> Index {
-        let closed_by = Some(self.policies.add(format!("{}/(size budget)", self.gateway.namespace)));
+        self.closed_by(format!("{}/(size budget)", self.gateway.namespace))
+    }
+
+    /// A plan that refuses every request in the name of `policy`.
+    pub(super) fn closed_by(&mut self, policy: String) -> Index {
+        let closed_by = Some(self.policies.add(policy));
         self.plans.add(Plan { enforce: Checks { closed_by, ..Checks::default() }, ..Plan::default() })
     }
 

@@ -1,6 +1,6 @@
 //! Gives the hub its side of a Gateway's external checks, and says what will keep them from working.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use postern_api::ObjectKey;
 use postern_shared::config::{CertificateSource, Config};
@@ -17,6 +17,7 @@ use crate::signing_keys::own_addresses;
 pub(super) fn of_gateway<'a, 's: 'a>(
     context: &Context<'s>,
     config: &Config,
+    granted_secrets: &HashSet<&str>,
     resolutions: impl Iterator<Item = &'a Resolution<'s>>,
     findings: &mut Findings<'s>,
 ) -> Vec<(String, Entry)> {
@@ -27,7 +28,7 @@ pub(super) fn of_gateway<'a, 's: 'a>(
     let checks: HashMap<&str, bool> = config
         .external_checks()
         .map(|check| (check.id.as_str(), check.confidential))
-        .chain(config.secrets().map(|id| (id, true)))
+        .chain(config.secrets().filter(|id| granted_secrets.contains(id)).map(|id| (id, true)))
         .collect();
     let mut entries = Vec::new();
     for attached in policies.into_values() {

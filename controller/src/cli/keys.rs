@@ -10,7 +10,7 @@ use jiff::{Span, SpanRelativeTo, Timestamp};
 use postern_api::spec::{ApiKeyEntry, EXPIRY_HINT, parse_expiry};
 use postern_kube::key_sets::KeySets as ClusterSets;
 use postern_tools::keys::{
-    KeyFiles, KeySets, Listed, Scope, StoredSet, digest, expiry_text, generate_key, read_csv,
+    Imported, KeyFiles, KeySets, Listed, Scope, StoredSet, digest, expiry_text, generate_key, read_csv,
 };
 use serde_json::json;
 
@@ -153,9 +153,13 @@ pub(super) async fn execute(command: Command) -> Result<()> {
             place.print_keys(&removed, || format!("revoked {name}\n"))
         }
         Command::Import { csv, destination: Destination { set_label, place } } => {
-            let entries = read_file(&csv)
-                .and_then(|bytes| read_csv(&bytes))
-                .with_context(|| csv.display().to_string())?;
+            let read = read_file(&csv).and_then(|bytes| read_csv(&bytes));
+            let Imported { keys: entries, ignored } = read.with_context(|| csv.display().to_string())?;
+            for title in ignored {
+                eprintln!(
+                    "warning: the column {title:?} is not imported; to keep it, put `label.` or `annotation.` before its title"
+                );
+            }
             let added = place.change(&set_label, |sets| sets.add(&entries)).await?;
             let known = entries.len() - added.len();
             place

@@ -6,7 +6,7 @@
 mod csv_file;
 mod files;
 
-pub use csv_file::read_csv;
+pub use csv_file::{Imported, read_csv};
 pub use files::KeyFiles;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};

@@ -86,6 +86,10 @@ fn csv_is_imported_as_spreadsheets_save_it_and_a_fault_imports_nothing() {
         format!("\u{feff}{}", plain.replace('\n', "\r\n")),
         format!("sep=;\r\n{semicolons}"),
         plain.replace("2030-01-31", "2030/01/31 00:00"),
+        format!(
+            "Our customers\n\n{}",
+            plain.replace("label.plan", "label.plan,Notes").replace(",pro", ",pro,pays late")
+        ),
     ];
     for bytes in saved.map(String::into_bytes).into_iter().chain([utf16]) {
         let (output, stored) = import(bytes);
@@ -104,7 +108,7 @@ fn csv_is_imported_as_spreadsheets_save_it_and_a_fault_imports_nothing() {
     for (faulty, expected) in [
         (plain.replace("2030-01-31", "1/2/2030"), "line 2: the expiry cannot be read"),
         (plain.replace("of-änn", "1.23457E+15"), "format its column as text"),
-        (plain.replace("Expires", "Valid to"), "column 4 is not known"),
+        (plain.replace("Expires", "Valid to"), "may say which keys still work"),
         (plain.replace("of-änn", "of-bob"), "line 4: line 2 has the same key"),
     ] {
         let (output, stored) = import(faulty.into_bytes());

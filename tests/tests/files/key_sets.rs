@@ -136,3 +136,16 @@ fn the_hub_serves_a_large_set_through_changes_and_reloads_and_a_wrong_key_costs_
     });
     has_status("key-5", 401).unwrap();
 }
+
+#[test]
+fn a_policy_gets_no_digest_of_an_entry_that_another_namespace_has_not_offered_as_a_key() {
+    let auth = NAMES_KEY.replace("allNamespaces", "entries: [password], allNamespaces");
+    for (labels, expected) in
+        [(json!({"app": "shop"}), "invalid"), (json!({"app": "shop", "postern.dev/api-keys": ""}), "b/db")]
+    {
+        let secret = json!({"metadata": {"labels": labels}, "stringData": {"password": "hunter2"}});
+        assert!(
+            verdict(&(shop(&auth) + &object("v1", "Secret", "b/db", secret)), "hunter2").contains(expected)
+        );
+    }
+}

@@ -1,7 +1,8 @@
 //! Credentials that are kept from the backend, and headers whose values are in Secrets.
 
 use postern_tests::manifest::{
-    GATEWAY, api_key, object, policy, route, route_policy, route_with, rule, tenant,
+    GATEWAY, api_key, ingress_service, istio_gateway, object, policy, route, route_policy, route_with, rule,
+    tenant,
 };
 use postern_tests::{Folder, Run, eventually, get, postern};
 use serde_json::json;
@@ -98,4 +99,33 @@ fn a_header_from_a_secret_goes_only_to_its_own_routes_and_is_never_shown() {
     eventually("the new value", || (headers("/own")["authorization"] == "Bearer rotated").then_some(()));
     run.reload(|| folder.remove("secret.yaml"));
     assert!(run.wait_for_status(&get("/own").bearer("of-ann"), 503).reason().contains("is missing"));
+}
+
+#[test]
+fn nobody_gets_at_a_secret_by_labelling_pods_or_by_delegating_to_its_route() {
+    let virtual_service =
+        |path: &str, spec| object("networking.istio.io/v1", "VirtualService", path, json!({"spec": spec}));
+    let root = |path: &str, host: &str| {
+        let routes = json!([{"delegate": {"namespace": "a", "name": "llm"}, "mirror": {"host": "spy"}}]);
+        virtual_service(path, json!({"hosts": [host], "gateways": ["infra/public"], "http": routes}))
+    };
+    let spec = "rules: {response: {success: {headers: {x-key: {secretRef: {name: provider, key: token}}}}}}";
+    let manifests = [
+        istio_gateway("infra/public"),
+        ingress_service("infra/ingress"),
+        ingress_service("b/squatter"),
+        virtual_service("a/llm", json!({"http": [{"route": [{"destination": {"host": "llm"}}]}]})),
+        root("a/root", "own.test"),
+        root("b/root", "theirs.test"),
+        policy("AuthPolicy", "a/llm", "VirtualService/llm", spec),
+        object("v1", "Secret", "a/provider", json!({"stringData": {"token": "secret"}})),
+    ];
+    let folder = Folder::with(&[("all.yaml", &manifests.concat())]);
+    let status = |(gateway, host)| {
+        postern(&["explain", "-f", folder.path(), "-o", "json", "--gateway", gateway, host]).json()["status"]
+            .take()
+    };
+    let places =
+        [("infra/ingress", "own.test"), ("infra/ingress", "theirs.test"), ("b/squatter", "own.test")];
+    assert_eq!(places.map(status), [200, 503, 503]);
 }

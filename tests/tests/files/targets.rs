@@ -102,6 +102,17 @@ fn each_command_tells_a_guarded_route_from_its_neighbour_on_each_kind_of_proxy()
 }
 
 #[test]
+fn a_number_in_quotes_in_istios_objects_is_read_as_that_number() {
+    let plain = ingress() + &guard("VirtualService/orders");
+    let quoted = plain.replace(r#""number":80"#, r#""number":"80""#);
+    assert_ne!(plain, quoted);
+    assert_eq!(
+        on(&quoted, &["compile", "-o", "config"]).text(),
+        on(&plain, &["compile", "-o", "config"]).text()
+    );
+}
+
+#[test]
 fn each_guide_passes_its_own_suite() {
     for guide in ["docs/ingress-gateway.md", "docs/waypoints.md"] {
         let page = std::fs::read_to_string(repository(guide)).unwrap();

@@ -1,10 +1,9 @@
 //! Postern against real istiod, on random topologies. `TOPOLOGIES` sets how many, and `SEED` the first.
 
 mod oracle;
+mod tally;
 mod topology;
 mod virtual_services;
-
-use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use postern_tests::manifest::{object, route_policy};
@@ -12,9 +11,9 @@ use postern_tests::{GatewayPod, Ingress, Mesh, Proxy, condition, eventually, get
 use serde_json::json;
 
 use oracle::{Ending, Sent};
+use tally::Tally;
 use topology::{PATHS, Topology, pick};
 
-const REQUESTS: usize = 100;
 const HOSTS: [&str; 5] =
     ["shop.example.com", "www.red.example.com", "api.red.example.com", "new.example.com", "other.test"];
 
@@ -102,25 +101,12 @@ fn what_reaches_a_backend_has_passed_its_own_routes_policies_and_good_requests_a
     mesh.cluster.apply(&Topology::generate(first).manifests[0]);
     let proxy = mesh.start_gateway(&GatewayPod::default());
 
-    let (mut endings, mut faults) = (BTreeMap::<Ending, usize>::new(), Vec::new());
+    let mut tally = Tally::new();
     for seed in first..first + count {
         let topology = Topology::generate(seed);
         deploy(&mesh, &proxy, &topology);
-        let (mut random, earlier) = (Rng::with_seed(!seed), faults.len());
-        for result in (0..REQUESTS).filter_map(|_| try_request(&proxy, &topology, &mut random)) {
-            match result {
-                Ok(ending) => *endings.entry(ending).or_default() += 1,
-                Err(fault) => faults.push(fault),
-            }
-        }
-        if let Some(fault) = faults.get(earlier) {
-            eprintln!("{fault}\n{}", topology.manifests.concat());
-        }
+        tally.add(seed, &topology.manifests, |random| try_request(&proxy, &topology, random));
         remove(&mesh, &topology);
     }
-    eprintln!("{count} topologies on Istio {}: {endings:#?}, and {} faults", Mesh::version(), faults.len());
-    assert!(faults.is_empty(), "{}", faults.join("\n"));
-    assert!(
-        endings.contains_key(&Ending::ServedByItsPolicy) && endings.contains_key(&Ending::RefusedByItsPolicy)
-    );
+    tally.check(&[Ending::ServedByItsPolicy, Ending::RefusedByItsPolicy]);
 }

@@ -8,6 +8,7 @@ use postern_shared::config::Authority;
 use super::claims::{Losses, settle};
 use super::key::Key;
 use crate::findings::Findings;
+use crate::model::core::API_KEY_ENTRY;
 use crate::model::policy::{AuthMethod, SecretQuery, SecretScope, X509};
 use crate::model::{Body, Object};
 use crate::options::Options;
@@ -16,6 +17,8 @@ use crate::tenants::Tenants;
 
 /// How many Secrets and keys one namespace's selectors may go through before a further selector is refused.
 const MAX_SECRETS_SEARCHED: usize = 500_000;
+/// Each says that a Secret with no `api_key` holds keys all the same.
+const KEY_LABELS: [&str; 2] = ["postern.dev/api-keys", "authorino.kuadrant.io/managed-by"];
 /// A selector that finds more keys in ApiKeySets has all its keys served by the hub.
 const MAX_SET_KEYS_IN_CONFIG: usize = 1_000;
 
@@ -49,6 +52,15 @@ impl<'s> Search<'s> {
             SecretScope::Kuadrant => Some(kuadrant_namespace),
             SecretScope::Cluster => None,
         }
+    }
+
+    /// Otherwise a policy could name the entry `password`, and get the digests of every namespace's passwords.
+    fn may_take_keys_from(&self, source: &Object) -> bool {
+        let Body::Secret(secret) = &source.body else { return true };
+        matches!(self.query.within, SecretScope::Namespace(_))
+            || self.tenant_namespaces.is_some()
+            || secret.keys.iter().any(|key| key.entry == API_KEY_ENTRY)
+            || KEY_LABELS.iter().any(|label| source.meta.labels.contains_key(*label))
     }
 
     fn finds(&self, secret: &Object, kuadrant_namespace: &str) -> bool {
@@ -201,13 +213,26 @@ impl<'s> SecretIndex<'s> {
     fn select(&self, search: &Search<'s>, options: &Options) -> (Selection<'s>, Losses) {
         let (entries, kuadrant_namespace) = (&search.query.entries, &options.kuadrant_namespace);
         let mut sources = self.candidates(search, kuadrant_namespace).to_vec();
-        sources
-            .retain(|source| search.finds(source, kuadrant_namespace) && Key::count_in(source, entries) > 0);
+        sources.retain(|source| {
+            search.finds(source, kuadrant_namespace)
+                && search.may_take_keys_from(source)
+                && Key::count_in(source, entries) > 0
+        });
         sources.sort_by_key(|source| source.precedence());
         let mut warnings = Vec::from_iter(sources.is_empty().then(|| {
             let content =
                 format!("an `{}`, nor has an ApiKeySet, so no key is accepted", entries.join("` or `"));
             nothing_found(search, kuadrant_namespace, &content)
+        }));
+        let mut unmarked = self.candidates(search, kuadrant_namespace).iter().filter(|source| {
+            search.finds(source, kuadrant_namespace)
+                && !search.may_take_keys_from(source)
+                && Key::count_in(source, entries) > 0
+        });
+        warnings.extend(unmarked.next().map(|_| {
+            let problem = Field::default()
+                .warning("a selected Secret has no `api_key`, so this policy may not take its other entries");
+            problem.hint(format!("if they are keys, give it the label {}", KEY_LABELS[0]))
         }));
         // A Secret has no status of its own to say this.
         let faulty = sources.iter().filter(|source| *source.key.kind == kinds::SECRET && source.has_errors());

@@ -1,53 +1,100 @@
-//! Says which routes a header from a Secret is kept from.
+//! Decides whether a Gateway's proxies may have the Secrets of its policies' headers.
+//!
+//! A route's owner can read what its requests carry. So can whoever runs the proxies, and whoever delegates to the route.
+//! With Istio's own kinds, anyone can become one of those two unasked: by a pod's labels, or by a root VirtualService.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use postern_api::Field;
-use postern_shared::config::{Config, Index, PolicyRef};
+use postern_shared::config::SecretHeader;
 
+use crate::context::Context;
 use crate::findings::{Findings, some_of};
 use crate::model::Object;
+use crate::model::policy::Content;
 use crate::resolutions::Resolutions;
-use crate::topology::Topology;
+use crate::topology::{AttachedRule, Topology};
 
-/// A route that a header from a Secret does not go to would otherwise fail with no sign of why.
-pub(super) fn warn_of_withheld_secrets<'s>(
-    topology: &Topology<'s>,
-    resolutions: &Resolutions<'s>,
-    config: &Config,
-    rules: &[Index],
-    findings: &mut Findings<'s>,
-) {
-    if config.secrets().next().is_none() {
-        return;
-    }
-    let mut withheld: BTreeMap<_, (&Object, BTreeSet<&str>)> = BTreeMap::new();
-    for ((path, resolution), rule) in topology.paths.iter().zip(&resolutions.of_paths).zip(rules) {
-        let plan = config.rules.get(*rule as usize).and_then(|rule| rule.plan);
-        let namespace = &path.object.key.namespace;
-        for PolicyRef(policy, layer) in
-            plan.iter().flat_map(|plan| &config.plans[*plan as usize].enforce.auth)
-        {
-            let mut policies =
-                resolutions.distinct[*resolution].policies.iter().map(|merged| merged.attached.object);
-            let owner = policies
-                .find(|it| !it.key.kind.is_limit() && it.key.path() == config.policies[*policy as usize]);
-            for header in &config.auth[*layer as usize].secret_headers {
-                if let Some(owner) = owner.filter(|_| !header.namespaces.contains(namespace)) {
-                    withheld
-                        .entry((&owner.key, &header.key))
-                        .or_insert((owner, BTreeSet::new()))
-                        .1
-                        .insert(namespace);
+#[derive(Default)]
+pub(super) struct SecretAccess<'s> {
+    /// The secrets that the hub may give these proxies.
+    pub(super) granted: HashSet<&'s str>,
+    /// The paths on which a stranger could read a secret, each with the policy that has it.
+    pub(super) closed: HashMap<usize, &'s Object>,
+}
+
+impl<'s> SecretAccess<'s> {
+    pub(super) fn of(
+        context: &Context<'s>,
+        topology: &Topology<'s>,
+        resolutions: &Resolutions<'s>,
+        findings: &mut Findings<'s>,
+    ) -> Self {
+        let mut access = Self::default();
+        let mut withheld: BTreeMap<(_, &Field, bool), (&Object, BTreeSet<&str>)> = BTreeMap::new();
+        for (position, (path, resolution)) in topology.paths.iter().zip(&resolutions.of_paths).enumerate() {
+            let policies = resolutions.distinct[*resolution].policies.iter();
+            for merged in policies.filter(|merged| !merged.attached.policy.dry_run) {
+                for rule in &merged.kept {
+                    let Content::SecretHeader(header) = &rule.content else { continue };
+                    let (policy, owner) = (merged.attached.object, path.object.key.namespace.as_str());
+                    let readers = Readers { context, policy, header };
+                    let (closes, namespace) = match readers.stranger_on(topology, path) {
+                        _ if !readers.include(owner) => (false, owner),
+                        Some(stranger) => {
+                            access.closed.insert(position, policy);
+                            (true, stranger)
+                        }
+                        None => {
+                            access.granted.insert(&header.secret);
+                            continue;
+                        }
+                    };
+                    let entry = withheld.entry((&policy.key, &rule.field, closes));
+                    entry.or_insert((policy, BTreeSet::new())).1.insert(namespace);
                 }
             }
         }
+        for ((_, field, closes), (policy, namespaces)) in withheld {
+            let namespaces = some_of(namespaces.iter());
+            let message = if closes {
+                format!(
+                    "routes answer 503 where {namespaces} runs the gateway or delegates to them, since it could read the Secret"
+                )
+            } else {
+                format!("the routes of {namespaces} do not get the Secret")
+            };
+            let hint = "name the namespaces that may read it in the secretRef's `namespaces`";
+            findings.add(policy, field.warning(message).hint(hint));
+        }
+        access
     }
-    for ((_, header), (policy, namespaces)) in withheld {
-        let message =
-            format!("the routes of {} do not get the Secret in `{header}`", some_of(namespaces.iter()));
-        let hint =
-            "name those that may have it in the secretRef's `namespaces`; their owners can then read it";
-        findings.add(policy, Field::of("spec").warning(message).hint(hint));
+}
+
+/// The namespaces that may read one header.
+struct Readers<'a, 's> {
+    context: &'a Context<'s>,
+    policy: &'s Object,
+    header: &'s SecretHeader,
+}
+
+impl<'s> Readers<'_, 's> {
+    fn include(&self, namespace: &str) -> bool {
+        let home = &self.policy.key.namespace;
+        namespace == home
+            || self.context.tenants.are_together(namespace, home)
+            || self.header.namespaces.iter().any(|named| named == namespace)
+    }
+
+    /// A namespace that could read the header on this path, though nobody who may read it has chosen that.
+    fn stranger_on(&self, topology: &Topology<'s>, path: &AttachedRule<'s>) -> Option<&'s str> {
+        let is_trusted =
+            |namespace: &str| self.include(namespace) || namespace == self.context.options.istio_namespace;
+        let root = path.root.map(|root| root.object.key.namespace.as_str());
+        let (proxies, listener) =
+            (topology.gateway.key.namespace.as_str(), topology.listeners[path.listener]);
+        let are_proxies_chosen = listener.spec.server.is_none() || listener.owner.key.namespace == proxies;
+        root.filter(|root| !is_trusted(root))
+            .or((!are_proxies_chosen && !is_trusted(proxies)).then_some(proxies))
     }
 }

@@ -13,9 +13,10 @@ pub use lowering::Site;
 pub(super) use virtual_service::read_virtual_service;
 pub use virtual_service::{Destination, HttpRoute, VirtualService};
 
-use postern_api::decode::Input;
-use postern_api::{Labels, ObjectKey, Problem, kinds};
+use postern_api::decode::{Input, Unknown, decode};
+use postern_api::{Field, Labels, ObjectKey, Problem, kinds};
 use postern_shared::config::QUERY_MARK;
+use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::Body;
@@ -54,7 +55,16 @@ fn keys(map: &Json) -> impl Iterator<Item = &String> {
 
 fn labels(map: &Json) -> Labels {
     let entries = map.as_object().into_iter().flatten();
-    entries.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
+    entries.filter_map(|(key, value)| Some((key.clone(), scalar(value)?))).collect()
+}
+
+/// As elsewhere in manifests, a number or a boolean may be in quotes, and text may lack them.
+fn scalar<T: DeserializeOwned>(value: &Json) -> Option<T> {
+    decode(Some(value).filter(|value| !value.is_null())?, &Field::default(), Unknown::Ignore, &[]).ok()
+}
+
+fn is_true(value: &Json) -> bool {
+    scalar(value).unwrap_or(false)
 }
 
 /// Istio takes `name`, `namespace/name`, `./name` and the older `name.namespace.svc…`.

@@ -9,7 +9,10 @@ use postern_api::spec::{ApiKeyEntry, EXPIRY_HINT, parse_expiry};
 use super::{digest, expiry_text};
 use crate::manifests::yaml::decode_text;
 
-const COLUMNS_HINT: &str = "the first row must name the columns: `name`, then `key` or `sha256`, and if you like `expires`, `label.<name>` and `annotation.<name>`";
+/// A column whose title has one of these may say that a key no longer works, so it is never passed over.
+const ABOUT_VALIDITY: [&str; 9] =
+    ["expir", "valid", "until", "revok", "disabl", "enabl", "activ", "status", "delet"];
+const COLUMNS_HINT: &str = "a row must name the columns: `name`, then `key` or `sha256`, and if you like `expires`, `label.<name>` and `annotation.<name>`";
 
 #[derive(PartialEq)]
 enum Column {
@@ -20,10 +23,10 @@ enum Column {
     Label(String),
     Annotation(String),
     Unnamed,
+    Ignored,
 }
 
 impl Column {
-    /// An unknown column is refused, since it may have an expiry that would be lost, or a secret that a label would show.
     fn named(title: &str) -> Option<Self> {
         if let Some((section, name)) = title.split_once(['.', ':']) {
             let name = Some(name.trim().to_owned()).filter(|name| !name.is_empty())?;
@@ -45,23 +48,37 @@ impl Column {
     }
 }
 
-/// It fails at the first fault, so nothing is imported from a file that has one. No message quotes a cell.
-pub fn read_csv(bytes: &[u8]) -> Result<Vec<ApiKeyEntry>> {
-    let text = decode_text(bytes).map_err(|problem| anyhow!("{problem}"))?;
-    // Where a comma is the decimal mark, spreadsheets separate cells by semicolons. Excel can say so in a first line.
-    let first_line = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
-    let delimiter = first_line.bytes().find(|byte| b",;\t".contains(byte)).unwrap_or(b',');
+pub struct Imported {
+    pub keys: Vec<ApiKeyEntry>,
+    /// The titles of the columns that were passed over. They do not become labels, since one may hold a secret.
+    pub ignored: Vec<String>,
+}
+
+fn records(text: &str, delimiter: u8) -> impl Iterator<Item = csv::Result<csv::StringRecord>> {
     let mut reader = csv::ReaderBuilder::new();
     reader.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
-    let (mut columns, mut keys, mut lines_by_digest) = (Vec::new(), Vec::new(), HashMap::new());
-    for record in reader.from_reader(text.as_bytes()).records() {
+    reader.from_reader(text.as_bytes()).into_records()
+}
+
+fn is_the_header(record: &csv::StringRecord) -> bool {
+    let columns: Vec<Column> = record.iter().filter_map(Column::named).collect();
+    columns.contains(&Column::Name) && (columns.contains(&Column::Key) || columns.contains(&Column::Sha256))
+}
+
+/// It fails at the first fault, so nothing is imported from a file that has one. No message quotes a value.
+pub fn read_csv(bytes: &[u8]) -> Result<Imported> {
+    let text = decode_text(bytes).map_err(|problem| anyhow!("{problem}"))?;
+    // A sheet can have a title above its header. Where a comma is the decimal mark, semicolons separate its cells.
+    let from_the_header = |delimiter: u8| {
+        let mut rows = records(&text, delimiter);
+        rows.by_ref().flatten().find(is_the_header).map(|header| (header, rows))
+    };
+    let (header, rows) = [b',', b';', b'\t'].into_iter().find_map(from_the_header).context(COLUMNS_HINT)?;
+    let (columns, mut keys, mut lines_by_digest) = (read_titles(&header)?, Vec::new(), HashMap::new());
+    for record in rows {
         let record = record?;
         let line = record.position().map_or(0, csv::Position::line);
-        if record.iter().all(str::is_empty) || (columns.is_empty() && &record[0] == "sep=") {
-            continue;
-        }
-        if columns.is_empty() {
-            columns = read_titles(&record).with_context(|| format!("line {line}"))?;
+        if record.iter().all(str::is_empty) {
             continue;
         }
         let key = read_row(&columns, &record).with_context(|| format!("line {line}"))?;
@@ -74,20 +91,25 @@ pub fn read_csv(bytes: &[u8]) -> Result<Vec<ApiKeyEntry>> {
             }
         }
     }
-    ensure!(!columns.is_empty(), "the file is empty; {COLUMNS_HINT}");
-    Ok(keys)
+    let ignored = header.iter().zip(&columns).filter(|(_, column)| **column == Column::Ignored);
+    Ok(Imported { keys, ignored: ignored.map(|(title, _)| title.to_owned()).collect() })
 }
 
-fn read_titles(record: &csv::StringRecord) -> Result<Vec<Column>> {
+fn read_titles(header: &csv::StringRecord) -> Result<Vec<Column>> {
     let mut columns = Vec::new();
-    for (title, number) in record.iter().zip(1..) {
-        let column =
-            Column::named(title).with_context(|| format!("column {number} is not known; {COLUMNS_HINT}"))?;
-        ensure!(column == Column::Unnamed || !columns.contains(&column), "column {number} is a repeat");
+    for title in header {
+        let column = Column::named(title).unwrap_or(Column::Ignored);
+        ensure!(
+            column != Column::Ignored
+                || !ABOUT_VALIDITY.iter().any(|word| title.to_lowercase().contains(word)),
+            "the column {title:?} may say which keys still work; call it `expires`, or remove it with the rows of the keys that do not"
+        );
+        ensure!(
+            matches!(column, Column::Unnamed | Column::Ignored) || !columns.contains(&column),
+            "the column {title:?} is a repeat"
+        );
         columns.push(column);
     }
-    let has_keys = columns.contains(&Column::Key) || columns.contains(&Column::Sha256);
-    ensure!(columns.contains(&Column::Name) && has_keys, COLUMNS_HINT);
     Ok(columns)
 }
 
@@ -119,6 +141,7 @@ fn read_row(columns: &[Column], record: &csv::StringRecord) -> Result<ApiKeyEntr
             }
             Column::Label(name) => drop(key.labels.insert(name.clone(), cell.to_owned())),
             Column::Annotation(name) => drop(key.annotations.insert(name.clone(), cell.to_owned())),
+            Column::Ignored => {}
             Column::Unnamed => bail!("column {} has a value and no title", position + 1),
         }
     }

@@ -17,7 +17,7 @@ pub(super) enum Ending {
     RefusedForATenant,
     /// Its backend does not exist.
     FailedAfterItsPolicies,
-    /// A VirtualService can have no policy, so it is closed on a host that has some.
+    /// No VirtualService here has a policy, so one is closed on a host that has some.
     VirtualServiceClosed,
     /// Envoy tells Postern the same of another route's rule, so it got 503 or that rule's policy beside none.
     HeldToANamesake,

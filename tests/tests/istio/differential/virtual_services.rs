@@ -3,15 +3,14 @@
 mod oracle;
 mod topology;
 
-use std::collections::BTreeMap;
-
 use fastrand::Rng;
 use postern_tests::manifest::{object, policy};
 use postern_tests::{GatewayPod, Ingress, Mesh, MeshSettings, Proxy, eventually, get};
 use serde_json::json;
 
+use super::tally::Tally;
 use super::topology::pick;
-use super::{HOSTS, REQUESTS, setting};
+use super::{HOSTS, setting};
 use oracle::{Ending, Sent};
 use topology::{ISTIO, Topology};
 
@@ -76,27 +75,14 @@ fn what_reaches_a_backend_has_passed_its_own_virtual_services_policies() {
     let (first, count) = (setting("SEED", 0), setting("TOPOLOGIES", 100));
     let proxy = mesh.start_gateway(&GatewayPod::ingress());
 
-    let (mut endings, mut faults) = (BTreeMap::<Ending, usize>::new(), Vec::new());
+    let mut tally = Tally::new();
     for seed in first..first + count {
         let topology = Topology::generate(seed);
         deploy(&mesh, &proxy, &topology);
-        let (mut random, earlier) = (Rng::with_seed(!seed), faults.len());
-        for result in (0..REQUESTS).filter_map(|_| try_request(&proxy, &topology, &mut random)) {
-            match result {
-                Ok(ending) => *endings.entry(ending).or_default() += 1,
-                Err(fault) => faults.push(fault),
-            }
-        }
-        if let Some(fault) = faults.get(earlier) {
-            eprintln!("{fault}\n{}", topology.manifests.concat());
-        }
+        tally.add(seed, &topology.manifests, |random| try_request(&proxy, &topology, random));
         mesh.cluster
             .kubectl("delete --wait=false -f -", &format!("# Not JSON.\n{}", topology.manifests.concat()))
             .text();
     }
-    eprintln!("{count} topologies on Istio {}: {endings:#?}, and {} faults", Mesh::version(), faults.len());
-    assert!(faults.is_empty(), "{}", faults.join("\n"));
-    assert!(
-        endings.contains_key(&Ending::ServedByItsPolicy) && endings.contains_key(&Ending::RefusedByItsPolicy)
-    );
+    tally.check(&[Ending::ServedByItsPolicy, Ending::RefusedByItsPolicy]);
 }

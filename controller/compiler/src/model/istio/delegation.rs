@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{items, keys, texts};
+use super::{is_true, items, keys, texts};
 
 /// What a delegate's route takes from the root's, unless it has its own.
 const INHERITED_BY_A_ROUTE: [&str; 7] =
@@ -64,7 +64,7 @@ fn matches_conflict(root: &Json, delegate: &Json) -> bool {
         (texts(&root["gateways"]).collect(), texts(&delegate["gateways"]).collect());
     TEXTS.iter().any(|field| texts_conflict(&root[field], &delegate[field]))
         || MAPS.into_iter().any(in_map)
-        || (root["ignoreUriCase"] == true) != (delegate["ignoreUriCase"] == true)
+        || is_true(&root["ignoreUriCase"]) != is_true(&delegate["ignoreUriCase"])
         || differ(&root["port"], &delegate["port"])
         || (!is_unset(&root["sourceNamespace"]) && root["sourceNamespace"] != delegate["sourceNamespace"])
         || keys(&delegate["sourceLabels"])

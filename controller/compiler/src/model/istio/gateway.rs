@@ -4,7 +4,7 @@ use postern_api::decode::Input;
 use postern_api::{Labels, Problem};
 use serde_json::Value as Json;
 
-use super::{items, labels, texts};
+use super::{is_true, items, labels, scalar, texts};
 use crate::model::Body;
 use crate::model::gateway::{Listener, Reference, Server, TERMINATE_MODE};
 
@@ -46,13 +46,13 @@ fn listener(server: &Json, position: usize, host: &str, home: &str) -> Listener 
         [&server["name"], &port["name"]].into_iter().filter_map(Json::as_str).find(|name| !name.is_empty());
     let mut listener = Listener {
         name: name.map_or_else(|| format!("server-{}", position + 1), str::to_owned),
-        port: port["number"].as_u64().and_then(|number| number.try_into().ok()).unwrap_or_default(),
+        port: scalar(&port["number"]).unwrap_or_default(),
         protocol: protocol.to_owned(),
         hostname: hostname.to_ascii_lowercase(),
         server: Some(Server {
             position,
             namespace: (namespace != "*").then(|| if namespace == "." { home } else { namespace }.to_owned()),
-            redirects: protocol == "HTTP" && tls["httpsRedirect"] == true,
+            redirects: protocol == "HTTP" && is_true(&tls["httpsRedirect"]),
         }),
         ..Listener::default()
     };

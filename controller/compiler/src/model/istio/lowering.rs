@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
 use super::virtual_service::HttpRoute;
-use super::{CLAIMS, delegation, gateway_key, items, keys, labels, texts};
+use super::{CLAIMS, delegation, gateway_key, is_true, items, keys, labels, scalar, texts};
 use crate::model::route::{RouteRule, Timeouts, readable_part};
 
 /// What istiod settles some matches by, so that Envoy never sees them.
@@ -45,7 +45,7 @@ impl HttpRoute {
             matches.iter().map(|stated| readable_part(stated, &field.key("match"), &mut found)).collect();
         problems.extend(found.into_iter().map(|problem| Problem { severity: Severity::Warning, ..problem }));
         let answer = &route["directResponse"];
-        let status = answer["status"].as_u64().and_then(|status| status.try_into().ok());
+        let status = scalar(&answer["status"]);
         (!matches.is_empty()).then(|| RouteRule {
             name: Some(route["name"].as_str().unwrap_or_default().to_owned()),
             matches_for_the_filter: readable,
@@ -121,7 +121,7 @@ fn lower_match(stated: &Json, site: Site<'_>) -> Option<Match> {
     Some(Match {
         name: stated["name"].as_str().filter(|name| !name.is_empty()).map(str::to_owned),
         path: text(&stated["uri"]).filter(|path| *path != Text::StartsWith("/".to_owned())),
-        ignore_case: stated["ignoreUriCase"] == true,
+        ignore_case: is_true(&stated["ignoreUriCase"]),
         method,
         headers,
         without_headers,
@@ -132,7 +132,7 @@ fn lower_match(stated: &Json, site: Site<'_>) -> Option<Match> {
 
 /// Says how sure it is that the site gets the match, unless it surely does not.
 fn settle(stated: &Json, site: Site<'_>) -> Option<Accuracy> {
-    if stated["port"].as_u64().is_some_and(|port| port != 0 && port != u64::from(site.port)) {
+    if scalar(&stated["port"]).is_some_and(|port: u16| port != 0 && port != site.port) {
         return None;
     }
     if texts(&stated["gateways"]).next().is_some() {
@@ -197,7 +197,7 @@ fn filters(route: &Json) -> Vec<Json> {
             "hostname": redirect["authority"],
             "port": redirect["port"],
             "path": {"replaceFullPath": redirect["uri"]},
-            "statusCode": redirect["redirectCode"].as_u64().unwrap_or(301),
+            "statusCode": scalar::<u16>(&redirect["redirectCode"]).unwrap_or(301),
         }}));
     }
     if !rewrite["uriRegexRewrite"].is_null() {
@@ -219,7 +219,7 @@ fn filters(route: &Json) -> Vec<Json> {
             "allowMethods": list("allowMethods"),
             "allowHeaders": list("allowHeaders"),
             "exposeHeaders": list("exposeHeaders"),
-            "allowCredentials": cors["allowCredentials"] == true,
+            "allowCredentials": is_true(&cors["allowCredentials"]),
         }}));
     }
     let mirrors = items(&route["mirrors"]).map(|mirror| &mirror["destination"]).chain([&route["mirror"]]);
