@@ -227,6 +227,14 @@ impl Kubernetes {
             .bearer_auth("admin")
     }
 
+    /// For a large object, this costs the API server far less than server-side apply.
+    pub fn create(&self, resource: &str, object: &Json) {
+        let path = format!("{resource}/{}/", object["metadata"]["namespace"].as_str().unwrap());
+        let request = self.request("POST", &path).header("content-type", "application/json");
+        let response = request.body(object.to_string()).send().unwrap();
+        assert!(response.status().is_success(), "{}", response.text().unwrap());
+    }
+
     /// Null if it is not there.
     pub fn get(&self, path: &str) -> Json {
         let response = self.request("GET", path).send().unwrap();

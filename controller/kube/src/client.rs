@@ -4,10 +4,12 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
+use axum::http::Request;
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::{
     Api, ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions,
 };
+use kube::client::Body;
 use postern_api::ObjectKey;
 use postern_api::kinds::Kind;
 use serde::Serialize;
@@ -68,6 +70,26 @@ impl KubeClient {
     /// As kubectl would, or else as the pod's service account.
     pub(crate) async fn connect() -> Result<Self> {
         kube::Client::try_default().await.map(Self).context("cannot find a cluster; set KUBECONFIG")
+    }
+
+    /// A client whose lists of this kind come from the API server's cache, still a page at a time. `kube` can ask for
+    /// the cache only by the version "0", which turns paging off.
+    pub(super) fn with_cached_lists(&self, kind: &Kind) -> Self {
+        let (client, resource) = (self.0.clone(), format!("/{}", kind.plural()));
+        let service = tower::service_fn(move |mut request: Request<Body>| {
+            let (client, uri) = (client.clone(), request.uri().clone());
+            let query = uri.query().unwrap_or_default();
+            let is_first_page =
+                uri.path().ends_with(&resource) && query.contains("limit=") && !query.contains("continue=");
+            async move {
+                if is_first_page {
+                    *request.uri_mut() =
+                        format!("{uri}&resourceVersion=1&resourceVersionMatch=NotOlderThan").parse()?;
+                }
+                Ok::<_, tower::BoxError>(client.send(request).await?)
+            }
+        });
+        Self(kube::Client::new(service, self.0.default_namespace()))
     }
 
     pub(super) fn api(&self, kind: &Kind, version: &str, namespace: Option<&str>) -> Api<DynamicObject> {

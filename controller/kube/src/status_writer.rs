@@ -103,7 +103,7 @@ impl Backlog {
         let is_target =
             |kind: &kinds::Kind| kind.group == kinds::GATEWAY.group || kind.group == kinds::ISTIO_NETWORKING;
         all.sort_by_key(|observed| (!is_target(observed.object.key.kind), observed.resource_version));
-        let mut batch = Vec::new();
+        let (mut batch, mut key_sets) = (Vec::new(), Vec::new());
         while batch.len() < BATCH
             && let Some(observed) = all.pop()
         {
@@ -118,11 +118,16 @@ impl Backlog {
                 (attempt.resource_version, attempt.digest) == (observed.resource_version, change.digest)
                     && attempt.retry_at.is_none_or(|time| Instant::now() < time)
             });
-            if !is_repeat {
-                batch.push((observed, change));
+            if is_repeat {
+                continue;
             }
+            let queue = if *key.kind == kinds::API_KEY_SET { &mut key_sets } else { &mut batch };
+            queue.push((observed, change));
         }
-        Batch { changes: batch, unchecked: all.len() }
+        // The status of a full ApiKeySet costs the API server most of a second, so a batch has only one. It is the
+        // earliest edit, because the statuses record which set had a key first.
+        batch.extend(key_sets.pop());
+        Batch { changes: batch, unchecked: all.len() + key_sets.len() }
     }
 }
 

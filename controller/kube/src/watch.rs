@@ -8,7 +8,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::StreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
-use postern_api::crds;
+use postern_api::{crds, kinds};
 use tokio::time::Instant;
 
 use crate::client::{KubeClient, into_json};
@@ -38,9 +38,13 @@ struct Definition {
 pub(super) async fn run(cluster: KubeClient, source: Source, store: Arc<Store>) {
     let mut delays = BACKOFF.build();
     let mut last_error = String::new();
+    // With an older etcd, the API server decodes a million keys anew for an ordinary list. Its cache is as fresh as the
+    // watch that follows. It is tried only once, since it may be unable to continue a list.
+    let mut first_try = (*source.kind == kinds::API_KEY_SET).then(|| cluster.with_cached_lists(source.kind));
     loop {
         let started = Instant::now();
-        let Err(error) = watch_definition(&cluster, &source, &store).await;
+        let client = first_try.take().unwrap_or_else(|| cluster.clone());
+        let Err(error) = watch_definition(&client, &source, &store).await;
         store.mark_stale(&source);
         if started.elapsed() > LONGEST_RETRY {
             delays = BACKOFF.build();

@@ -23,11 +23,6 @@ fn shop() -> String {
     [GATEWAY, &route("a/orders"), &route_policy("AuthPolicy", "a/orders", NAMES_KEY)].concat()
 }
 
-fn put_set(cluster: &Kubernetes, number: usize, keys: &[Json]) {
-    let path = format!("a/keys-{number}");
-    cluster.patch(&format!("apikeysets/{path}"), &documents(&key_set(&path, keys))[0]);
-}
-
 /// Each key has a name and a plan.
 fn keys_of_set(number: usize) -> Vec<Json> {
     let mut keys = customers(number * KEYS_IN_A_SET..(number + 1) * KEYS_IN_A_SET);
@@ -94,7 +89,8 @@ pub(crate) fn measure(report: &mut Report) {
     let mut sets = 0;
     for keys in [100_000, 1_000_000] {
         for number in sets..keys / KEYS_IN_A_SET {
-            put_set(&cluster, number, &keys_of_set(number));
+            let set = key_set(&format!("a/keys-{number}"), &keys_of_set(number));
+            cluster.create("apikeysets", &documents(&set)[0]);
         }
         sets = keys / KEYS_IN_A_SET;
         cluster.kubectl("delete wasmplugins -n infra --all", "").text();
@@ -113,10 +109,11 @@ fn measure_size(
     let (started, controller) = (Instant::now(), chart.spawn(cluster));
     let plugin =
         eventually_within(PATIENCE, "the plugin", || Some(cluster.get(PLUGIN)).filter(|it| !it.is_null()));
+    println!("\n{keys} keys\ncold start to the plugin: {:.1} s", started.elapsed().as_secs_f64());
     let first = [with_the_clusters_keys(&plugin, &controller)];
     let envoy = PlainEnvoy::with_workers(joint_bootstrap(&first), WORKERS);
     wait_for_status(&[first[0].port], &format!("key-{}", keys - 1), 200);
-    println!("\n{keys} keys\ncold start to the first 200: {:.1} s", started.elapsed().as_secs_f64());
+    println!("cold start to the first 200: {:.1} s", started.elapsed().as_secs_f64());
     wait_until_loaded(&envoy);
     println!("cold start until every worker has every key: {:.1} s", started.elapsed().as_secs_f64());
     assert_eq!(controller.metric("served_keys"), keys as f64);
@@ -133,16 +130,22 @@ fn measure_size(
         let body = json!({"spec": {"keys": edited}});
         let started = Instant::now();
         cluster.patch("apikeysets/a/keys-1", &body);
+        let written = Instant::now();
         wait_for_status(&ports, &format!("key-{}", KEYS_IN_A_SET + number), 401);
         wait_for_status(&ports, &format!("key-{}", keys + number), 200);
-        started.elapsed().as_secs_f64()
+        (written.duration_since(started).as_secs_f64(), written.elapsed().as_secs_f64())
     };
-    let times = Spread::of((0..EDITS).map(time_edit));
-    println!(
-        "a revocation and a new key, on two proxies: {} s, and {:.2} s at most",
-        times.text(2),
-        times.at(100)
-    );
+    let (writes, arrivals): (Vec<_>, Vec<_>) = (0..EDITS).map(time_edit).unzip();
+    for (step, times) in
+        [("the API server's write of a full set", writes), ("from then to two proxies", arrivals)]
+    {
+        let times = Spread::of(times.into_iter());
+        println!(
+            "a revocation and a new key, {step}: {} s, and {:.2} s at most",
+            times.text(2),
+            times.at(100)
+        );
+    }
     assert_eq!(cluster.get(PLUGIN)["metadata"]["resourceVersion"], plugin["metadata"]["resourceVersion"]);
     cluster.patch("apikeysets/a/keys-1", &json!({"spec": {"keys": keys_of_set(1)}}));
     wait_for_status(&ports, &format!("key-{KEYS_IN_A_SET}"), 200);

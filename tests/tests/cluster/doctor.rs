@@ -74,8 +74,11 @@ fn a_sound_install_passes_and_each_setting_that_defeats_a_policy_is_found() {
     let published = Published::start();
     let cluster = &published.cluster;
     cluster.install(Crds::IstioTraffic);
-    let mut controller =
-        published.controller(&[], &(shop() + &workloads() + &istiod("1.30.3", json!([]), json!({}))));
+    // No istiod runs here to sign the hub's certificate.
+    let mut controller = published.controller(
+        &["hub.mtls.enabled=false"],
+        &(shop() + &workloads() + &istiod("1.30.3", json!([]), json!({}))),
+    );
     let sound = Diagnosis::of(cluster);
     assert_eq!(
         json!([sound.code, sound.report["errors"], sound.report["warnings"]]),
@@ -211,6 +214,7 @@ fn a_plugin_that_misses_its_pods_or_reaches_others_is_found() {
         ("ok plugin", "attaches to each of its pods"),
         ("error plugin", "pods that are not the gateway's: [b/app]"),
         ("skipped image", "not in the controller's registry"),
+        ("warning hub", "proxies call it in plain text"),
     ]);
     Diagnosis::from(cluster.postern(&["doctor", "-o", "json", "--registry", &registry.host]))
         .assert_has(&[("error image", "no such manifest")]);

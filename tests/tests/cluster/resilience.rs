@@ -137,7 +137,7 @@ fn kills_and_an_api_server_restart_end_where_an_undisturbed_run_does_and_open_no
 #[test]
 fn while_a_watch_fails_nothing_opens_and_keys_are_still_revoked() {
     let (mut cluster, chart, controller) = running_shop(&[]);
-    let blind = chart.0.replacen("resources: [authpolicies, ", "resources: [", 1);
+    let blind = chart.0.replacen("[apikeysets, authpolicies, ", "[apikeysets, ", 1);
     cluster.apply(&blind);
     // A watch that is open outlives its permission.
     cluster.restart_server(|| ());
