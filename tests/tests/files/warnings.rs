@@ -160,13 +160,18 @@ fn a_config_over_the_size_budget_is_warned_of() {
             shop(NEEDS_KEY, &keys),
         )
     };
-    assert_eq!(check("8").code, 0);
-    assert!(check("2").code == 1 && check("2").stderr.contains("with 100 API keys"));
+    let whole = check("8");
+    assert_eq!((whole.code, whole.stderr.contains("size budget")), (0, false), "{}", whole.stderr);
+    // The hub serves keys that do not fit, so they are no reason to fail.
+    let served = check("2");
+    assert!(served.code == 0 && served.stderr.contains("note: with its 100 API keys"), "{}", served.stderr);
 
     let notice =
         json!({"rules": {"response": {"unauthorized": {"body": {"value": "x".repeat(1400 << 10)}}}}});
     let compiled = postern_with_input(&["compile", "-f", "-"], shop(&notice.to_string(), ""));
     assert!(compiled.stderr.contains("size budget is 1280 KiB"), "{:.500}", compiled.stderr);
+    let checked = postern_with_input(&["check", "--strict", "-f", "-"], shop(&notice.to_string(), ""));
+    assert!(checked.code == 1 && checked.stderr.contains("would answer 503"), "{:.500}", checked.stderr);
 }
 
 #[test]
