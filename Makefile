@@ -5,7 +5,7 @@ WASM := --target wasm32-unknown-unknown
 POSTERN := $(or $(CARGO_TARGET_DIR),target)/debug/postern
 RELEASE := $(abspath $(subst /debug/,/release/,$(POSTERN)))
 
-.PHONY: demo run build debug dist test test-oldest-envoy test-istio record-istio test-envoy-gateway fuzz soak lint manifests reference bench bench-engine bench-controller bench-keys bench-hub bench-neighbour
+.PHONY: demo run build debug dist test test-oldest-envoy test-istio record-istio test-upgrade test-envoy-gateway fuzz soak lint manifests reference bench bench-engine bench-controller bench-keys bench-hub bench-neighbour
 
 demo: debug
 	@scripts/install-tools envoy
@@ -40,11 +40,21 @@ test-oldest-envoy: debug
 test-istio: debug
 	@scripts/install-tools istio envoy kubernetes helm registry openssl
 	cargo test --locked --workspace --test istio --no-run
-	scripts/isolated cargo test --frozen --workspace --test istio -- --test-threads 1 --nocapture --skip envoy_gateway:: $(ONLY)
+	scripts/isolated cargo test --frozen --workspace --test istio -- --test-threads 1 --nocapture --skip envoy_gateway:: --skip upgrade:: $(ONLY)
 
 # Writes what istiod sends for each folder of tests/istio/scenarios and for a waypoint, which `make test` replays.
 record-istio:
 	@RECORD=1 $(MAKE) --no-print-directory test-istio ONLY="scenarios:: waypoint::"
+
+# From the last release, which it builds from the repository's history, on real istiod and under load.
+LAST_RELEASE := 06b3cbb
+test-upgrade: export POSTERN_RELEASE := $(CURDIR)/target/last-release
+test-upgrade: debug
+	@scripts/install-tools istio envoy kubernetes helm registry openssl
+	mkdir -p $(POSTERN_RELEASE) && git archive $(LAST_RELEASE) | tar -xC $(POSTERN_RELEASE)
+	cd $(POSTERN_RELEASE) && cargo build --locked --workspace --target-dir target
+	cargo test --locked --workspace --test istio --no-run
+	scripts/isolated cargo test --frozen --workspace --test istio -- --nocapture upgrade::
 
 # Against real Envoy Gateway, from PATH. With RECORD=1 it writes what `make test` replays.
 test-envoy-gateway: debug

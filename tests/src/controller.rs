@@ -1,5 +1,6 @@
 //! The controller, with the permissions and the arguments that the chart gives it.
 
+use std::path::Path;
 use std::process::Command;
 
 use crate::{Admin, Kubernetes, Process, binary, documents, eventually, finish, free_port, repository};
@@ -10,8 +11,12 @@ pub struct Chart(pub String);
 impl Chart {
     /// `values` are as for `helm --set`.
     pub fn render(values: &[&str]) -> Self {
+        Self::render_from(&repository("deploy/chart"), values)
+    }
+
+    pub(crate) fn render_from(folder: &Path, values: &[&str]) -> Self {
         let mut helm = Command::new("helm");
-        helm.args(["template", "postern", "--namespace", "postern-system"]).arg(repository("deploy/chart"));
+        helm.args(["template", "postern", "--namespace", "postern-system"]).arg(folder);
         Self(finish(helm.args(values.iter().flat_map(|value| ["--set", value])), "").text())
     }
 
@@ -24,6 +29,10 @@ impl Chart {
 
     /// Runs what the Deployment would, except that it listens on loopback and has a short lease.
     pub fn spawn(&self, cluster: &Kubernetes) -> Controller {
+        self.spawn_program(&binary::path(), cluster)
+    }
+
+    pub(crate) fn spawn_program(&self, program: &Path, cluster: &Kubernetes) -> Controller {
         let deployment =
             documents(&self.0).into_iter().find(|object| object["kind"] == "Deployment").unwrap();
         let arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
@@ -35,7 +44,7 @@ impl Chart {
                 .replace("0.0.0.0:8081", &format!("127.0.0.1:{}", http.0))
                 .replace("0.0.0.0:8082", &format!("127.0.0.1:{hub_port}"))
         });
-        let mut command = binary::command();
+        let mut command = Command::new(program);
         command.env("POD_IP", "127.0.0.1");
         command.env("KUBECONFIG", cluster.kubeconfig("controller")).args(arguments).arg("--lease-seconds=4");
         Controller { process: Process::spawn(&mut command), http, hub_port }

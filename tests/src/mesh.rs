@@ -7,7 +7,7 @@ mod proxy;
 pub use proxy::{GatewayPod, Proxy};
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value as Json, json};
@@ -15,7 +15,7 @@ use serde_json::{Value as Json, json};
 use crate::manifest::object;
 use crate::{
     Admin, Backends, Chart, Controller, Crds, Folder, Kubernetes, Process, Registry, eventually, finish,
-    free_port, postern, scenario,
+    free_port, postern, repository, scenario,
 };
 
 const ISTIOD: Ipv4Addr = Ipv4Addr::new(10, 99, 0, 1);
@@ -160,8 +160,24 @@ impl Mesh {
 
     /// Applies the chart's objects, and starts the controller as its Deployment would. `values` are as for `helm --set`.
     pub fn install_postern(&self, values: &[&str]) -> Controller {
+        self.install_chart(&repository("deploy/chart"), &[&["module.tag=1"], values].concat())
+            .start(&self.cluster)
+    }
+
+    /// The same for an earlier release, with its CRDs and its module. `checkout` has its source and a debug build.
+    pub fn install_release(&self, checkout: &Path) -> Controller {
+        let postern = checkout.join("target/debug/postern");
+        let image = format!("{}/postern-filter:old", self.registry.host);
+        finish(Command::new(&postern).args(["image", "push", &image]), "").text();
+        self.cluster.delete(&crate::postern(&["crds"]).text());
+        self.cluster.install_crds(&finish(Command::new(&postern).arg("crds"), "").text());
+        self.install_chart(&checkout.join("deploy/chart"), &["module.tag=old"])
+            .spawn_program(&postern, &self.cluster)
+    }
+
+    fn install_chart(&self, folder: &Path, values: &[&str]) -> Chart {
         let repository = format!("module.repository={}/postern-filter", self.registry.host);
-        let mut chart = Chart::render(&[&[&repository, "module.tag=1"], values].concat());
+        let mut chart = Chart::render_from(folder, &[&[repository.as_str()], values].concat());
         let ports = [("http", 8082), ("http-mtls", 8083)];
         self.cluster.apply(&(chart.0.clone() + &endpoints("postern-system/postern-hub", HUB, &ports)));
         // These are the pod, and the volume that a kubelet would give it.
@@ -180,6 +196,6 @@ impl Mesh {
         ] {
             chart.0 = chart.0.replace(stated, &local);
         }
-        chart.start(&self.cluster)
+        chart
     }
 }

@@ -1,10 +1,9 @@
 //! A classic ingress gateway, on a cluster that has no Gateway API.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
-
 use postern_tests::manifest::{NEEDS_KEY, api_key, istio_gateway, per_hour, policy, virtual_service};
-use postern_tests::{GatewayPod, Kubernetes, Mesh, MeshSettings, Proxy, eventually, get};
+use postern_tests::{GatewayPod, Mesh, MeshSettings, Proxy, eventually, get};
+
+use crate::under_load::{keeps_its_verdicts, wait_until_served};
 
 const PLUGIN: &str = "infra/postern-gw-istio";
 
@@ -22,12 +21,6 @@ fn start() -> (Mesh, Proxy) {
     let proxy = mesh.start_gateway(&GatewayPod::ingress());
     proxy.wait_for_status(&get("/orders"), 200);
     (mesh, proxy)
-}
-
-fn wait_until_served(cluster: &Kubernetes, policy: &str) {
-    eventually("the proxy's report", || {
-        cluster.wait_for_condition(policy, "Enforced=True/Enforced").contains("Every proxy").then_some(())
-    });
 }
 
 #[test]
@@ -56,17 +49,7 @@ fn a_switch_of_delivery_and_back_lets_no_stranger_in_and_refuses_no_key() {
     wait_until_served(cluster, "authpolicies/a/orders");
     proxy.wait_for_status(&get("/orders"), 401);
 
-    let is_done = AtomicBool::new(false);
-    let statuses = std::thread::scope(|scope| {
-        let client = scope.spawn(|| {
-            let pair =
-                |_| [get("/orders"), get("/orders").bearer("key")].map(|request| proxy.send(&request).status);
-            let deadline = Instant::now() + Duration::from_secs(150);
-            (0..100_000)
-                .take_while(|_| !is_done.load(Ordering::Relaxed) && Instant::now() < deadline)
-                .map(pair)
-                .collect::<Vec<_>>()
-        });
+    keeps_its_verdicts(&proxy, || {
         for (kind, old, new) in [
             ("TrafficExtension", "wasmplugins", "trafficextensions"),
             ("WasmPlugin", "trafficextensions", "wasmplugins"),
@@ -81,9 +64,5 @@ fn a_switch_of_delivery_and_back_lets_no_stranger_in_and_refuses_no_key() {
                 (listeners.matches("config_discovery").count() == 1).then_some(())
             });
         }
-        is_done.store(true, Ordering::Relaxed);
-        client.join().unwrap()
     });
-    assert!(!statuses.is_empty());
-    assert_eq!(statuses.iter().find(|pair| **pair != [401, 200]), None);
 }

@@ -6,5 +6,7 @@ mod ingress;
 mod operations;
 mod private_channel;
 mod scenarios;
+mod under_load;
+mod upgrade;
 mod waypoint;
 mod whole_path;
