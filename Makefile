@@ -25,7 +25,7 @@ debug:
 	cargo build --locked --workspace
 
 test: debug
-	@scripts/install-tools envoy wasm-test-runner kubernetes helm crane registry valkey prometheus openssl
+	@scripts/install-tools envoy wasm-test-runner kubernetes helm crane registry valkey redis prometheus openssl
 	cargo test --locked --workspace --no-fail-fast
 	CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER=wasm-bindgen-test-runner WASM_BINDGEN_TEST_TIMEOUT=300 \
 		cargo test --locked $(WASM) --lib --package postern-shared --package postern-filter

@@ -36,6 +36,7 @@ mod path;
 mod paused;
 mod pipeline;
 mod pods;
+mod reply;
 mod request;
 mod router;
 mod secrets;
@@ -216,6 +217,11 @@ impl Engine {
     /// Whether [`PausedRequests::poll`] has a call to make although no request waits.
     pub fn has_hub_work(&self) -> bool {
         self.state.hub.as_ref().is_some_and(hub::HubClient::has_work)
+    }
+
+    /// Whether a check with another service has had to wait for room since this was last asked.
+    pub fn take_checks_were_delayed(&self) -> bool {
+        self.state.hub.as_ref().is_some_and(hub::HubClient::take_checks_were_delayed)
     }
 
     pub fn is_hub_down(&self, host: &dyn Host) -> bool {

@@ -6,12 +6,14 @@
 //! has its default, so that such a module still loads every config that does not use it.
 
 mod auth;
+mod calendar;
 mod isolation;
 mod limit;
 mod routing;
 mod surroundings;
 
 pub use auth::*;
+pub use calendar::*;
 pub use isolation::*;
 pub use limit::*;
 pub use routing::*;

@@ -55,6 +55,9 @@ pub struct Sync {
     pub revision: Option<String>,
     #[serde(default)]
     pub asks: Vec<LeaseRequest>,
+    /// The caller reads [`SyncReply::unavailable`]. For one that does not, the whole call fails.
+    #[serde(default)]
+    pub partial: bool,
 }
 
 /// Asks for a slice of one bucket's quota, hands some back, or both.
@@ -71,6 +74,9 @@ pub struct LeaseRequest {
     pub owner: u64,
     pub limit: u64,
     pub window_ms: u64,
+    /// If the window follows the calendar, this is what is left of it by the replica's clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ends_in_ms: Option<u64>,
     /// What waiting requests cost.
     pub need: u64,
     /// What the replica expects to spend soon, `need` included.
@@ -80,6 +86,17 @@ pub struct LeaseRequest {
     pub give_back: Option<(u64, u64)>,
 }
 
+impl LeaseRequest {
+    /// How long a window lasts if this request opens it.
+    ///
+    /// Each period of the calendar has a bucket of its own. That outlasts the period, so that a replica whose
+    /// clock is behind does not find it empty.
+    pub fn opens_for_ms(&self) -> u64 {
+        const CLOCK_SKEW_MS: u64 = 300_000;
+        self.ends_in_ms.map_or(self.window_ms, |left| left.saturating_add(CLOCK_SKEW_MS).min(self.window_ms))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SyncReply {
     /// One for each ask, in order.
@@ -87,6 +104,9 @@ pub struct SyncReply {
     /// The Gateway's live replicas, if the hub has had a report.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u64>,
+    /// The positions of the asks whose shard of the store cannot be used. Their grants mean nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unavailable: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use crate::{Authority, Folder, Process, binary, eventually, finish, free_port, p
 pub struct Valkey {
     pub process: Process,
     pub url: String,
-    port: u16,
+    pub port: u16,
     arguments: Vec<String>,
     folder: Folder,
 }
@@ -18,6 +18,14 @@ impl Valkey {
     pub fn start() -> Self {
         let port = free_port();
         Self::with("redis", port, Folder::with(&[]), &format!("--port {port}"))
+    }
+
+    /// Redis itself, and not the Valkey that some packages install under its name.
+    pub fn redis() -> Self {
+        let port = free_port();
+        let redis = Self::of("redis-server-8", "redis", port, Folder::with(&[]), &format!("--port {port}"));
+        assert!(!redis.command(&["info", "server"]).contains("valkey"));
+        redis
     }
 
     /// Its authority is in [`Self::authority_file`].
@@ -33,32 +41,71 @@ impl Valkey {
         Self { url: valkey.url.replace("//", &format!("//:{password}@")), ..valkey }
     }
 
-    /// Three primaries, which share the slots.
-    pub fn cluster() -> [Self; 3] {
-        let nodes = [(); 3].map(|()| {
+    /// The first three are primaries, which share the slots. With six, each has a replica.
+    pub fn cluster<const NODES: usize>() -> [Self; NODES] {
+        let nodes = [(); NODES].map(|()| {
             let port = free_port();
-            let flags = format!("--port {port} --cluster-enabled yes --cluster-port {}", free_port());
+            let flags = format!(
+                "--port {port} --cluster-enabled yes --cluster-port {} --cluster-node-timeout 2000 \
+                 --cluster-require-full-coverage no --repl-diskless-sync-delay 0",
+                free_port()
+            );
             Self::with("redis", port, Folder::with(&[]), &flags)
         });
-        let addresses = nodes.iter().map(|node| format!("127.0.0.1:{}", node.port));
-        finish(Command::new("valkey-cli").args(["--cluster-yes", "--cluster", "create"]).args(addresses), "")
-            .text();
-        eventually("the cluster", || {
-            nodes.iter().all(|node| node.command(&["cluster", "info"]).contains("state:ok")).then_some(())
-        });
+        let mut create = Command::new("valkey-cli");
+        create.args(["--cluster-yes", "--cluster", "create"]);
+        create.args(nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)));
+        finish(create.args(["--cluster-replicas", &(NODES / 3 - 1).to_string()]), "").text();
+        let is_ready = |node: &Self| {
+            node.command(&["cluster", "info"]).contains("state:ok")
+                && node.command(&["cluster", "nodes"]).matches("slave").count() == NODES - 3
+                && !node.command(&["info", "replication"]).contains("link_status:down")
+        };
+        eventually("the cluster", || nodes.iter().all(is_ready).then_some(()));
         nodes
     }
 
+    /// A sentinel, whose `url` is the one for a hub, and the primary and the replica that it watches.
+    pub fn with_a_sentinel() -> [Self; 3] {
+        let (primary, port) = (Self::start(), free_port());
+        primary.command(&["config", "set", "repl-diskless-sync-delay", "0"]);
+        let flags = format!("--port {port} --replicaof 127.0.0.1 {}", primary.port);
+        let replica = Self::with("redis", port, Folder::with(&[]), &flags);
+        eventually("the replica", || replica.command(&["info"]).contains("link_status:up").then_some(()));
+
+        let settings = format!(
+            "sentinel monitor main 127.0.0.1 {} 1\nsentinel down-after-milliseconds main 1000\n",
+            primary.port
+        );
+        let (folder, port) = (Folder::with(&[("sentinel.conf", &settings)]), free_port());
+        let flags = format!("{} --sentinel --port {port}", folder.file("sentinel.conf"));
+        let sentinel = Self::with("redis+sentinel", port, folder, &flags);
+        sentinel.process.wait_for_log("+slave", 1);
+        [Self { url: format!("{}/main", sentinel.url), ..sentinel }, primary, replica]
+    }
+
     fn with(scheme: &str, port: u16, folder: Folder, flags: &str) -> Self {
-        let arguments = flags.split(' ').chain(["--bind", "127.0.0.1", "--save", "", "--dir", folder.path()]);
+        Self::of("valkey-server", scheme, port, folder, flags)
+    }
+
+    fn of(program: &str, scheme: &str, port: u16, folder: Folder, flags: &str) -> Self {
+        let arguments = [program].into_iter().chain(flags.split(' ')).chain([
+            "--bind",
+            "127.0.0.1",
+            "--save",
+            "",
+            "--dir",
+            folder.path(),
+        ]);
         let arguments: Vec<String> = arguments.map(str::to_owned).collect();
         let url = format!("{scheme}://127.0.0.1:{port}");
         Self { process: Self::spawn(&arguments), url, port, arguments, folder }
     }
 
     fn spawn(arguments: &[String]) -> Process {
-        let mut process = Process::spawn(Command::new("valkey-server").args(arguments));
-        process.wait_until("Valkey", |process| process.log().contains("Ready to accept").then_some(()));
+        let mut process = Process::spawn(Command::new(&arguments[0]).args(&arguments[1..]));
+        let is_ready = |log: String| log.contains("Ready to accept") || log.contains("+monitor");
+        process.wait_until("Valkey", |process| is_ready(process.log()).then_some(()));
         process
     }
 

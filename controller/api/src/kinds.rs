@@ -54,6 +54,7 @@ pub static KUADRANT_RATE_LIMIT_POLICY: Kind = kind(KUADRANT, "RateLimitPolicy", 
 
 pub static KUADRANT_TOKEN_POLICY: Kind = kind(KUADRANT, "TokenRateLimitPolicy", &["v1alpha1"]);
 pub static KUADRANT_OIDC_POLICY: Kind = kind(KUADRANT_EXTENSIONS, "OIDCPolicy", &["v1alpha1"]);
+pub static KUADRANT_PLAN_POLICY: Kind = kind(KUADRANT_EXTENSIONS, "PlanPolicy", &["v1alpha1"]);
 pub static GATEWAY_CLASS: Kind =
     Kind { namespaced: false, ..kind(GATEWAY_API, "GatewayClass", &["v1", "v1beta1"]) };
 
@@ -88,7 +89,8 @@ pub fn watched() -> impl Iterator<Item = &'static Kind> {
 }
 
 /// What is read from files.
-static ALL: [&Kind; 21] = [
+static ALL: [&Kind; 22] = [
+    &KUADRANT_PLAN_POLICY,
     &KUADRANT_OIDC_POLICY,
     &TOKEN_POLICY,
     &POD,
@@ -153,7 +155,11 @@ impl Kind {
     }
 
     pub fn is_limit(&self) -> bool {
-        self.name == RATE_LIMIT_POLICY.name || self.counts_tokens()
+        [RATE_LIMIT_POLICY.name, KUADRANT_PLAN_POLICY.name].contains(&self.name) || self.counts_tokens()
+    }
+
+    pub fn is_kuadrants(&self) -> bool {
+        [KUADRANT, KUADRANT_EXTENSIONS].contains(&self.group)
     }
 
     /// Whether its objects can let a caller in, so that a change to one may be a revocation.

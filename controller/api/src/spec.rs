@@ -10,6 +10,7 @@ mod credentials;
 mod external;
 mod key_set;
 mod limit;
+mod plan;
 mod tenancy;
 
 pub use auth::*;
@@ -19,4 +20,5 @@ pub use credentials::*;
 pub use external::*;
 pub use key_set::*;
 pub use limit::*;
+pub use plan::*;
 pub use tenancy::*;

@@ -22,6 +22,7 @@ mod gateway;
 mod hostname_conflicts;
 mod interner;
 pub mod lint;
+mod long_quotas;
 pub mod merge;
 pub mod model;
 mod options;

@@ -17,7 +17,7 @@ pub mod web_address;
 
 use postern_api::decode::Input;
 use postern_api::kinds::{self, Kind};
-use postern_api::spec::{AuthBody, IsolationBody, LimitBody};
+use postern_api::spec::{AuthBody, IsolationBody, LimitBody, PlanBody};
 use postern_api::{LabelSelector, Meta, ObjectKey, Origin, Problem, Severity, read_metadata};
 use serde_json::Value as Json;
 
@@ -60,7 +60,7 @@ pub enum Body {
 type Reader = fn(&Input<'_>, &mut Vec<Problem>) -> Result<Body, Problem>;
 
 /// Of a kind that is not listed here, only the metadata is read.
-static READERS: [(&Kind, Reader); 27] = [
+static READERS: [(&Kind, Reader); 28] = [
     (&kinds::API_KEY_SET, key_set::read),
     (&kinds::EXTENSION_POLICY, extension_policy::read),
     (&kinds::GATEWAY, gateway::read_gateway),
@@ -83,6 +83,7 @@ static READERS: [(&Kind, Reader); 27] = [
     (&kinds::KUADRANT_AUTH_POLICY, policy::read::<AuthBody>),
     (&kinds::KUADRANT_RATE_LIMIT_POLICY, policy::read::<LimitBody>),
     (&kinds::KUADRANT_TOKEN_POLICY, policy::read::<LimitBody>),
+    (&kinds::KUADRANT_PLAN_POLICY, policy::read::<PlanBody>),
     (&kinds::KUADRANT_OIDC_POLICY, policy::oidc::read),
     (&kinds::VIRTUAL_SERVICE, istio::read_virtual_service),
     (&kinds::ISTIO_GATEWAY, istio::read_gateway),

@@ -14,6 +14,8 @@ pub struct Options {
     pub hub: Option<HubAddress>,
     /// The hub follows the same objects, so pods' addresses and large sets of API keys are left to it.
     pub hub_has_pods: bool,
+    /// Whether counts outlast the hub. If that is not known, nothing is said of long quotas.
+    pub hub_has_store: Option<bool>,
 }
 
 impl Options {

@@ -6,10 +6,10 @@ mod programs;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use postern_api::{Field, ObjectKey, Problem};
+use postern_api::{Field, ObjectKey, Problem, kinds};
 use postern_shared::config::{
     self, ApiKeySet, AuthLayer, Checks, Config, Index, IsolationCheck, LimitLayer, Method, Plan, PolicyRef,
-    Precondition, SigningKeySet,
+    Precondition, SigningKeySet, Tier,
 };
 use postern_shared::expr::{Attribute, Read};
 use postern_shared::suggest;
@@ -371,7 +371,7 @@ pub fn kuadrant_limits_come_first<'s>(rules: impl Iterator<Item = &'s Rule> + Cl
 
 fn limit_layer(merged: &Merged<'_>, patterns: &Patterns<'_>, limits_come_first: bool) -> Option<LimitLayer> {
     let limits = merged.kept.iter().filter_map(|rule| match &rule.content {
-        Content::Limit(limit, timing) if !limit.rates.is_empty() => Some(config::Limit {
+        Content::Limit(limit, timing) if limit.all_rates().next().is_some() => Some(config::Limit {
             before_auth: limit.before_auth || (timing.as_kuadrant && limits_come_first),
             when: patterns.expand(&limit.when, merged),
             ..limit.clone()
@@ -379,10 +379,12 @@ fn limit_layer(merged: &Merged<'_>, patterns: &Patterns<'_>, limits_come_first: 
         _ => None,
     });
     let (limits, policy): (Vec<_>, _) = (limits.collect(), merged.attached.policy);
-    (!limits.is_empty()).then(|| LimitLayer {
+    (!limits.is_empty() || !policy.tiers.is_empty()).then(|| LimitLayer {
         gate: policy.gate.clone(),
         overrides: policy.overrides,
         limits,
+        limited: policy.limited.clone(),
+        tiers: policy.tiers.clone(),
     })
 }
 
@@ -426,7 +428,8 @@ fn check_exported_names<'s>(resolution: &Resolution<'s>, findings: &mut Findings
             .iter()
             .flat_map(|merged| merged.kept.iter().map(|rule| (merged.attached.object, *rule)))
     };
-    let exported = rules().filter_map(|(_, rule)| match &rule.content {
+    let exported = rules().filter_map(|(object, rule)| match &rule.content {
+        Content::Limit(..) if *object.key.kind == kinds::KUADRANT_PLAN_POLICY => Some(Tier::EXPORT),
         Content::Filter(export) => Some(export.key.as_str()),
         Content::Authentication(..) | Content::Authorization(..) | Content::Broken => Some("identity"),
         _ => None,

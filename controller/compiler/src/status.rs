@@ -12,6 +12,7 @@ pub use crate::condition::{Condition, not_installed};
 use crate::context::Context;
 use crate::findings::{Findings, some_of};
 use crate::gateway::CompiledGateway;
+use crate::long_quotas;
 use crate::merge::Resolution;
 use crate::model::key_set::COPIED_KEYS;
 use crate::model::policy::Policy;
@@ -174,6 +175,11 @@ pub(super) fn of_all<'s>(
             let problem = Field::of("spec")
                 .warning("`podAddress` needs the hub, so the callers that it is tried for get 503");
             findings.add(object, problem.hint("set the chart's hub.enabled"));
+        }
+        if let Some(hub_has_store) = context.options.hub_has_store {
+            for problem in long_quotas::warnings(policy, hub_has_store) {
+                findings.add(object, problem);
+            }
         }
         statuses.insert(&object.key, of_policy(context, object, policy, by_gateway, findings));
     }

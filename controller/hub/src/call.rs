@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::credentials::Credentials;
-use crate::state::{Hub, TIMEOUT};
+use crate::state::{Fault, Hub, TIMEOUT};
 
 const MAX_BODY_BYTES: usize = 512 * 1024;
 
@@ -138,7 +138,8 @@ impl Call {
 
 /// Logs the cause, which the caller is not told.
 pub(crate) fn store_unavailable(hub: &Hub, error: &anyhow::Error) -> CallError {
-    if hub.may_log() {
+    hub.metrics.store_errors.inc();
+    if hub.may_log(Fault::Store) {
         tracing::warn!("the store cannot be used: {error:#}");
     }
     CallError::StoreUnavailable

@@ -12,6 +12,7 @@ mod credentials;
 mod forward;
 mod key_tables;
 mod memory;
+mod metrics;
 mod mtls;
 mod pods;
 mod routes;
@@ -22,12 +23,13 @@ mod valkey;
 
 pub use credentials::{Credentials, PREVIOUS_SECRET_VARIABLE, SECRET_VARIABLE};
 pub use key_tables::KeyTables;
+pub use metrics::{METRICS_CONTENT_TYPE, Metrics};
 pub use mtls::{MeshIdentity, spiffe_id};
 pub use pods::{Freshness, Pods};
 pub use routes::counters::{LIMITS_PATH, Listing, RESET_PATH, Reset};
 pub use server::{serve, serve_mtls};
 pub use state::{Destination, Hub, Sources};
-pub use store::{Counter, QuotaStore, Report};
+pub use store::{Counter, QuotaStore, Report, Settlement, StoreSettings};
 
 use std::sync::Arc;
 
@@ -63,11 +65,11 @@ impl Address {
     }
 }
 
-/// Without a URL the store is in memory. Valkey is connected to at its first use, so it delays no start.
-pub fn open_store(url: Option<&str>) -> anyhow::Result<Box<dyn QuotaStore>> {
-    Ok(match url {
+/// Valkey is connected to in the background, so it delays no start.
+pub fn open_store(settings: &StoreSettings) -> anyhow::Result<Box<dyn QuotaStore>> {
+    Ok(match &settings.url {
         None => Box::new(memory::Memory::default()),
-        Some(url) => Box::new(valkey::Valkey::new(url)?),
+        Some(url) => Box::new(valkey::Valkey::new(url, settings.buckets_per_tenant)?),
     })
 }
 

@@ -8,9 +8,9 @@ use std::time::Instant;
 
 use anyhow::Result;
 use futures::future::BoxFuture;
-use postern_shared::hub::{Grant, LIVE_MS, QuotaBucket, Sync};
+use postern_shared::hub::{LIVE_MS, QuotaBucket, Sync};
 
-use crate::store::{Counter, MAX_REPLICAS, QuotaStore, Report, account_name, keep_most_used};
+use crate::store::{Counter, MAX_REPLICAS, QuotaStore, Report, Settlement, account_name, keep_most_used};
 
 /// For each Gateway, so that one's flood of keys cannot push out another's.
 const MAX_ACCOUNTS: usize = 250_000;
@@ -58,17 +58,19 @@ impl Default for Memory {
 }
 
 impl GatewayState {
-    /// Drops what has expired, and if that is not enough, a tenth: the emptiest of whoever has the most.
-    fn make_room(&mut self, now_ms: u64, capacity: usize) {
-        if self.accounts.len() < capacity && now_ms < self.swept_ms + SWEEP_PERIOD_MS {
-            return;
+    /// Drops what has expired, and if more than `capacity` are left, a tenth: the emptiest of whoever has the most.
+    /// Returns how many live accounts that was.
+    fn make_room(&mut self, now_ms: u64, capacity: usize) -> u64 {
+        // With no margin, each new account of a full book would cost a sweep.
+        if self.accounts.len() <= capacity + capacity / 100 && now_ms < self.swept_ms + SWEEP_PERIOD_MS {
+            return 0;
         }
         self.swept_ms = now_ms;
         self.accounts.retain(|_, entry| entry.account.ends_ms > now_ms);
-        let excess = self.accounts.len().saturating_sub(capacity / 10 * 9);
-        if excess == 0 {
-            return;
+        if self.accounts.len() <= capacity {
+            return 0;
         }
+        let excess = self.accounts.len() - capacity / 10 * 9;
         let mut by_owner: HashMap<u64, Vec<(u64, &str)>> = HashMap::new();
         for (id, entry) in &self.accounts {
             by_owner.entry(entry.owner).or_default().push((entry.utilization(), id));
@@ -84,6 +86,7 @@ impl GatewayState {
         for id in doomed.iter() {
             self.accounts.remove(id);
         }
+        doomed.len() as u64
     }
 }
 
@@ -102,9 +105,17 @@ impl QuotaStore for Memory {
         false
     }
 
-    fn settle<'a>(&'a self, sync: &'a Sync) -> BoxFuture<'a, Result<Vec<Grant>>> {
+    fn is_sharded(&self) -> bool {
+        false
+    }
+
+    fn probe(&self) -> BoxFuture<'_, Vec<Result<()>>> {
+        Box::pin(ready(vec![Ok(())]))
+    }
+
+    fn settle<'a>(&'a self, sync: &'a Sync) -> BoxFuture<'a, Settlement> {
         let result = self.with(&sync.gateway, |gateway_state, now_ms| {
-            gateway_state.make_room(now_ms, MAX_ACCOUNTS);
+            let evicted = gateway_state.make_room(now_ms, MAX_ACCOUNTS);
             let settle = |ask| {
                 let entry = gateway_state.accounts.entry(account_name(ask).into()).or_default();
                 (entry.limit, entry.owner) = (ask.limit, ask.owner);
@@ -113,9 +124,9 @@ impl QuotaStore for Memory {
                 }
                 entry.account.settle(&sync.replica, sync.sequence, ask, now_ms)
             };
-            sync.asks.iter().map(settle).collect()
+            Settlement { grants: sync.asks.iter().map(settle).map(Ok).collect(), evicted }
         });
-        Box::pin(ready(Ok(result)))
+        Box::pin(ready(result))
     }
 
     fn revisions<'a>(
@@ -165,9 +176,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_full_book_forgets_the_emptiest_accounts_and_no_more_than_a_tenth() {
+    fn a_book_forgets_nothing_until_it_is_over_full_and_then_the_emptiest_tenth() {
         let entry = |leased| Entry {
-            account: QuotaBucket { ends_ms: 100, leased, ..QuotaBucket::default() },
+            account: QuotaBucket { ends_ms: u64::MAX, leased, ..QuotaBucket::default() },
             limit: 10,
             ..Entry::default()
         };
@@ -178,7 +189,9 @@ mod tests {
             )
         });
         let mut gateway_state = GatewayState { accounts: accounts.collect(), ..GatewayState::default() };
-        gateway_state.make_room(0, 100);
+        assert_eq!(gateway_state.make_room(SWEEP_PERIOD_MS, 100), 0);
+        gateway_state.accounts.insert("another".into(), entry(1));
+        assert_eq!(gateway_state.make_room(2 * SWEEP_PERIOD_MS, 100), 11);
         let count =
             |leased| gateway_state.accounts.values().filter(|entry| entry.account.leased == leased).count();
         assert_eq!([count(1), count(2), count(10)], [0, 40, 50]);
@@ -186,9 +199,9 @@ mod tests {
 
     #[test]
     fn a_tenants_flood_of_full_accounts_costs_another_none_of_its_empty_ones() {
-        let accounts = (0..100).map(|number| {
+        let accounts = (0..110).map(|number| {
             let (owner, leased) = if number < 30 { (1, 1) } else { (2, 10) };
-            let account = QuotaBucket { ends_ms: 100, leased, ..QuotaBucket::default() };
+            let account = QuotaBucket { ends_ms: u64::MAX, leased, ..QuotaBucket::default() };
             (number.to_string().into(), Entry { account, limit: 10, owner, ..Entry::default() })
         });
         let mut gateway_state = GatewayState { accounts: accounts.collect(), ..GatewayState::default() };

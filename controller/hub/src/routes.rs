@@ -3,6 +3,7 @@
 pub(crate) mod api_keys;
 pub(crate) mod checks;
 pub(crate) mod counters;
+pub(crate) mod health;
 pub(crate) mod keys;
 pub(crate) mod pods;
 pub(crate) mod quota;

@@ -1,4 +1,4 @@
-//! The hub's HTTP interface. Every route is a POST of JSON, with a bearer token.
+//! The hub's HTTP interface. Every route under `/v1` is a POST of JSON, with a bearer token.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 use crate::call::authenticate;
 use crate::forward::to_the_leader;
 use crate::mtls::{MeshIdentity, MtlsListener, Peer};
-use crate::routes::{api_keys, checks, counters, keys, pods, quota, secrets};
+use crate::routes::{api_keys, checks, counters, health, keys, pods, quota, secrets};
 use crate::state::Hub;
 
 pub async fn serve(hub: Arc<Hub>, listener: TcpListener) {
@@ -37,7 +37,6 @@ fn router(hub: Arc<Hub>) -> Router {
         on_any_replica(route.route_layer(from_fn_with_state(hub.clone(), to_the_leader)))
     };
     Router::new()
-        .route("/healthz", get("ok\n"))
         // These need no leader, so no credential takes a second hop.
         .route(CHECK_PATH, on_any_replica(post(checks::check)))
         .route(PODS_PATH, on_any_replica(post(pods::changes)))
@@ -47,5 +46,9 @@ fn router(hub: Arc<Hub>) -> Router {
         .route(KEYS_PATH, on_the_leader(post(keys::refetch)))
         .route(counters::LIMITS_PATH, on_the_leader(post(counters::list)))
         .route(counters::RESET_PATH, on_the_leader(post(counters::reset)))
+        .route_layer(from_fn_with_state(hub.clone(), health::count_call))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(health::readiness))
+        .route("/metrics", get(health::metrics))
         .with_state(hub)
 }

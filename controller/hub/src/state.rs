@@ -1,5 +1,6 @@
 //! What the hub's routes share.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,7 @@ use tokio::sync::watch;
 
 use crate::credentials::Credentials;
 use crate::key_tables::KeyTables;
+use crate::metrics::Metrics;
 use crate::pods::Pods;
 use crate::store::QuotaStore;
 
@@ -44,10 +46,18 @@ pub struct Hub {
     pub destination: watch::Sender<Destination>,
     /// There are two while the secret is rotated.
     pub credentials: watch::Sender<Vec<Arc<Credentials>>>,
+    pub metrics: Metrics,
     pub(crate) sources: Sources,
     /// For calls to the leader.
     pub(crate) client: reqwest::Client,
-    last_logged: Mutex<Option<Instant>>,
+    last_logged: Mutex<HashMap<Fault, Instant>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) enum Fault {
+    Store,
+    Eviction,
+    Check,
 }
 
 impl Hub {
@@ -60,6 +70,7 @@ impl Hub {
             store,
             destination: watch::Sender::new(Destination::Here),
             credentials: watch::Sender::new(credentials),
+            metrics: Metrics::default(),
             sources,
             client: reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build()?,
             last_logged: Mutex::default(),
@@ -67,12 +78,12 @@ impl Hub {
     }
 
     /// A fault that every request meets is logged only now and then.
-    pub(crate) fn may_log(&self) -> bool {
+    pub(crate) fn may_log(&self, fault: Fault) -> bool {
         let mut last_logged = self.last_logged.lock().unwrap_or_else(PoisonError::into_inner);
-        if last_logged.is_some_and(|time| time.elapsed() <= LOG_PERIOD) {
+        if last_logged.get(&fault).is_some_and(|time| time.elapsed() <= LOG_PERIOD) {
             return false;
         }
-        *last_logged = Some(Instant::now());
+        last_logged.insert(fault, Instant::now());
         true
     }
 }

@@ -13,8 +13,14 @@ pub trait QuotaStore: Send + std::marker::Sync {
     /// Whether other hubs see the same buckets. If not, only the leader's hub may answer.
     fn is_shared(&self) -> bool;
 
-    /// Takes back what a replica returns and grants what it asks for. There is one grant for each request.
-    fn settle<'a>(&'a self, sync: &'a Sync) -> BoxFuture<'a, Result<Vec<Grant>>>;
+    /// Whether some buckets can be served while others cannot.
+    fn is_sharded(&self) -> bool;
+
+    /// Tries the store in several places, and gives a result for each.
+    fn probe(&self) -> BoxFuture<'_, Vec<Result<()>>>;
+
+    /// Takes back what a replica returns and grants what it asks for.
+    fn settle<'a>(&'a self, sync: &'a Sync) -> BoxFuture<'a, Settlement>;
 
     /// Notes `report`, and gives the revision of each live replica.
     fn revisions<'a>(
@@ -27,6 +33,22 @@ pub trait QuotaStore: Send + std::marker::Sync {
 
     /// Says whether there was such a counter.
     fn reset<'a>(&'a self, gateway: &'a str, id: &'a str) -> BoxFuture<'a, Result<bool>>;
+}
+
+pub struct Settlement {
+    /// One for each request, in order.
+    pub grants: Vec<Result<Grant>>,
+    /// How many live buckets were forgotten to make room.
+    pub evicted: u64,
+}
+
+/// Where the hub keeps its counts.
+#[derive(Clone)]
+pub struct StoreSettings {
+    /// Absent: in memory.
+    pub url: Option<String>,
+    /// The most that one tenant of one Gateway has at that URL.
+    pub buckets_per_tenant: u64,
 }
 
 /// A replica says which config it serves.

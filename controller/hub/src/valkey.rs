@@ -1,69 +1,47 @@
-//! Accounts in Valkey or Redis, standalone or cluster. Each change is one script, on the store's own clock.
+//! Accounts in Valkey or Redis, standalone, under sentinels or as a cluster. Each change is one script, on the store's own clock.
 //!
 //! | Key | Holds |
 //! |---|---|
 //! | `postern:1:{<gateway>/<digit>}:<bucket>-<window>` | A hash: `ends`, `leased`, `limit`, `label`, `holders`, and `r:<replica>` |
 //! | `postern:1:{<gateway>/<digit>}:index` | Those accounts' names, scored by their ends |
+//! | `postern:1:{<gateway>/<digit>}:owner:<tag>` | The same, for one tenant's accounts |
 //! | `postern:1:{<gateway>}:replicas` | A hash from replica to `<time> <revision>` |
 //!
 //! The digit is the bucket's first, which spreads a Gateway over 16 slots. The 1 is the layout's version.
 
-use std::time::Duration;
+mod address;
+mod node;
+mod shards;
 
-use anyhow::{Context as _, Result, anyhow};
-use futures::future::BoxFuture;
+use anyhow::Result;
+use futures::future::{BoxFuture, join_all};
 use postern_shared::hub::{Grant, LIVE_MS, LeaseRequest, Sync};
-use redis::aio::{ConnectionLike, MultiplexedConnection};
-use redis::cluster::ClusterClient;
-use redis::cluster_async::ClusterConnection;
-use redis::{
-    Client, Cmd, FromRedisValue, Pipeline, RedisFuture, RedisResult, Script, ScriptInvocation, Value,
-};
-use tokio::sync::Mutex;
+use redis::{FromRedisValue, RedisError, ToRedisArgs};
 
-use crate::store::{Counter, MAX_REPLICAS, QuotaStore, Report, account_name, keep_most_used};
+use crate::store::{Counter, MAX_REPLICAS, QuotaStore, Report, Settlement, account_name, keep_most_used};
+use address::StoreAddress;
+use shards::Shards;
 
-/// Well inside the filter's own timeout.
-const TIMEOUT: Duration = Duration::from_millis(700);
 const PAGE: usize = 500;
+const DIGITS: u64 = 16;
 
 pub(super) struct Valkey {
-    client: Client,
-    /// Dropped after any failure, and made again on the next use.
-    connection: Mutex<Option<Connection>>,
+    shards: Shards,
+    /// For one tenant, under one digit.
+    most_accounts: u64,
     settle: Script,
     replicas: Script,
     list: Script,
 }
 
-#[derive(Clone)]
-enum Connection {
-    Standalone(MultiplexedConnection),
-    Cluster(ClusterConnection),
+struct Script {
+    text: &'static str,
+    hash: String,
 }
 
-impl ConnectionLike for Connection {
-    fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
-        match self {
-            Self::Standalone(connection) => connection.req_packed_command(command),
-            Self::Cluster(connection) => connection.req_packed_command(command),
-        }
-    }
-
-    fn req_packed_commands<'a>(
-        &'a mut self,
-        pipeline: &'a Pipeline,
-        offset: usize,
-        count: usize,
-    ) -> RedisFuture<'a, Vec<Value>> {
-        match self {
-            Self::Standalone(connection) => connection.req_packed_commands(pipeline, offset, count),
-            Self::Cluster(connection) => connection.req_packed_commands(pipeline, offset, count),
-        }
-    }
-
-    fn get_db(&self) -> i64 {
-        0
+impl Script {
+    fn new(text: &'static str) -> Self {
+        Self { text, hash: redis::Script::new(text).get_hash().to_owned() }
     }
 }
 
@@ -72,62 +50,46 @@ fn prefix(gateway: &str, account: &str) -> String {
 }
 
 impl Valkey {
-    pub(super) fn new(url: &str) -> Result<Self> {
+    pub(super) fn new(url: &str, buckets_per_tenant: u64) -> Result<Self> {
         Ok(Self {
-            // Not the library's message, which could quote a password.
-            client: Client::open(url).map_err(|_| {
-                anyhow!("the store's URL is invalid; write redis://[user:password@]host[:port] or rediss://…")
-            })?,
-            connection: Mutex::default(),
+            shards: Shards::start(StoreAddress::parse(url)?),
+            most_accounts: buckets_per_tenant.div_ceil(DIGITS),
             settle: Script::new(include_str!("valkey/settle.lua")),
             replicas: Script::new(include_str!("valkey/replicas.lua")),
             list: Script::new(include_str!("valkey/list.lua")),
         })
     }
 
-    async fn connect(&self) -> RedisResult<Connection> {
-        let mut slot = self.connection.lock().await;
-        if let Some(connection) = &*slot {
-            return Ok(connection.clone());
-        }
-        let mut standalone = self.client.get_multiplexed_async_connection().await?;
-        let info: String = redis::cmd("INFO").arg("cluster").query_async(&mut standalone).await?;
-        let connection = match info.contains("cluster_enabled:1") {
-            true => Connection::Cluster(
-                ClusterClient::new([self.client.get_connection_info().clone()])?
-                    .get_async_connection()
-                    .await?,
-            ),
-            false => Connection::Standalone(standalone),
-        };
-        Ok(slot.insert(connection).clone())
-    }
-
-    async fn with<T, F: Future<Output = RedisResult<T>>>(
+    /// The keys are in one slot.
+    async fn run<T: FromRedisValue>(
         &self,
-        act: impl FnOnce(Connection) -> F,
+        script: &Script,
+        keys: &[String],
+        arguments: impl ToRedisArgs,
     ) -> Result<T> {
-        let result = tokio::time::timeout(TIMEOUT, async { act(self.connect().await?).await }).await;
-        let result = result.context("the store did not answer in time").and_then(|answer| Ok(answer?));
-        if let (Err(_), Ok(mut slot)) = (&result, self.connection.try_lock()) {
-            *slot = None;
+        let send = |name, script: &str| {
+            let mut command = redis::cmd(name);
+            command.arg(script).arg(keys.len()).arg(keys).arg(&arguments);
+            self.shards.send(&keys[0], command)
+        };
+        let is_unknown = |error: &RedisError| error.code() == Some("NOSCRIPT");
+        match send("EVALSHA", &script.hash).await {
+            Err(error) if error.downcast_ref().is_some_and(is_unknown) => send("EVAL", script.text).await,
+            reply => reply,
         }
-        result
     }
 
-    async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T> {
-        self.with(|mut connection| async move { script.invoke_async(&mut connection).await }).await
-    }
-
-    async fn settle_one(&self, sync: &Sync, ask: &LeaseRequest) -> Result<Grant> {
+    /// Also returns how many accounts were evicted to make room.
+    async fn settle_one(&self, sync: &Sync, ask: &LeaseRequest) -> Result<(Grant, u64)> {
         let name = account_name(ask);
         let (prefix, (returned, returned_window)) =
             (prefix(&sync.gateway, &name), ask.give_back.unwrap_or_default());
-        let mut script = self.settle.key(format!("{prefix}{name}"));
-        script.key(format!("{prefix}index")).arg(&name).arg(&sync.replica).arg(&ask.label);
-        script.arg(&[sync.sequence, ask.limit, ask.window_ms, ask.need, ask.want, returned, returned_window]);
-        let (granted, remaining, window, ttl_ms) = self.run(&script).await?;
-        Ok(Grant { granted, remaining, window, ttl_ms })
+        let keys = [&name, "index", &format!("owner:{}", ask.owner)].map(|key| format!("{prefix}{key}"));
+        let numbers =
+            [sync.sequence, ask.limit, ask.opens_for_ms(), ask.need, ask.want, returned, returned_window];
+        let arguments = (&name, &sync.replica, &ask.label, &numbers, &prefix, self.most_accounts);
+        let (granted, remaining, window, ttl_ms, evicted) = self.run(&self.settle, &keys, arguments).await?;
+        Ok((Grant { granted, remaining, window, ttl_ms }, evicted))
     }
 }
 
@@ -136,9 +98,27 @@ impl QuotaStore for Valkey {
         true
     }
 
-    fn settle<'a>(&'a self, sync: &'a Sync) -> BoxFuture<'a, Result<Vec<Grant>>> {
+    fn is_sharded(&self) -> bool {
+        self.shards.is_cluster()
+    }
+
+    /// A store that answers can still refuse writes, as when it is full, so this writes.
+    fn probe(&self) -> BoxFuture<'_, Vec<Result<()>>> {
+        Box::pin(join_all((0..DIGITS).map(|digit| async move {
+            let key = prefix("", &format!("{digit:x}")) + "probe";
+            let mut command = redis::cmd("SET");
+            command.arg(&key).arg(1).arg("PX").arg(1000);
+            self.shards.send(&key, command).await
+        })))
+    }
+
+    fn settle<'a>(&'a self, sync: &'a Sync) -> BoxFuture<'a, Settlement> {
         Box::pin(async move {
-            futures::future::try_join_all(sync.asks.iter().map(|ask| self.settle_one(sync, ask))).await
+            let settled = join_all(sync.asks.iter().map(|ask| self.settle_one(sync, ask))).await;
+            Settlement {
+                evicted: settled.iter().flatten().map(|(_, evicted)| evicted).sum(),
+                grants: settled.into_iter().map(|result| result.map(|(grant, _)| grant)).collect(),
+            }
         })
     }
 
@@ -148,9 +128,8 @@ impl QuotaStore for Valkey {
         report: Option<Report<'a>>,
     ) -> BoxFuture<'a, Result<Vec<String>>> {
         Box::pin(async move {
-            let mut script = self.replicas.key(format!("postern:1:{{{gateway}}}:replicas"));
-            script.arg(LIVE_MS).arg(MAX_REPLICAS).arg(report.map(|report| (report.replica, report.revision)));
-            self.run(&script).await
+            let arguments = (LIVE_MS, MAX_REPLICAS, report.map(|report| (report.replica, report.revision)));
+            self.run(&self.replicas, &[format!("postern:1:{{{gateway}}}:replicas")], arguments).await
         })
     }
 
@@ -158,14 +137,13 @@ impl QuotaStore for Valkey {
     fn most_used<'a>(&'a self, gateway: &'a str, count: usize) -> BoxFuture<'a, Result<Vec<Counter>>> {
         Box::pin(async move {
             let mut counters = Vec::new();
-            for digit in 0..16 {
+            for digit in 0..DIGITS {
                 let prefix = prefix(gateway, &format!("{digit:x}"));
                 let mut cursor = "0".to_owned();
                 loop {
-                    let mut script = self.list.key(format!("{prefix}index"));
-                    script.arg(&prefix).arg(&cursor).arg(PAGE);
                     let page: Vec<(String, String, u64, u64, u64)>;
-                    (cursor, page) = self.run(&script).await?;
+                    (cursor, page) =
+                        self.run(&self.list, &[format!("{prefix}index")], (&prefix, &cursor, PAGE)).await?;
                     counters.retain(|known: &Counter| page.iter().all(|(id, ..)| *id != known.id));
                     counters.extend(page.into_iter().map(|(id, label, limit, used, reset_ms)| Counter {
                         id,
@@ -187,10 +165,9 @@ impl QuotaStore for Valkey {
     fn reset<'a>(&'a self, gateway: &'a str, id: &'a str) -> BoxFuture<'a, Result<bool>> {
         Box::pin(async move {
             let key = format!("{}{id}", prefix(gateway, id));
-            self.with(|mut connection| async move {
-                redis::cmd("DEL").arg(key).query_async(&mut connection).await
-            })
-            .await
+            let mut command = redis::cmd("DEL");
+            command.arg(&key);
+            self.shards.send(&key, command).await
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Health, readiness and metrics.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::Router;
 use axum::http::StatusCode;
@@ -26,6 +26,8 @@ pub(super) struct Metrics {
     pub(super) failing_issuers: Gauge,
     pub(super) pending_statuses: Gauge,
     writes: Family<Labels<2>, Counter>,
+    /// It is set once the hub has started.
+    pub(super) hub: OnceLock<postern_hub::Metrics>,
 }
 
 impl Default for Metrics {
@@ -39,6 +41,7 @@ impl Default for Metrics {
             failing_issuers: Gauge::default(),
             pending_statuses: Gauge::default(),
             writes: Family::default(),
+            hub: OnceLock::new(),
         }
     }
 }
@@ -92,6 +95,9 @@ impl Metrics {
             self.pending_statuses.clone(),
         );
         registry.register("writes", "Writes to the API server", self.writes.clone());
+        if let Some(hub) = self.hub.get() {
+            hub.register(&mut registry);
+        }
         let mut text = String::new();
         encode(&mut text, &registry).ok();
         text
@@ -110,12 +116,8 @@ pub(super) async fn serve(listener: TcpListener, store: Arc<Store>, metrics: Arc
             reasons => (StatusCode::SERVICE_UNAVAILABLE, reasons),
         }
     };
-    let exposition = async move || {
-        (
-            [("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")],
-            metrics.text(&store),
-        )
-    };
+    let exposition =
+        async move || ([("content-type", postern_hub::METRICS_CONTENT_TYPE)], metrics.text(&store));
     let router = Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use postern_api::ObjectKey;
 use postern_compiler::HubAddress;
-use postern_hub::{Address, Credentials, Destination, Hub};
+use postern_hub::{Address, Credentials, Destination, Hub, StoreSettings};
 use postern_shared::config::ProxyKind;
 use postern_shared::hub::REPORT_PERIOD_MS;
 use tokio::sync::watch;
@@ -30,7 +30,7 @@ pub struct HubSettings {
     pub advertise: Option<IpAddr>,
     /// The name of a headless Service over the replicas.
     pub peer_service: Option<String>,
-    pub store: Option<String>,
+    pub store: StoreSettings,
     /// The mesh encrypts the way from the proxies.
     pub mesh_tls: bool,
     pub mtls: Option<MtlsSettings>,
@@ -125,8 +125,14 @@ pub(super) async fn watch_leader(
                 }
                 None => Destination::Nobody,
             };
-            hub.destination
+            let has_changed = hub
+                .destination
                 .send_if_modified(|current| std::mem::replace(current, destination.clone()) != destination);
+            if has_changed && destination == Destination::Here {
+                tracing::info!(
+                    "this replica now keeps the counts; with no store, the last leader's are lost"
+                );
+            }
         }
         sleep(POLL_PERIOD).await;
     }

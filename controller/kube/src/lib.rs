@@ -136,7 +136,7 @@ pub async fn run(settings: Settings, shutdown: impl Future<Output = ()>) -> Resu
         let (is_in_use, uses_mtls) = tokio::sync::watch::channel(uses_mtls);
         tasks.spawn(hub::keep_address(stated.clone(), current, uses_mtls, hub_address.clone()));
         let hub = Hub::new(
-            postern_hub::open_store(stated.store.as_deref())?,
+            postern_hub::open_store(&stated.store)?,
             credentials,
             Sources {
                 keys: refresher.refetcher.clone(),
@@ -146,6 +146,7 @@ pub async fn run(settings: Settings, shutdown: impl Future<Output = ()>) -> Resu
                 external_client: external_client.clone(),
             },
         )?;
+        metrics.hub.get_or_init(|| hub.metrics.clone());
         if !hub.store.is_shared() {
             hub.destination.send_replace(Destination::Nobody);
             tasks.spawn(hub::watch_leader(

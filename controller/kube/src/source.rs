@@ -34,7 +34,7 @@ pub(super) struct Source {
 
 impl Selection {
     pub(super) fn sources(&self) -> Vec<Source> {
-        let kinds = kinds::watched().filter(|kind| self.kuadrant || kind.group != kinds::KUADRANT);
+        let kinds = kinds::watched().filter(|kind| self.kuadrant || !kind.is_kuadrants());
         let sources = kinds.flat_map(|kind| match self.secret_namespaces.as_slice() {
             names @ [_, ..] if *kind == kinds::SECRET => names
                 .iter()

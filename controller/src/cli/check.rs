@@ -1,7 +1,7 @@
 //! `postern check`.
 
 use anyhow::{Result, bail};
-use postern_compiler::lint;
+use postern_compiler::{Options, compile, lint};
 use postern_filter::engine::Engine;
 use postern_tools::manifests::Diagnostic;
 use serde_json::json;
@@ -22,13 +22,17 @@ pub(super) struct Args {
     /// Warn of a Gateway's config that is larger than this, as the controller's flag of this name allows
     #[arg(long, value_name = "KIB", default_value_t = DEFAULT_BUDGET_KIB)]
     config_budget_kib: usize,
+    /// The hub keeps its counts in Valkey or Redis, so do not warn that long quotas are lost in a restart
+    #[arg(long)]
+    with_store: bool,
 }
 
 /// Makes no network call, so it says nothing of whether an issuer's keys can be fetched.
 pub(super) async fn execute(args: &Args) -> Result<()> {
     let manifests = args.input.read().await;
-    let compilation = args.input.compile(&manifests);
-    let traps = lint::lint(&manifests.snapshot, &compilation, &args.input.dialects.options());
+    let options = Options { hub_has_store: Some(args.with_store), ..args.input.dialects.options() };
+    let compilation = compile(&manifests.snapshot, &options);
+    let traps = lint::lint(&manifests.snapshot, &compilation, &options);
     let oversized = lint::over_budget(&compilation, args.config_budget_kib);
     let diagnostics =
         manifests.diagnostics(compilation.findings.all().chain(traps.all()).chain(oversized.all()));

@@ -65,7 +65,11 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     let shutdown = shutdown_signal()?;
     let settings = Settings {
         selection: args.cluster.selection(),
-        options: Options { hub_has_pods: true, ..args.cluster.options(&args.dialects) },
+        options: Options {
+            hub_has_pods: true,
+            hub_has_store: Some(args.hub_service.is_some() && args.store.store.is_some()),
+            ..args.cluster.options(&args.dialects)
+        },
         module: args.module.source()?,
         carrier: args.module.carrier(),
         allowed_fetches: args.allow_fetch,
@@ -77,7 +81,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
             service,
             advertise: args.hub_advertise,
             peer_service: args.hub_peer_service,
-            store: args.store.store,
+            store: args.store.settings(),
             mesh_tls: args.hub_mesh_tls,
             mtls: args.hub_istiod.map(|istiod| MtlsSettings {
                 listen: args.hub_mtls_listen,

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 use postern_compiler::key_requests;
 use postern_hub::{
-    Credentials, Hub, KeyTables, PREVIOUS_SECRET_VARIABLE, Pods, SECRET_VARIABLE, Sources, open_store,
+    Credentials, Hub, KeyTables, PREVIOUS_SECRET_VARIABLE, Pods, SECRET_VARIABLE, Sources, StoreSettings,
+    open_store,
 };
 use postern_kube::kubernetes_api;
 use postern_outbound::external::ExternalClient;
@@ -40,9 +41,18 @@ pub(super) struct Args {
 
 #[derive(clap::Args)]
 pub(super) struct StoreFlag {
-    /// Keep the hub's state in Valkey or Redis, at redis://… or rediss://…, and not in memory
+    /// Keep the hub's state in Valkey or Redis, at redis://…, rediss://… or redis+sentinel://…, and not in memory
     #[arg(long, value_name = "URL", env = "POSTERN_STORE", hide_env_values = true)]
     pub(super) store: Option<String>,
+    /// The most live buckets that one tenant of a Gateway may have in the store
+    #[arg(long, value_name = "COUNT", default_value_t = 4_000_000, value_parser = clap::value_parser!(u64).range(1..1 << 53))]
+    store_buckets_per_tenant: u64,
+}
+
+impl StoreFlag {
+    pub(super) fn settings(&self) -> StoreSettings {
+        StoreSettings { url: self.store.clone(), buckets_per_tenant: self.store_buckets_per_tenant }
+    }
 }
 
 #[derive(clap::Args)]
@@ -97,7 +107,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         sources.external_client.register(Some(&compilation));
     }
     let (hub, shutdown) =
-        (Hub::new(open_store(args.store.store.as_deref())?, credentials, sources)?, shutdown_signal()?);
+        (Hub::new(open_store(&args.store.settings())?, credentials, sources)?, shutdown_signal()?);
     let listener =
         TcpListener::bind(args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
     print(format!("ready http://{}\n", listener.local_addr()?))?;

@@ -52,6 +52,7 @@ impl Dialects {
             size_budget: None,
             hub: None,
             hub_has_pods: false,
+            hub_has_store: None,
         }
     }
 

@@ -109,7 +109,7 @@ async fn start_hub(args: &Args, sources: &Sources, secret_file: &Path) -> Result
     let (credentials, listener) =
         (Arc::new(Credentials::new(&secret)?), TcpListener::bind("127.0.0.1:0").await?);
     let url: Url = format!("http://{}", listener.local_addr()?).parse()?;
-    let hub = Hub::new(open_store(args.store.store.as_deref())?, vec![credentials.clone()], sources.clone())?;
+    let hub = Hub::new(open_store(&args.store.settings())?, vec![credentials.clone()], sources.clone())?;
     tokio::spawn(postern_hub::serve(hub, listener));
     Ok((vec![url.clone()], plain_hub_address(&[url], credentials)))
 }

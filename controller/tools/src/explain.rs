@@ -147,6 +147,7 @@ impl Explanation {
                 .iter()
                 .flat_map(|refusal| refusal.headers.clone())
                 .chain(quota)
+                .chain(decision.listed_quotas.clone())
                 .collect(),
             dry_run: decision.dry_run.iter().map(dry_run).collect(),
             path: position,

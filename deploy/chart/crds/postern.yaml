@@ -1873,7 +1873,9 @@ spec:
                                       description: A constant.
                                       x-kubernetes-preserve-unknown-fields: true
                                   type: object
-                                description: Headers, in place of the default WWW-Authenticate.
+                                description: >-
+                                  Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
+                                  Retry-After.
                                 type: object
                               message:
                                 description: The reason, which goes in the x-postern-reason header.
@@ -1924,7 +1926,9 @@ spec:
                                       description: A constant.
                                       x-kubernetes-preserve-unknown-fields: true
                                   type: object
-                                description: Headers, in place of the default WWW-Authenticate.
+                                description: >-
+                                  Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
+                                  Retry-After.
                                 type: object
                               message:
                                 description: The reason, which goes in the x-postern-reason header.
@@ -3824,7 +3828,9 @@ spec:
                                       description: A constant.
                                       x-kubernetes-preserve-unknown-fields: true
                                   type: object
-                                description: Headers, in place of the default WWW-Authenticate.
+                                description: >-
+                                  Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
+                                  Retry-After.
                                 type: object
                               message:
                                 description: The reason, which goes in the x-postern-reason header.
@@ -3875,7 +3881,9 @@ spec:
                                       description: A constant.
                                       x-kubernetes-preserve-unknown-fields: true
                                   type: object
-                                description: Headers, in place of the default WWW-Authenticate.
+                                description: >-
+                                  Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
+                                  Retry-After.
                                 type: object
                               message:
                                 description: The reason, which goes in the x-postern-reason header.
@@ -5766,7 +5774,9 @@ spec:
                                   description: A constant.
                                   x-kubernetes-preserve-unknown-fields: true
                               type: object
-                            description: Headers, in place of the default WWW-Authenticate.
+                            description: >-
+                              Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
+                              Retry-After.
                             type: object
                           message:
                             description: The reason, which goes in the x-postern-reason header.
@@ -5817,7 +5827,9 @@ spec:
                                   description: A constant.
                                   x-kubernetes-preserve-unknown-fields: true
                               type: object
-                            description: Headers, in place of the default WWW-Authenticate.
+                            description: >-
+                              Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
+                              Retry-After.
                             type: object
                           message:
                             description: The reason, which goes in the x-postern-reason header.
@@ -6578,9 +6590,16 @@ spec:
                                 maximum: 9007199254740991
                                 minimum: 0
                                 type: integer
+                              limitFrom:
+                                description: >-
+                                  A CEL expression for the caller's own limit, such as auth.identity.quota.
+                                  Unless it gives a whole number, `limit` holds.
+                                type: string
                               window:
-                                description: The window's length, such as 10s, 1m or 1h30m. The first request opens it.
-                                pattern: ^([0-9]{1,9}(ms|s|m|h|d)){1,4}$
+                                description: >-
+                                  A length such as 10s, 1m or 1h30m, which the first request opens; or day, week,
+                                  month or year, which follow the calendar.
+                                pattern: ^(([0-9]{1,9}(ms|s|m|h|d)){1,4}|day|week|month|year)$
                                 type: string
                             required:
                             - limit
@@ -6622,6 +6641,11 @@ spec:
                           enum:
                           - Route
                           - Policy
+                          type: string
+                        timeZone:
+                          description: >-
+                            Where a day, week, month or year starts at midnight, such as Europe/Paris. The
+                            default is UTC.
                           type: string
                         when:
                           description: The limit applies only to requests that meet all of these.
@@ -6671,12 +6695,67 @@ spec:
                   response:
                     description: What clients are told of these limits.
                     properties:
+                      limited:
+                        description: Changes to the 429.
+                        properties:
+                          body:
+                            description: The body.
+                            properties:
+                              expression:
+                                description: A CEL expression.
+                                type: string
+                              selector:
+                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                type: string
+                              value:
+                                description: A constant.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                          code:
+                            description: The HTTP status.
+                            maximum: 599
+                            minimum: 300
+                            type: integer
+                          headers:
+                            additionalProperties:
+                              description: "A value: `expression`, else `selector`, else `value`."
+                              properties:
+                                expression:
+                                  description: A CEL expression.
+                                  type: string
+                                selector:
+                                  description: A path such as auth.identity.sub, or text with such paths in braces.
+                                  type: string
+                                value:
+                                  description: A constant.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            description: >-
+                              Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
+                              Retry-After.
+                            type: object
+                          message:
+                            description: The reason, which goes in the x-postern-reason header.
+                            properties:
+                              expression:
+                                description: A CEL expression.
+                                type: string
+                              selector:
+                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                type: string
+                              value:
+                                description: A constant.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                        type: object
                       quotaHeaders:
                         description: |-
-                          Tightest (the default) sends the x-ratelimit headers of the limit that is closest to refusing. None sends none
-                          for this policy's limits.
+                          Tightest (the default) sends the x-ratelimit headers of the bucket that is closest to refusing. All adds those of
+                          each window. Standard sends the IETF's RateLimit fields instead. None sends none for this policy's limits.
                         enum:
                         - Tightest
+                        - All
+                        - Standard
                         - None
                         type: string
                     type: object
@@ -6770,9 +6849,16 @@ spec:
                             maximum: 9007199254740991
                             minimum: 0
                             type: integer
+                          limitFrom:
+                            description: >-
+                              A CEL expression for the caller's own limit, such as auth.identity.quota.
+                              Unless it gives a whole number, `limit` holds.
+                            type: string
                           window:
-                            description: The window's length, such as 10s, 1m or 1h30m. The first request opens it.
-                            pattern: ^([0-9]{1,9}(ms|s|m|h|d)){1,4}$
+                            description: >-
+                              A length such as 10s, 1m or 1h30m, which the first request opens; or day, week,
+                              month or year, which follow the calendar.
+                            pattern: ^(([0-9]{1,9}(ms|s|m|h|d)){1,4}|day|week|month|year)$
                             type: string
                         required:
                         - limit
@@ -6814,6 +6900,11 @@ spec:
                       enum:
                       - Route
                       - Policy
+                      type: string
+                    timeZone:
+                      description: >-
+                        Where a day, week, month or year starts at midnight, such as Europe/Paris. The
+                        default is UTC.
                       type: string
                     when:
                       description: The limit applies only to requests that meet all of these.
@@ -6910,9 +7001,16 @@ spec:
                                 maximum: 9007199254740991
                                 minimum: 0
                                 type: integer
+                              limitFrom:
+                                description: >-
+                                  A CEL expression for the caller's own limit, such as auth.identity.quota.
+                                  Unless it gives a whole number, `limit` holds.
+                                type: string
                               window:
-                                description: The window's length, such as 10s, 1m or 1h30m. The first request opens it.
-                                pattern: ^([0-9]{1,9}(ms|s|m|h|d)){1,4}$
+                                description: >-
+                                  A length such as 10s, 1m or 1h30m, which the first request opens; or day, week,
+                                  month or year, which follow the calendar.
+                                pattern: ^(([0-9]{1,9}(ms|s|m|h|d)){1,4}|day|week|month|year)$
                                 type: string
                             required:
                             - limit
@@ -6954,6 +7052,11 @@ spec:
                           enum:
                           - Route
                           - Policy
+                          type: string
+                        timeZone:
+                          description: >-
+                            Where a day, week, month or year starts at midnight, such as Europe/Paris. The
+                            default is UTC.
                           type: string
                         when:
                           description: The limit applies only to requests that meet all of these.
@@ -7003,12 +7106,67 @@ spec:
                   response:
                     description: What clients are told of these limits.
                     properties:
+                      limited:
+                        description: Changes to the 429.
+                        properties:
+                          body:
+                            description: The body.
+                            properties:
+                              expression:
+                                description: A CEL expression.
+                                type: string
+                              selector:
+                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                type: string
+                              value:
+                                description: A constant.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                          code:
+                            description: The HTTP status.
+                            maximum: 599
+                            minimum: 300
+                            type: integer
+                          headers:
+                            additionalProperties:
+                              description: "A value: `expression`, else `selector`, else `value`."
+                              properties:
+                                expression:
+                                  description: A CEL expression.
+                                  type: string
+                                selector:
+                                  description: A path such as auth.identity.sub, or text with such paths in braces.
+                                  type: string
+                                value:
+                                  description: A constant.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            description: >-
+                              Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
+                              Retry-After.
+                            type: object
+                          message:
+                            description: The reason, which goes in the x-postern-reason header.
+                            properties:
+                              expression:
+                                description: A CEL expression.
+                                type: string
+                              selector:
+                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                type: string
+                              value:
+                                description: A constant.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                        type: object
                       quotaHeaders:
                         description: |-
-                          Tightest (the default) sends the x-ratelimit headers of the limit that is closest to refusing. None sends none
-                          for this policy's limits.
+                          Tightest (the default) sends the x-ratelimit headers of the bucket that is closest to refusing. All adds those of
+                          each window. Standard sends the IETF's RateLimit fields instead. None sends none for this policy's limits.
                         enum:
                         - Tightest
+                        - All
+                        - Standard
                         - None
                         type: string
                     type: object
@@ -7064,12 +7222,67 @@ spec:
               response:
                 description: What clients are told of these limits.
                 properties:
+                  limited:
+                    description: Changes to the 429.
+                    properties:
+                      body:
+                        description: The body.
+                        properties:
+                          expression:
+                            description: A CEL expression.
+                            type: string
+                          selector:
+                            description: A path such as auth.identity.sub, or text with such paths in braces.
+                            type: string
+                          value:
+                            description: A constant.
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                      code:
+                        description: The HTTP status.
+                        maximum: 599
+                        minimum: 300
+                        type: integer
+                      headers:
+                        additionalProperties:
+                          description: "A value: `expression`, else `selector`, else `value`."
+                          properties:
+                            expression:
+                              description: A CEL expression.
+                              type: string
+                            selector:
+                              description: A path such as auth.identity.sub, or text with such paths in braces.
+                              type: string
+                            value:
+                              description: A constant.
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                        description: >-
+                          Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
+                          Retry-After.
+                        type: object
+                      message:
+                        description: The reason, which goes in the x-postern-reason header.
+                        properties:
+                          expression:
+                            description: A CEL expression.
+                            type: string
+                          selector:
+                            description: A path such as auth.identity.sub, or text with such paths in braces.
+                            type: string
+                          value:
+                            description: A constant.
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                    type: object
                   quotaHeaders:
                     description: |-
-                      Tightest (the default) sends the x-ratelimit headers of the limit that is closest to refusing. None sends none
-                      for this policy's limits.
+                      Tightest (the default) sends the x-ratelimit headers of the bucket that is closest to refusing. All adds those of
+                      each window. Standard sends the IETF's RateLimit fields instead. None sends none for this policy's limits.
                     enum:
                     - Tightest
+                    - All
+                    - Standard
                     - None
                     type: string
                 type: object
@@ -7342,9 +7555,16 @@ spec:
                                 maximum: 9007199254740991
                                 minimum: 0
                                 type: integer
+                              limitFrom:
+                                description: >-
+                                  A CEL expression for the caller's own limit, such as auth.identity.quota.
+                                  Unless it gives a whole number, `limit` holds.
+                                type: string
                               window:
-                                description: The window's length, such as 10s, 1m or 1h30m. The first request opens it.
-                                pattern: ^([0-9]{1,9}(ms|s|m|h|d)){1,4}$
+                                description: >-
+                                  A length such as 10s, 1m or 1h30m, which the first request opens; or day, week,
+                                  month or year, which follow the calendar.
+                                pattern: ^(([0-9]{1,9}(ms|s|m|h|d)){1,4}|day|week|month|year)$
                                 type: string
                             required:
                             - limit
@@ -7386,6 +7606,11 @@ spec:
                           enum:
                           - Route
                           - Policy
+                          type: string
+                        timeZone:
+                          description: >-
+                            Where a day, week, month or year starts at midnight, such as Europe/Paris. The
+                            default is UTC.
                           type: string
                         usage:
                           description: Where a reply says how many tokens it used.
@@ -7448,12 +7673,67 @@ spec:
                   response:
                     description: What clients are told of these limits.
                     properties:
+                      limited:
+                        description: Changes to the 429.
+                        properties:
+                          body:
+                            description: The body.
+                            properties:
+                              expression:
+                                description: A CEL expression.
+                                type: string
+                              selector:
+                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                type: string
+                              value:
+                                description: A constant.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                          code:
+                            description: The HTTP status.
+                            maximum: 599
+                            minimum: 300
+                            type: integer
+                          headers:
+                            additionalProperties:
+                              description: "A value: `expression`, else `selector`, else `value`."
+                              properties:
+                                expression:
+                                  description: A CEL expression.
+                                  type: string
+                                selector:
+                                  description: A path such as auth.identity.sub, or text with such paths in braces.
+                                  type: string
+                                value:
+                                  description: A constant.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            description: >-
+                              Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
+                              Retry-After.
+                            type: object
+                          message:
+                            description: The reason, which goes in the x-postern-reason header.
+                            properties:
+                              expression:
+                                description: A CEL expression.
+                                type: string
+                              selector:
+                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                type: string
+                              value:
+                                description: A constant.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                        type: object
                       quotaHeaders:
                         description: |-
-                          Tightest (the default) sends the x-ratelimit headers of the limit that is closest to refusing. None sends none
-                          for this policy's limits.
+                          Tightest (the default) sends the x-ratelimit headers of the bucket that is closest to refusing. All adds those of
+                          each window. Standard sends the IETF's RateLimit fields instead. None sends none for this policy's limits.
                         enum:
                         - Tightest
+                        - All
+                        - Standard
                         - None
                         type: string
                     type: object
@@ -7539,9 +7819,16 @@ spec:
                             maximum: 9007199254740991
                             minimum: 0
                             type: integer
+                          limitFrom:
+                            description: >-
+                              A CEL expression for the caller's own limit, such as auth.identity.quota.
+                              Unless it gives a whole number, `limit` holds.
+                            type: string
                           window:
-                            description: The window's length, such as 10s, 1m or 1h30m. The first request opens it.
-                            pattern: ^([0-9]{1,9}(ms|s|m|h|d)){1,4}$
+                            description: >-
+                              A length such as 10s, 1m or 1h30m, which the first request opens; or day, week,
+                              month or year, which follow the calendar.
+                            pattern: ^(([0-9]{1,9}(ms|s|m|h|d)){1,4}|day|week|month|year)$
                             type: string
                         required:
                         - limit
@@ -7583,6 +7870,11 @@ spec:
                       enum:
                       - Route
                       - Policy
+                      type: string
+                    timeZone:
+                      description: >-
+                        Where a day, week, month or year starts at midnight, such as Europe/Paris. The
+                        default is UTC.
                       type: string
                     usage:
                       description: Where a reply says how many tokens it used.
@@ -7684,9 +7976,16 @@ spec:
                                 maximum: 9007199254740991
                                 minimum: 0
                                 type: integer
+                              limitFrom:
+                                description: >-
+                                  A CEL expression for the caller's own limit, such as auth.identity.quota.
+                                  Unless it gives a whole number, `limit` holds.
+                                type: string
                               window:
-                                description: The window's length, such as 10s, 1m or 1h30m. The first request opens it.
-                                pattern: ^([0-9]{1,9}(ms|s|m|h|d)){1,4}$
+                                description: >-
+                                  A length such as 10s, 1m or 1h30m, which the first request opens; or day, week,
+                                  month or year, which follow the calendar.
+                                pattern: ^(([0-9]{1,9}(ms|s|m|h|d)){1,4}|day|week|month|year)$
                                 type: string
                             required:
                             - limit
@@ -7728,6 +8027,11 @@ spec:
                           enum:
                           - Route
                           - Policy
+                          type: string
+                        timeZone:
+                          description: >-
+                            Where a day, week, month or year starts at midnight, such as Europe/Paris. The
+                            default is UTC.
                           type: string
                         usage:
                           description: Where a reply says how many tokens it used.
@@ -7790,12 +8094,67 @@ spec:
                   response:
                     description: What clients are told of these limits.
                     properties:
+                      limited:
+                        description: Changes to the 429.
+                        properties:
+                          body:
+                            description: The body.
+                            properties:
+                              expression:
+                                description: A CEL expression.
+                                type: string
+                              selector:
+                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                type: string
+                              value:
+                                description: A constant.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                          code:
+                            description: The HTTP status.
+                            maximum: 599
+                            minimum: 300
+                            type: integer
+                          headers:
+                            additionalProperties:
+                              description: "A value: `expression`, else `selector`, else `value`."
+                              properties:
+                                expression:
+                                  description: A CEL expression.
+                                  type: string
+                                selector:
+                                  description: A path such as auth.identity.sub, or text with such paths in braces.
+                                  type: string
+                                value:
+                                  description: A constant.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            description: >-
+                              Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
+                              Retry-After.
+                            type: object
+                          message:
+                            description: The reason, which goes in the x-postern-reason header.
+                            properties:
+                              expression:
+                                description: A CEL expression.
+                                type: string
+                              selector:
+                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                type: string
+                              value:
+                                description: A constant.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                        type: object
                       quotaHeaders:
                         description: |-
-                          Tightest (the default) sends the x-ratelimit headers of the limit that is closest to refusing. None sends none
-                          for this policy's limits.
+                          Tightest (the default) sends the x-ratelimit headers of the bucket that is closest to refusing. All adds those of
+                          each window. Standard sends the IETF's RateLimit fields instead. None sends none for this policy's limits.
                         enum:
                         - Tightest
+                        - All
+                        - Standard
                         - None
                         type: string
                     type: object
@@ -7851,12 +8210,67 @@ spec:
               response:
                 description: What clients are told of these limits.
                 properties:
+                  limited:
+                    description: Changes to the 429.
+                    properties:
+                      body:
+                        description: The body.
+                        properties:
+                          expression:
+                            description: A CEL expression.
+                            type: string
+                          selector:
+                            description: A path such as auth.identity.sub, or text with such paths in braces.
+                            type: string
+                          value:
+                            description: A constant.
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                      code:
+                        description: The HTTP status.
+                        maximum: 599
+                        minimum: 300
+                        type: integer
+                      headers:
+                        additionalProperties:
+                          description: "A value: `expression`, else `selector`, else `value`."
+                          properties:
+                            expression:
+                              description: A CEL expression.
+                              type: string
+                            selector:
+                              description: A path such as auth.identity.sub, or text with such paths in braces.
+                              type: string
+                            value:
+                              description: A constant.
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                        description: >-
+                          Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
+                          Retry-After.
+                        type: object
+                      message:
+                        description: The reason, which goes in the x-postern-reason header.
+                        properties:
+                          expression:
+                            description: A CEL expression.
+                            type: string
+                          selector:
+                            description: A path such as auth.identity.sub, or text with such paths in braces.
+                            type: string
+                          value:
+                            description: A constant.
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                    type: object
                   quotaHeaders:
                     description: |-
-                      Tightest (the default) sends the x-ratelimit headers of the limit that is closest to refusing. None sends none
-                      for this policy's limits.
+                      Tightest (the default) sends the x-ratelimit headers of the bucket that is closest to refusing. All adds those of
+                      each window. Standard sends the IETF's RateLimit fields instead. None sends none for this policy's limits.
                     enum:
                     - Tightest
+                    - All
+                    - Standard
                     - None
                     type: string
                 type: object

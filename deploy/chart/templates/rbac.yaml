@@ -20,10 +20,10 @@ rules:
     resources: [authpolicies/status, ratelimitpolicies/status, tokenratelimitpolicies/status]
     verbs: [patch]
   - apiGroups: [extensions.kuadrant.io]
-    resources: [oidcpolicies]
+    resources: [oidcpolicies, planpolicies]
     verbs: [list, watch]
   - apiGroups: [extensions.kuadrant.io]
-    resources: [oidcpolicies/status]
+    resources: [oidcpolicies/status, planpolicies/status]
     verbs: [patch]
   {{- end }}
   - apiGroups: [gateway.networking.k8s.io, gateway.networking.x-k8s.io]

@@ -22,7 +22,7 @@ pub(super) use token_only::TokenOnly;
 use std::rc::Rc;
 
 use postern_shared::config::{self, Checks, Config, Credential, SecretHeader};
-use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Scope, Value};
+use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Scope};
 use smallvec::SmallVec;
 
 use super::auth_context::{AuthContext, Edits, Filter};
@@ -30,12 +30,12 @@ use super::context::{EvalContext, RequestContext};
 use super::key_table::KeyTable;
 use super::load::{LoadError, PolicyNames, resolve};
 use super::parser::{Parser, Precondition};
-use super::request::{Request, header_value};
+use super::reply::Reply;
+use super::request::{Request, header_text};
 use authenticate::Authenticator;
 use authorize::Requirement;
 use callouts::Callout;
 use methods::Verifiers;
-use reply::Reply;
 
 pub(super) struct Auth {
     layers: Vec<Layer>,
@@ -293,16 +293,4 @@ impl<'e> Layers<'e> {
 fn same_to_a_backend(sent: &[u8], injected: &str) -> bool {
     let fold = |byte: u8| if byte == b'_' { b'-' } else { byte };
     sent.len() == injected.len() && sent.iter().copied().map(fold).eq(injected.bytes().map(fold))
-}
-
-/// A list of plain values is joined by commas; anything with more structure is JSON.
-fn header_text(value: &Value) -> Option<String> {
-    let is_plain =
-        |item: &Value| !matches!(item, Value::List(_) | Value::Map(_)) && !item.text().contains(',');
-    header_value(match value {
-        Value::List(items) if items.iter().all(is_plain) => {
-            items.iter().map(Value::text).collect::<Vec<_>>().join(",").into()
-        }
-        other => other.text(),
-    })
 }

@@ -1,12 +1,14 @@
 //! A bucket, and how full it is.
 
-use postern_shared::config::Rate;
+use postern_shared::config::{Period, Rate, Window};
 
 use super::shards::Id;
 use super::verdict::Quota;
 
 /// A window that ends this much later than any could was opened before the clock stepped back.
 const CLOCK_STEP_MS: u64 = 60_000;
+
+pub(super) const NO_PERIOD: u64 = u64::MAX;
 
 /// A bucket, and what one request takes from it.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +18,8 @@ pub(super) struct Bucket {
     pub(super) owner: u64,
     pub(super) rate: Rate,
     pub(super) cost: u64,
+    /// The end of its day, week, month or year. It is [`NO_PERIOD`] unless the window follows the calendar.
+    pub(super) period_end_ms: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -39,11 +43,27 @@ impl Bucket {
 
     /// The window that a request would open now.
     pub(super) fn fresh_level(&self, now_ms: u64) -> Level {
-        Level { used: 0, ends_ms: now_ms.saturating_add(self.rate.window_ms) }
+        Level { used: 0, ends_ms: now_ms.saturating_add(self.rate.window_ms).min(self.period_end_ms) }
     }
 
     pub(super) fn is_open(&self, ends_ms: u64, now_ms: u64) -> bool {
-        now_ms < ends_ms && ends_ms < self.fresh_level(now_ms).ends_ms.saturating_add(CLOCK_STEP_MS)
+        now_ms < ends_ms && ends_ms - now_ms < self.rate.window_ms.saturating_add(CLOCK_STEP_MS)
+    }
+
+    /// What is left of its day, week, month or year.
+    pub(super) fn period_left_ms(&self, now_ms: u64) -> Option<u64> {
+        (self.period_end_ms != NO_PERIOD).then(|| self.period_end_ms.saturating_sub(now_ms))
+    }
+
+    pub(super) fn window(&self) -> Window {
+        let is_own =
+            |period: &Period| self.period_end_ms != NO_PERIOD && period.longest_ms() == self.rate.window_ms;
+        Period::ALL.into_iter().find(is_own).map_or(Window::Ms(self.rate.window_ms), Window::Calendar)
+    }
+
+    /// Such as `10 per 1m`.
+    pub(super) fn describe_rate(&self) -> String {
+        format!("{} per {}", self.rate.limit, self.window())
     }
 
     /// Rounded down, so only an exhausted bucket has the most, and is forgotten last.
@@ -54,7 +74,7 @@ impl Bucket {
     #[inline(always)]
     pub(super) fn quota(&self, level: &Level, now_ms: u64) -> Quota {
         // Another worker may have opened the window by a slightly later clock reading.
-        let reset_ms = level.ends_ms.saturating_sub(now_ms).min(self.rate.window_ms);
+        let reset_ms = level.ends_ms.min(self.period_end_ms).saturating_sub(now_ms).min(self.rate.window_ms);
         Quota {
             limit: self.rate.limit,
             remaining: self.rate.limit.saturating_sub(level.used),

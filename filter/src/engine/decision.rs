@@ -24,6 +24,8 @@ pub struct Decision<'e> {
     pub edits: Vec<(String, Option<String>)>,
     /// For the response, whatever it is.
     pub quota: Option<Quota>,
+    /// More headers for the response, of the limits that list each of their buckets.
+    pub listed_quotas: Vec<(String, String)>,
     /// Present if the reply's tokens are to be counted.
     pub meter: Option<Box<UsageTracker>>,
     /// What policies in `DryRun` would have refused the request with.

@@ -51,7 +51,7 @@ pub(super) enum LeaseState {
     Exhausted(Level),
     /// The hub must be asked.
     Unknown,
-    /// It would have to be, and is down.
+    /// It would have to be, and is down, or the bucket's shard of its store is.
     Unreachable,
 }
 
@@ -152,7 +152,7 @@ impl HubClient {
         if bucket.cost > bucket.rate.limit || (was_drained && lease.is_backing_off(now_ms)) {
             return exhausted;
         }
-        match (self.is_down(host), was_drained) {
+        match (lease.is_unavailable(now_ms) || self.is_down(host), was_drained) {
             (false, _) => LeaseState::Unknown,
             (true, false) => LeaseState::Unreachable,
             (true, true) => exhausted,

@@ -1,11 +1,15 @@
 //! Rate limits: which buckets a request draws on.
 
+mod calendar;
 mod counters;
+mod headers;
 mod meter;
+mod rate;
 mod reservation;
 mod saved;
 mod slices;
 mod stores;
+mod tiers;
 
 pub(super) use counters::Counters;
 pub use meter::UsageTracker;
@@ -17,18 +21,22 @@ pub(super) use stores::Stores;
 use std::hash::Hasher;
 use std::rc::Rc;
 
-use postern_shared::config::{self, Checks, Config, QuotaHeaders, Rate, Usage};
+use postern_shared::config::{self, Checks, Config, QuotaHeaders, Usage};
 use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Read, Scope, Value};
 use postern_shared::hub::MAX_LABEL_BYTES;
-use siphasher::sip128::{Hasher128, SipHasher13};
+use siphasher::sip128::SipHasher13;
 use smallvec::SmallVec;
 
+use super::auth_context::AuthContext;
 use super::bucket::Bucket;
 use super::context::{EvalContext, RequestContext};
 use super::load::{LoadError, PolicyNames, resolve};
 use super::parser::{Parser, Precondition};
+use super::reply::Reply;
 use super::tenants::{Target, Tenants};
 use super::verdict::{Outcome, Refusal};
+use rate::LoadedRate;
+use tiers::Tiers;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -54,6 +62,7 @@ struct Layer {
     gate: Precondition,
     overrides: bool,
     limits: Vec<Limit>,
+    tiers: Option<Tiers>,
     has_limit_before_auth: bool,
     has_token_limit: bool,
     reads_path: bool,
@@ -61,7 +70,7 @@ struct Layer {
 
 struct Limit {
     name: String,
-    rates: Vec<Rate>,
+    rates: Vec<LoadedRate>,
     when: Predicate,
     counters: Vec<Expression>,
     cost: Option<Expression>,
@@ -70,8 +79,9 @@ struct Limit {
     replica_only: bool,
     refuse_in_outage: bool,
     phase: Phase,
-    /// Whether the quota headers may be about this limit.
-    shows_quota: bool,
+    quota_headers: QuotaHeaders,
+    /// Changes to its 429.
+    limited: Option<Rc<Reply>>,
     /// The hub may be told the counters' values, because they cannot be a credential.
     shows_values: bool,
     /// Has been fed what makes this limit itself: not its maximum, so that editing that keeps the count.
@@ -94,6 +104,11 @@ pub(super) type Hits<'e> = SmallVec<[Hit<'e>; 2]>;
 impl<'e> Hit<'e> {
     pub(super) fn counts_tokens(&self) -> bool {
         self.limit.usage.is_some()
+    }
+
+    /// A later request is in another bucket.
+    pub(super) fn period_end_ms(&self) -> u64 {
+        self.bucket.period_end_ms
     }
 
     /// Slices are counted in requests, so they serve no limit with another unit.
@@ -121,9 +136,15 @@ impl Limits {
     pub(super) fn load(config: &Config) -> Result<Self, LoadError> {
         let layers = config.limits.iter().map(|layer| {
             let mut parser = Parser::new(Scope::Limit);
-            let limits = layer.limits.iter().map(|limit| Limit::load(limit, config, &mut parser));
+            let limited =
+                layer.limited.as_ref().map(|reply| Reply::load(reply, &mut Parser::new(Scope::Limit)));
+            let limited = limited.transpose()?.map(Rc::new);
+            let limits = layer.limits.iter().map(|limit| {
+                Ok(Limit { limited: limited.clone(), ..Limit::load(limit, config, &mut parser)? })
+            });
             Ok(Layer {
-                limits: limits.collect::<Result<_, _>>()?,
+                limits: limits.collect::<Result<_, ParseError>>()?,
+                tiers: Tiers::load(&layer.tiers)?,
                 gate: parser.gate(&layer.gate)?,
                 overrides: layer.overrides,
                 has_limit_before_auth: layer.limits.iter().any(|limit| limit.before_auth),
@@ -162,6 +183,20 @@ impl Limits {
 
     pub(super) fn any_counts_tokens(&self, checks: &Checks) -> bool {
         resolve(&self.layers, &checks.limits).any(|(_, layer)| layer.has_token_limit)
+    }
+
+    /// Lets limits read the caller's plan, if `checks` has a PlanPolicy.
+    pub(super) fn assign_plan(
+        &self,
+        checks: &Checks,
+        caller: &mut AuthContext,
+        eval: EvalContext<'_>,
+        normalizations: &[String],
+    ) {
+        if let Some(tiers) = resolve(&self.layers, &checks.limits).find_map(|(_, layer)| layer.tiers.as_ref())
+        {
+            tiers.assign(caller, eval, normalizations);
+        }
     }
 
     /// Adds the request's hits on its route's tenant's share of the Gateway.
@@ -255,7 +290,10 @@ impl Limit {
                 .collect::<Result<_, _>>()?,
             shows_values: config.hub.is_some() && parser.reads().iter().skip(first_read).all(is_showable),
             name: limit.name.clone(),
-            rates: limit.rates.clone(),
+            rates: limit
+                .all_rates()
+                .map(|rate| LoadedRate::load(&rate, limit.time_zone.as_ref(), parser))
+                .collect::<Result<_, _>>()?,
             when: parser.predicate(&limit.when)?,
             cost: parser.optional(limit.cost.as_ref())?,
             usage: limit.usage.clone().map(Rc::new),
@@ -263,9 +301,20 @@ impl Limit {
             replica_only: limit.replica_only,
             refuse_in_outage: limit.refuse_in_outage,
             phase: if limit.before_auth { Phase::BeforeAuth } else { Phase::AfterAuth },
-            shows_quota: limit.quota_headers != QuotaHeaders::None,
+            quota_headers: limit.quota_headers,
+            limited: None,
             identity,
         })
+    }
+
+    /// Whether the three headers of the tightest bucket may be about this limit.
+    fn shows_quota(&self) -> bool {
+        matches!(self.quota_headers, QuotaHeaders::Tightest | QuotaHeaders::All)
+    }
+
+    /// Whether the client is told of each of its buckets.
+    fn lists_quota(&self) -> bool {
+        matches!(self.quota_headers, QuotaHeaders::All | QuotaHeaders::Standard)
     }
 
     /// Adds a hit for each rate.
@@ -298,22 +347,18 @@ impl Limit {
         }
         let values = (self.shows_values && !values.is_empty()).then(|| Rc::from(values));
         let cost = self.cost.as_ref().and_then(|cost| whole_number(&cost.evaluate(eval).ok()?)).unwrap_or(1);
-        hits.extend(self.rates.iter().map(|rate| {
-            let mut identity = identity;
-            identity.write(&rate.window_ms.to_le_bytes());
-            Hit {
-                policy,
-                limit: self,
-                route,
-                values: values.clone(),
-                bucket: Bucket { id: identity.finish128().as_bytes(), owner: owner.tag, rate: *rate, cost },
-            }
+        hits.extend(self.rates.iter().map(|rate| Hit {
+            policy,
+            limit: self,
+            route,
+            values: values.clone(),
+            bucket: rate.bucket(identity, owner.tag, cost, eval),
         }));
     }
 }
 
 /// Fractions round up. A negative cost would be a refund that the client writes for itself.
 fn whole_number(value: &Value) -> Option<u64> {
-    let number = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
+    let number = rate::number(value)?;
     (number >= 0.0).then(|| number.ceil() as u64)
 }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use postern_shared::expr::Value;
+
 /// Header names are in lower case, and `:method`, `:authority`, `:path` and `:scheme` are among them.
 #[derive(Clone, Debug, Default)]
 pub struct Request<'a> {
@@ -100,6 +102,18 @@ pub(super) fn header_value(text: Cow<'_, str>) -> Option<String> {
     let is_safe =
         text.len() <= MAX_BYTES && !text.bytes().any(|byte| byte.is_ascii_control() && byte != b'\t');
     is_safe.then(|| text.into_owned())
+}
+
+/// A list of plain values is joined by commas; anything with more structure is JSON.
+pub(super) fn header_text(value: &Value) -> Option<String> {
+    let is_plain =
+        |item: &Value| !matches!(item, Value::List(_) | Value::Map(_)) && !item.text().contains(',');
+    header_value(match value {
+        Value::List(items) if items.iter().all(is_plain) => {
+            items.iter().map(Value::text).collect::<Vec<_>>().join(",").into()
+        }
+        other => other.text(),
+    })
 }
 
 /// In Wasm, `==` compares one byte at a time. It also stops at the first that differs, which a client could time.

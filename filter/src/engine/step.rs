@@ -42,6 +42,12 @@ impl<'e> Stop<'e> {
         }
     }
 
+    pub(super) fn refusal_mut(&mut self) -> &mut Refusal<'e> {
+        match self {
+            Self::Respond(refusal) | Self::Pause { fallback: refusal, .. } => refusal,
+        }
+    }
+
     /// Names the policy, and its rule or limit, that stopped the request.
     pub(super) fn by(self, policy: &'e str, check: Option<&'e str>) -> Self {
         match self {

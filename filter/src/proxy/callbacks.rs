@@ -27,7 +27,7 @@ unsafe extern "C" {
     safe fn proxy_on_delete(context: u32);
 }
 
-/// A stream that has been paused, or whose reply is metered.
+/// A stream that has been paused, or whose reply is metered or lists quotas.
 #[derive(Clone)]
 struct Stream {
     worker: Rc<Worker>,
@@ -115,7 +115,7 @@ fn decide(id: u32, worker: Rc<Worker>, request: &Request<'_>, miss: Miss) -> Act
         let state = keep(id, &worker, state);
         let ticket = worker.paused.borrow_mut().pause(state.clone(), wait, Envoy.now_ms());
         state.ticket.set(Some(ticket));
-    } else if state.meter.borrow().is_some() {
+    } else if state.meter.borrow().is_some() || !state.listed_quotas.borrow().is_empty() {
         keep(id, &worker, state);
     } else if let Some(quota) = state.quota.get() {
         // Envoy sends a refusal only after this callback, so that gets the quota headers too.
@@ -151,6 +151,9 @@ fn read_head(stream: Stream, end_of_stream: bool) -> Option<Quota> {
     }
     if end_of_stream {
         finish_meter(&stream, true);
+    }
+    for (name, value) in stream.state.listed_quotas.take() {
+        abi::set_response_header(&name, &value);
     }
     stream.state.quota.get()
 }

@@ -19,6 +19,8 @@ const PAGE_BYTES: u64 = 64 * 1024;
 thread_local! {
     /// A second, and how many lines dry runs have had in it.
     static LOGGED: Cell<(u64, u32)> = const { Cell::new((0, 0)) };
+    /// The last second in which checks waited for room.
+    static DELAYED: Cell<u64> = const { Cell::new(0) };
 }
 
 /// The config that decides a request, and the buffer for its stats.
@@ -84,6 +86,14 @@ pub(super) fn health(engine: &Engine, second: u64) {
         engine.keys_stale_since().map_or(0, |since| second.saturating_sub(since)),
     );
     stats::set("memory_bytes", std::arch::wasm32::memory_size(0) as u64 * PAGE_BYTES);
+}
+
+pub(super) fn checks_delayed() {
+    let second = Envoy.now_ms() / 1000;
+    if DELAYED.replace(second) != second {
+        stats::add("hub.checks.delayed_seconds", 1);
+        log(LogLevel::Warn, "postern: checks with other services are waiting, since too many are under way");
+    }
 }
 
 fn dry_run(refusal: &Refusal<'_>) {

@@ -13,6 +13,7 @@ use crate::engine::{Decision, Outcome, Quota, Refusal, Request, Ticket, UsageTra
 pub(super) struct StreamState {
     id: u32,
     pub(super) quota: Cell<Option<Quota>>,
+    pub(super) listed_quotas: RefCell<Vec<(String, String)>>,
     pub(super) meter: RefCell<Option<Box<UsageTracker>>>,
     /// This is present while the request is paused.
     pub(super) ticket: Cell<Option<Ticket>>,
@@ -30,7 +31,13 @@ pub(super) fn closed(reason: &'static str) -> Decision<'static> {
 
 impl StreamState {
     pub(super) fn new(id: u32) -> Self {
-        Self { id, quota: Cell::new(None), meter: RefCell::new(None), ticket: Cell::new(None) }
+        Self {
+            id,
+            quota: Cell::new(None),
+            listed_quotas: RefCell::default(),
+            meter: RefCell::new(None),
+            ticket: Cell::new(None),
+        }
     }
 
     /// Decides a waiting request again, from the root. Returns its next wait, if it has one.
@@ -79,6 +86,7 @@ impl StreamState {
     ) -> Progress {
         report::decision(active, &decision);
         self.quota.set(decision.quota);
+        self.listed_quotas.replace(decision.listed_quotas);
         let refusal = match decision.refusal {
             None if decision.unrouted => {
                 // Envoy would answer the same, unless a later filter had it pick a route that nothing has judged.

@@ -108,6 +108,9 @@ impl Worker {
         for call in self.inherited.take().into_iter().chain(calls) {
             self.send(call);
         }
+        if self.engine.take_checks_were_delayed() {
+            report::checks_delayed();
+        }
         self.update_tick_period();
     }
 

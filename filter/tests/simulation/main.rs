@@ -64,6 +64,29 @@ fn twice_the_limit_gets_at_least_98_percent_of_it_and_never_more() {
 }
 
 #[test]
+fn uneven_traffic_at_90_percent_of_the_limit_is_hardly_ever_refused() {
+    for (limit, window_ms) in [(500, 1_000), (100, 1_000), (1_000, 10_000)] {
+        for (seed, weight) in (0..).zip([18, 4, 1]) {
+            let mut world = World::new(Setup { seed, limit, window_ms, ..CALM });
+            let (length_ms, count) = (10 * window_ms, 9 * limit);
+            for elapsed_ms in 0..length_ms {
+                while world.stats_buffer.sent < elapsed_ms * count / length_ms {
+                    let replica = world.random.usize(..weight + 2).saturating_sub(weight - 1);
+                    world.send(replica, 0);
+                }
+                world.pass(1);
+            }
+            world.pass(50);
+            let world::StatsBuffer { sent, limited, waited, calls, closed, .. } = world.stats_buffer;
+            println!(
+                "{limit} in {window_ms} ms at {weight}:1:1: {limited} of {sent} refused, {waited} waited, {calls} calls"
+            );
+            assert!(limited * 200 < sent && closed == 0, "{limited} of {sent} at {weight}:1:1");
+        }
+    }
+}
+
+#[test]
 fn a_busy_bucket_gets_exactly_its_limit_although_workers_hold_slices_of_it() {
     for seed in 0..6 {
         let mut world = World::new(Setup { seed, replicas: 1, workers: 8, limit: 20_000, ..CALM });

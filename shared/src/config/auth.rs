@@ -245,7 +245,7 @@ pub struct SecretHeader {
     pub namespaces: Vec<String>,
 }
 
-/// Changes to the default 401 or 403.
+/// Changes to the default 401, 403 or 429.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Reply {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Precondition, is_default};
+use super::{Period, Precondition, Reply, TimeZoneRules, is_default};
 use crate::expr::{Condition, Source};
 
 /// The limits of one RateLimitPolicy that are left after merging.
@@ -17,6 +17,26 @@ pub struct LimitLayer {
     #[serde(skip_serializing_if = "is_default")]
     pub overrides: bool,
     pub limits: Vec<Limit>,
+    /// Changes to the 429 of these limits.
+    #[serde(skip_serializing_if = "is_default")]
+    pub limited: Option<Reply>,
+    /// A PlanPolicy's plans. The first whose conditions hold is the caller's `auth.kuadrant.plan`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tiers: Vec<Tier>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tier {
+    pub name: String,
+    /// These read `auth` as an authorization rule does.
+    pub when: Vec<Condition>,
+}
+
+impl Tier {
+    /// Limits read the caller's tier as `auth.<EXPORT>.<FIELD>`.
+    pub const EXPORT: &'static str = "kuadrant";
+    pub const FIELD: &'static str = "plan";
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -24,6 +44,11 @@ pub struct LimitLayer {
 pub struct Limit {
     pub name: String,
     pub rates: Vec<Rate>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub variable_rates: Vec<VariableRate>,
+    /// For windows that follow the calendar. Absent: UTC.
+    #[serde(skip_serializing_if = "is_default")]
+    pub time_zone: Option<TimeZoneRules>,
     #[serde(skip_serializing_if = "is_default")]
     pub when: Vec<Condition>,
     /// One bucket for each distinct tuple of these values.
@@ -58,6 +83,10 @@ pub enum QuotaHeaders {
     /// Its state, if it is the one that is closest to refusing.
     #[default]
     Tightest,
+    /// That, and the state of each of its windows under the window's name.
+    All,
+    /// The IETF's `RateLimit` and `RateLimit-Policy` fields.
+    Standard,
     None,
 }
 
@@ -70,10 +99,17 @@ pub enum ResponsePart {
 }
 
 impl Limit {
+    /// Its `rates` and its `variable_rates`, in one form.
+    pub fn all_rates(&self) -> impl Iterator<Item = VariableRate> {
+        self.rates.iter().copied().map(VariableRate::from).chain(self.variable_rates.iter().cloned())
+    }
+
     pub(super) fn response_part(&self) -> ResponsePart {
         match (&self.usage, self.quota_headers) {
             (Some(_), _) => ResponsePart::Body,
-            (None, QuotaHeaders::Tightest) => ResponsePart::Headers,
+            (None, QuotaHeaders::Tightest | QuotaHeaders::All | QuotaHeaders::Standard) => {
+                ResponsePart::Headers
+            }
             (None, QuotaHeaders::None) => ResponsePart::Nothing,
         }
     }
@@ -100,11 +136,65 @@ pub struct Rate {
     pub window_ms: u64,
 }
 
+/// A rate whose maximum may depend on the caller, and whose window may follow the calendar.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct VariableRate {
+    /// This holds unless `limit_from` gives a whole number.
+    pub limit: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limit_from: Option<Source>,
+    pub window: Window,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Window {
+    /// It opens with its first request, and lasts this long.
+    Ms(u64),
+    Calendar(Period),
+}
+
+impl Window {
+    pub fn longest_ms(self) -> u64 {
+        match self {
+            Self::Ms(length) => length,
+            Self::Calendar(period) => period.longest_ms(),
+        }
+    }
+}
+
+impl From<Rate> for VariableRate {
+    fn from(Rate { limit, window_ms }: Rate) -> Self {
+        Self { limit, limit_from: None, window: Window::Ms(window_ms) }
+    }
+}
+
+impl fmt::Display for Window {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Ms(length) => {
+                let units = [(3_600_000, "h"), (60_000, "m"), (1000, "s")];
+                let (size, unit) =
+                    units.into_iter().find(|(size, _)| length.is_multiple_of(*size)).unwrap_or((1, "ms"));
+                write!(formatter, "{}{unit}", length / size)
+            }
+            Self::Calendar(period) => formatter.write_str(period.name()),
+        }
+    }
+}
+
 impl fmt::Display for Rate {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let units = [(3_600_000, "h"), (60_000, "m"), (1000, "s")];
-        let (size, unit) =
-            units.into_iter().find(|(size, _)| self.window_ms.is_multiple_of(*size)).unwrap_or((1, "ms"));
-        write!(formatter, "{} per {}{unit}", self.limit, self.window_ms / size)
+        write!(formatter, "{} per {}", self.limit, Window::Ms(self.window_ms))
+    }
+}
+
+impl fmt::Display for VariableRate {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(Source::Cel(text)) = &self.limit_from {
+            write!(formatter, "`{text}` or else ")?;
+        }
+        write!(formatter, "{} per {}", self.limit, self.window)
     }
 }

@@ -31,7 +31,7 @@ impl QuotaBucket {
             if ask.want == 0 {
                 return Grant { remaining: ask.limit, ..Grant::default() };
             }
-            *self = Self { ends_ms: now_ms.saturating_add(ask.window_ms), ..Self::default() };
+            *self = Self { ends_ms: now_ms.saturating_add(ask.opens_for_ms()), ..Self::default() };
         }
         let shares = self.holders.len() as u64 + 1 + u64::from(!self.holders.contains_key(replica));
         let holder = self.holders.entry(replica.into()).or_default();

@@ -120,7 +120,7 @@ fn each_recipe_passes_its_own_suite() {
         ]);
         let output = postern(&["test", "-f", folder.path(), &folder.file("suite.yaml")]);
         assert!(output.code == 0 && output.stderr.is_empty(), "{}{}", output.stdout, output.stderr);
-        postern(&["check", "--strict", "-f", folder.path()]).text();
+        postern(&["check", "--strict", "--with-store", "-f", folder.path()]).text();
     }
 }
 

@@ -20,7 +20,6 @@ fn migrate(manifests: &str) -> Output {
 #[test]
 fn other_projects_policies_get_a_warning_or_a_note_and_close_nothing() {
     for (version, kind, severity) in [
-        ("extensions.kuadrant.io/v1alpha1", "PlanPolicy", "warning"),
         ("extensions.kuadrant.io/v1alpha1", "TelemetryPolicy", "warning"),
         ("kuadrant.io/v1", "DNSPolicy", "warning"),
         ("kuadrant.io/v1", "TLSPolicy", "warning"),

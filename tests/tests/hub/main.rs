@@ -6,6 +6,7 @@ mod outside;
 mod paused_requests;
 mod quota;
 mod routes;
+mod store_failures;
 mod token_limits;
 
 use std::net::TcpStream;

@@ -103,6 +103,7 @@ fn a_slow_service_holds_only_its_tenants_share_of_memory_and_stops_nobody_else()
         assert_eq!(run.status(&get(format!("/toys?{number}"))), 200);
         assert_eq!(run.status(&get("/news").bearer(&format!("{number:030000}"))), 200);
     }
+    run.admin.wait_for_stat("postern.hub.checks.delayed_seconds", |seconds| seconds > 0);
     service.is_released.send_replace(true);
     let statuses = flood.statuses();
     assert!(statuses.keys().eq(&[200, 503]) && statuses[&200] > 200, "{statuses:?}");

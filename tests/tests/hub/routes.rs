@@ -3,18 +3,18 @@
 use postern_tests::{Hub, Valkey, http_client, postern};
 use serde_json::{Value as Json, json};
 
-fn post(hub: &Hub, path: &str, token: &str, body: impl ToString) -> (u16, Json) {
+pub(crate) fn post(hub: &Hub, path: &str, token: &str, body: impl ToString) -> (u16, Json) {
     let client = http_client().build().unwrap();
     let response =
         client.post(format!("{}{path}", hub.url)).bearer_auth(token).body(body.to_string()).send().unwrap();
     (response.status().as_u16(), serde_json::from_str(&response.text().unwrap()).unwrap_or_default())
 }
 
-fn call(gateway: &str, replica: &str, sequence: u64, asks: &[Json]) -> Json {
+pub(crate) fn call(gateway: &str, replica: &str, sequence: u64, asks: &[Json]) -> Json {
     json!({"gateway": gateway, "replica": replica, "sequence": sequence, "revision": "r1", "asks": asks})
 }
 
-fn ask(digit: u8, need: u64) -> Json {
+pub(crate) fn ask(digit: u8, need: u64) -> Json {
     json!({"bucket": format!("{digit:x}").repeat(32), "limit": 10, "windowMs": 3_600_000, "need": need, "want": need})
 }
 
@@ -74,6 +74,46 @@ fn accounts_in_valkey_have_the_documented_layout_and_expire() {
 }
 
 #[test]
+fn accounts_in_redis() {
+    let redis = Valkey::redis();
+    keeps_accounts(&Hub::start(Some(&redis)));
+}
+
+#[test]
+fn an_account_that_the_release_has_stored_is_carried_on() {
+    let valkey = Valkey::start();
+    let account = format!("postern:1:{{infra/gw/0}}:{}-3600000", "0".repeat(32));
+    valkey.command(&[
+        "hset",
+        &account,
+        "ends",
+        "99999999999999",
+        "leased",
+        "7",
+        "limit",
+        "10",
+        "holders",
+        "1",
+        "r:old",
+        "1 7 7",
+    ]);
+    let hub = Hub::start(Some(&valkey));
+    let (_, reply) = post(&hub, "/v1/sync", &hub.token("infra/gw"), call("infra/gw", "new", 1, &[ask(0, 9)]));
+    assert_eq!(reply["grants"][0]["granted"], 3);
+}
+
+#[test]
+fn a_period_of_the_calendar_ends_soon_after_the_proxy_says() {
+    for store in [None, Some(Valkey::start())] {
+        let (hub, mut ending) = (Hub::start(store.as_ref()), ask(0, 1));
+        ending["endsInMs"] = json!(1000);
+        let (_, reply) =
+            post(&hub, "/v1/sync", &hub.token("infra/gw"), call("infra/gw", "one", 1, &[ending]));
+        assert_eq!(reply["grants"][0]["ttlMs"], 301_000);
+    }
+}
+
+#[test]
 fn accounts_in_valkey_over_tls() {
     let valkey = Valkey::over_tls("password");
     keeps_accounts(&Hub::start(Some(&valkey)));
@@ -81,7 +121,7 @@ fn accounts_in_valkey_over_tls() {
 
 #[test]
 fn accounts_in_a_valkey_cluster() {
-    let nodes = Valkey::cluster();
+    let nodes = Valkey::cluster::<3>();
     keeps_accounts(&Hub::start(Some(&nodes[0])));
     assert!(nodes.iter().all(|node| node.command(&["dbsize"]) != "0\n"));
 }

@@ -214,7 +214,7 @@ pub struct ReplySpec {
     pub code: Option<u16>,
     /// The reason, which goes in the x-postern-reason header.
     pub message: Option<ValueSpec>,
-    /// Headers, in place of the default WWW-Authenticate.
+    /// Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's Retry-After.
     pub headers: BTreeMap<String, ValueSpec>,
     /// The body.
     pub body: Option<ValueSpec>,

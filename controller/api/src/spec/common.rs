@@ -55,7 +55,7 @@ pub enum Strategy {
 }
 
 /// A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Pattern {
     /// A CEL expression that must be true.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
-use super::{AnyValue, Pattern, RouteSelectorSpec};
+use super::{AnyValue, Pattern, ReplySpec, RouteSelectorSpec};
 
 /// The largest whole number that survives Istio's passing the config as doubles.
 pub const MAX_LIMIT: i64 = (1 << 53) - 1;
@@ -26,14 +26,18 @@ pub struct LimitBody {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LimitResponseSpec {
-    /// Tightest (the default) sends the x-ratelimit headers of the limit that is closest to refusing. None sends none
-    /// for this policy's limits.
+    /// Tightest (the default) sends the x-ratelimit headers of the bucket that is closest to refusing. All adds those of
+    /// each window. Standard sends the IETF's RateLimit fields instead. None sends none for this policy's limits.
     pub quota_headers: Option<QuotaHeadersSpec>,
+    /// Changes to the 429.
+    pub limited: Option<ReplySpec>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 pub enum QuotaHeadersSpec {
     Tightest,
+    All,
+    Standard,
     None,
 }
 
@@ -41,7 +45,9 @@ pub enum QuotaHeadersSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct LimitSpec {
     /// All must have room. With none, the limit has no effect.
-    pub rates: Vec<RateSpec>,
+    pub rates: Vec<LimitRateSpec>,
+    /// Where a day, week, month or year starts at midnight, such as Europe/Paris. The default is UTC.
+    pub time_zone: Option<String>,
     /// The limit applies only to requests that meet all of these.
     pub when: Vec<Pattern>,
     /// Each distinct tuple of these values is counted apart. Requests that lack one share a bucket.
@@ -85,6 +91,24 @@ pub struct CounterSpec {
     pub expression: Option<String>,
     /// A selector, as in v1beta2.
     pub selector: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("required" = ["limit", "window"]))]
+pub struct LimitRateSpec {
+    /// The requests, or tokens, allowed in a window. 0 refuses all.
+    #[schemars(range(min = 0, max = MAX_LIMIT))]
+    pub limit: i64,
+    /// A CEL expression for the caller's own limit, such as auth.identity.quota. Unless it gives a whole number, `limit` holds.
+    pub limit_from: Option<String>,
+    /// A length such as 10s, 1m or 1h30m, which the first request opens; or day, week, month or year, which follow the calendar.
+    #[schemars(regex(pattern = r"^(([0-9]{1,9}(ms|s|m|h|d)){1,4}|day|week|month|year)$"))]
+    pub window: Option<String>,
+    #[schemars(skip)]
+    pub duration: Option<u32>,
+    #[schemars(skip)]
+    pub unit: Option<Unit>,
 }
 
 #[derive(Deserialize, JsonSchema)]

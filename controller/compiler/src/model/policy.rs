@@ -8,21 +8,24 @@ mod isolation;
 mod limit;
 mod lowering;
 pub(super) mod oidc;
+mod plan;
+mod rates;
 mod rego;
+mod reply;
 mod route_selectors;
 mod target;
+mod time_zone;
 pub mod weight;
 
 pub use authentication::{AuthMethod, Authentication, Jwt, SecretQuery, SecretScope, SigningKeys, X509};
-pub(super) use limit::{rate, tightest};
 pub use lowering::without_ports;
+pub(super) use rates::{rate, tightest};
 pub use rego::Rego;
 pub use route_selectors::RouteSelection;
 
 use std::sync::Arc;
 
 use postern_api::decode::{Input, Unknown, decode};
-use postern_api::kinds;
 use postern_api::spec::{Mode, Pattern, Strategy};
 use postern_api::{Field, ObjectKey, Problem, Severity};
 use postern_shared::config::{self, Precondition};
@@ -57,6 +60,10 @@ pub struct Policy {
     pub selections: Vec<RouteSelection>,
     /// The hub's side of each external check.
     pub services: Vec<Service>,
+    /// Changes to the 429 of its limits.
+    pub limited: Option<config::Reply>,
+    /// A PlanPolicy's plans, in their order.
+    pub tiers: Vec<config::Tier>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -222,10 +229,10 @@ const ENVELOPE: &[&str] = &["targetRef", "mode", "allowPreflight", "defaults", "
 /// Never fails: a policy that cannot be read still closes whatever it seems to be about.
 pub(super) fn read<B: PolicyBody>(input: &Input<'_>, problems: &mut Vec<Problem>) -> Result<Body, Problem> {
     let spec = &input.json["spec"];
-    let dialect = match (input.key.kind.group, input.version) {
-        (kinds::KUADRANT, "v1beta2") => Dialect::KuadrantV1Beta2,
-        (kinds::KUADRANT, _) => Dialect::KuadrantV1,
-        _ => Dialect::Postern,
+    let dialect = match (input.key.kind.is_kuadrants(), input.version) {
+        (true, "v1beta2") => Dialect::KuadrantV1Beta2,
+        (true, _) => Dialect::KuadrantV1,
+        (false, _) => Dialect::Postern,
     };
     let policy = Policy {
         dialect,

@@ -25,6 +25,7 @@ fn options() -> Options {
         size_budget: None,
         hub: None,
         hub_has_pods: false,
+        hub_has_store: None,
     }
 }
 

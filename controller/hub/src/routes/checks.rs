@@ -8,7 +8,7 @@ use postern_shared::hub::{Answer, CHECK_PATH, CheckRequest};
 use serde_json::{Map, Value as Json};
 
 use crate::call::{Call, CallError};
-use crate::state::Hub;
+use crate::state::{Fault, Hub};
 
 pub(crate) async fn check(State(hub): State<Arc<Hub>>, call: Call) -> Result<Response, CallError> {
     let request = call.of_gateway::<CheckRequest<Map<String, Json>>>(|request| &request.gateway)?;
@@ -19,10 +19,11 @@ pub(crate) async fn check(State(hub): State<Arc<Hub>>, call: Call) -> Result<Res
         external_client.check(&request.gateway, &request.check, request.arguments).await
     });
     let reply = task.await.ok().flatten().ok_or(CallError::UnknownCheck)?;
-    if let Answer::Failed(reason) = &reply.answer
-        && hub.may_log()
-    {
-        tracing::warn!(gateway, check = id, reason, "an outside check has failed");
+    if let Answer::Failed(reason) = &reply.answer {
+        hub.metrics.failed_checks.inc();
+        if hub.may_log(Fault::Check) {
+            tracing::warn!(gateway, check = id, reason, "an outside check has failed");
+        }
     }
     Ok(call.signed_reply(CHECK_PATH, &reply))
 }

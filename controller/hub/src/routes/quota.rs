@@ -5,11 +5,11 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use postern_api::spec::MAX_LIMIT;
-use postern_shared::hub::{LeaseRequest, MAX_ASKS, MAX_LABEL_BYTES, Sync, SyncReply};
+use postern_shared::hub::{Grant, LeaseRequest, MAX_ASKS, MAX_LABEL_BYTES, Sync, SyncReply};
 
 use crate::call::{Call, CallError, store_unavailable};
-use crate::state::Hub;
-use crate::store::Report;
+use crate::state::{Fault, Hub};
+use crate::store::{Report, Settlement};
 
 const MAX_NAME_BYTES: usize = 64;
 const MAX_WINDOW_MS: u64 = i64::MAX as u64 / 1_000_000;
@@ -22,14 +22,45 @@ pub(crate) async fn sync(State(hub): State<Arc<Hub>>, call: Call) -> Result<Json
     if !is_in_range || !is_name(&sync.replica) || !sync.revision.as_deref().is_none_or(is_name) {
         return Err(CallError::OutOfRange);
     }
-    let mut replicas = None;
-    if let Some(revision) = &sync.revision {
-        let live =
-            hub.store.revisions(&sync.gateway, Some(Report { replica: &sync.replica, revision })).await;
-        replicas = Some(live.map_err(|error| store_unavailable(&hub, &error))?.len() as u64);
+    let report = async {
+        let report = Report { replica: &sync.replica, revision: sync.revision.as_deref()? };
+        Some(hub.store.revisions(&sync.gateway, Some(report)).await)
+    };
+    let (live, Settlement { grants, evicted }) = tokio::join!(report, hub.store.settle(&sync));
+    hub.metrics.lease_requests.inc_by(grants.len() as u64);
+    if evicted > 0 {
+        let total = hub.metrics.evicted_buckets.inc_by(evicted) + evicted;
+        if hub.may_log(Fault::Eviction) {
+            let gateway = &sync.gateway;
+            tracing::warn!(
+                gateway,
+                total,
+                "live buckets were evicted to make room, and their counts start from zero"
+            );
+        }
     }
-    let grants = hub.store.settle(&sync).await.map_err(|error| store_unavailable(&hub, &error))?;
-    Ok(Json(SyncReply { grants, replicas }))
+
+    // A shard that is down must not fail the buckets of the others.
+    let tolerate = |error: anyhow::Error| {
+        let failure = store_unavailable(&hub, &error);
+        if sync.partial && hub.store.is_sharded() { Ok(()) } else { Err(failure) }
+    };
+    let mut reply = SyncReply::default();
+    match live.transpose() {
+        Ok(live) => reply.replicas = live.map(|revisions| revisions.len() as u64),
+        Err(error) => tolerate(error)?,
+    }
+    for (position, grant) in grants.into_iter().enumerate() {
+        match grant {
+            Ok(grant) => reply.grants.push(grant),
+            Err(error) => {
+                tolerate(error)?;
+                reply.grants.push(Grant::default());
+                reply.unavailable.push(position);
+            }
+        }
+    }
+    Ok(Json(reply))
 }
 
 fn is_name(text: &str) -> bool {

@@ -32,6 +32,7 @@ pub(super) async fn check(reader: &Reader<'_>, gateways: &[Gateway<'_>], policie
         size_budget: None,
         hub: None,
         hub_has_pods: true,
+        hub_has_store: None,
     };
     let compilation = compile(&snapshot, &options);
     for (object, problem) in lint::ways_round(&compilation) {

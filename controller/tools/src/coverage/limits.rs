@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use postern_shared::config::{Checks, Config, Limit, PolicyRef, Precondition, Rate};
+use postern_shared::config::{Checks, Config, Limit, PolicyRef, Precondition, VariableRate};
 use serde::Serialize;
 
 /// The limits in force, by the names that a change's details have for them.
@@ -48,7 +48,10 @@ impl Limits {
         for part in self.0.keys().chain(after.0.keys()).collect::<BTreeSet<_>>() {
             let (old, new) = (self.0.get(part), after.0.get(part));
             let rates = |side: Option<&Enforced>| -> Vec<String> {
-                side.iter().flat_map(|enforced| &enforced.limit.rates).map(Rate::to_string).collect()
+                side.iter()
+                    .flat_map(|enforced| enforced.limit.all_rates())
+                    .map(|rate| rate.to_string())
+                    .collect()
             };
             let Some(either) = old.or(new).filter(|_| rates(old) != rates(new)) else { continue };
             changes.push(LimitChange {
@@ -70,12 +73,19 @@ impl Limits {
                 && (&new.limit.counters, &new.limit.cost, &new.limit.usage)
                     == (&old.limit.counters, &old.limit.cost, &old.limit.usage)
         };
-        let rates: Vec<&Rate> =
-            self.0.values().filter(counts_the_same).flat_map(|new| &new.limit.rates).collect();
-        let is_as_tight = |new: &Rate, old: &Rate| {
-            new.limit.saturating_mul(old.window_ms.div_ceil(new.window_ms)) <= old.limit
+        let rates: Vec<VariableRate> =
+            self.0.values().filter(counts_the_same).flat_map(|new| new.limit.all_rates()).collect();
+        let is_as_tight = |new: &VariableRate, old: &VariableRate| {
+            let windows = old.window.longest_ms().div_ceil(new.window.longest_ms());
+            match (&new.limit_from, &old.limit_from) {
+                (None, None) => new.limit.saturating_mul(windows) <= old.limit,
+                // A caller's own limit can be any number.
+                (new_source, old_source) => {
+                    new_source == old_source && windows == 1 && new.limit <= old.limit
+                }
+            }
         };
-        old.limit.rates.iter().all(|old| rates.iter().any(|new| is_as_tight(new, old)))
+        old.limit.all_rates().all(|old| rates.iter().any(|new| is_as_tight(new, &old)))
     }
 }
 

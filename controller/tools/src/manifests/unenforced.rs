@@ -24,9 +24,6 @@ pub(super) fn notice(document: &Json) -> Option<Problem> {
 
 fn remedy(kind: &str) -> &'static str {
     match kind {
-        "PlanPolicy" => {
-            "its limits do not apply; write each plan as a limit with a `when`, in a RateLimitPolicy"
-        }
         "TelemetryPolicy" => "its metric labels will not exist; docs/operations.md lists Postern's stats",
         "AuthConfig" => "it protects nothing here; write its rules in an AuthPolicy",
         "DNSPolicy" | "DNSRecord" => "keep Kuadrant's operator for it, or use external-dns",

@@ -173,6 +173,7 @@ impl HubClient {
             sequence: HubHealth::update(host, &self.health_key, next_sequence).unwrap_or(0),
             revision: reports.then(|| self.revision.clone()),
             asks,
+            partial: true,
         };
         Some((sync, buckets))
     }
@@ -282,6 +283,10 @@ impl HubClient {
         });
         for (position, bucket) in buckets.iter().enumerate() {
             let grant = reply.and_then(|reply| reply.grants.get(position));
+            if reply.is_some_and(|reply| reply.unavailable.contains(&position)) {
+                self.update(host, bucket, now_ms, None, |lease| Some((lease.unavailable(now_ms), ())));
+                continue;
+            }
             self.update(host, bucket, now_ms, None, |lease| {
                 Some((lease.end_ask(bucket, grant, sent_ms, now_ms), ()))
             });

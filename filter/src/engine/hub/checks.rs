@@ -29,6 +29,8 @@ pub(super) struct CheckCall {
     counts: BTreeMap<String, usize>,
     /// Those whose answers will be kept, and so need not be asked twice.
     keys: BTreeSet<CheckKey>,
+    /// One has found no room.
+    were_delayed: bool,
 }
 
 /// The calls that no request waits for, and the room for all calls. They outlive a config.
@@ -79,6 +81,10 @@ impl HubClient {
         dropped
     }
 
+    pub(in crate::engine) fn take_checks_were_delayed(&self) -> bool {
+        std::mem::take(&mut self.worker.borrow_mut().checks.were_delayed)
+    }
+
     pub(super) fn check_calls(&self, host: &dyn Host, waits: &[&Wait], now_ms: u64) -> Vec<Call> {
         let (asking, mut calls) = (&mut self.worker.borrow_mut().checks, Vec::new());
         // False if the question must wait for room.
@@ -87,12 +93,11 @@ impl HubClient {
             if keeps_answer && asking.keys.contains(&pending_check.key) {
                 return true;
             }
-            if asking.counts.get(id).is_some_and(|count| *count >= MAX_UNDER_WAY) {
-                return false;
-            }
-            let Some(room) =
-                self.outbox.under_way.claim(pending_check.owner, pending_check.bytes.max(CALL_BYTES))
-            else {
+            let claim =
+                || self.outbox.under_way.claim(pending_check.owner, pending_check.bytes.max(CALL_BYTES));
+            let is_under_cap = asking.counts.get(id).is_none_or(|count| *count < MAX_UNDER_WAY);
+            let Some(room) = is_under_cap.then(claim).flatten() else {
+                asking.were_delayed = true;
                 return false;
             };
             if keeps_answer {

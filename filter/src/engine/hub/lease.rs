@@ -21,6 +21,9 @@ const LONGEST_HOLD_MS: u64 = 3 * HORIZON_MS;
 const FIRST_BACKOFF_MS: u64 = 1_000;
 const LONGEST_BACKOFF_MS: u64 = 8_000;
 
+/// How long a bucket's shard of the store is taken to be down. No backoff after a refusal has this length.
+const UNAVAILABLE_MS: u64 = 500;
+
 /// Longer than any call, so that only a worker that has died loses its turn to ask.
 const TURN_MS: u64 = 2_000;
 /// The record outlasts its window by this much, so that the next window starts with a lease that fits.
@@ -129,6 +132,20 @@ impl Lease {
         is_soon(self.backoff_until_ms, now_ms, LONGEST_BACKOFF_MS)
     }
 
+    pub(super) fn is_unavailable(&self, now_ms: u64) -> bool {
+        self.backoff_ms == UNAVAILABLE_MS && self.is_backing_off(now_ms)
+    }
+
+    /// Ends an ask that the bucket's shard of the store has not answered.
+    pub(super) fn unavailable(self, now_ms: u64) -> Self {
+        Self {
+            backoff_until_ms: now_ms + UNAVAILABLE_MS,
+            backoff_ms: UNAVAILABLE_MS,
+            asking_until_ms: 0,
+            ..self
+        }
+    }
+
     pub(super) fn is_being_asked_about(&self, now_ms: u64) -> bool {
         is_soon(self.asking_until_ms, now_ms, TURN_MS)
     }
@@ -181,12 +198,19 @@ impl Lease {
         let keeps = is_valid && (waiting_cost > 0 || !self.is_idle(now_ms));
         let left = if keeps { self.left } else { 0 };
         let need = waiting_cost.saturating_add(self.debt(now_ms)).saturating_sub(left).min(bucket.rate.limit);
-        let expected = (self.spent.saturating_mul(HORIZON_MS) / now_ms.abs_diff(self.granted_ms).max(1))
-            .min(self.spent.saturating_mul(GROWTH));
-        let is_in_demand = expected >= WORTH_A_SPARE && (need > 0 || (keeps && self.wants_renewal(now_ms)));
+        let expected_in = |horizon_ms: u64| {
+            (self.spent.saturating_mul(horizon_ms) / now_ms.abs_diff(self.granted_ms).max(1))
+                .min(self.spent.saturating_mul(GROWTH))
+        };
+        let is_in_demand =
+            expected_in(HORIZON_MS) >= WORTH_A_SPARE && (need > 0 || (keeps && self.wants_renewal(now_ms)));
+        // What is not spent when the window ends is lost to the other replicas, so leases shrink towards that end.
+        let window_left_ms = self.level(bucket, now_ms).ends_ms.saturating_sub(now_ms);
+        let expected = expected_in(HORIZON_MS.min(window_left_ms / 2));
         let ask = LeaseRequest {
             limit: bucket.rate.limit,
             window_ms: bucket.rate.window_ms,
+            ends_in_ms: bucket.period_left_ms(now_ms),
             need,
             want: need
                 .saturating_add(if is_in_demand { expected.saturating_sub(left) } else { 0 })
@@ -195,7 +219,9 @@ impl Lease {
                 .then_some((self.left, self.window)),
             ..LeaseRequest::default()
         };
-        let has_turn = !self.is_being_asked_about(now_ms) && (ask.want > 0 || ask.give_back.is_some());
+        let has_turn = !self.is_being_asked_about(now_ms)
+            && !self.is_unavailable(now_ms)
+            && (ask.want > 0 || ask.give_back.is_some());
         has_turn.then_some((Self { left, asking_until_ms: now_ms + TURN_MS, ..self }, ask))
     }
 

@@ -3,13 +3,16 @@
 use smallvec::SmallVec;
 
 use super::counters::{Reading, TakeError};
+use super::headers::{self, Entry};
 use super::{Hit, Hits, Limit, Slices, Stores, UsageTracker};
 use crate::engine::bucket::{Bucket, Level, Payment};
-use crate::engine::context::RequestContext;
+use crate::engine::context::{EvalContext, RequestContext};
 use crate::engine::hub::LeaseState;
 use crate::engine::step::{StepResult, Stop};
 use crate::engine::verdict::{Outcome, Quota, Refusal};
 use crate::engine::wait::{Awaited, PendingLease};
+
+const RETRY_AFTER: &str = "retry-after";
 
 /// What a request has been charged so far.
 pub(in crate::engine) struct Reservation<'e> {
@@ -20,8 +23,8 @@ pub(in crate::engine) struct Reservation<'e> {
     charged: SmallVec<[Charge<'e>; 2]>,
     /// How many of the first charges stand whatever happens next.
     kept: usize,
-    /// The limit that refused the request, and its state.
-    refused: Option<(&'e Limit, Quota)>,
+    /// The bucket that refused the request.
+    refused: Option<Entry<'e>>,
     now_ms: u64,
     pub(in crate::engine) evictions: u32,
 }
@@ -58,14 +61,43 @@ impl<'e> Reservation<'e> {
 
     /// The bucket that refused, or else the one with least left of those that count requests.
     pub(in crate::engine) fn quota(&self) -> Option<Quota> {
-        if let Some((limit, quota)) = self.refused {
-            return limit.shows_quota.then_some(quota);
+        if let Some(Entry { limit, quota, .. }) = self.refused {
+            return limit.shows_quota().then_some(quota);
         }
         self.charged
             .iter()
-            .filter(|charge| charge.limit.shows_quota && charge.limit.usage.is_none())
+            .filter(|charge| charge.limit.shows_quota() && charge.limit.usage.is_none())
             .map(|charge| charge.payment.bucket.quota(&charge.payment.level, self.now_ms))
             .min_by_key(|quota| (quota.remaining, u64::MAX - quota.reset_seconds))
+    }
+
+    /// The headers that list the bucket that refused, or else those that count requests.
+    pub(in crate::engine) fn listed_quotas(&self) -> Vec<(String, String)> {
+        if let Some(refused) = &self.refused {
+            return headers::list(std::slice::from_ref(refused));
+        }
+        let listed = self.charged.iter().filter(|it| it.limit.lists_quota() && it.limit.usage.is_none());
+        let entries: Vec<_> = listed
+            .map(|Charge { payment: Payment { bucket, level, .. }, limit }| Entry {
+                limit,
+                window: bucket.window(),
+                quota: bucket.quota(level, self.now_ms),
+            })
+            .collect();
+        if entries.is_empty() { Vec::new() } else { headers::list(&entries) }
+    }
+
+    /// Applies the policy's own 429 to what [`Self::charge`] has stopped a request with.
+    #[inline(never)]
+    pub(in crate::engine) fn reword(&self, mut stop: Stop<'e>, eval: &EvalContext<'_>) -> Stop<'e> {
+        if let Some(Entry { limit: Limit { limited: Some(reply), .. }, quota, .. }) = &self.refused {
+            let refusal = stop.refusal_mut();
+            reply.apply(refusal, eval);
+            if refusal.headers.iter().all(|(name, _)| name != RETRY_AFTER) {
+                refusal.headers.push((RETRY_AFTER.to_owned(), quota.reset_seconds.to_string()));
+            }
+        }
+        stop
     }
 
     /// Has the reply's tokens charged to the buckets that count them.
@@ -248,10 +280,10 @@ impl<'e> Reservation<'e> {
     ) -> Stop<'e> {
         context.note("limit", || format!("{}; no room for this request", describe(hit, bucket, level)));
         let quota = bucket.quota(level, self.now_ms);
-        self.refused = Some((hit.limit, quota));
-        let reason = format!("over the limit \"{}\" of {}", hit.limit.name, bucket.rate);
+        self.refused = Some(Entry { limit: hit.limit, window: bucket.window(), quota });
+        let reason = format!("over the limit \"{}\" of {}", hit.limit.name, bucket.describe_rate());
         let refusal = Refusal {
-            headers: vec![("retry-after".to_owned(), quota.reset_seconds.to_string())],
+            headers: vec![(RETRY_AFTER.to_owned(), quota.reset_seconds.to_string())],
             body: Some("Too Many Requests\n".to_owned()),
             ..Refusal::new(Outcome::Limited, reason).by(hit.policy, Some(&hit.limit.name))
         };
@@ -270,5 +302,5 @@ fn wait_for_leases<'a, 'e: 'a>(first: &'a Hit<'e>, others: impl Iterator<Item = 
 }
 
 fn describe(hit: &Hit<'_>, bucket: &Bucket, level: &Level) -> String {
-    format!("\"{}\" of {}: {} used of {}", hit.limit.name, hit.policy, level.used, bucket.rate)
+    format!("\"{}\" of {}: {} used of {}", hit.limit.name, hit.policy, level.used, bucket.describe_rate())
 }

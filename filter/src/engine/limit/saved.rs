@@ -63,11 +63,13 @@ impl Limits {
                     values: hit.values.clone(),
                     bucket: hit.bucket,
                     may_use_a_slice: hit.may_use_a_slice(),
-                    shows_quota: hit.limit.shows_quota,
+                    shows_quota: hit.limit.shows_quota(),
                 })
             })
         };
-        (hits.len() <= MAX_HITS).then(|| hits.iter().map(save).collect())?
+        // The shortcut sends only the headers of the tightest bucket.
+        let is_plain = !hits.iter().any(|hit| hit.limit.lists_quota());
+        (is_plain && hits.len() <= MAX_HITS).then(|| hits.iter().map(save).collect())?
     }
 
     pub(in crate::engine) fn restore<'e>(&'e self, owners: Owners<'e>, saved: &SavedHit) -> Option<Hit<'e>> {

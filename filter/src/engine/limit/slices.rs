@@ -52,8 +52,11 @@ fn key(bucket: &Bucket) -> u128 {
 }
 
 impl Slice {
-    fn covers_a_request(&self, now_ms: u64) -> bool {
-        self.left > 0 && self.payment.bucket.is_open(self.payment.level.ends_ms, now_ms)
+    /// Callers that share a bucket can have different maximums.
+    fn covers_a_request(&self, bucket: &Bucket, now_ms: u64) -> bool {
+        self.left > 0
+            && self.payment.bucket.rate.limit == bucket.rate.limit
+            && self.payment.bucket.is_open(self.payment.level.ends_ms, now_ms)
     }
 }
 
@@ -63,14 +66,14 @@ impl Slices {
     }
 
     pub(super) fn cover(&self, bucket: &Bucket, now_ms: u64) -> bool {
-        self.held.borrow().get(&key(bucket)).is_some_and(|slice| slice.covers_a_request(now_ms))
+        self.held.borrow().get(&key(bucket)).is_some_and(|slice| slice.covers_a_request(bucket, now_ms))
     }
 
     /// Pays for one request from this worker's slice, if it has one.
     #[inline(always)]
     pub(super) fn spend(&self, bucket: &Bucket, now_ms: u64) -> Option<Payment> {
         let mut held = self.held.borrow_mut();
-        let slice = held.get_mut(&key(bucket)).filter(|slice| slice.covers_a_request(now_ms))?;
+        let slice = held.get_mut(&key(bucket)).filter(|slice| slice.covers_a_request(bucket, now_ms))?;
         slice.left -= 1;
         let level =
             Level { used: slice.payment.level.used.saturating_sub(slice.left), ..slice.payment.level };
@@ -81,6 +84,10 @@ impl Slices {
     pub(super) fn refill(&self, stores: Stores<'_>, host: &dyn Host, payment: &Payment, now_ms: u64) {
         let bucket = &payment.bucket;
         let earlier = self.held.borrow_mut().remove(&key(bucket));
+        if let Some(unspent) = earlier.as_ref().filter(|earlier| earlier.left > 0) {
+            // It is of another maximum, or of a window that has ended.
+            return self.hand_back(stores, host, unspent, now_ms);
+        }
         let mut size = (bucket.rate.limit.saturating_sub(payment.level.used) / FRACTION).min(*SIZES.end());
         let is_wanted = SIZES.contains(&size) && (earlier.is_some() || self.is_busy(bucket, now_ms));
         if is_wanted && payment.is_leased {

@@ -59,7 +59,8 @@ impl Recorder<'_> {
             memo.give_up_on(plan);
             return None;
         }
-        let until_ms = context.credential_lasts_until_ms()?;
+        let until_ms =
+            hits.iter().map(Hit::period_end_ms).fold(context.credential_lasts_until_ms()?, u64::min);
         memo.keep_admission(Admission {
             rule,
             credential: auth::credential_as_sent(place, context.request)?.into(),

@@ -88,7 +88,7 @@ impl<'e> Pipeline<'e, '_> {
         if let (None, Some(hub)) = (&decision.wait, &state.hub) {
             decision.dropped_calls = hub.send_later(context.take_background_checks());
         }
-        decision.quota = enforced.quota();
+        (decision.quota, decision.listed_quotas) = (enforced.quota(), enforced.listed_quotas());
         decision.evictions = enforced.evictions + dry_run.evictions;
         verdict
     }
@@ -120,7 +120,7 @@ impl<'e> Pipeline<'e, '_> {
 
         if self.config.limits.any_before_auth(&plan.enforce) {
             let unpaid = enforced.resume(context, self.hits(&plan.enforce, Phase::BeforeAuth, None)?);
-            enforced.charge(context, &unpaid)?;
+            enforced.charge(context, &unpaid).map_err(|stop| enforced.reword(stop, &self.eval))?;
         }
         self.dry_run_checks(decision, &plan.dry_run, || {
             self.charge(&plan.dry_run, Phase::BeforeAuth, None, dry_run)
@@ -134,6 +134,7 @@ impl<'e> Pipeline<'e, '_> {
             enforced.keep();
         }
         let mut caller = admitted?;
+        self.assign_plan(&plan.enforce, &mut caller);
         let mut hits = self.hits(&plan.enforce, Phase::AfterAuth, Some(&caller))?;
         let mut last_edits = self.last_edits(&plan.enforce, &caller)?;
         if let Some((recorder, rule_and_plan)) = self.recorder.zip(self.rule.zip(self.plan)) {
@@ -152,15 +153,22 @@ impl<'e> Pipeline<'e, '_> {
 
         if let Err(stop) = enforced.charge(context, &hits) {
             dry_run.refund(context);
-            return Err(stop);
+            return Err(enforced.reword(stop, &EvalContext { caller: Some(&caller), ..self.eval }));
         }
         let known = dry_run_caller.as_ref().filter(|_| !plan.dry_run.auth.is_empty()).unwrap_or(&caller);
         self.dry_run_checks(decision, &plan.dry_run, || {
-            self.charge(&plan.dry_run, Phase::AfterAuth, Some(known), dry_run)
+            let mut known = known.clone();
+            self.assign_plan(&plan.enforce, &mut known);
+            self.assign_plan(&plan.dry_run, &mut known);
+            self.charge(&plan.dry_run, Phase::AfterAuth, Some(&known), dry_run)
         });
 
         decision.edits = last_edits.unwrap_or(caller.edits);
         Ok(())
+    }
+
+    fn assign_plan(&self, checks: &Checks, caller: &mut AuthContext) {
+        self.config.limits.assign_plan(checks, caller, self.eval, self.normalizations);
     }
 
     /// All of the edits, if they are more than those of `caller`, which expressions can see.

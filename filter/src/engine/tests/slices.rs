@@ -35,6 +35,19 @@ fn with_a_slice_out() -> (Engine, Engine, MemoryHost) {
 }
 
 #[test]
+fn a_slice_serves_no_caller_with_a_lower_limit_of_its_own() {
+    let rate = json!({"limit": 1, "limitFrom": {"cel": "request.query"}, "window": {"ms": WINDOW_MS}});
+    let (mut engine, host) =
+        (limits(json!([{"name": "all", "variableRates": [rate]}])), MemoryHost::new(80, NOW_MS));
+    engine.use_slices();
+    for _ in 0..BUSY {
+        assert_eq!(decide(&engine, &host, "/?4000", "").outcome(), Outcome::Allowed);
+    }
+    assert_eq!(decide(&engine, &host, "/?5", "").outcome(), Outcome::Limited);
+    assert_eq!(decide(&engine, &host, "/?4000", "").quota.unwrap().remaining, 4000 - BUSY - 1);
+}
+
+#[test]
 fn one_worker_counts_down_one_at_a_time_and_never_waits() {
     let (engine, host) = (worker(LIMIT), MemoryHost::new(80, NOW_MS));
     for remaining in (0..LIMIT).rev() {

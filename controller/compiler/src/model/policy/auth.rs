@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use postern_api::decode::{Unknown, decode};
 use postern_api::spec::{
     AuthBody, AuthenticationSpec, AuthorizationSpec, CallbackSpec, ExportSpec, MetadataSpec, NamedPattern,
-    Pattern, ReplySpec, ResponseSpec, SecretEntry, SecretHeaderSpec,
+    Pattern, ResponseSpec, SecretEntry, SecretHeaderSpec,
 };
 use postern_api::{Field, Problem};
 use postern_shared::config;
@@ -16,6 +16,7 @@ use super::authentication::{self, AuthMethod, Authentication};
 use super::credential::{credential, header_name};
 use super::external::Call;
 use super::lowering::{Lowering, exactly_one, non_empty};
+use super::reply::reply;
 use super::weight::fault_in_gate;
 use super::{Content, Dialect, PolicyBody};
 use crate::model::external::Service;
@@ -313,25 +314,5 @@ fn export(
         key: non_empty(&spec.key).unwrap_or(name).to_owned(),
         when: common_fields!(lowering, spec, field, false),
         value,
-    })
-}
-
-fn reply(spec: &ReplySpec, field: &Field, lowering: &mut Lowering<'_>) -> Result<config::Reply, Problem> {
-    if spec.code.is_some_and(|code| !(300..600).contains(&code)) {
-        return Err(field
-            .key("code")
-            .invalid("a refusal cannot have this status")
-            .hint("choose one from 300 to 599"));
-    }
-    let headers = lowering.values(&spec.headers, &field.key("headers"))?.into_iter();
-    let mut value =
-        |spec: &Option<_>, key| spec.as_ref().map(|spec| lowering.value(spec, &field.key(key))).transpose();
-    Ok(config::Reply {
-        status: spec.code,
-        message: value(&spec.message, "message")?,
-        body: value(&spec.body, "body")?,
-        headers: headers
-            .map(|(name, value)| Ok((header_name(&name, &field.key("headers").key(&name))?, value)))
-            .collect::<Result<_, _>>()?,
     })
 }

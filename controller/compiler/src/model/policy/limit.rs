@@ -2,15 +2,16 @@
 
 use postern_api::decode::{Unknown, decode};
 use postern_api::spec::{
-    CounterSpec, LimitBody, LimitScope, LimitSpec, MAX_LIMIT, OnOutage, Pattern, QuotaHeadersSpec, RateSpec,
-    SharedBy, Unit, UsageSpec,
+    CounterSpec, LimitBody, LimitScope, LimitSpec, OnOutage, Pattern, QuotaHeadersSpec, SharedBy, UsageSpec,
 };
 use postern_api::{Field, Problem};
-use postern_shared::config::{self, QuotaHeaders, Rate, Usage};
-use postern_shared::expr::{Attribute, Scope, Source, parse_duration};
+use postern_shared::config::{self, QuotaHeaders, Usage};
+use postern_shared::expr::{Attribute, Scope, Source};
 use serde_json::Value as Json;
 
 use super::lowering::{Lowering, exactly_one, non_empty};
+use super::rates::Rates;
+use super::reply::reply;
 use super::weight::NODE_BYTES;
 use super::{Content, Dialect, LimitTiming, PolicyBody};
 
@@ -27,7 +28,7 @@ impl PolicyBody for LimitBody {
     }
 
     fn lower(&self, field: &Field, lowering: &mut Lowering<'_>) -> Result<(), Problem> {
-        let field = field.key("limits");
+        let (limited_field, field) = (field.key("response").key("limited"), field.key("limits"));
         if self.limits.is_empty() {
             return Err(field
                 .invalid("the policy has no limits")
@@ -36,12 +37,22 @@ impl PolicyBody for LimitBody {
         let reads_of_when = lowering.policy.reads.len();
         let quota_headers = match self.response.as_ref().and_then(|response| response.quota_headers) {
             None | Some(QuotaHeadersSpec::Tightest) => QuotaHeaders::Tightest,
+            Some(QuotaHeadersSpec::All) => QuotaHeaders::All,
+            Some(QuotaHeadersSpec::Standard) => QuotaHeaders::Standard,
             Some(QuotaHeadersSpec::None) => QuotaHeaders::None,
         };
         for (name, json) in &self.limits {
             lowering.add("limit", name, field.key(name), |lowering, field| {
                 limit(name, &json.0, field, reads_of_when, quota_headers, lowering)
             });
+        }
+        if let Some(spec) = self.response.as_ref().and_then(|response| response.limited.as_ref()) {
+            // A mistake in the wording must not lift the limits.
+            match reply(spec, &limited_field, lowering) {
+                Ok(reply) => lowering.policy.limited = Some(reply),
+                Err(problem) => lowering.problems.push(problem),
+            }
+            lowering.policy.gate_weight.bytes += lowering.weight.bytes;
         }
         Ok(())
     }
@@ -68,6 +79,7 @@ fn limit(
     let selected = lowering.route_selectors(&spec.route_selectors, field)?;
     let default_sharing = if lowering.is_v1beta2() { SharedBy::Policy } else { SharedBy::Route };
     let first_read = lowering.policy.reads.len();
+    let Rates { plain, variable, time_zone } = Rates::lower(&spec, field, lowering)?;
     let counters = spec
         .counters
         .iter()
@@ -76,7 +88,9 @@ fn limit(
     let limit = config::Limit {
         counters: counters.collect::<Result<_, _>>()?,
         name: name.to_owned(),
-        rates: rates(&spec.rates, &field.key("rates"), lowering.is_v1beta2())?,
+        rates: plain,
+        variable_rates: variable,
+        time_zone,
         when: selected
             .into_iter()
             .chain(lowering.conditions(&spec.when, &field.key("when"), Scope::Limit)?)
@@ -161,57 +175,4 @@ fn cost(json: &Json, field: &Field, lowering: &mut Lowering<'_>) -> Result<Sourc
         _ => decode(json, field, Unknown::Refuse, &[])?,
     };
     lowering.source(Source::Cel(text), field, Scope::Limit)
-}
-
-fn rates(specs: &[RateSpec], field: &Field, is_v1beta2: bool) -> Result<Vec<Rate>, Problem> {
-    let rates =
-        specs.iter().enumerate().map(|(position, spec)| rate(spec, &field.index(position), is_v1beta2));
-    rates.collect::<Result<_, _>>().map(tightest)
-}
-
-/// Shortest window first. Two rates with one window would share a bucket, so only the tighter stays.
-pub(in crate::model) fn tightest(mut rates: Vec<Rate>) -> Vec<Rate> {
-    rates.sort_by_key(|rate| (rate.window_ms, rate.limit));
-    rates.dedup_by_key(|rate| rate.window_ms);
-    rates
-}
-
-pub(in crate::model) fn rate(spec: &RateSpec, field: &Field, is_v1beta2: bool) -> Result<Rate, Problem> {
-    if !(0..=MAX_LIMIT).contains(&spec.limit) {
-        return Err(field
-            .key("limit")
-            .invalid(format!("{} is out of range", spec.limit))
-            .hint("a limit is 0 or more, and under 2^53"));
-    }
-    let (window, key) = match (is_v1beta2, &spec.window, spec.duration, spec.unit) {
-        (false, Some(window), None, None) => (window.clone(), "window"),
-        (true, None, Some(count), Some(unit)) => {
-            let suffix = match unit {
-                Unit::Second => 's',
-                Unit::Minute => 'm',
-                Unit::Hour => 'h',
-                Unit::Day => 'd',
-            };
-            (format!("{count}{suffix}"), "duration")
-        }
-        (false, ..) => {
-            return Err(field
-                .malformed("a rate has a `limit` and a `window`")
-                .hint("`duration` and `unit` are v1beta2's; write `window: 1m`"));
-        }
-        (true, ..) => {
-            return Err(field
-                .malformed("in v1beta2 a rate has a `limit`, a `duration` and a `unit`")
-                .hint("`window` came with v1"));
-        }
-    };
-    match parse_duration(&window).map(|nanos| nanos / 1_000_000) {
-        Some(window_ms @ 1..) => {
-            Ok(Rate { limit: spec.limit.unsigned_abs(), window_ms: window_ms.unsigned_abs() })
-        }
-        _ => Err(field
-            .key(key)
-            .invalid(format!("`{window}` is not a length of time"))
-            .hint("write it like 10s, 1m or 1h30m")),
-    }
 }

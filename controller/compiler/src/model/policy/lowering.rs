@@ -121,7 +121,12 @@ impl<'a> Lowering<'a> {
             .collect()
     }
 
-    fn condition(&mut self, pattern: &Pattern, field: &Field, scope: Scope) -> Result<Condition, Problem> {
+    pub(super) fn condition(
+        &mut self,
+        pattern: &Pattern,
+        field: &Field,
+        scope: Scope,
+    ) -> Result<Condition, Problem> {
         let stated = (
             non_empty(&pattern.predicate),
             non_empty(&pattern.selector),
@@ -204,7 +209,8 @@ impl<'a> Lowering<'a> {
             _ if self.origin == Origin::Cluster => (Source::Json("null".to_owned()), "value"),
             _ => return Err(exactly_one(field, "value, selector, expression")),
         };
-        self.source(source, &field.key(key), Scope::Auth)
+        let scope = if self.key.kind.is_limit() { Scope::Limit } else { Scope::Auth };
+        self.source(source, &field.key(key), scope)
     }
 
     pub(super) fn values(

@@ -1,0 +1,76 @@
+//! One rate of a limit, and the bucket that it gives a request.
+
+use std::hash::Hasher;
+
+use postern_shared::config::{Rate, TimeZoneRules, VariableRate, Window};
+use postern_shared::expr::{Expression, ParseError, Value};
+use siphasher::sip128::{Hasher128, SipHasher13};
+
+use super::calendar::Calendar;
+use crate::engine::bucket::{Bucket, NO_PERIOD};
+use crate::engine::context::EvalContext;
+use crate::engine::parser::Parser;
+
+/// The hub refuses a whole call that has a limit of this or more.
+const TOO_LARGE: f64 = (1_u64 << 53) as f64;
+
+pub(super) struct LoadedRate {
+    rate: Rate,
+    limit_from: Option<Expression>,
+    calendar: Option<Calendar>,
+}
+
+impl LoadedRate {
+    pub(super) fn load(
+        rate: &VariableRate,
+        time_zone: Option<&TimeZoneRules>,
+        parser: &mut Parser,
+    ) -> Result<Self, ParseError> {
+        Ok(Self {
+            rate: Rate { limit: rate.limit, window_ms: rate.window.longest_ms() },
+            limit_from: parser.optional(rate.limit_from.as_ref())?,
+            calendar: match rate.window {
+                Window::Ms(_) => None,
+                Window::Calendar(period) => Some(Calendar::load(period, time_zone)?),
+            },
+        })
+    }
+
+    /// `identity` has been fed all but the window. The maximum is no part of it, so a change of plan keeps the count.
+    pub(super) fn bucket(
+        &self,
+        mut identity: SipHasher13,
+        owner: u64,
+        cost: u64,
+        eval: &EvalContext<'_>,
+    ) -> Bucket {
+        identity.write(&self.rate.window_ms.to_le_bytes());
+        let period_end_ms = self.calendar.as_ref().map_or(NO_PERIOD, |calendar| {
+            // Each period has a bucket of its own, so no store needs to know the calendar.
+            let end_ms = calendar.period_end_ms(eval.context.now_ms());
+            identity.write(&end_ms.to_le_bytes());
+            end_ms
+        });
+        let limit = self.limit_from.as_ref().and_then(|source| {
+            let limit = source.evaluate(eval).ok().as_ref().and_then(usable_limit);
+            if limit.is_none() {
+                let text =
+                    || format!("`limitFrom` gives no whole number, so the limit is {}", self.rate.limit);
+                eval.context.note("limit", text);
+            }
+            limit
+        });
+        let rate = Rate { limit: limit.unwrap_or(self.rate.limit), ..self.rate };
+        Bucket { id: identity.finish128().as_bytes(), owner, rate, cost, period_end_ms }
+    }
+}
+
+/// A label's value is text, so a number may be written as that.
+pub(super) fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok())
+}
+
+fn usable_limit(value: &Value) -> Option<u64> {
+    let number = number(value)?;
+    ((0.0..TOO_LARGE).contains(&number) && number.fract() == 0.0).then_some(number as u64)
+}

@@ -1,0 +1,44 @@
+//! A policy's own wording of a refusal.
+
+use postern_shared::config;
+use postern_shared::expr::{Expression, ParseError};
+
+use super::context::EvalContext;
+use super::parser::Parser;
+use super::request::header_text;
+use super::verdict::Refusal;
+
+pub(super) struct Reply {
+    status: Option<u16>,
+    message: Option<Expression>,
+    headers: Vec<(String, Expression)>,
+    body: Option<Expression>,
+}
+
+impl Reply {
+    pub(super) fn load(reply: &config::Reply, parser: &mut Parser) -> Result<Self, ParseError> {
+        Ok(Self {
+            status: reply.status.filter(|status| (300..600).contains(status)),
+            message: parser.optional(reply.message.as_ref())?,
+            headers: parser.named(&reply.headers)?,
+            body: parser.optional(reply.body.as_ref())?,
+        })
+    }
+
+    /// Changes a default refusal. A part that cannot be evaluated is left out.
+    pub(super) fn apply(&self, refusal: &mut Refusal<'_>, eval: &EvalContext<'_>) {
+        let value = |expression: &Expression| expression.evaluate(eval).ok().filter(|value| !value.is_null());
+        let text = |expression: &Expression| header_text(&value(expression)?);
+        refusal.status = self.status.unwrap_or(refusal.status);
+        if let Some(message) = self.message.as_ref().and_then(text) {
+            refusal.own_reason = Some(std::mem::replace(&mut refusal.reason, message.into()));
+        }
+        if !self.headers.is_empty() {
+            refusal.headers =
+                self.headers.iter().filter_map(|(name, value)| Some((name.clone(), text(value)?))).collect();
+        }
+        if let Some(body) = self.body.as_ref().and_then(value) {
+            refusal.body = Some(body.text().into_owned());
+        }
+    }
+}
