@@ -14,13 +14,15 @@ const REPLICAS: usize = 200;
 const KEYS: u32 = 1_000_000;
 const SECONDS: u64 = 50;
 
-fn run(name: &str, limit: u64, per_second: u64, key: impl Fn(&mut World) -> u32) {
+fn run(name: &str, eventual: bool, limit: u64, per_second: u64, key: impl Fn(&mut World) -> u32) {
     let setup = Setup {
         seed: 1,
         replicas: REPLICAS,
         workers: 2,
         limit,
         window_ms: 60_000,
+        sliding: false,
+        eventual,
         max_delay_ms: 2,
         loss: 0.0,
         duplication: 0.0,
@@ -34,30 +36,45 @@ fn run(name: &str, limit: u64, per_second: u64, key: impl Fn(&mut World) -> u32)
         }
         world.pass(1);
     }
-    world.pass(10);
+    // This lets the last reports in.
+    world.pass(if eventual { 700 } else { 10 });
     let (stats_buffer, admitted) = (&world.stats_buffer, world.stats_buffer.admitted.len() as u64);
     let ideal: u64 = demand.values().map(|wanted| limit.min(*wanted)).sum();
-    assert!(admitted <= ideal && stats_buffer.closed == 0);
+    let mut by_key = HashMap::<u32, u64>::new();
+    for (key, _) in &stats_buffer.admitted {
+        *by_key.entry(*key).or_default() += 1;
+    }
+    let most = by_key.into_values().max().unwrap_or(0);
+    let overshoot = if eventual { limit.max(REPLICAS as u64) } else { 0 };
+    assert!(most <= limit + overshoot && stats_buffer.closed == 0);
     let percent = |part: u64, whole: u64| 100.0 * part as f64 / whole as f64;
     println!(
-        "| {name} | {} | {} | {} | {:.1}% | {:.2}% | {:.2}% |",
+        "| {name} | {} | {} | {} | {:.1}% | {:.2}% | {:.2}% | {most} |",
         demand.len(),
         stats_buffer.calls / SECONDS,
         stats_buffer.asks / SECONDS,
         percent(stats_buffer.waited, stats_buffer.sent),
-        percent(world.leased() - admitted, world.leased()),
-        percent(ideal - admitted, ideal),
+        percent(world.leased().saturating_sub(admitted), world.leased()),
+        percent(ideal.saturating_sub(admitted), ideal),
     );
 }
 
 fn main() {
     println!(
-        "| Load | Keys seen | Calls/s | Asks/s | Requests that wait | Leased but unspent | Wrongly refused |"
+        "| Load | Keys seen | Calls/s | Asks/s | Requests that wait | Leased but unspent | Wrongly refused | Most for one key |"
     );
-    println!("|---|---|---|---|---|---|---|");
-    run("A million users, evenly; 100 a minute", 100, 60_000, |world| world.random.u32(..KEYS));
-    run("A million users, Zipf; 1,000 a minute", 1_000, 60_000, |world| {
-        f64::from(KEYS).powf(world.random.f64()) as u32
-    });
-    run("One key, at twice its limit", 1_500_000, 60_000, |_| 0);
+    println!("|---|---|---|---|---|---|---|---|");
+    let evenly = |world: &mut World| world.random.u32(..KEYS);
+    let by_zipf = |world: &mut World| f64::from(KEYS).powf(world.random.f64()) as u32;
+    for (consistency, eventual) in [("Strict", false), ("Eventual", true)] {
+        run(&format!("A million users, evenly; 100 a minute; {consistency}"), eventual, 100, 60_000, evenly);
+        run(
+            &format!("A million users, Zipf; 1,000 a minute; {consistency}"),
+            eventual,
+            1_000,
+            60_000,
+            by_zipf,
+        );
+    }
+    run("One key, at twice its limit; Strict", false, 1_500_000, 60_000, |_| 0);
 }

@@ -57,7 +57,7 @@ pub use decision::Decision;
 pub use host::{EnvoyRoute, Host, Property, VersionedValue};
 pub use hub::Call;
 pub use key_table::key_table_fingerprint;
-pub use limit::UsageTracker;
+pub use limit::{ReplyCharges, UsageTracker};
 pub use load::LoadError;
 pub use memory::{CheckStub, MemoryHost};
 pub use paused::{PausedRequests, Ticket};
@@ -259,6 +259,13 @@ impl Engine {
             key_tables: self.config.auth.key_tables(),
             secrets: &self.state.secrets,
         }
+    }
+}
+
+impl ReplyCharges {
+    /// Call this before the client has the response. `status` is 0 if the stream has ended with none.
+    pub fn settle(self, engine: &Engine, host: &dyn Host, status: u16) {
+        self.charge(engine.state.limit_stores(), host, status);
     }
 }
 

@@ -77,6 +77,8 @@ pub enum EvalError {
     NotText,
     #[error("the expression takes too many steps")]
     TooCostly,
+    #[error("there is no response yet")]
+    NoResponseYet,
 }
 
 /// The request that an expression is evaluated for.

@@ -8,11 +8,13 @@ mod checks;
 mod pods;
 mod secrets;
 pub mod signed;
+mod sliding;
 
 pub use bucket::{Holder, QuotaBucket};
 pub use checks::*;
 pub use pods::*;
 pub use secrets::*;
+pub use sliding::{SLOTS_IN_A_WINDOW, slot_ms};
 
 // Programs that were written against earlier releases use these names.
 #[doc(hidden)]
@@ -77,6 +79,9 @@ pub struct LeaseRequest {
     /// If the window follows the calendar, this is what is left of it by the replica's clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ends_in_ms: Option<u64>,
+    /// The window slides. A lease then lasts for one slot of it, and a grant's `window` names that slot.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sliding: bool,
     /// What waiting requests cost.
     pub need: u64,
     /// What the replica expects to spend soon, `need` included.
@@ -119,6 +124,9 @@ pub struct Grant {
     pub window: u64,
     /// Until that end; 0 if no window is open.
     pub ttl_ms: u64,
+    /// If the window slides, this is how long it takes until the oldest charge has left it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frees_in_ms: Option<u64>,
 }
 
 /// Asks for an issuer's keys as they are now.

@@ -72,7 +72,8 @@ pub struct Counter {
 
 /// The window is part of the name, so that nobody can open another's bucket with a window of their own.
 pub(super) fn account_name(ask: &LeaseRequest) -> String {
-    format!("{}-{}", ask.bucket, ask.window_ms)
+    // A sliding window's book has another form, which hubs of earlier releases must not write to. Its name ends with its number of slots.
+    format!("{}-{}{}", ask.bucket, ask.window_ms, if ask.sliding { "-16" } else { "" })
 }
 
 /// Keeps the `count` that are fullest, in that order.

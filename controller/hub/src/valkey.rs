@@ -2,7 +2,7 @@
 //!
 //! | Key | Holds |
 //! |---|---|
-//! | `postern:1:{<gateway>/<digit>}:<bucket>-<window>` | A hash: `ends`, `leased`, `limit`, `label`, `holders`, and `r:<replica>` |
+//! | `postern:1:{<gateway>/<digit>}:<bucket>-<window>` | A hash: `ends`, `leased`, `limit`, `label`, `holders`, `r:<replica>`, and `slots` if the window slides |
 //! | `postern:1:{<gateway>/<digit>}:index` | Those accounts' names, scored by their ends |
 //! | `postern:1:{<gateway>/<digit>}:owner:<tag>` | The same, for one tenant's accounts |
 //! | `postern:1:{<gateway>}:replicas` | A hash from replica to `<time> <revision>` |
@@ -15,7 +15,7 @@ mod shards;
 
 use anyhow::Result;
 use futures::future::{BoxFuture, join_all};
-use postern_shared::hub::{Grant, LIVE_MS, LeaseRequest, Sync};
+use postern_shared::hub::{Grant, LIVE_MS, LeaseRequest, Sync, slot_ms};
 use redis::{FromRedisValue, RedisError, ToRedisArgs};
 
 use crate::store::{Counter, MAX_REPLICAS, QuotaStore, Report, Settlement, account_name, keep_most_used};
@@ -87,9 +87,15 @@ impl Valkey {
         let keys = [&name, "index", &format!("owner:{}", ask.owner)].map(|key| format!("{prefix}{key}"));
         let numbers =
             [sync.sequence, ask.limit, ask.opens_for_ms(), ask.need, ask.want, returned, returned_window];
-        let arguments = (&name, &sync.replica, &ask.label, &numbers, &prefix, self.most_accounts);
-        let (granted, remaining, window, ttl_ms, evicted) = self.run(&self.settle, &keys, arguments).await?;
-        Ok((Grant { granted, remaining, window, ttl_ms }, evicted))
+        let slot_length = if ask.sliding { slot_ms(ask.window_ms) } else { 0 };
+        let arguments =
+            (&name, &sync.replica, &ask.label, &numbers, &prefix, self.most_accounts, slot_length);
+        let (granted, remaining, window, ttl_ms, frees_in_ms, evicted) =
+            self.run(&self.settle, &keys, arguments).await?;
+        Ok((
+            Grant { granted, remaining, window, ttl_ms, frees_in_ms: ask.sliding.then_some(frees_in_ms) },
+            evicted,
+        ))
     }
 }
 

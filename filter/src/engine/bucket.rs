@@ -1,6 +1,7 @@
 //! A bucket, and how full it is.
 
 use postern_shared::config::{Period, Rate, Window};
+use postern_shared::hub::slot_ms;
 
 use super::shards::Id;
 use super::verdict::Quota;
@@ -20,6 +21,19 @@ pub(super) struct Bucket {
     pub(super) cost: u64,
     /// The end of its day, week, month or year. It is [`NO_PERIOD`] unless the window follows the calendar.
     pub(super) period_end_ms: u64,
+    /// Its window slides. A level then ends with the current slot, or if it has no room, when it next has some.
+    pub(super) slides: bool,
+    pub(super) credit: Credit,
+}
+
+/// How much a replica may admit with no lease, and report to the hub afterwards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Credit {
+    None,
+    /// Its share of the limit.
+    Share,
+    /// All that is left, as far as it knows.
+    Remaining,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -74,12 +88,31 @@ impl Bucket {
     #[inline(always)]
     pub(super) fn quota(&self, level: &Level, now_ms: u64) -> Quota {
         // Another worker may have opened the window by a slightly later clock reading.
-        let reset_ms = level.ends_ms.min(self.period_end_ms).saturating_sub(now_ms).min(self.rate.window_ms);
+        let left_ms = level.ends_ms.min(self.period_end_ms).saturating_sub(now_ms).min(self.rate.window_ms);
+        let reset_ms = if self.slides { self.rate.window_ms } else { left_ms };
         Quota {
             limit: self.rate.limit,
             remaining: self.rate.limit.saturating_sub(level.used),
             reset_seconds: reset_ms.div_ceil(1000).max(1),
         }
+    }
+
+    /// For a level that has no room. The reset is then when to try again.
+    pub(super) fn quota_when_full(&self, level: &Level, now_ms: u64) -> Quota {
+        let quota = self.quota(level, now_ms);
+        let reset_seconds = level.ends_ms.saturating_sub(now_ms).div_ceil(1000).max(1);
+        if self.slides { Quota { reset_seconds, ..quota } } else { quota }
+    }
+
+    /// How long a new lease would last.
+    pub(super) fn lease_ms(&self) -> u64 {
+        if self.slides { slot_ms(self.rate.window_ms) } else { self.rate.window_ms }
+    }
+
+    /// Whether handing back a lease that ends then is of any use to others.
+    pub(super) fn still_counts(&self, lease_end_ms: u64, now_ms: u64) -> bool {
+        self.is_open(lease_end_ms.saturating_add(if self.slides { self.rate.window_ms } else { 0 }), now_ms)
+            || self.is_open(lease_end_ms, now_ms)
     }
 
     /// The bucket of one replica's share, for when the hub cannot be asked.

@@ -2,7 +2,7 @@
 
 use postern_shared::config::Index;
 
-use super::limit::UsageTracker;
+use super::limit::{ReplyCharges, UsageTracker};
 use super::verdict::{Outcome, Quota, Refusal};
 use super::wait::Wait;
 
@@ -28,6 +28,8 @@ pub struct Decision<'e> {
     pub listed_quotas: Vec<(String, String)>,
     /// Present if the reply's tokens are to be counted.
     pub meter: Option<Box<UsageTracker>>,
+    /// For the response, be it the backend's or the refusal.
+    pub reply_charges: ReplyCharges,
     /// What policies in `DryRun` would have refused the request with.
     pub dry_run: Vec<Refusal<'e>>,
     /// Counters that a full table forgot to make room for this request's.

@@ -24,7 +24,7 @@ use postern_shared::config::{self, Config, Index};
 use siphasher::sip::SipHasher13;
 
 use super::auth::KeySets;
-use super::bucket::{Bucket, Level};
+use super::bucket::{Bucket, Credit, Level};
 use super::external::Answers;
 use super::host::Host;
 use super::key_table::KeyTable;
@@ -48,6 +48,8 @@ pub(super) struct HubData<'a> {
 /// What a replica can say of a request without asking.
 pub(super) enum LeaseState {
     Covered(Box<Slot<{ lease::WORDS }>>),
+    /// There is no lease, but the replica may owe the hub this much in all.
+    OnCredit(Box<Slot<{ lease::WORDS }>>, u64),
     Exhausted(Level),
     /// The hub must be asked.
     Unknown,
@@ -148,14 +150,30 @@ impl HubClient {
             return LeaseState::Covered(Box::new(slot));
         }
         let (was_drained, exhausted) =
-            (lease.was_drained(bucket, now_ms), LeaseState::Exhausted(lease.level(bucket, now_ms)));
+            (lease.was_drained(bucket, now_ms), LeaseState::Exhausted(lease.level_when_full(bucket, now_ms)));
         if bucket.cost > bucket.rate.limit || (was_drained && lease.is_backing_off(now_ms)) {
             return exhausted;
         }
         match (lease.is_unavailable(now_ms) || self.is_down(host), was_drained) {
-            (false, _) => LeaseState::Unknown,
+            (false, _) => match self.most_debt(host, bucket) {
+                most_debt if lease.has_credit(bucket, most_debt, now_ms) => {
+                    LeaseState::OnCredit(Box::new(slot), most_debt)
+                }
+                _ => LeaseState::Unknown,
+            },
             (true, false) => LeaseState::Unreachable,
             (true, true) => exhausted,
+        }
+    }
+
+    fn most_debt(&self, host: &dyn Host, bucket: &Bucket) -> u64 {
+        match bucket.credit {
+            Credit::None => 0,
+            // A replica that has not heard of the others yet does not know its share.
+            Credit::Share => {
+                bucket.rate.limit.checked_div(self.replicas(host)).map_or(0, |share| share.max(1))
+            }
+            Credit::Remaining => u64::MAX,
         }
     }
 
@@ -171,12 +189,23 @@ impl HubClient {
         now_ms: u64,
         lease_state: LeaseState,
     ) -> Option<Level> {
-        let LeaseState::Covered(slot) = lease_state else { return None };
+        let (slot, most_debt) = match lease_state {
+            LeaseState::Covered(slot) => (slot, 0),
+            LeaseState::OnCredit(slot, most_debt) => (slot, most_debt),
+            LeaseState::Exhausted(_) | LeaseState::Unknown | LeaseState::Unreachable => return None,
+        };
         let spend = |lease: Lease| {
-            lease.covers(bucket, now_ms).then(|| lease.spend(bucket.cost, now_ms)).map(|spent| (spent, spent))
+            let spent = if lease.covers(bucket, now_ms) {
+                lease.spend(bucket.cost, now_ms)
+            } else {
+                lease
+                    .has_credit(bucket, most_debt, now_ms)
+                    .then(|| lease.owing(bucket, bucket.cost, now_ms))?
+            };
+            Some((spent, spent))
         };
         let lease = self.update(host, bucket, now_ms, Some(*slot), spend)?;
-        if lease.wants_renewal(now_ms) {
+        if most_debt == 0 && lease.wants_renewal(now_ms) {
             self.backlog.borrow_mut().renew(bucket);
         }
         Some(lease.level(bucket, now_ms))
@@ -192,8 +221,15 @@ impl HubClient {
         }
     }
 
+    /// Has the bucket's debt reported with the next call, or with others in a while.
+    pub(super) fn report_later(&self, bucket: &Bucket, label: String, now_ms: u64) {
+        self.backlog.borrow_mut().report(bucket, label, now_ms);
+    }
+
     pub(super) fn give_back(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64, ends_ms: u64) {
-        self.update(host, bucket, now_ms, None, |lease| Some((lease.refunded(bucket.cost, ends_ms)?, ())));
+        self.update(host, bucket, now_ms, None, |lease| {
+            Some((lease.refunded(bucket.cost, ends_ms, now_ms)?, ()))
+        });
         // If the lease was empty, no worker may be watching it any more.
         self.backlog.borrow_mut().hold(bucket, now_ms);
     }

@@ -5,14 +5,17 @@ mod counters;
 mod headers;
 mod meter;
 mod rate;
+mod replies;
 mod reservation;
 mod saved;
 mod slices;
+mod sliding;
 mod stores;
 mod tiers;
 
 pub(super) use counters::Counters;
 pub use meter::UsageTracker;
+pub use replies::ReplyCharges;
 pub(super) use reservation::Reservation;
 pub(super) use saved::SavedHit;
 pub(super) use slices::Slices;
@@ -36,6 +39,7 @@ use super::reply::Reply;
 use super::tenants::{Target, Tenants};
 use super::verdict::{Outcome, Refusal};
 use rate::LoadedRate;
+use replies::SavedCondition;
 use tiers::Tiers;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,7 +75,9 @@ struct Layer {
 struct Limit {
     name: String,
     rates: Vec<LoadedRate>,
-    when: Predicate,
+    when: Rc<Predicate>,
+    /// What `when` reads, if it reads the response.
+    read_before_reply: Option<Vec<Attribute>>,
     counters: Vec<Expression>,
     cost: Option<Expression>,
     usage: Option<Rc<Usage>>,
@@ -96,6 +102,8 @@ pub(super) struct Hit<'e> {
     /// The counters' values, if the hub may be told them.
     values: Option<Rc<[Value]>>,
     bucket: Bucket,
+    /// It is present if the response decides whether the request is charged.
+    reply_condition: Option<Rc<SavedCondition>>,
 }
 
 /// Most requests have no more than these, and so allocate nothing for them.
@@ -113,7 +121,7 @@ impl<'e> Hit<'e> {
 
     /// Slices are counted in requests, so they serve no limit with another unit.
     fn may_use_a_slice(&self) -> bool {
-        self.limit.usage.is_none() && self.limit.cost.is_none()
+        self.limit.usage.is_none() && self.limit.cost.is_none() && self.reply_condition.is_none()
     }
 
     fn closed(&self, reason: &'static str) -> Refusal<'e> {
@@ -282,6 +290,11 @@ impl Limit {
             identity.write(b"\xfftokens");
         }
         let first_read = parser.reads().len();
+        let when = Rc::new(parser.predicate(&limit.when)?);
+        let read_before_reply = limit
+            .counts_replies
+            .then(|| SavedCondition::attributes(parser.reads().get(first_read..).unwrap_or_default()));
+        let first_read = parser.reads().len();
         Ok(Self {
             counters: limit
                 .counters
@@ -292,9 +305,10 @@ impl Limit {
             name: limit.name.clone(),
             rates: limit
                 .all_rates()
-                .map(|rate| LoadedRate::load(&rate, limit.time_zone.as_ref(), parser))
+                .map(|rate| LoadedRate::load(&rate, limit, parser))
                 .collect::<Result<_, _>>()?,
-            when: parser.predicate(&limit.when)?,
+            when,
+            read_before_reply,
             cost: parser.optional(limit.cost.as_ref())?,
             usage: limit.usage.clone().map(Rc::new),
             shared_by_policy: limit.shared_by_policy,
@@ -347,12 +361,17 @@ impl Limit {
         }
         let values = (self.shows_values && !values.is_empty()).then(|| Rc::from(values));
         let cost = self.cost.as_ref().and_then(|cost| whole_number(&cost.evaluate(eval).ok()?)).unwrap_or(1);
+        let reply_condition = self
+            .read_before_reply
+            .as_ref()
+            .map(|attributes| Rc::new(SavedCondition::new(&self.when, attributes, eval)));
         hits.extend(self.rates.iter().map(|rate| Hit {
             policy,
             limit: self,
             route,
             values: values.clone(),
             bucket: rate.bucket(identity, owner.tag, cost, eval),
+            reply_condition: reply_condition.clone(),
         }));
     }
 }

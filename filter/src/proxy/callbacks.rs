@@ -27,7 +27,7 @@ unsafe extern "C" {
     safe fn proxy_on_delete(context: u32);
 }
 
-/// A stream that has been paused, or whose reply is metered or lists quotas.
+/// A stream that has been paused, or that awaits its response.
 #[derive(Clone)]
 struct Stream {
     worker: Rc<Worker>,
@@ -115,7 +115,7 @@ fn decide(id: u32, worker: Rc<Worker>, request: &Request<'_>, miss: Miss) -> Act
         let state = keep(id, &worker, state);
         let ticket = worker.paused.borrow_mut().pause(state.clone(), wait, Envoy.now_ms());
         state.ticket.set(Some(ticket));
-    } else if state.meter.borrow().is_some() || !state.listed_quotas.borrow().is_empty() {
+    } else if state.awaits_response() {
         keep(id, &worker, state);
     } else if let Some(quota) = state.quota.get() {
         // Envoy sends a refusal only after this callback, so that gets the quota headers too.
@@ -146,6 +146,8 @@ extern "C" fn postern_on_response_headers(id: u32, _count: usize, end_of_stream:
 
 #[inline(never)]
 fn read_head(stream: Stream, end_of_stream: bool) -> Option<Quota> {
+    let status = || str::from_utf8(&abi::response_header(":status")).ok()?.parse().ok();
+    count_reply(&stream, status);
     if let Some(meter) = &mut *stream.state.meter.borrow_mut() {
         meter.read_head(abi::response_header);
     }
@@ -194,10 +196,19 @@ extern "C" fn postern_on_delete(id: u32) {
 #[inline(never)]
 fn end(id: u32, stream: Stream) {
     STREAMS.borrow_mut().remove(&id);
+    count_reply(&stream, || None);
     finish_meter(&stream, false);
     if let (Some(ticket), Ok(mut paused)) = (stream.state.ticket.get(), stream.worker.paused.try_borrow_mut())
     {
         paused.cancel(ticket);
+    }
+}
+
+fn count_reply(Stream { worker, state }: &Stream, status: fn() -> Option<u16>) {
+    let charges = state.reply_charges.take();
+    if !charges.is_empty() {
+        charges.settle(&worker.engine, &Envoy, status().unwrap_or(0));
+        worker.update_tick_period();
     }
 }
 

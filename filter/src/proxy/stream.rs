@@ -7,13 +7,14 @@ use proxy_wasm::hostcalls;
 use super::abi;
 use super::envoy::Envoy;
 use super::report::{self, ActiveConfig};
-use crate::engine::{Decision, Outcome, Quota, Refusal, Request, Ticket, UsageTracker, Wait};
+use crate::engine::{Decision, Outcome, Quota, Refusal, ReplyCharges, Request, Ticket, UsageTracker, Wait};
 
 /// The part of a stream that the root needs while the request waits.
 pub(super) struct StreamState {
     id: u32,
     pub(super) quota: Cell<Option<Quota>>,
     pub(super) listed_quotas: RefCell<Vec<(String, String)>>,
+    pub(super) reply_charges: RefCell<ReplyCharges>,
     pub(super) meter: RefCell<Option<Box<UsageTracker>>>,
     /// This is present while the request is paused.
     pub(super) ticket: Cell<Option<Ticket>>,
@@ -35,9 +36,17 @@ impl StreamState {
             id,
             quota: Cell::new(None),
             listed_quotas: RefCell::default(),
+            reply_charges: RefCell::default(),
             meter: RefCell::new(None),
             ticket: Cell::new(None),
         }
+    }
+
+    /// Whether the response needs more than the headers of the tightest quota.
+    pub(super) fn awaits_response(&self) -> bool {
+        self.meter.borrow().is_some()
+            || !self.listed_quotas.borrow().is_empty()
+            || !self.reply_charges.borrow().is_empty()
     }
 
     /// Decides a waiting request again, from the root. Returns its next wait, if it has one.
@@ -87,6 +96,7 @@ impl StreamState {
         report::decision(active, &decision);
         self.quota.set(decision.quota);
         self.listed_quotas.replace(decision.listed_quotas);
+        self.reply_charges.replace(decision.reply_charges);
         let refusal = match decision.refusal {
             None if decision.unrouted => {
                 // Envoy would answer the same, unless a later filter had it pick a route that nothing has judged.

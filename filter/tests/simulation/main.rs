@@ -1,5 +1,7 @@
 //! Leases under delay, loss, duplication, reloads and restarts. A failure names its seed, which repeats it.
 
+mod eventual;
+mod sliding;
 mod world;
 
 use world::{Setup, World};
@@ -10,6 +12,8 @@ const CALM: Setup = Setup {
     workers: 2,
     limit: 100,
     window_ms: 3_600_000,
+    sliding: false,
+    eventual: false,
     max_delay_ms: 3,
     loss: 0.0,
     duplication: 0.0,

@@ -17,6 +17,8 @@ pub(crate) struct Setup {
     pub(crate) workers: usize,
     pub(crate) limit: u64,
     pub(crate) window_ms: u64,
+    pub(crate) sliding: bool,
+    pub(crate) eventual: bool,
     /// Each way.
     pub(crate) max_delay_ms: u64,
     /// The chance that a call is reset before the hub has it, and the same again after.
@@ -114,7 +116,7 @@ impl World {
     }
 
     fn engine(&self) -> Engine {
-        let limit = json!({"name": "all", "rates": [{"limit": self.setup.limit, "windowMs": self.setup.window_ms}], "counters": [{"cel": "request.query"}]});
+        let limit = json!({"name": "all", "sliding": self.setup.sliding, "eventual": self.setup.eventual, "rates": [{"limit": self.setup.limit, "windowMs": self.setup.window_ms}], "counters": [{"cel": "request.query"}]});
         let config = json!({
             "version": 1, "gateway": "a/gw", "hub": {"cluster": "hub"}, "plan": 0, "policies": ["a/limit"],
             "plans": [{"enforce": {"limits": [[0, 0]]}}], "limits": [{"limits": [limit]}],

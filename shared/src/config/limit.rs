@@ -69,6 +69,15 @@ pub struct Limit {
     /// While the hub is down, refuse instead of enforcing this replica's share.
     #[serde(skip_serializing_if = "is_default")]
     pub refuse_in_outage: bool,
+    /// A window with a length is every span of that length, and not one that a request opens.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sliding: bool,
+    /// A replica admits a few requests before it tells the hub, which can exceed the limit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub eventual: bool,
+    /// Its `when` reads the response's status, so a request is charged only once that is known.
+    #[serde(skip_serializing_if = "is_default")]
+    pub counts_replies: bool,
     /// Present if the limit counts the tokens that replies report, and not requests.
     #[serde(skip_serializing_if = "is_default")]
     pub usage: Option<Usage>,
@@ -110,6 +119,7 @@ impl Limit {
             (None, QuotaHeaders::Tightest | QuotaHeaders::All | QuotaHeaders::Standard) => {
                 ResponsePart::Headers
             }
+            (None, QuotaHeaders::None) if self.counts_replies => ResponsePart::Headers,
             (None, QuotaHeaders::None) => ResponsePart::Nothing,
         }
     }

@@ -68,6 +68,8 @@ pub enum Attribute {
     DestinationIp,
     /// One of Authorino's that the gateway has no value for, by its name.
     Unset(&'static str),
+    /// `response.code`, in a limit's own `when`.
+    ResponseCode,
 }
 
 /// What a path starts with.
@@ -194,6 +196,12 @@ impl Attribute {
     fn resolve(path: &[&str], Context { scope, keeps_port }: Context) -> Result<(Self, usize), ParseError> {
         match path {
             ["auth"] if scope == Scope::Limit => return Ok((Self::Exports, 1)),
+            ["response", "code"] if scope == Scope::Limit => return Ok((Self::ResponseCode, 2)),
+            ["response", ..] => {
+                return Err(ParseError::new(
+                    "of the response only `response.code` can be read, and only by a limit's `when`",
+                ));
+            }
             ["request", "auth", "claims", ..] => {
                 return Self::auth(&["identity"], scope).map(|_| (Self::Claims, 3));
             }
@@ -248,6 +256,15 @@ impl Attribute {
             other => other.clone(),
         };
         Read { attribute, fields: fields.iter().map(|field| (*field).to_owned()).collect() }
+    }
+
+    /// The attributes that a [`Read`] of this one may stand for.
+    pub fn forms(&self) -> Vec<Self> {
+        match self {
+            Self::Host => vec![Self::Host, Self::Authority],
+            Self::Auth(name) if &**name == "identity" => vec![self.clone(), Self::Claims, Self::Exports],
+            other => vec![other.clone()],
+        }
     }
 
     /// Whether the value depends on how the path is read.

@@ -45,6 +45,16 @@ fn mistakes_in_a_quota_are_named() {
     for (limit, severity, message) in [
         ("rates: [{limit: 2, window: day}], timeZone: Europe/Pariss", "error", "unknown time zone"),
         ("rates: [{limit: 2, window: 1m}], timeZone: Europe/Paris", "warning", "has no effect"),
+        (
+            "rates: [{limit: 2, window: 1m}], counters: [{expression: response.code}]",
+            "error",
+            "a limit's own `when`",
+        ),
+        (
+            "rates: [{limit: 2, window: 1m}], when: [{predicate: response.size > 0}]",
+            "error",
+            "only `response.code`",
+        ),
         ("rates: [{limit: 2, window: monthly}]", "error", "is not a length of time"),
         (
             "rates: [{limit: 2, window: 1m, limitFrom: auth.identity.a}, {limit: 3, window: 60s}]",
@@ -84,6 +94,53 @@ fn a_change_of_plan_keeps_the_count_and_a_bad_value_falls_back() {
         format!("{{url: x/orders, claims: {{sub: u{user}, quota: {quota}}}, expect: {{status: 200, responseHeaders: {{x-ratelimit-limit: '1'}}}}}}")
     });
     assert_passes(&manifests, &format!("[{}]", cases.collect::<Vec<_>>().join(",")));
+}
+
+#[test]
+fn a_sliding_window_lets_no_second_burst_through_at_its_edge() {
+    let request = "url: x/orders, claims: {}";
+    assert_passes(
+        &shop("rates: [{limit: 10, window: 160s}], algorithm: Sliding"),
+        &format!(
+            "[{{{request}, expect: {{status: 200}}}},
+              {{{request}, after: 150s, repeat: 9, expect: {{status: 200}}}},
+              {{{request}, after: 9s, expect: {{status: 429}}}},
+              {{{request}, after: 11s, expect: {{status: 200, responseHeaders: {{x-ratelimit-remaining: '0'}}}}}},
+              {{{request}, after: 139s, expect: {{status: 429}}}},
+              {{{request}, after: 11s, repeat: 9, expect: {{status: 200}}}},
+              {{{request}, expect: {{status: 429}}}}]"
+        ),
+    );
+}
+
+#[test]
+fn a_limit_on_replies_counts_only_those_that_it_names() {
+    let when = "request.method == 'POST' && response.code < 400 && auth.identity.sub == 'ann'";
+    assert_passes(
+        &shop(&format!("rates: [{{limit: 2, window: 1h}}], when: [{{predicate: \"{when}\"}}]")),
+        "[{url: x/orders, method: POST, claims: {sub: ann}, reply: {status: 500}, repeat: 3, expect: {status: 200}},
+          {url: x/orders, method: POST, claims: {sub: ann}, repeat: 2, expect: {status: 200}},
+          {url: x/orders, method: POST, claims: {sub: ann}, expect: {status: 429}},
+          {url: x/orders, claims: {sub: ann}, expect: {status: 200}},
+          {url: x/orders, method: POST, claims: {sub: bob}, expect: {status: 200}}]",
+    );
+}
+
+#[test]
+fn a_limit_on_failures_counts_posterns_own_and_then_refuses_a_right_guess_too() {
+    for when in ["{predicate: response.code == 401}", "{selector: response.code, operator: eq, value: '401'}"]
+    {
+        assert_passes(
+            &shop(&format!(
+                "rates: [{{limit: 2, window: 1h}}], when: [{when}], counters: [{{expression: source.ip}}]"
+            )),
+            "[{url: x/orders, claims: {}, repeat: 3, expect: {status: 200}},
+              {url: x/orders, expect: {status: 401}},
+              {url: x/orders, claims: {}, reply: {status: 401}, expect: {status: 200}},
+              {url: x/orders, claims: {}, expect: {status: 429}},
+              {url: x/orders, claims: {}, from: 10.0.0.2, expect: {status: 200}}]",
+        );
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Limits across replicas of real Envoy, through real hubs and Valkey.
 
 mod key_rotation;
+mod kinds_of_limit;
 mod outages;
 mod outside;
 mod paused_requests;

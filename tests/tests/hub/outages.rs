@@ -18,7 +18,7 @@ fn admitted_despite(ports: &[u16], target: &str, damage: impl FnOnce()) -> usize
     }) + admitted(ports, target, 2 * LIMIT)
 }
 
-fn wait_until_all_have_heard_of_each_other(run: &Run) {
+pub(crate) fn wait_until_all_have_heard_of_each_other(run: &Run) {
     for admin in run.admins() {
         let calls = admin.stat("postern.hub.calls.answered");
         admin.wait_for_stat("postern.hub.calls.answered", |now| now > calls);

@@ -48,7 +48,7 @@ pub struct LimitSpec {
     pub rates: Vec<LimitRateSpec>,
     /// Where a day, week, month or year starts at midnight, such as Europe/Paris. The default is UTC.
     pub time_zone: Option<String>,
-    /// The limit applies only to requests that meet all of these.
+    /// The limit applies only to requests that meet all of these. They may read response.code.
     pub when: Vec<Pattern>,
     /// Each distinct tuple of these values is counted apart. Requests that lack one share a bucket.
     #[schemars(with = "Vec<CounterSpec>")]
@@ -60,6 +60,10 @@ pub struct LimitSpec {
     pub shared_by: Option<SharedBy>,
     /// Global (the default) counts across proxies, where there is a hub. Replica counts in each alone.
     pub scope: Option<LimitScope>,
+    /// Fixed (the default) opens a window with the first request. Sliding holds the limit over every span of that length.
+    pub algorithm: Option<Algorithm>,
+    /// Strict (the default) never exceeds the limit. With Eventual, each proxy admits its share before it tells the hub.
+    pub consistency: Option<Consistency>,
     /// While the hub is down: Share (the default) has each replica enforce its share; Refuse answers 503.
     pub on_outage: Option<OnOutage>,
     /// Count the request even if authentication then fails. The limit cannot read `auth`.
@@ -151,4 +155,16 @@ pub enum LimitScope {
 pub enum OnOutage {
     Share,
     Refuse,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+pub enum Algorithm {
+    Fixed,
+    Sliding,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+pub enum Consistency {
+    Strict,
+    Eventual,
 }

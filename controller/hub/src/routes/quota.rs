@@ -75,6 +75,7 @@ fn is_valid(ask: &LeaseRequest) -> bool {
         && ask.label.len() <= MAX_LABEL_BYTES
         && !ask.label.contains(char::is_control)
         && (1..=MAX_WINDOW_MS).contains(&ask.window_ms)
+        && !(ask.sliding && ask.ends_in_ms.is_some())
         && ask.need <= ask.want
         && [ask.limit, ask.want, returned, window].iter().all(|number| *number <= MAX_LIMIT as u64)
 }

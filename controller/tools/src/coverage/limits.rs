@@ -68,7 +68,8 @@ impl Limits {
 
     fn upholds(&self, old: &Enforced) -> bool {
         let counts_the_same = |new: &&Enforced| {
-            (new.gate == old.gate || new.gate == Precondition::default())
+            (new.limit.sliding >= old.limit.sliding && new.limit.eventual <= old.limit.eventual)
+                && (new.gate == old.gate || new.gate == Precondition::default())
                 && (new.limit.when == old.limit.when || new.limit.when.is_empty())
                 && (&new.limit.counters, &new.limit.cost, &new.limit.usage)
                     == (&old.limit.counters, &old.limit.cost, &old.limit.usage)

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, bail};
 use postern_compiler::model::web_address::{InvalidUrl, parse_url};
 use postern_compiler::topology::{Entry, Table};
 use postern_compiler::{CompiledGateway, some_of};
-use postern_filter::engine::{Engine, EnvoyRoute, MemoryHost, Property, Request, UsageTracker};
+use postern_filter::engine::{Engine, EnvoyRoute, MemoryHost, Property, ReplyCharges, Request, UsageTracker};
 use postern_outbound::external::ExternalClient;
 use postern_shared::config::{
     Config, Index, ProxyKind, RouteTable, Rule, UnknownRoutes, VERSION, VirtualHost,
@@ -57,6 +57,7 @@ pub struct Simulator<'a> {
     pub host: MemoryHost,
     /// For the reply to the last request.
     meter: Option<Box<UsageTracker>>,
+    reply_charges: ReplyCharges,
 }
 
 impl<'a> Simulator<'a> {
@@ -71,6 +72,7 @@ impl<'a> Simulator<'a> {
             engine: Engine::new(config)?,
             host,
             meter: None,
+            reply_charges: ReplyCharges::default(),
         })
     }
 
@@ -107,12 +109,18 @@ impl<'a> Simulator<'a> {
         self.pick_route(picked.and_then(|rule| self.router_entry(rule, table, simulated.authority())));
         let (mut decision, steps) = self.engine.explain(&request, &self.host);
         self.meter = decision.meter.take();
+        self.reply_charges = std::mem::take(&mut decision.reply_charges);
+        if let Some(refusal) = &decision.refusal {
+            std::mem::take(&mut self.reply_charges).settle(&self.engine, &self.host, refusal.status);
+        }
         let path = decision.rule.and_then(|rule| self.entry_of(rule, table, simulated.authority()));
         Ok(Explanation::new(self.gateway, path.map(|(_, entry)| entry.path), &decision, steps))
     }
 
-    /// The backend's reply to the last request, which token limits charge for.
+    /// The backend's reply to the last request, which some limits charge for.
     pub fn reply(&mut self, header: impl Fn(&str) -> Vec<u8>, body: &[u8]) {
+        let status = String::from_utf8_lossy(&header(":status")).parse().unwrap_or(0);
+        std::mem::take(&mut self.reply_charges).settle(&self.engine, &self.host, status);
         if let Some(mut meter) = self.meter.take() {
             meter.read_head(header);
             meter.read_chunk(&self.engine, &self.host, body);

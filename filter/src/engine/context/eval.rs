@@ -78,6 +78,7 @@ impl<'a> EvalContext<'a> {
             Attribute::Claims => self.caller.and_then(AuthContext::identity).cloned(),
             Attribute::Exports => self.caller.map(|caller| caller.exports(self.overriding)),
             Attribute::Unset(_) => None,
+            Attribute::ResponseCode => return Err(EvalError::NoResponseYet),
             Attribute::Method => pseudo(":method"),
             Attribute::Host => context.request.pseudo(":authority").map(|sent| canonical_host(sent).into()),
             Attribute::Authority => {

@@ -1,4 +1,4 @@
-//! The leases that a worker has yet to renew or to hand back. They outlive a config.
+//! The leases that a worker has yet to renew or to hand back, and the debts that it has yet to report. They outlive a config.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::rc::Rc;
@@ -11,6 +11,8 @@ use crate::engine::shares::{Claim, Shares};
 /// A lease past its tenant's share of these is not watched, and what is left of it goes when its window does.
 const CAPACITY: usize = 40_000;
 
+const REPORT_DEBTS_MS: u64 = 500;
+
 pub(super) struct Backlog {
     renewals: BTreeMap<Id, (Bucket, Claim)>,
     renewal_shares: Rc<Shares>,
@@ -18,6 +20,16 @@ pub(super) struct Backlog {
     held: VecDeque<Held>,
     held_ids: HashSet<Id>,
     held_shares: Rc<Shares>,
+    /// Oldest first. A bucket can be here twice, and then has nothing to report the second time.
+    debts: VecDeque<Debt>,
+    debt_shares: Rc<Shares>,
+}
+
+struct Debt {
+    bucket: Bucket,
+    label: String,
+    since_ms: u64,
+    _share: Claim,
 }
 
 struct Held {
@@ -34,6 +46,8 @@ impl Default for Backlog {
             held: VecDeque::new(),
             held_ids: HashSet::new(),
             held_shares: Shares::new(CAPACITY),
+            debts: VecDeque::new(),
+            debt_shares: Shares::new(CAPACITY),
         }
     }
 }
@@ -53,6 +67,21 @@ impl Backlog {
 
     pub(super) fn next_renewal(&mut self) -> Option<Bucket> {
         self.renewals.pop_first().map(|(_, (bucket, _))| bucket)
+    }
+
+    /// A debt past its tenant's share of the queue is reported when its bucket next needs the hub.
+    pub(super) fn report(&mut self, bucket: &Bucket, label: String, now_ms: u64) {
+        if let Some(share) = self.debt_shares.claim(bucket.owner, 1) {
+            self.debts.push_back(Debt { bucket: *bucket, label, since_ms: now_ms, _share: share });
+        }
+    }
+
+    pub(super) fn has_due_debts(&self, now_ms: u64) -> bool {
+        self.debts.front().is_some_and(|debt| now_ms.abs_diff(debt.since_ms) >= REPORT_DEBTS_MS)
+    }
+
+    pub(super) fn next_debt(&mut self) -> Option<(Bucket, String)> {
+        self.debts.pop_front().map(|debt| (debt.bucket, debt.label))
     }
 
     /// Has the lease looked at again in a while.

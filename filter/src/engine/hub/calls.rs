@@ -1,5 +1,6 @@
 //! The calls that a worker makes to the hub, and what it does with the replies.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine as _;
@@ -27,7 +28,7 @@ const KEYS_TIMEOUT_MS: u64 = 2_000;
 const MAX_TRIES: u32 = 3;
 const QUICK_FAILURE_MS: u64 = 300;
 
-/// How far waiting requests, and then renewals, may fill a call. The rest is for idle leases.
+/// How far waiting requests, and then debts and renewals, may fill a call. The rest is for idle leases.
 const MAX_AWAITED_ASKS: usize = MAX_ASKS * 3 / 4;
 const MAX_ASKS_WITH_RENEWALS: usize = MAX_ASKS * 7 / 8;
 
@@ -90,7 +91,7 @@ struct DueBucket<'a> {
     bucket: Bucket,
     /// What the requests that wait for it cost together.
     waiting_cost: u64,
-    label: &'a str,
+    label: Cow<'a, str>,
 }
 
 impl HubClient {
@@ -145,14 +146,14 @@ impl HubClient {
         let (reports, is_down) = HubHealth::update(host, &self.health_key, take_report)?;
 
         let (mut asks, mut buckets) = (Vec::new(), Vec::new());
-        let due = self.buckets_to_sync(host, waits, now_ms);
+        let due = self.buckets_to_sync(host, waits, reports, now_ms);
         for DueBucket { bucket, waiting_cost, label } in due.into_iter().filter(|_| !is_down) {
             if let Some(ask) = self
                 .update(host, &bucket, now_ms, None, |lease| lease.begin_ask(&bucket, waiting_cost, now_ms))
             {
                 asks.push(postern_shared::hub::LeaseRequest {
                     bucket: hex::encode(bucket.id),
-                    label: label.to_owned(),
+                    label: label.into_owned(),
                     owner: bucket.owner,
                     ..ask
                 });
@@ -178,8 +179,14 @@ impl HubClient {
         Some((sync, buckets))
     }
 
-    /// The buckets that requests wait for get their places first, then renewals, and then idle leases.
-    fn buckets_to_sync<'a>(&self, host: &dyn Host, waits: &[&'a Wait], now_ms: u64) -> Vec<DueBucket<'a>> {
+    /// The buckets that requests wait for get their places first, then debts and renewals, and then idle leases.
+    fn buckets_to_sync<'a>(
+        &self,
+        host: &dyn Host,
+        waits: &[&'a Wait],
+        reports: bool,
+        now_ms: u64,
+    ) -> Vec<DueBucket<'a>> {
         let mut due: BTreeMap<Id, DueBucket<'a>> = BTreeMap::new();
         let wants = || {
             waits.iter().filter_map(|wait| match &wait.awaited {
@@ -197,7 +204,11 @@ impl HubClient {
                 } else if *asked < share && due.len() < MAX_AWAITED_ASKS {
                     due.insert(
                         want.bucket.id,
-                        DueBucket { bucket: want.bucket, waiting_cost: want.bucket.cost, label: &want.label },
+                        DueBucket {
+                            bucket: want.bucket,
+                            waiting_cost: want.bucket.cost,
+                            label: want.label.as_str().into(),
+                        },
                     );
                     *asked += 1;
                 } else {
@@ -206,10 +217,18 @@ impl HubClient {
             }
         }
         let mut backlog = self.backlog.borrow_mut();
+        let is_calling =
+            reports || !due.is_empty() || backlog.has_renewals() || backlog.has_due_debts(now_ms);
+        while is_calling
+            && due.len() < MAX_ASKS_WITH_RENEWALS
+            && let Some((bucket, label)) = backlog.next_debt()
+        {
+            due.entry(bucket.id).or_insert(DueBucket { bucket, waiting_cost: 0, label: label.into() });
+        }
         while due.len() < MAX_ASKS_WITH_RENEWALS
             && let Some(bucket) = backlog.next_renewal()
         {
-            due.entry(bucket.id).or_insert(DueBucket { bucket, waiting_cost: 0, label: "" });
+            due.entry(bucket.id).or_insert(DueBucket { bucket, waiting_cost: 0, label: "".into() });
         }
         for _ in 0..MAX_IDLE_CHECKS {
             if due.len() == MAX_ASKS {
@@ -220,7 +239,7 @@ impl HubClient {
             if lease.has_spare(&bucket, now_ms) {
                 backlog.hold(&bucket, now_ms);
                 if lease.is_idle(now_ms) {
-                    due.entry(bucket.id).or_insert(DueBucket { bucket, waiting_cost: 0, label: "" });
+                    due.entry(bucket.id).or_insert(DueBucket { bucket, waiting_cost: 0, label: "".into() });
                 }
             }
         }
@@ -287,9 +306,14 @@ impl HubClient {
                 self.update(host, bucket, now_ms, None, |lease| Some((lease.unavailable(now_ms), ())));
                 continue;
             }
-            self.update(host, bucket, now_ms, None, |lease| {
-                Some((lease.end_ask(bucket, grant, sent_ms, now_ms), ()))
+            let is_still_owing = self.update(host, bucket, now_ms, None, |lease| {
+                let lease = lease.end_ask(bucket, grant, sent_ms, now_ms);
+                Some((lease, lease.debt(now_ms) > 0))
             });
+            // What was used while the call was under way could not be reported then.
+            if is_still_owing == Some(true) && grant.is_some_and(|grant| grant.remaining > 0) {
+                self.report_later(bucket, String::new(), now_ms);
+            }
             if grant.is_some_and(|grant| grant.granted > 0) {
                 self.backlog.borrow_mut().hold(bucket, now_ms);
             }
@@ -324,7 +348,8 @@ impl HubClient {
 fn is_sane(reply: &SyncReply, buckets: &[Bucket]) -> bool {
     // The store's clock may have stepped back since the window was opened, which makes it end later.
     let fits = |(grant, bucket): (&Grant, &Bucket)| {
-        grant.granted.max(grant.remaining) <= bucket.rate.limit && grant.ttl_ms < 1 << 53
+        grant.granted.max(grant.remaining) <= bucket.rate.limit
+            && grant.ttl_ms.max(grant.frees_in_ms.unwrap_or(0)) < 1 << 53
     };
     reply.grants.len() == buckets.len() && reply.grants.iter().zip(buckets).all(fits)
 }

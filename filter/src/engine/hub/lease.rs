@@ -62,10 +62,11 @@ lease! {
     granted_ms,
     used_ms,
     backoff_until_ms,
+    /// If the window slides, this is instead how long after `granted_ms` the hub expects to have room again.
     backoff_ms,
     /// One worker at a time asks about a bucket.
     asking_until_ms,
-    /// Tokens that replies have used beyond the lease. They are forgiven when their window ends.
+    /// What has been used beyond the lease. It is forgiven when its window ends.
     owed,
     owed_until_ms,
 }
@@ -99,9 +100,23 @@ impl Lease {
         let paid = if self.is_valid(bucket, now_ms) { owed.min(self.left) } else { 0 };
         Self {
             owed: owed - paid,
-            owed_until_ms: self.level(bucket, now_ms).ends_ms,
+            owed_until_ms: if bucket.slides {
+                bucket.fresh_level(now_ms)
+            } else {
+                self.level(bucket, now_ms)
+            }
+            .ends_ms,
             ..self.spend(paid, now_ms)
         }
+    }
+
+    /// Whether a request can pass with no lease, if the replica may owe `most_debt` in all.
+    pub(super) fn has_credit(&self, bucket: &Bucket, most_debt: u64, now_ms: u64) -> bool {
+        // A sliding window that was full is likely to be so in its next slot too.
+        let was_full = bucket.slides && self.at_hub == 0 && self.limit > 0;
+        self.debt(now_ms).saturating_add(bucket.cost) <= most_debt
+            && !was_full
+            && bucket.has_room(&self.level(bucket, now_ms))
     }
 
     /// A lease that was granted under another maximum is not spent, but handed back with the next ask.
@@ -111,11 +126,24 @@ impl Lease {
 
     /// As far as this replica knows: what others hold counts as used.
     pub(super) fn level(&self, bucket: &Bucket, now_ms: u64) -> Level {
-        let used = self.limit.saturating_sub(self.left.saturating_add(self.at_hub));
+        let (used, debt) =
+            (self.limit.saturating_sub(self.left.saturating_add(self.at_hub)), self.debt(now_ms));
         if self.is_valid(bucket, now_ms) {
-            Level { used, ends_ms: self.ends_ms }
+            Level { used: used.saturating_add(debt).min(self.limit), ends_ms: self.ends_ms }
+        } else if debt > 0 {
+            Level { used: debt.min(bucket.rate.limit), ends_ms: self.owed_until_ms }
         } else {
             bucket.fresh_level(now_ms)
+        }
+    }
+
+    pub(super) fn level_when_full(&self, bucket: &Bucket, now_ms: u64) -> Level {
+        let level = self.level(bucket, now_ms);
+        let is_known = bucket.slides && self.was_drained(bucket, now_ms);
+        if is_known {
+            Level { ends_ms: self.granted_ms.saturating_add(self.backoff_ms), ..level }
+        } else {
+            level
         }
     }
 
@@ -160,7 +188,10 @@ impl Lease {
     }
 
     /// `None` if the window that the charge was made in has been replaced.
-    pub(super) fn refunded(self, cost: u64, ends_ms: u64) -> Option<Self> {
+    pub(super) fn refunded(self, cost: u64, ends_ms: u64, now_ms: u64) -> Option<Self> {
+        if let Some(owed) = self.debt(now_ms).checked_sub(cost) {
+            return Some(Self { owed, ..self });
+        }
         (self.ends_ms == ends_ms).then(|| Self {
             left: self.left.saturating_add(cost),
             spent: self.spent.saturating_sub(cost),
@@ -178,7 +209,7 @@ impl Lease {
 
     /// Whether it has quota that another replica could still use.
     pub(super) fn has_spare(&self, bucket: &Bucket, now_ms: u64) -> bool {
-        self.left > 0 && bucket.is_open(self.ends_ms.saturating_sub(IDLE_MS), now_ms)
+        self.left > 0 && bucket.still_counts(self.ends_ms.saturating_sub(IDLE_MS), now_ms)
     }
 
     pub(super) fn is_idle(&self, now_ms: u64) -> bool {
@@ -206,16 +237,17 @@ impl Lease {
             expected_in(HORIZON_MS) >= WORTH_A_SPARE && (need > 0 || (keeps && self.wants_renewal(now_ms)));
         // What is not spent when the window ends is lost to the other replicas, so leases shrink towards that end.
         let window_left_ms = self.level(bucket, now_ms).ends_ms.saturating_sub(now_ms);
-        let expected = expected_in(HORIZON_MS.min(window_left_ms / 2));
+        let expected = expected_in(HORIZON_MS.min(window_left_ms.min(bucket.lease_ms()) / 2));
         let ask = LeaseRequest {
             limit: bucket.rate.limit,
             window_ms: bucket.rate.window_ms,
             ends_in_ms: bucket.period_left_ms(now_ms),
+            sliding: bucket.slides,
             need,
             want: need
                 .saturating_add(if is_in_demand { expected.saturating_sub(left) } else { 0 })
                 .min(bucket.rate.limit),
-            give_back: (self.left > left && bucket.is_open(self.ends_ms, now_ms))
+            give_back: (self.left > left && bucket.still_counts(self.ends_ms, now_ms))
                 .then_some((self.left, self.window)),
             ..LeaseRequest::default()
         };
@@ -230,6 +262,7 @@ impl Lease {
         let Some(grant) = grant else { return Self { asking_until_ms: 0, ..self } };
         let is_same_window = grant.window == self.window && bucket.is_open(self.ends_ms, now_ms);
         let backoff_ms = match (grant.remaining, is_same_window) {
+            (0, _) if let Some(frees_in_ms) = grant.frees_in_ms => frees_in_ms.max(UNAVAILABLE_MS + 1),
             (0, true) => self.backoff_ms.saturating_mul(2).clamp(FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS),
             (0, false) => FIRST_BACKOFF_MS,
             _ => 0,
@@ -242,7 +275,8 @@ impl Lease {
             at_hub: grant.remaining,
             spent: 0,
             granted_ms: now_ms,
-            backoff_until_ms: now_ms + backoff_ms,
+            backoff_until_ms: now_ms
+                + grant.frees_in_ms.map_or(backoff_ms, |time| time.min(backoff_ms).min(FIRST_BACKOFF_MS)),
             backoff_ms,
             asking_until_ms: 0,
             ..self

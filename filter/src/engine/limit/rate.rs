@@ -2,12 +2,12 @@
 
 use std::hash::Hasher;
 
-use postern_shared::config::{Rate, TimeZoneRules, VariableRate, Window};
+use postern_shared::config::{Limit, Rate, VariableRate, Window};
 use postern_shared::expr::{Expression, ParseError, Value};
 use siphasher::sip128::{Hasher128, SipHasher13};
 
 use super::calendar::Calendar;
-use crate::engine::bucket::{Bucket, NO_PERIOD};
+use crate::engine::bucket::{Bucket, Credit, NO_PERIOD};
 use crate::engine::context::EvalContext;
 use crate::engine::parser::Parser;
 
@@ -18,20 +18,24 @@ pub(super) struct LoadedRate {
     rate: Rate,
     limit_from: Option<Expression>,
     calendar: Option<Calendar>,
+    slides: bool,
+    credit: Credit,
 }
 
 impl LoadedRate {
-    pub(super) fn load(
-        rate: &VariableRate,
-        time_zone: Option<&TimeZoneRules>,
-        parser: &mut Parser,
-    ) -> Result<Self, ParseError> {
+    pub(super) fn load(rate: &VariableRate, limit: &Limit, parser: &mut Parser) -> Result<Self, ParseError> {
         Ok(Self {
             rate: Rate { limit: rate.limit, window_ms: rate.window.longest_ms() },
             limit_from: parser.optional(rate.limit_from.as_ref())?,
             calendar: match rate.window {
                 Window::Ms(_) => None,
-                Window::Calendar(period) => Some(Calendar::load(period, time_zone)?),
+                Window::Calendar(period) => Some(Calendar::load(period, limit.time_zone.as_ref())?),
+            },
+            slides: limit.sliding && matches!(rate.window, Window::Ms(_)),
+            credit: match (limit.counts_replies, limit.eventual) {
+                (true, _) => Credit::Remaining,
+                (false, true) => Credit::Share,
+                (false, false) => Credit::None,
             },
         })
     }
@@ -45,6 +49,9 @@ impl LoadedRate {
         eval: &EvalContext<'_>,
     ) -> Bucket {
         identity.write(&self.rate.window_ms.to_le_bytes());
+        if self.slides {
+            identity.write(b"sliding");
+        }
         let period_end_ms = self.calendar.as_ref().map_or(NO_PERIOD, |calendar| {
             // Each period has a bucket of its own, so no store needs to know the calendar.
             let end_ms = calendar.period_end_ms(eval.context.now_ms());
@@ -61,7 +68,15 @@ impl LoadedRate {
             limit
         });
         let rate = Rate { limit: limit.unwrap_or(self.rate.limit), ..self.rate };
-        Bucket { id: identity.finish128().as_bytes(), owner, rate, cost, period_end_ms }
+        Bucket {
+            id: identity.finish128().as_bytes(),
+            owner,
+            rate,
+            cost,
+            period_end_ms,
+            slides: self.slides,
+            credit: self.credit,
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::counters::{Reading, TakeError};
 use super::headers::{self, Entry};
+use super::replies::{ReplyCharge, ReplyCharges};
 use super::{Hit, Hits, Limit, Slices, Stores, UsageTracker};
 use crate::engine::bucket::{Bucket, Level, Payment};
 use crate::engine::context::{EvalContext, RequestContext};
@@ -27,6 +28,7 @@ pub(in crate::engine) struct Reservation<'e> {
     refused: Option<Entry<'e>>,
     now_ms: u64,
     pub(in crate::engine) evictions: u32,
+    pub(in crate::engine) reply_charges: ReplyCharges,
 }
 
 struct Charge<'e> {
@@ -52,6 +54,7 @@ impl<'e> Reservation<'e> {
             refused: None,
             now_ms: 0,
             evictions: 0,
+            reply_charges: ReplyCharges::default(),
         }
     }
 
@@ -160,6 +163,7 @@ impl<'e> Reservation<'e> {
     }
 
     pub(in crate::engine) fn refund(&mut self, context: &RequestContext<'_>) {
+        self.reply_charges = ReplyCharges::default();
         for charge in self.charged.drain(self.kept..) {
             self.stores.give_back(context.host, &charge.payment, self.now_ms);
         }
@@ -219,6 +223,21 @@ impl<'e> Reservation<'e> {
             return Err(wait_for_leases(first, unleased));
         }
         for (hit, source) in hits.iter().zip(sources) {
+            if let Some(condition) = hit.reply_condition.clone() {
+                context.note("limit", || {
+                    format!(
+                        "\"{}\" of {}: the response decides whether it counts",
+                        hit.limit.name, hit.policy
+                    )
+                });
+                self.reply_charges.push(match source {
+                    Source::Counter(bucket, _) => ReplyCharge { condition, bucket, label: None },
+                    Source::Slice | Source::Lease(_) => {
+                        ReplyCharge { condition, bucket: hit.bucket, label: Some(hit.label()) }
+                    }
+                });
+                continue;
+            }
             let payment = self.pay(context, hit, source)?;
             self.add(context, hit, payment);
         }
@@ -252,12 +271,16 @@ impl<'e> Reservation<'e> {
                 Err(TakeError::Full(level)) => return Err(self.refuse(context, hit, &bucket, &level)),
                 Err(TakeError::Contended) => return Err(hit.closed("the limit could not be counted").into()),
             },
-            Source::Lease(state) => match hub.and_then(|hub| hub.take(host, &hit.bucket, self.now_ms, state))
-            {
-                Some(level) => Payment { bucket: hit.bucket, level, is_leased: true },
-                // Another worker has spent the lease since it was looked at.
-                None => return Err(wait_for_leases(hit, std::iter::empty())),
-            },
+            Source::Lease(state) => {
+                let is_on_credit = matches!(state, LeaseState::OnCredit(..));
+                // Another worker may have spent the lease since it was looked at.
+                let level = hub.and_then(|hub| hub.take(host, &hit.bucket, self.now_ms, state));
+                let level = level.ok_or_else(|| wait_for_leases(hit, std::iter::empty()))?;
+                if let Some(hub) = hub.filter(|_| is_on_credit) {
+                    hub.report_later(&hit.bucket, hit.label(), self.now_ms);
+                }
+                Payment { bucket: hit.bucket, level, is_leased: true }
+            }
         };
         if let Some(slices) = self.slices_for(hit) {
             slices.refill(self.stores, host, &payment, self.now_ms);
@@ -279,7 +302,7 @@ impl<'e> Reservation<'e> {
         level: &Level,
     ) -> Stop<'e> {
         context.note("limit", || format!("{}; no room for this request", describe(hit, bucket, level)));
-        let quota = bucket.quota(level, self.now_ms);
+        let quota = bucket.quota_when_full(level, self.now_ms);
         self.refused = Some(Entry { limit: hit.limit, window: bucket.window(), quota });
         let reason = format!("over the limit \"{}\" of {}", hit.limit.name, bucket.describe_rate());
         let refusal = Refusal {

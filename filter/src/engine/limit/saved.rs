@@ -67,8 +67,8 @@ impl Limits {
                 })
             })
         };
-        // The shortcut sends only the headers of the tightest bucket.
-        let is_plain = !hits.iter().any(|hit| hit.limit.lists_quota());
+        // The shortcut sends only the headers of the tightest bucket, and does not see the response.
+        let is_plain = !hits.iter().any(|hit| hit.limit.lists_quota() || hit.reply_condition.is_some());
         (is_plain && hits.len() <= MAX_HITS).then(|| hits.iter().map(save).collect())?
     }
 
@@ -82,6 +82,7 @@ impl Limits {
             route: rule.map_or("", |rule| &rule.route),
             values: saved.values.clone(),
             bucket: saved.bucket,
+            reply_condition: None,
         })
     }
 }

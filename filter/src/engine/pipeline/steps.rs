@@ -89,6 +89,8 @@ impl<'e> Pipeline<'e, '_> {
             decision.dropped_calls = hub.send_later(context.take_background_checks());
         }
         (decision.quota, decision.listed_quotas) = (enforced.quota(), enforced.listed_quotas());
+        decision.reply_charges.append(&mut enforced.reply_charges);
+        decision.reply_charges.append(&mut dry_run.reply_charges);
         decision.evictions = enforced.evictions + dry_run.evictions;
         verdict
     }

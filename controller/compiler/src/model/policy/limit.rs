@@ -2,11 +2,12 @@
 
 use postern_api::decode::{Unknown, decode};
 use postern_api::spec::{
-    CounterSpec, LimitBody, LimitScope, LimitSpec, OnOutage, Pattern, QuotaHeadersSpec, SharedBy, UsageSpec,
+    Algorithm, Consistency, CounterSpec, LimitBody, LimitScope, LimitSpec, OnOutage, Pattern,
+    QuotaHeadersSpec, SharedBy, UsageSpec,
 };
 use postern_api::{Field, Problem};
 use postern_shared::config::{self, QuotaHeaders, Usage};
-use postern_shared::expr::{Attribute, Scope, Source};
+use postern_shared::expr::{Attribute, Read, Scope, Source};
 use serde_json::Value as Json;
 
 use super::lowering::{Lowering, exactly_one, non_empty};
@@ -35,6 +36,7 @@ impl PolicyBody for LimitBody {
                 .hint("add one with `rates: [{limit: 100, window: 1m}]`"));
         }
         let reads_of_when = lowering.policy.reads.len();
+        refuse_response(&lowering.policy.reads, &lowering.policy.gate_field)?;
         let quota_headers = match self.response.as_ref().and_then(|response| response.quota_headers) {
             None | Some(QuotaHeadersSpec::Tightest) => QuotaHeaders::Tightest,
             Some(QuotaHeadersSpec::All) => QuotaHeaders::All,
@@ -48,7 +50,9 @@ impl PolicyBody for LimitBody {
         }
         if let Some(spec) = self.response.as_ref().and_then(|response| response.limited.as_ref()) {
             // A mistake in the wording must not lift the limits.
-            match reply(spec, &limited_field, lowering) {
+            let first_read = lowering.policy.reads.len();
+            let lowered = reply(spec, &limited_field, lowering);
+            match refuse_response(&lowering.policy.reads[first_read..], &limited_field).and(lowered) {
                 Ok(reply) => lowering.policy.limited = Some(reply),
                 Err(problem) => lowering.problems.push(problem),
             }
@@ -85,20 +89,28 @@ fn limit(
         .iter()
         .enumerate()
         .map(|(position, json)| counter(&json.0, &field.key("counters").index(position), lowering));
-    let limit = config::Limit {
-        counters: counters.collect::<Result<_, _>>()?,
+    let counters = counters.collect::<Result<_, _>>()?;
+    let cost = spec.cost.map(|json| cost(&json.0, &field.key("cost"), lowering)).transpose()?;
+    refuse_response(&lowering.policy.reads[first_read..], field)?;
+    let when = lowering.conditions(&spec.when, &field.key("when"), Scope::Limit)?;
+    let counts_replies = reads_response(&lowering.policy.reads[first_read..]);
+    if counts_replies && counts_tokens {
+        return Err(field.key("when").invalid("a limit on tokens cannot read `response.code`"));
+    }
+    let mut limit = config::Limit {
+        counters,
         name: name.to_owned(),
         rates: plain,
         variable_rates: variable,
         time_zone,
-        when: selected
-            .into_iter()
-            .chain(lowering.conditions(&spec.when, &field.key("when"), Scope::Limit)?)
-            .collect(),
+        when: selected.into_iter().chain(when).collect(),
         usage: counts_tokens
             .then(|| usage(spec.usage.unwrap_or_default(), &field.key("usage")))
             .transpose()?,
-        cost: spec.cost.map(|json| cost(&json.0, &field.key("cost"), lowering)).transpose()?,
+        cost,
+        sliding: spec.algorithm == Some(Algorithm::Sliding),
+        eventual: spec.consistency == Some(Consistency::Eventual),
+        counts_replies,
         shared_by_policy: spec.shared_by.unwrap_or(default_sharing) == SharedBy::Policy,
         before_auth: spec.before_auth.unwrap_or(false),
         replica_only: spec.scope == Some(LimitScope::Replica),
@@ -108,7 +120,10 @@ fn limit(
     // Each limit keeps its own copy of what the policy's `when` reads.
     lowering.weigh(NODE_BYTES * reads_of_when, field)?;
     let reads = [&lowering.policy.reads[..reads_of_when], &lowering.policy.reads[first_read..]].concat();
-    if limit.before_auth && reads.iter().any(|read| matches!(read.attribute, Attribute::Auth(_))) {
+    let reads_auth = reads.iter().any(|read| matches!(read.attribute, Attribute::Auth(_)));
+    // It then counts Postern's own refusals too, and stops a client that guesses from learning that it was right.
+    limit.before_auth |= counts_replies && !reads_auth && spec.before_auth.is_none();
+    if limit.before_auth && reads_auth {
         let problem = field
             .key("beforeAuth")
             .invalid("the limit reads `auth`, which is not known before authentication");
@@ -117,6 +132,17 @@ fn limit(
     let as_kuadrant =
         spec.before_auth.is_none() && !counts_tokens && lowering.policy.dialect == Dialect::KuadrantV1;
     Ok(Content::Limit(limit, LimitTiming { as_kuadrant, reads }))
+}
+
+fn reads_response(reads: &[Read]) -> bool {
+    reads.iter().any(|read| read.attribute == Attribute::ResponseCode)
+}
+
+fn refuse_response(reads: &[Read], field: &Field) -> Result<(), Problem> {
+    if reads_response(reads) {
+        return Err(field.invalid("`response.code` can be read only by a limit's own `when`"));
+    }
+    Ok(())
 }
 
 fn counter(json: &Json, field: &Field, lowering: &mut Lowering<'_>) -> Result<Source, Problem> {

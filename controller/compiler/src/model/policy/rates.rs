@@ -1,6 +1,6 @@
 //! Lowers the rates of a limit, of a plan, or of a Tenant.
 
-use postern_api::spec::{LimitRateSpec, LimitSpec, MAX_LIMIT, RateSpec, Unit};
+use postern_api::spec::{Algorithm, LimitRateSpec, LimitSpec, MAX_LIMIT, RateSpec, Unit};
 use postern_api::{Field, Problem};
 use postern_shared::config::{Period, Rate, TimeZoneRules, VariableRate, Window};
 use postern_shared::expr::{Attribute, Scope, Source, parse_duration};
@@ -36,6 +36,14 @@ impl Rates {
         // Two rates with one window would share a bucket, so only the tighter stays.
         all.dedup_by_key(|rate| rate.window);
 
+        if spec.algorithm == Some(Algorithm::Sliding)
+            && all.iter().any(|rate| matches!(rate.window, Window::Calendar(_)))
+        {
+            let problem = field.key("algorithm").warning("a window that follows the calendar does not slide");
+            lowering
+                .problems
+                .push(problem.hint("put it in a limit of its own, or write a length such as 30d"));
+        }
         let of_zone = field.key("timeZone");
         let mut time_zone =
             non_empty(&spec.time_zone).map(|name| time_zone::rules(name, &of_zone)).transpose()?;
