@@ -5,7 +5,7 @@ WASM := --target wasm32-unknown-unknown
 POSTERN := $(or $(CARGO_TARGET_DIR),target)/debug/postern
 RELEASE := $(abspath $(subst /debug/,/release/,$(POSTERN)))
 
-.PHONY: demo run build debug dist test test-oldest-envoy test-istio record-istio test-upgrade test-envoy-gateway fuzz soak lint manifests reference bench bench-engine bench-controller bench-keys bench-hub bench-neighbour
+.PHONY: demo run build debug dist test test-oldest-envoy test-istio record-istio test-upgrade test-envoy-gateway fuzz soak lint manifests reference bench bench-engine bench-controller bench-keys bench-hub bench-limits bench-neighbour
 
 demo: debug
 	@scripts/install-tools envoy
@@ -120,6 +120,11 @@ bench-hub: build
 	@scripts/install-tools valkey
 	cargo bench --locked --package postern-filter --bench hub
 	POSTERN_BIN=$(RELEASE) cargo bench --locked --workspace --profile dev --bench hub_cost
+
+bench-limits:
+	@scripts/install-tools rust envoy valkey
+	cargo build --locked --release --workspace
+	POSTERN_BIN=$(RELEASE) cargo bench --locked --workspace --bench light_users
 
 # The clients are optimised too, since they share the cores with Envoy, and their own delay would count as latency.
 bench-neighbour:

@@ -37,7 +37,7 @@ fn run(name: &str, eventual: bool, limit: u64, per_second: u64, key: impl Fn(&mu
         world.pass(1);
     }
     // This lets the last reports in.
-    world.pass(if eventual { 700 } else { 10 });
+    world.pass(if eventual { 2_300 } else { 10 });
     let (stats_buffer, admitted) = (&world.stats_buffer, world.stats_buffer.admitted.len() as u64);
     let ideal: u64 = demand.values().map(|wanted| limit.min(*wanted)).sum();
     let mut by_key = HashMap::<u32, u64>::new();
@@ -45,7 +45,7 @@ fn run(name: &str, eventual: bool, limit: u64, per_second: u64, key: impl Fn(&mu
         *by_key.entry(*key).or_default() += 1;
     }
     let most = by_key.into_values().max().unwrap_or(0);
-    let overshoot = if eventual { limit.max(REPLICAS as u64) } else { 0 };
+    let overshoot = if eventual { REPLICAS as u64 * (limit / REPLICAS as u64).clamp(1, 16) } else { 0 };
     assert!(most <= limit + overshoot && stats_buffer.closed == 0);
     let percent = |part: u64, whole: u64| 100.0 * part as f64 / whole as f64;
     println!(

@@ -24,6 +24,7 @@ mod external;
 mod host;
 mod host_map;
 mod hub;
+mod in_flight;
 mod isolation;
 mod key_table;
 mod limit;
@@ -57,7 +58,7 @@ pub use decision::Decision;
 pub use host::{EnvoyRoute, Host, Property, VersionedValue};
 pub use hub::Call;
 pub use key_table::key_table_fingerprint;
-pub use limit::{ReplyCharges, UsageTracker};
+pub use limit::{Permits, ReplyCharges, UsageTracker};
 pub use load::LoadError;
 pub use memory::{CheckStub, MemoryHost};
 pub use paused::{PausedRequests, Ticket};
@@ -216,7 +217,7 @@ impl Engine {
 
     /// Whether [`PausedRequests::poll`] has a call to make although no request waits.
     pub fn has_hub_work(&self) -> bool {
-        self.state.hub.as_ref().is_some_and(hub::HubClient::has_work)
+        self.state.hub.as_ref().is_some_and(|hub| hub.has_work() || self.state.in_flight.has_releases())
     }
 
     /// Whether a check with another service has had to wait for room since this was last asked.
@@ -258,7 +259,14 @@ impl Engine {
             pods: &self.state.pods,
             key_tables: self.config.auth.key_tables(),
             secrets: &self.state.secrets,
+            in_flight: &self.state.in_flight,
         }
+    }
+}
+
+impl Permits {
+    pub fn release(mut self, engine: &Engine, host: &dyn Host) {
+        self.leave(engine.state.limit_stores(), host);
     }
 }
 

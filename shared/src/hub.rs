@@ -5,7 +5,9 @@
 pub mod api_keys;
 mod bucket;
 mod checks;
+mod in_flight;
 mod pods;
+pub mod seats;
 mod secrets;
 pub mod signed;
 mod sliding;
@@ -60,6 +62,9 @@ pub struct Sync {
     /// The caller reads [`SyncReply::unavailable`]. For one that does not, the whole call fails.
     #[serde(default)]
     pub partial: bool,
+    /// It is present when the replica takes, keeps or gives up its seats.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seats: Option<seats::Poll>,
 }
 
 /// Asks for a slice of one bucket's quota, hands some back, or both.
@@ -82,6 +87,18 @@ pub struct LeaseRequest {
     /// The window slides. A lease then lasts for one slot of it, and a grant's `window` names that slot.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sliding: bool,
+    /// The bucket counts requests in flight. A grant is then all that the replica holds, and lasts for `window_ms`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_flight: bool,
+    /// No replica spends a standing share of this bucket, although its numbers would allow one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exempt: bool,
+    /// The part of `need` that has been admitted already: from the standing share, or as requests still in flight.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub spent: u64,
+    /// The replica spends nothing more of its standing share for this long.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub closed_for_ms: u64,
     /// What waiting requests cost.
     pub need: u64,
     /// What the replica expects to spend soon, `need` included.
@@ -91,7 +108,22 @@ pub struct LeaseRequest {
     pub give_back: Option<(u64, u64)>,
 }
 
+fn is_zero(number: &u64) -> bool {
+    *number == 0
+}
+
 impl LeaseRequest {
+    /// What each seat may spend of this bucket without asking.
+    pub fn standing_share(&self) -> u64 {
+        let is_exempt = self.exempt || self.sliding || self.in_flight || self.ends_in_ms.is_some();
+        if is_exempt { 0 } else { seats::standing_share(self.limit, self.window_ms) }
+    }
+
+    /// The part of the Gateway's buckets that this one is in.
+    pub fn part(&self) -> usize {
+        self.bucket.chars().next().and_then(|digit| digit.to_digit(16)).unwrap_or(0) as usize
+    }
+
     /// How long a window lasts if this request opens it.
     ///
     /// Each period of the calendar has a bucket of its own. That outlasts the period, so that a replica whose
@@ -112,6 +144,9 @@ pub struct SyncReply {
     /// The positions of the asks whose shard of the store cannot be used. Their grants mean nothing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unavailable: Vec<usize>,
+    /// After a poll there is one for each part, unless that part's shard of the store cannot be used.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub seats: Vec<Option<seats::SeatGrant>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,6 +162,12 @@ pub struct Grant {
     /// If the window slides, this is how long it takes until the oldest charge has left it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub frees_in_ms: Option<u64>,
+    /// The replica must spend no more of its standing share in this window, and must say so.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub called_in: bool,
+    /// The hub has nothing to lease now, but other replicas may be about to hand some back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pending: bool,
 }
 
 /// Asks for an issuer's keys as they are now.

@@ -27,7 +27,7 @@ pub fn all() -> Vec<Json> {
         limit_policy(
             &kinds::TOKEN_POLICY,
             "ptoken",
-            &["cost", "beforeAuth"],
+            &["cost", "beforeAuth", "inFlight"],
             "How many of a language model's tokens a route's callers may use.",
         ),
         definition(

@@ -371,11 +371,13 @@ pub fn kuadrant_limits_come_first<'s>(rules: impl Iterator<Item = &'s Rule> + Cl
 
 fn limit_layer(merged: &Merged<'_>, patterns: &Patterns<'_>, limits_come_first: bool) -> Option<LimitLayer> {
     let limits = merged.kept.iter().filter_map(|rule| match &rule.content {
-        Content::Limit(limit, timing) if limit.all_rates().next().is_some() => Some(config::Limit {
-            before_auth: limit.before_auth || (timing.as_kuadrant && limits_come_first),
-            when: patterns.expand(&limit.when, merged),
-            ..limit.clone()
-        }),
+        Content::Limit(limit, timing) if limit.all_rates().next().is_some() || limit.in_flight.is_some() => {
+            Some(config::Limit {
+                before_auth: limit.before_auth || (timing.as_kuadrant && limits_come_first),
+                when: patterns.expand(&limit.when, merged),
+                ..limit.clone()
+            })
+        }
         _ => None,
     });
     let (limits, policy): (Vec<_>, _) = (limits.collect(), merged.attached.policy);

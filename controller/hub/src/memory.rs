@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use futures::future::BoxFuture;
+use postern_shared::hub::seats::{PARTS, Poll, SeatGrant, Seats};
 use postern_shared::hub::{LIVE_MS, QuotaBucket, Sync};
 
 use crate::store::{Counter, MAX_REPLICAS, QuotaStore, Report, Settlement, account_name, keep_most_used};
@@ -25,6 +26,7 @@ pub(super) struct Memory {
 #[derive(Default)]
 struct GatewayState {
     accounts: HashMap<Box<str>, Entry>,
+    seats: [Seats; PARTS],
     replicas: HashMap<String, Replica>,
     swept_ms: u64,
 }
@@ -122,11 +124,26 @@ impl QuotaStore for Memory {
                 if !ask.label.is_empty() {
                     entry.label = ask.label.as_str().into();
                 }
-                entry.account.settle(&sync.replica, sync.sequence, ask, now_ms)
+                entry.account.settle_among(
+                    &mut gateway_state.seats[ask.part()],
+                    &sync.replica,
+                    sync.sequence,
+                    ask,
+                    now_ms,
+                )
             };
             Settlement { grants: sync.asks.iter().map(settle).map(Ok).collect(), evicted }
         });
         Box::pin(ready(result))
+    }
+
+    fn poll_seats<'a>(&'a self, sync: &'a Sync, poll: &'a Poll) -> BoxFuture<'a, Vec<Result<SeatGrant>>> {
+        Box::pin(ready(self.with(&sync.gateway, |gateway_state, now_ms| {
+            let parts = gateway_state.seats.iter_mut().enumerate();
+            parts
+                .map(|(part, seats)| Ok(seats.poll(&sync.replica, sync.sequence, poll, part, now_ms)))
+                .collect()
+        })))
     }
 
     fn revisions<'a>(

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use futures::future::BoxFuture;
+use postern_shared::hub::seats::{Poll, SeatGrant};
 use postern_shared::hub::{Grant, LeaseRequest, Sync};
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +22,9 @@ pub trait QuotaStore: Send + std::marker::Sync {
 
     /// Takes back what a replica returns and grants what it asks for.
     fn settle<'a>(&'a self, sync: &'a Sync) -> BoxFuture<'a, Settlement>;
+
+    /// There is one result for each part of the Gateway's buckets.
+    fn poll_seats<'a>(&'a self, sync: &'a Sync, poll: &'a Poll) -> BoxFuture<'a, Vec<Result<SeatGrant>>>;
 
     /// Notes `report`, and gives the revision of each live replica.
     fn revisions<'a>(
@@ -72,8 +76,13 @@ pub struct Counter {
 
 /// The window is part of the name, so that nobody can open another's bucket with a window of their own.
 pub(super) fn account_name(ask: &LeaseRequest) -> String {
-    // A sliding window's book has another form, which hubs of earlier releases must not write to. Its name ends with its number of slots.
-    format!("{}-{}{}", ask.bucket, ask.window_ms, if ask.sliding { "-16" } else { "" })
+    // These kinds' books have other forms, which hubs of earlier releases must not write to.
+    let kind = match (ask.in_flight, ask.sliding) {
+        (true, _) => "-f",
+        (false, true) => "-e",
+        (false, false) => "",
+    };
+    format!("{}-{}{kind}", ask.bucket, ask.window_ms)
 }
 
 /// Keeps the `count` that are fullest, in that order.

@@ -2,9 +2,10 @@
 //!
 //! | Key | Holds |
 //! |---|---|
-//! | `postern:1:{<gateway>/<digit>}:<bucket>-<window>` | A hash: `ends`, `leased`, `limit`, `label`, `holders`, `r:<replica>`, and `slots` if the window slides |
+//! | `postern:1:{<gateway>/<digit>}:<bucket>-<window>` | A hash: `ends`, `leased`, `limit`, `label`, `holders`, `r:<replica>`, and what `settle.lua` adds for its kind |
 //! | `postern:1:{<gateway>/<digit>}:index` | Those accounts' names, scored by their ends |
 //! | `postern:1:{<gateway>/<digit>}:owner:<tag>` | The same, for one tenant's accounts |
+//! | `postern:1:{<gateway>/<digit>}:seats`, `…:hot` | The seats of that part, and its log of hot buckets |
 //! | `postern:1:{<gateway>}:replicas` | A hash from replica to `<time> <revision>` |
 //!
 //! The digit is the bucket's first, which spreads a Gateway over 16 slots. The 1 is the layout's version.
@@ -15,6 +16,7 @@ mod shards;
 
 use anyhow::Result;
 use futures::future::{BoxFuture, join_all};
+use postern_shared::hub::seats::{self, HotBucket, MAX_SEATS, Poll, Position, SEAT_MS, SeatGrant};
 use postern_shared::hub::{Grant, LIVE_MS, LeaseRequest, Sync, slot_ms};
 use redis::{FromRedisValue, RedisError, ToRedisArgs};
 
@@ -23,13 +25,14 @@ use address::StoreAddress;
 use shards::Shards;
 
 const PAGE: usize = 500;
-const DIGITS: u64 = 16;
+const DIGITS: u64 = seats::PARTS as u64;
 
 pub(super) struct Valkey {
     shards: Shards,
     /// For one tenant, under one digit.
     most_accounts: u64,
     settle: Script,
+    seats: Script,
     replicas: Script,
     list: Script,
 }
@@ -55,6 +58,7 @@ impl Valkey {
             shards: Shards::start(StoreAddress::parse(url)?),
             most_accounts: buckets_per_tenant.div_ceil(DIGITS),
             settle: Script::new(include_str!("valkey/settle.lua")),
+            seats: Script::new(include_str!("valkey/seats.lua")),
             replicas: Script::new(include_str!("valkey/replicas.lua")),
             list: Script::new(include_str!("valkey/list.lua")),
         })
@@ -84,18 +88,41 @@ impl Valkey {
         let name = account_name(ask);
         let (prefix, (returned, returned_window)) =
             (prefix(&sync.gateway, &name), ask.give_back.unwrap_or_default());
-        let keys = [&name, "index", &format!("owner:{}", ask.owner)].map(|key| format!("{prefix}{key}"));
-        let numbers =
-            [sync.sequence, ask.limit, ask.opens_for_ms(), ask.need, ask.want, returned, returned_window];
-        let slot_length = if ask.sliding { slot_ms(ask.window_ms) } else { 0 };
-        let arguments =
-            (&name, &sync.replica, &ask.label, &numbers, &prefix, self.most_accounts, slot_length);
-        let (granted, remaining, window, ttl_ms, frees_in_ms, evicted) =
+        let keys = [&name, "index", &format!("owner:{}", ask.owner), "seats", "hot"]
+            .map(|key| format!("{prefix}{key}"));
+        let kind = match (ask.in_flight, ask.sliding) {
+            (true, _) => "in_flight",
+            (false, true) => "sliding",
+            (false, false) => "fixed",
+        };
+        let description = format!("{} {} {} {}", ask.bucket, ask.owner, ask.limit, ask.window_ms);
+        let arguments = (
+            &[&name, &sync.replica, &ask.label, &prefix, kind, &description],
+            &[sync.sequence, ask.limit, ask.opens_for_ms(), ask.need, ask.want, returned, returned_window],
+            &[self.most_accounts, slot_ms(ask.window_ms), ask.standing_share(), ask.spent, ask.closed_for_ms],
+        );
+        let (granted, remaining, window, ttl_ms, frees_in_ms, called_in, pending, evicted) =
             self.run(&self.settle, &keys, arguments).await?;
-        Ok((
-            Grant { granted, remaining, window, ttl_ms, frees_in_ms: ask.sliding.then_some(frees_in_ms) },
-            evicted,
-        ))
+        let frees_in_ms = ask.sliding.then_some(frees_in_ms);
+        Ok((Grant { granted, remaining, window, ttl_ms, frees_in_ms, called_in, pending }, evicted))
+    }
+
+    async fn poll_part(&self, sync: &Sync, poll: &Poll, part: usize) -> Result<SeatGrant> {
+        let keys = ["seats", "hot"].map(|key| prefix(&sync.gateway, &format!("{part:x}")) + key);
+        let Position { seat, entry } = poll.positions[part];
+        let arguments =
+            (&sync.replica, sync.sequence, poll.resigns, seat, entry, MAX_SEATS, SEAT_MS, seats::PAGE);
+        let (seat, entry, may_spend, has_more, hot): (_, _, _, _, Vec<_>) =
+            self.run(&self.seats, &keys, arguments).await?;
+        let hot = hot.into_iter().map(|(bucket, owner, limit, window_ms, ttl_ms, called_in)| HotBucket {
+            bucket,
+            owner,
+            limit,
+            window_ms,
+            ttl_ms,
+            called_in,
+        });
+        Ok(SeatGrant { position: Position { seat, entry }, may_spend, has_more, hot: hot.collect() })
     }
 }
 
@@ -126,6 +153,10 @@ impl QuotaStore for Valkey {
                 grants: settled.into_iter().map(|result| result.map(|(grant, _)| grant)).collect(),
             }
         })
+    }
+
+    fn poll_seats<'a>(&'a self, sync: &'a Sync, poll: &'a Poll) -> BoxFuture<'a, Vec<Result<SeatGrant>>> {
+        Box::pin(join_all((0..seats::PARTS).map(|part| self.poll_part(sync, poll, part))))
     }
 
     fn revisions<'a>(

@@ -6552,11 +6552,27 @@ spec:
                   limits:
                     additionalProperties:
                       properties:
+                        algorithm:
+                          description: >-
+                            Fixed (the default) opens a window with the first request. Sliding holds the
+                            limit over every span of that length.
+                          enum:
+                          - Fixed
+                          - Sliding
+                          type: string
                         beforeAuth:
                           description: >-
                             Count the request even if authentication then fails. The limit cannot read
                             `auth`.
                           type: boolean
+                        consistency:
+                          description: >-
+                            Strict (the default) never exceeds the limit. With Eventual, each proxy admits
+                            its share before it tells the hub.
+                          enum:
+                          - Strict
+                          - Eventual
+                          type: string
                         cost:
                           description: "What a request counts as: a whole number, or a CEL expression. The default is 1."
                           x-kubernetes-int-or-string: true
@@ -6575,6 +6591,11 @@ spec:
                                 type: string
                             type: object
                           type: array
+                        inFlight:
+                          description: The most requests that may be under way at once.
+                          maximum: 9007199254740991
+                          minimum: 0
+                          type: integer
                         onOutage:
                           description: "While the hub is down: Share (the default) has each replica enforce its share; Refuse answers 503."
                           enum:
@@ -6582,7 +6603,7 @@ spec:
                           - Refuse
                           type: string
                         rates:
-                          description: All must have room. With none, the limit has no effect.
+                          description: All must have room. With none, and no `inFlight`, the limit has no effect.
                           items:
                             properties:
                               limit:
@@ -6648,7 +6669,9 @@ spec:
                             default is UTC.
                           type: string
                         when:
-                          description: The limit applies only to requests that meet all of these.
+                          description: >-
+                            The limit applies only to requests that meet all of these. They may read
+                            response.code.
                           items:
                             description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
                             properties:
@@ -6811,11 +6834,27 @@ spec:
               limits:
                 additionalProperties:
                   properties:
+                    algorithm:
+                      description: >-
+                        Fixed (the default) opens a window with the first request. Sliding holds the
+                        limit over every span of that length.
+                      enum:
+                      - Fixed
+                      - Sliding
+                      type: string
                     beforeAuth:
                       description: >-
                         Count the request even if authentication then fails. The limit cannot read
                         `auth`.
                       type: boolean
+                    consistency:
+                      description: >-
+                        Strict (the default) never exceeds the limit. With Eventual, each proxy admits
+                        its share before it tells the hub.
+                      enum:
+                      - Strict
+                      - Eventual
+                      type: string
                     cost:
                       description: "What a request counts as: a whole number, or a CEL expression. The default is 1."
                       x-kubernetes-int-or-string: true
@@ -6834,6 +6873,11 @@ spec:
                             type: string
                         type: object
                       type: array
+                    inFlight:
+                      description: The most requests that may be under way at once.
+                      maximum: 9007199254740991
+                      minimum: 0
+                      type: integer
                     onOutage:
                       description: "While the hub is down: Share (the default) has each replica enforce its share; Refuse answers 503."
                       enum:
@@ -6841,7 +6885,7 @@ spec:
                       - Refuse
                       type: string
                     rates:
-                      description: All must have room. With none, the limit has no effect.
+                      description: All must have room. With none, and no `inFlight`, the limit has no effect.
                       items:
                         properties:
                           limit:
@@ -6907,7 +6951,9 @@ spec:
                         default is UTC.
                       type: string
                     when:
-                      description: The limit applies only to requests that meet all of these.
+                      description: >-
+                        The limit applies only to requests that meet all of these. They may read
+                        response.code.
                       items:
                         description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
                         properties:
@@ -6963,11 +7009,27 @@ spec:
                   limits:
                     additionalProperties:
                       properties:
+                        algorithm:
+                          description: >-
+                            Fixed (the default) opens a window with the first request. Sliding holds the
+                            limit over every span of that length.
+                          enum:
+                          - Fixed
+                          - Sliding
+                          type: string
                         beforeAuth:
                           description: >-
                             Count the request even if authentication then fails. The limit cannot read
                             `auth`.
                           type: boolean
+                        consistency:
+                          description: >-
+                            Strict (the default) never exceeds the limit. With Eventual, each proxy admits
+                            its share before it tells the hub.
+                          enum:
+                          - Strict
+                          - Eventual
+                          type: string
                         cost:
                           description: "What a request counts as: a whole number, or a CEL expression. The default is 1."
                           x-kubernetes-int-or-string: true
@@ -6986,6 +7048,11 @@ spec:
                                 type: string
                             type: object
                           type: array
+                        inFlight:
+                          description: The most requests that may be under way at once.
+                          maximum: 9007199254740991
+                          minimum: 0
+                          type: integer
                         onOutage:
                           description: "While the hub is down: Share (the default) has each replica enforce its share; Refuse answers 503."
                           enum:
@@ -6993,7 +7060,7 @@ spec:
                           - Refuse
                           type: string
                         rates:
-                          description: All must have room. With none, the limit has no effect.
+                          description: All must have room. With none, and no `inFlight`, the limit has no effect.
                           items:
                             properties:
                               limit:
@@ -7059,7 +7126,9 @@ spec:
                             default is UTC.
                           type: string
                         when:
-                          description: The limit applies only to requests that meet all of these.
+                          description: >-
+                            The limit applies only to requests that meet all of these. They may read
+                            response.code.
                           items:
                             description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
                             properties:
@@ -7525,6 +7594,22 @@ spec:
                   limits:
                     additionalProperties:
                       properties:
+                        algorithm:
+                          description: >-
+                            Fixed (the default) opens a window with the first request. Sliding holds the
+                            limit over every span of that length.
+                          enum:
+                          - Fixed
+                          - Sliding
+                          type: string
+                        consistency:
+                          description: >-
+                            Strict (the default) never exceeds the limit. With Eventual, each proxy admits
+                            its share before it tells the hub.
+                          enum:
+                          - Strict
+                          - Eventual
+                          type: string
                         counters:
                           description: >-
                             Each distinct tuple of these values is counted apart. Requests that lack one
@@ -7547,7 +7632,7 @@ spec:
                           - Refuse
                           type: string
                         rates:
-                          description: All must have room. With none, the limit has no effect.
+                          description: All must have room. With none, and no `inFlight`, the limit has no effect.
                           items:
                             properties:
                               limit:
@@ -7626,7 +7711,9 @@ spec:
                               type: integer
                           type: object
                         when:
-                          description: The limit applies only to requests that meet all of these.
+                          description: >-
+                            The limit applies only to requests that meet all of these. They may read
+                            response.code.
                           items:
                             description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
                             properties:
@@ -7789,6 +7876,22 @@ spec:
               limits:
                 additionalProperties:
                   properties:
+                    algorithm:
+                      description: >-
+                        Fixed (the default) opens a window with the first request. Sliding holds the
+                        limit over every span of that length.
+                      enum:
+                      - Fixed
+                      - Sliding
+                      type: string
+                    consistency:
+                      description: >-
+                        Strict (the default) never exceeds the limit. With Eventual, each proxy admits
+                        its share before it tells the hub.
+                      enum:
+                      - Strict
+                      - Eventual
+                      type: string
                     counters:
                       description: >-
                         Each distinct tuple of these values is counted apart. Requests that lack one
@@ -7811,7 +7914,7 @@ spec:
                       - Refuse
                       type: string
                     rates:
-                      description: All must have room. With none, the limit has no effect.
+                      description: All must have room. With none, and no `inFlight`, the limit has no effect.
                       items:
                         properties:
                           limit:
@@ -7890,7 +7993,9 @@ spec:
                           type: integer
                       type: object
                     when:
-                      description: The limit applies only to requests that meet all of these.
+                      description: >-
+                        The limit applies only to requests that meet all of these. They may read
+                        response.code.
                       items:
                         description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
                         properties:
@@ -7946,6 +8051,22 @@ spec:
                   limits:
                     additionalProperties:
                       properties:
+                        algorithm:
+                          description: >-
+                            Fixed (the default) opens a window with the first request. Sliding holds the
+                            limit over every span of that length.
+                          enum:
+                          - Fixed
+                          - Sliding
+                          type: string
+                        consistency:
+                          description: >-
+                            Strict (the default) never exceeds the limit. With Eventual, each proxy admits
+                            its share before it tells the hub.
+                          enum:
+                          - Strict
+                          - Eventual
+                          type: string
                         counters:
                           description: >-
                             Each distinct tuple of these values is counted apart. Requests that lack one
@@ -7968,7 +8089,7 @@ spec:
                           - Refuse
                           type: string
                         rates:
-                          description: All must have room. With none, the limit has no effect.
+                          description: All must have room. With none, and no `inFlight`, the limit has no effect.
                           items:
                             properties:
                               limit:
@@ -8047,7 +8168,9 @@ spec:
                               type: integer
                           type: object
                         when:
-                          description: The limit applies only to requests that meet all of these.
+                          description: >-
+                            The limit applies only to requests that meet all of these. They may read
+                            response.code.
                           items:
                             description: "A condition: one of `predicate`, `selector` with `operator` and `value`, `patternRef`, `all` or `any`."
                             properties:

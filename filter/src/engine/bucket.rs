@@ -23,6 +23,8 @@ pub(super) struct Bucket {
     pub(super) period_end_ms: u64,
     /// Its window slides. A level then ends with the current slot, or if it has no room, when it next has some.
     pub(super) slides: bool,
+    /// It counts requests in flight, and its window is how long the hub holds their slots.
+    pub(super) in_flight: bool,
     pub(super) credit: Credit,
 }
 
@@ -30,7 +32,9 @@ pub(super) struct Bucket {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Credit {
     None,
-    /// Its share of the limit.
+    /// The small share that the hub keeps back for a replica with a seat.
+    Standing,
+    /// Its share of the limit, which nobody keeps back.
     Share,
     /// All that is left, as far as it knows.
     Remaining,
@@ -77,7 +81,11 @@ impl Bucket {
 
     /// Such as `10 per 1m`.
     pub(super) fn describe_rate(&self) -> String {
-        format!("{} per {}", self.rate.limit, self.window())
+        if self.in_flight {
+            format!("{} in flight", self.rate.limit)
+        } else {
+            format!("{} per {}", self.rate.limit, self.window())
+        }
     }
 
     /// Rounded down, so only an exhausted bucket has the most, and is forgotten last.

@@ -2,7 +2,7 @@
 
 use postern_shared::config::Index;
 
-use super::limit::{ReplyCharges, UsageTracker};
+use super::limit::{Permits, ReplyCharges, UsageTracker};
 use super::verdict::{Outcome, Quota, Refusal};
 use super::wait::Wait;
 
@@ -30,6 +30,8 @@ pub struct Decision<'e> {
     pub meter: Option<Box<UsageTracker>>,
     /// For the response, be it the backend's or the refusal.
     pub reply_charges: ReplyCharges,
+    /// For when the request has ended.
+    pub permits: Permits,
     /// What policies in `DryRun` would have refused the request with.
     pub dry_run: Vec<Refusal<'e>>,
     /// Counters that a full table forgot to make room for this request's.

@@ -10,23 +10,28 @@ mod backlog;
 mod calls;
 mod checks;
 mod health;
+mod hot;
 mod lease;
 mod pods;
+mod seat;
 mod secrets;
+mod sync;
 
 pub use calls::Call;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::rc::Rc;
 
 use postern_shared::config::{self, Config, Index};
+use postern_shared::hub::seats::standing_share;
 use siphasher::sip::SipHasher13;
 
 use super::auth::KeySets;
 use super::bucket::{Bucket, Credit, Level};
 use super::external::Answers;
 use super::host::Host;
+use super::in_flight::InFlight;
 use super::key_table::KeyTable;
 use super::pods::Pods;
 use super::secrets::Secrets;
@@ -34,6 +39,10 @@ use super::shards::{MAX_ATTEMPTS, Shards, Slot};
 use backlog::Backlog;
 use health::HubHealth;
 use lease::Lease;
+use seat::Seat;
+
+/// With `consistency: Eventual`, a replica has at most this much that the hub has not heard of.
+const LARGEST_EVENTUAL_SHARE: u64 = 16;
 
 /// What the hub's replies keep up to date on a worker, beside its leases.
 #[derive(Clone, Copy)]
@@ -43,6 +52,7 @@ pub(super) struct HubData<'a> {
     pub(super) pods: &'a Pods,
     pub(super) key_tables: &'a [Rc<KeyTable>],
     pub(super) secrets: &'a Secrets,
+    pub(super) in_flight: &'a InFlight,
 }
 
 /// What a replica can say of a request without asking.
@@ -51,6 +61,8 @@ pub(super) enum LeaseState {
     /// There is no lease, but the replica may owe the hub this much in all.
     OnCredit(Box<Slot<{ lease::WORDS }>>, u64),
     Exhausted(Level),
+    /// It is exhausted unless other replicas hand some back, as they may be about to.
+    Pending(Level),
     /// The hub must be asked.
     Unknown,
     /// It would have to be, and is down, or the bucket's shard of its store is.
@@ -64,6 +76,7 @@ pub(super) struct HubClient {
     revision_tag: u64,
     health_key: String,
     leases: Shards<{ lease::WORDS }>,
+    seat: Seat,
     worker: RefCell<Worker>,
     backlog: Rc<RefCell<Backlog>>,
     outbox: Rc<checks::Outbox>,
@@ -89,7 +102,8 @@ impl HubClient {
             revision: settings.revision.clone(),
             revision_tag: SipHasher13::new().hash(settings.revision.as_bytes()),
             health_key: format!("postern/1/hub/{}", config.salt),
-            leases: Shards::new(b"postern/2/l", 16),
+            leases: Shards::new(b"postern/2/l", 16).with_pinning(),
+            seat: Seat::new(&config.salt),
             worker: RefCell::default(),
             backlog: Rc::default(),
             outbox: Rc::default(),
@@ -136,7 +150,7 @@ impl HubClient {
         for _ in 0..MAX_ATTEMPTS {
             let slot =
                 slot.take().unwrap_or_else(|| self.leases.read(host, &bucket.id, bucket.owner, now_ms));
-            let (lease, result) = change(Lease::read(slot.record))?;
+            let (lease, result) = change(Lease::read(slot.record)).filter(|_| !slot.is_blocked(now_ms))?;
             if slot.write(host, Some(lease.record(bucket, now_ms)), now_ms).is_some() {
                 return Some(result);
             }
@@ -149,14 +163,17 @@ impl HubClient {
         if lease.covers(bucket, now_ms) {
             return LeaseState::Covered(Box::new(slot));
         }
+        if lease.is_pending(bucket, now_ms) && bucket.cost <= bucket.rate.limit && !self.is_down(host) {
+            return LeaseState::Pending(Level { used: bucket.rate.limit, ..lease.level(bucket, now_ms) });
+        }
         let (was_drained, exhausted) =
             (lease.was_drained(bucket, now_ms), LeaseState::Exhausted(lease.level_when_full(bucket, now_ms)));
         if bucket.cost > bucket.rate.limit || (was_drained && lease.is_backing_off(now_ms)) {
             return exhausted;
         }
         match (lease.is_unavailable(now_ms) || self.is_down(host), was_drained) {
-            (false, _) => match self.most_debt(host, bucket) {
-                most_debt if lease.has_credit(bucket, most_debt, now_ms) => {
+            (false, _) => match self.most_debt(host, bucket, now_ms) {
+                most_debt if lease.has_credit(bucket, most_debt, now_ms) && !slot.is_blocked(now_ms) => {
                     LeaseState::OnCredit(Box::new(slot), most_debt)
                 }
                 _ => LeaseState::Unknown,
@@ -166,13 +183,21 @@ impl HubClient {
         }
     }
 
-    fn most_debt(&self, host: &dyn Host, bucket: &Bucket) -> u64 {
+    fn most_debt(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64) -> u64 {
         match bucket.credit {
-            Credit::None => 0,
-            // A replica that has not heard of the others yet does not know its share.
-            Credit::Share => {
-                bucket.rate.limit.checked_div(self.replicas(host)).map_or(0, |share| share.max(1))
+            Credit::Standing
+                if self.seat.covers(host, bucket, now_ms)
+                    && hot::closed_for_ms(host, bucket, now_ms).is_none() =>
+            {
+                standing_share(bucket.rate.limit, bucket.rate.window_ms)
             }
+            Credit::None | Credit::Standing => 0,
+            // A replica that has not heard of the others yet does not know its share.
+            Credit::Share => bucket
+                .rate
+                .limit
+                .checked_div(self.replicas(host))
+                .map_or(0, |share| share.clamp(1, LARGEST_EVENTUAL_SHARE)),
             Credit::Remaining => u64::MAX,
         }
     }
@@ -192,9 +217,16 @@ impl HubClient {
         let (slot, most_debt) = match lease_state {
             LeaseState::Covered(slot) => (slot, 0),
             LeaseState::OnCredit(slot, most_debt) => (slot, most_debt),
-            LeaseState::Exhausted(_) | LeaseState::Unknown | LeaseState::Unreachable => return None,
+            LeaseState::Exhausted(_)
+            | LeaseState::Pending(_)
+            | LeaseState::Unknown
+            | LeaseState::Unreachable => return None,
         };
+        let is_first_try = Cell::new(true);
         let spend = |lease: Lease| {
+            // The write that got in first may have told the hub that the standing share is given up.
+            let is_stale = !is_first_try.replace(false) && most_debt > 0;
+            let most_debt = if is_stale { self.most_debt(host, bucket, now_ms) } else { most_debt };
             let spent = if lease.covers(bucket, now_ms) {
                 lease.spend(bucket.cost, now_ms)
             } else {
@@ -222,8 +254,10 @@ impl HubClient {
     }
 
     /// Has the bucket's debt reported with the next call, or with others in a while.
-    pub(super) fn report_later(&self, bucket: &Bucket, label: String, now_ms: u64) {
-        self.backlog.borrow_mut().report(bucket, label, now_ms);
+    pub(super) fn report_later(&self, host: &dyn Host, bucket: &Bucket, label: String, now_ms: u64) {
+        if !self.backlog.borrow_mut().report(bucket, label, now_ms) {
+            self.seat.keep_after_failure(host, now_ms);
+        }
     }
 
     pub(super) fn give_back(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64, ends_ms: u64) {

@@ -4,6 +4,7 @@ mod calendar;
 mod counters;
 mod headers;
 mod meter;
+mod permits;
 mod rate;
 mod replies;
 mod reservation;
@@ -15,6 +16,7 @@ mod tiers;
 
 pub(super) use counters::Counters;
 pub use meter::UsageTracker;
+pub use permits::Permits;
 pub use replies::ReplyCharges;
 pub(super) use reservation::Reservation;
 pub(super) use saved::SavedHit;
@@ -38,6 +40,7 @@ use super::parser::{Parser, Precondition};
 use super::reply::Reply;
 use super::tenants::{Target, Tenants};
 use super::verdict::{Outcome, Refusal};
+use super::wait::PendingLease;
 use rate::LoadedRate;
 use replies::SavedCondition;
 use tiers::Tiers;
@@ -119,9 +122,18 @@ impl<'e> Hit<'e> {
         self.bucket.period_end_ms
     }
 
+    /// Whether the response, or the request's end, must be seen.
+    fn outlasts_its_decision(&self) -> bool {
+        self.reply_condition.is_some() || self.bucket.in_flight
+    }
+
+    fn pending_lease(&self) -> PendingLease {
+        PendingLease { bucket: self.bucket, label: self.label() }
+    }
+
     /// Slices are counted in requests, so they serve no limit with another unit.
     fn may_use_a_slice(&self) -> bool {
-        self.limit.usage.is_none() && self.limit.cost.is_none() && self.reply_condition.is_none()
+        self.limit.usage.is_none() && self.limit.cost.is_none() && !self.outlasts_its_decision()
     }
 
     fn closed(&self, reason: &'static str) -> Refusal<'e> {
@@ -306,6 +318,7 @@ impl Limit {
             rates: limit
                 .all_rates()
                 .map(|rate| LoadedRate::load(&rate, limit, parser))
+                .chain(limit.in_flight.map(LoadedRate::in_flight).map(Ok))
                 .collect::<Result<_, _>>()?,
             when,
             read_before_reply,

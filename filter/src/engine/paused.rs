@@ -44,6 +44,8 @@ pub struct PausedRequests<T> {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
     Leases,
+    Returns,
+    Slot,
     Slices,
     Keys(Index),
     Pod,
@@ -57,6 +59,8 @@ impl Kind {
     fn of(wait: &Wait) -> Self {
         match &wait.awaited {
             Awaited::Leases(_) => Self::Leases,
+            Awaited::Returns(_) => Self::Returns,
+            Awaited::Slot { .. } => Self::Slot,
             Awaited::Slices(_) => Self::Slices,
             Awaited::Keys(set) => Self::Keys(*set),
             Awaited::Pod(_) => Self::Pod,
@@ -168,6 +172,7 @@ impl<T> PausedRequests<T> {
     ) -> Vec<Call> {
         let now_ms = host.now_ms();
         engine.forget_what_is_outdated(now_ms);
+        engine.state.in_flight.tick(host, now_ms);
         if let Some(slices) = &engine.state.slices {
             slices.hand_back_old(engine.state.limit_stores(), host, now_ms);
         }

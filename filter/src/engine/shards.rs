@@ -22,6 +22,9 @@ const OVERFLOW: usize = 4;
 /// A swap fails only because another succeeded, so this many failures in a row mean a hostile writer.
 pub(super) const MAX_ATTEMPTS: usize = 1000;
 
+/// In a table that allows it, a record of this priority is never evicted.
+pub(super) const PINNED: u8 = u8::MAX;
+
 pub(super) type Id = [u8; 16];
 
 #[derive(Clone, Copy)]
@@ -36,6 +39,7 @@ pub(super) struct Shards<const WORDS: usize> {
     /// Its digit is the version of the records' layout.
     prefix: &'static [u8; 11],
     records_per_shard: usize,
+    allows_pinning: bool,
     /// Random, so that nobody can aim a flood at one record's shard.
     placement: OnceCell<SipHasher13>,
 }
@@ -45,6 +49,7 @@ pub(super) struct Slot<const WORDS: usize> {
     key: [u8; 14],
     stored: VersionedValue,
     capacity: usize,
+    allows_pinning: bool,
     place: Place,
     pub(super) record: Option<Record<WORDS>>,
 }
@@ -62,7 +67,11 @@ fn word(record: &[u8], position: usize) -> u64 {
 
 impl<const WORDS: usize> Shards<WORDS> {
     pub(super) fn new(prefix: &'static [u8; 11], records_per_shard: usize) -> Self {
-        Self { prefix, records_per_shard, placement: OnceCell::new() }
+        Self { prefix, records_per_shard, allows_pinning: false, placement: OnceCell::new() }
+    }
+
+    pub(super) fn with_pinning(self) -> Self {
+        Self { allows_pinning: true, ..self }
     }
 
     pub(super) fn read(&self, host: &dyn Host, id: &Id, owner: u64, now_ms: u64) -> Slot<WORDS> {
@@ -93,6 +102,7 @@ impl<const WORDS: usize> Shards<WORDS> {
         Slot {
             key,
             capacity: self.records_per_shard,
+            allows_pinning: self.allows_pinning,
             place,
             record: record.filter(|record| now_ms < record.expires_ms),
             stored,
@@ -103,6 +113,22 @@ impl<const WORDS: usize> Shards<WORDS> {
 impl<const WORDS: usize> Slot<WORDS> {
     const BYTES: usize = (HEAD_WORDS + WORDS) * 8;
 
+    fn live(stored: &[u8], capacity: usize, now_ms: u64) -> Vec<&[u8]> {
+        let all = stored.chunks_exact(Self::BYTES).take(capacity * OVERFLOW);
+        all.filter(|other| word(other, 2) >> 8 > now_ms).collect()
+    }
+
+    /// Whether a new record would evict one that is pinned. Ask this before [`Self::write`].
+    pub(super) fn is_blocked(&self, now_ms: u64) -> bool {
+        let Place::New(head) = &self.place else { return false };
+        if !self.allows_pinning || self.stored.value.len() < self.capacity * Self::BYTES {
+            return false;
+        }
+        let live = Self::live(&self.stored.value, self.capacity, now_ms);
+        let victim = victim(&live, head, self.capacity).and_then(|position| live.get(position));
+        victim.is_some_and(|record| word(record, 2) as u8 == PINNED)
+    }
+
     /// Puts `record` in the slot, or empties it. Says whether a live record was forgotten to make room;
     /// `None` if another worker wrote first.
     pub(super) fn write(self, host: &dyn Host, record: Option<Record<WORDS>>, now_ms: u64) -> Option<bool> {
@@ -110,8 +136,7 @@ impl<const WORDS: usize> Slot<WORDS> {
             Place::At(position) => (self.stored.value, position, false),
             Place::New(_) if record.is_none() => return Some(false),
             Place::New(head) => {
-                let all = self.stored.value.chunks_exact(Self::BYTES).take(self.capacity * OVERFLOW);
-                let mut live: Vec<&[u8]> = all.filter(|other| word(other, 2) >> 8 > now_ms).collect();
+                let mut live = Self::live(&self.stored.value, self.capacity, now_ms);
                 let evicted =
                     victim(&live, &head, self.capacity).map(|position| live.swap_remove(position)).is_some();
                 let position = live.len() * Self::BYTES;
@@ -151,6 +176,21 @@ fn victim(live: &[&[u8]], newcomer: &[u8], capacity: usize) -> Option<usize> {
     let candidates = live.iter().enumerate().filter(|(_, record)| owner_of(record) == owner_of(loser));
     // By worth, and then by expiry.
     candidates.min_by_key(|(_, record)| word(record, 2).rotate_right(8)).map(|(position, _)| position)
+}
+
+/// Applies `change` to a value that is a list of words, as one step among the workers, and returns what it does.
+pub(super) fn update_words<T>(host: &dyn Host, key: &str, change: impl Fn(&mut Vec<u64>) -> T) -> Option<T> {
+    (0..MAX_ATTEMPTS).find_map(|_| {
+        let stored = host.load(key);
+        let mut words = words_of(&stored.value);
+        let result = change(&mut words);
+        let value: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        (value == stored.value || host.store(key, &value, stored.version)).then_some(result)
+    })
+}
+
+pub(super) fn words_of(value: &[u8]) -> Vec<u64> {
+    value.as_chunks().0.iter().map(|bytes| u64::from_le_bytes(*bytes)).collect()
 }
 
 /// The same for all workers of one proxy process. The first to get here chooses it.

@@ -7,6 +7,7 @@ use postern_shared::config::Config;
 
 use super::auth::AuthCaches;
 use super::hub::HubClient;
+use super::in_flight::InFlight;
 use super::limit::{Counters, Slices, Stores};
 use super::memo::Memo;
 use super::pods::Pods;
@@ -23,6 +24,7 @@ pub(super) struct WorkerState {
     pub(super) costly_plans: Vec<Cell<bool>>,
     /// The counts and the leases themselves are in the memory that all workers share.
     counters: Counters,
+    pub(super) in_flight: Rc<InFlight>,
     pub(super) hub: Option<HubClient>,
     /// Absent unless the caller has promised to hand them back.
     pub(super) slices: Option<Slices>,
@@ -38,6 +40,7 @@ impl WorkerState {
             turns: Rc::default(),
             costly_plans: vec![Cell::new(false); config.plans.len()],
             counters: Counters::new(),
+            in_flight: Rc::new(InFlight::new()),
             hub: HubClient::load(config),
             slices: None,
         }
@@ -57,6 +60,7 @@ impl WorkerState {
         self.turns = previous.turns.clone();
         if is_same_gateway {
             self.secrets.inherit(&previous.secrets);
+            self.in_flight = previous.in_flight.clone();
         }
         if is_same_gateway && let (Some(hub), Some(previous)) = (&mut self.hub, &previous.hub) {
             hub.inherit_queues(previous);
@@ -68,6 +72,6 @@ impl WorkerState {
     }
 
     pub(super) fn limit_stores(&self) -> Stores<'_> {
-        Stores { counters: &self.counters, hub: self.hub.as_ref() }
+        Stores { counters: &self.counters, in_flight: &self.in_flight, hub: self.hub.as_ref() }
     }
 }

@@ -1,6 +1,7 @@
 //! What needs a clock that can be set, or a host that misbehaves. The same tests run as wasm.
 
 mod effort;
+mod in_flight;
 mod meter;
 mod new_tokens;
 mod shortcut;

@@ -35,6 +35,14 @@ pub struct Wait {
 #[derive(Clone, Debug)]
 pub(super) enum Awaited {
     Leases(Vec<PendingLease>),
+    /// What other replicas have left of an empty bucket's quota.
+    Returns(PendingLease),
+    /// The end of another request in flight.
+    Slot {
+        want: PendingLease,
+        is_global: bool,
+        grace_ms: u64,
+    },
     /// What other workers have left of an empty bucket's quota.
     Slices(Bucket),
     /// A key set that lacks a token's key.
@@ -115,10 +123,19 @@ impl Awaited {
         Self::Turn(network % CLIENT_QUEUES)
     }
 
+    /// The buckets that the hub must be asked about.
+    pub(super) fn wanted_leases(&self) -> &[PendingLease] {
+        match self {
+            Self::Leases(wants) => wants,
+            Self::Returns(want) | Self::Slot { want, is_global: true, .. } => std::slice::from_ref(want),
+            _ => &[],
+        }
+    }
+
     /// Returns what a client is told if this does not arrive, and the request cannot be judged without it.
     pub(super) fn timeout_reason(&self) -> &'static str {
         match self {
-            Self::Leases(_) => "the hub did not grant quota in time",
+            Self::Leases(_) | Self::Returns(_) | Self::Slot { .. } => "the hub did not grant quota in time",
             Self::Slices(_) => "another worker did not give quota back in time",
             Self::Keys(_) => "the issuer's signing keys are unavailable",
             Self::Pod(_) => "the table of pods' addresses is missing or stale",
@@ -136,6 +153,7 @@ impl Wait {
             Awaited::Leases(wants) => {
                 wants.iter().map(|want| size_of::<PendingLease>() + want.label.len()).sum()
             }
+            Awaited::Returns(want) | Awaited::Slot { want, .. } => want.label.len(),
             Awaited::Answer(pending_check) => pending_check.bytes,
             Awaited::Slices(_)
             | Awaited::Keys(_)
@@ -151,7 +169,9 @@ impl Wait {
     pub(super) fn timeout_ms(&self) -> u64 {
         match &self.awaited {
             Awaited::Answer(pending_check) => WAIT_TIMEOUT_MS + pending_check.timeout_ms(),
+            Awaited::Slot { grace_ms, .. } => *grace_ms,
             Awaited::Leases(_)
+            | Awaited::Returns(_)
             | Awaited::Slices(_)
             | Awaited::Keys(_)
             | Awaited::Pod(_)

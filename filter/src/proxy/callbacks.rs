@@ -112,6 +112,7 @@ fn decide(id: u32, worker: Rc<Worker>, request: &Request<'_>, miss: Miss) -> Act
     let progress = state.carry_out(worker.active(), request, decision, &may_wait);
     let action = if matches!(progress, Progress::Passes) { Action::Continue } else { Action::Pause };
     if let Progress::Waits(wait) = progress {
+        worker.stats_buffer.borrow_mut().add_paused();
         let state = keep(id, &worker, state);
         let ticket = worker.paused.borrow_mut().pause(state.clone(), wait, Envoy.now_ms());
         state.ticket.set(Some(ticket));
@@ -198,6 +199,8 @@ fn end(id: u32, stream: Stream) {
     STREAMS.borrow_mut().remove(&id);
     count_reply(&stream, || None);
     finish_meter(&stream, false);
+    stream.state.permits.take().release(&stream.worker.engine, &Envoy);
+    stream.worker.update_tick_period();
     if let (Some(ticket), Ok(mut paused)) = (stream.state.ticket.get(), stream.worker.paused.try_borrow_mut())
     {
         paused.cancel(ticket);

@@ -13,6 +13,7 @@ const DETAILS_PERIOD_MS: u64 = 5_000;
 #[derive(Default)]
 pub(super) struct StatsBuffer {
     allowed: u32,
+    paused: u32,
     by_rule: Counts,
     by_plan: Counts,
     details_sent_ms: u64,
@@ -60,7 +61,14 @@ impl StatsBuffer {
         self.by_plan.add(plan);
     }
 
+    pub(super) fn add_paused(&mut self) {
+        self.paused = self.paused.saturating_add(1);
+    }
+
     pub(super) fn send(&mut self, engine: &Engine, now_ms: u64) {
+        if self.paused > 0 {
+            stats::add("paused_requests", std::mem::take(&mut self.paused));
+        }
         if self.allowed > 0 {
             stats::add("requests.allowed", std::mem::take(&mut self.allowed));
         }

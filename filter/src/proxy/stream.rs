@@ -7,7 +7,9 @@ use proxy_wasm::hostcalls;
 use super::abi;
 use super::envoy::Envoy;
 use super::report::{self, ActiveConfig};
-use crate::engine::{Decision, Outcome, Quota, Refusal, ReplyCharges, Request, Ticket, UsageTracker, Wait};
+use crate::engine::{
+    Decision, Outcome, Permits, Quota, Refusal, ReplyCharges, Request, Ticket, UsageTracker, Wait,
+};
 
 /// The part of a stream that the root needs while the request waits.
 pub(super) struct StreamState {
@@ -15,6 +17,7 @@ pub(super) struct StreamState {
     pub(super) quota: Cell<Option<Quota>>,
     pub(super) listed_quotas: RefCell<Vec<(String, String)>>,
     pub(super) reply_charges: RefCell<ReplyCharges>,
+    pub(super) permits: RefCell<Permits>,
     pub(super) meter: RefCell<Option<Box<UsageTracker>>>,
     /// This is present while the request is paused.
     pub(super) ticket: Cell<Option<Ticket>>,
@@ -37,16 +40,18 @@ impl StreamState {
             quota: Cell::new(None),
             listed_quotas: RefCell::default(),
             reply_charges: RefCell::default(),
+            permits: RefCell::default(),
             meter: RefCell::new(None),
             ticket: Cell::new(None),
         }
     }
 
-    /// Whether the response needs more than the headers of the tightest quota.
+    /// Whether its response or its end needs more than the headers of the tightest quota.
     pub(super) fn awaits_response(&self) -> bool {
         self.meter.borrow().is_some()
             || !self.listed_quotas.borrow().is_empty()
             || !self.reply_charges.borrow().is_empty()
+            || !self.permits.borrow().is_empty()
     }
 
     /// Decides a waiting request again, from the root. Returns its next wait, if it has one.
@@ -97,6 +102,7 @@ impl StreamState {
         self.quota.set(decision.quota);
         self.listed_quotas.replace(decision.listed_quotas);
         self.reply_charges.replace(decision.reply_charges);
+        self.permits.replace(decision.permits);
         let refusal = match decision.refusal {
             None if decision.unrouted => {
                 // Envoy would answer the same, unless a later filter had it pick a route that nothing has judged.

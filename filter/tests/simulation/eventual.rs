@@ -32,7 +32,7 @@ fn a_heavy_user_gets_the_limit_and_at_most_one_more_share_from_each_replica() {
             world.pass(pause_ms);
         }
         world.pass(3_000);
-        let most = limit + limit.max(replicas as u64);
+        let most = limit + replicas as u64 * (limit / replicas as u64).clamp(1, 16);
         assert!(
             (limit * 95 / 100..=most).contains(&admitted(&world)),
             "seed {seed}: {} of {limit}",

@@ -2,6 +2,7 @@
 
 mod eventual;
 mod sliding;
+mod standing;
 mod world;
 
 use world::{Setup, World};
@@ -47,6 +48,9 @@ fn twice_the_limit_gets_at_least_98_percent_of_it_and_never_more() {
             for pick in [anywhere, |_: &mut World| 0] {
                 let mut world = World::new(Setup { seed, limit, ..CALM });
                 load(&mut world, 2 * limit, per_ms, pick);
+                let calls = world.stats_buffer.calls;
+                // A refusal waits for what other replicas may hand back.
+                world.pass(2_500);
                 assert!(
                     (limit * 98 / 100..=limit).contains(&admitted(&world)),
                     "seed {seed}: {} of {limit}",
@@ -57,11 +61,8 @@ fn twice_the_limit_gets_at_least_98_percent_of_it_and_never_more() {
                     (2 * limit, 0),
                     "seed {seed}"
                 );
-                assert!(
-                    limit < 1000 || world.stats_buffer.calls < limit / 50,
-                    "seed {seed}: {} calls",
-                    world.stats_buffer.calls
-                );
+                // Up to 20 of the calls are for the seats.
+                assert!(limit < 1000 || calls < limit / 50 + 20, "seed {seed}: {calls} calls");
             }
         }
     }

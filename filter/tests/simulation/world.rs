@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use fastrand::Rng;
 use postern_filter::engine::{Call, Engine, MemoryHost, Outcome, PausedRequests, Request};
+use postern_shared::hub::seats::{PARTS, Seats};
 use postern_shared::hub::{LIVE_MS, QuotaBucket, Sync, SyncReply};
 use serde_json::json;
 
@@ -88,6 +89,7 @@ pub(crate) struct World {
     events: BTreeMap<(u64, u64), Event>,
     events_made: u64,
     pub(crate) accounts: HashMap<String, QuotaBucket>,
+    seats: [Seats; PARTS],
     reports: HashMap<String, u64>,
     /// The hub lets every call time out.
     pub(crate) is_hub_silent: bool,
@@ -105,6 +107,7 @@ impl World {
             events: BTreeMap::new(),
             events_made: 0,
             accounts: HashMap::new(),
+            seats: Default::default(),
             reports: HashMap::new(),
             is_hub_silent: false,
             stats_buffer: StatsBuffer::default(),
@@ -254,8 +257,20 @@ impl World {
         for ask in &sync.asks {
             let account = self.accounts.entry(ask.bucket.clone()).or_default();
             let before = account.ends_ms;
-            reply.grants.push(account.settle(&sync.replica, sync.sequence, ask, self.now_ms));
+            reply.grants.push(account.settle_among(
+                &mut self.seats[ask.part()],
+                &sync.replica,
+                sync.sequence,
+                ask,
+                self.now_ms,
+            ));
             self.stats_buffer.windows.extend((account.ends_ms != before).then_some(account.ends_ms));
+        }
+        if let Some(poll) = &sync.seats {
+            let parts = self.seats.iter_mut().enumerate();
+            reply.seats = parts
+                .map(|(part, seats)| Some(seats.poll(&sync.replica, sync.sequence, poll, part, self.now_ms)))
+                .collect();
         }
         if sync.revision.is_some() {
             self.reports.insert(sync.replica, self.now_ms);

@@ -46,6 +46,9 @@ pub struct Limit {
     pub rates: Vec<Rate>,
     #[serde(skip_serializing_if = "is_default")]
     pub variable_rates: Vec<VariableRate>,
+    /// The most requests that may be under way at once.
+    #[serde(skip_serializing_if = "is_default")]
+    pub in_flight: Option<u64>,
     /// For windows that follow the calendar. Absent: UTC.
     #[serde(skip_serializing_if = "is_default")]
     pub time_zone: Option<TimeZoneRules>,

@@ -25,7 +25,7 @@ impl QuotaBucket {
         let current = match self.slots.back() {
             Some((slot, _)) if now_ms < *slot => *slot,
             _ => {
-                self.holders.retain(|_, holder| still_counts(holder.slot));
+                self.holders.retain(|_, holder| still_counts(holder.until_ms));
                 self.slots.push_back((now_ms + slot_ms(ask.window_ms), 0));
                 now_ms + slot_ms(ask.window_ms)
             }
@@ -33,10 +33,10 @@ impl QuotaBucket {
         self.ends_ms = current + ask.window_ms;
         self.leased = self.slots.iter().map(|(_, leased)| leased).sum();
 
-        let shares = self.shares_with(replica);
+        let shares = self.holders.len() as u64 + 1 + u64::from(!self.holders.contains_key(replica));
         let holder = self.holders.entry(replica.into()).or_default();
         if sequence > holder.sequence {
-            if let Some((amount, slot)) = ask.give_back.filter(|(_, slot)| *slot == holder.slot)
+            if let Some((amount, slot)) = ask.give_back.filter(|(_, slot)| *slot == holder.until_ms)
                 && let Some((_, leased)) = self.slots.iter_mut().find(|(end, _)| *end == slot)
             {
                 let returned = amount.min(holder.leased);
@@ -44,8 +44,14 @@ impl QuotaBucket {
                     (*leased - returned, holder.leased - returned, self.leased - returned);
             }
             let granted = lease_size(ask, self.leased, shares);
-            let kept = if holder.slot == current { holder.leased } else { 0 };
-            *holder = Holder { sequence, last_granted: granted, leased: kept + granted, slot: current };
+            let kept = if holder.until_ms == current { holder.leased } else { 0 };
+            *holder = Holder {
+                sequence,
+                last_granted: granted,
+                leased: kept + granted,
+                until_ms: current,
+                ..*holder
+            };
             self.leased += granted;
             if let Some((_, leased)) = self.slots.back_mut() {
                 *leased += granted;
@@ -54,7 +60,7 @@ impl QuotaBucket {
         let oldest = self.slots.iter().find(|(_, leased)| *leased > 0).map_or(current, |(slot, _)| *slot);
         Grant {
             // A retry gets its grant again, unless that grant's slot has ended.
-            granted: if (sequence, current) == (holder.sequence, holder.slot) {
+            granted: if (sequence, current) == (holder.sequence, holder.until_ms) {
                 holder.last_granted
             } else {
                 0
@@ -63,6 +69,7 @@ impl QuotaBucket {
             window: current,
             ttl_ms: current - now_ms,
             frees_in_ms: Some(oldest + ask.window_ms - now_ms),
+            ..Grant::default()
         }
     }
 }

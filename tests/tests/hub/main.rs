@@ -1,5 +1,6 @@
 //! Limits across replicas of real Envoy, through real hubs and Valkey.
 
+mod in_flight;
 mod key_rotation;
 mod kinds_of_limit;
 mod outages;
@@ -7,6 +8,7 @@ mod outside;
 mod paused_requests;
 mod quota;
 mod routes;
+mod standing;
 mod store_failures;
 mod token_limits;
 

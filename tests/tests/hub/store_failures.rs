@@ -73,7 +73,8 @@ fn a_hub_starts_while_one_of_the_urls_hosts_is_dead() {
 #[test]
 fn a_shard_that_hangs_closes_only_its_own_buckets() {
     let nodes = Valkey::cluster::<3>();
-    let fleet = Fleet::start(&[limited("toys", 1000, "onOutage: Refuse")], Some(&nodes[0]), "1");
+    // This limit is too small for a standing share, so each request needs the store.
+    let fleet = Fleet::start(&[limited("toys", 20, "onOutage: Refuse")], Some(&nodes[0]), "1");
     let (hub, send) = (&fleet.hubs[0], |user| fleet.run.status(&postern_tests::get(format!("/toys?{user}"))));
     assert!((0..40).all(|user| send(user) == 200));
     let slot = nodes[0].command(&["cluster", "keyslot", "postern:1:{infra/gw}:replicas"]);

@@ -44,8 +44,11 @@ pub enum QuotaHeadersSpec {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LimitSpec {
-    /// All must have room. With none, the limit has no effect.
+    /// All must have room. With none, and no `inFlight`, the limit has no effect.
     pub rates: Vec<LimitRateSpec>,
+    /// The most requests that may be under way at once.
+    #[schemars(range(min = 0, max = MAX_LIMIT))]
+    pub in_flight: Option<i64>,
     /// Where a day, week, month or year starts at midnight, such as Europe/Paris. The default is UTC.
     pub time_zone: Option<String>,
     /// The limit applies only to requests that meet all of these. They may read response.code.

@@ -48,9 +48,14 @@ impl Limits {
         for part in self.0.keys().chain(after.0.keys()).collect::<BTreeSet<_>>() {
             let (old, new) = (self.0.get(part), after.0.get(part));
             let rates = |side: Option<&Enforced>| -> Vec<String> {
-                side.iter()
-                    .flat_map(|enforced| enforced.limit.all_rates())
+                let limit = side.map(|enforced| &enforced.limit);
+                let in_flight =
+                    limit.and_then(|limit| limit.in_flight).map(|most| format!("{most} in flight"));
+                limit
+                    .into_iter()
+                    .flat_map(Limit::all_rates)
                     .map(|rate| rate.to_string())
+                    .chain(in_flight)
                     .collect()
             };
             let Some(either) = old.or(new).filter(|_| rates(old) != rates(new)) else { continue };
@@ -86,7 +91,9 @@ impl Limits {
                 }
             }
         };
-        old.limit.all_rates().all(|old| rates.iter().any(|new| is_as_tight(new, &old)))
+        let in_flight = self.0.values().filter(counts_the_same).filter_map(|new| new.limit.in_flight).min();
+        old.limit.in_flight.is_none_or(|old| in_flight.is_some_and(|new| new <= old))
+            && old.limit.all_rates().all(|old| rates.iter().any(|new| is_as_tight(new, &old)))
     }
 }
 

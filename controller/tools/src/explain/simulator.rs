@@ -108,6 +108,8 @@ impl<'a> Simulator<'a> {
         let picked = self.router.decide(&request, &self.host).rule;
         self.pick_route(picked.and_then(|rule| self.router_entry(rule, table, simulated.authority())));
         let (mut decision, steps) = self.engine.explain(&request, &self.host);
+        // Requests are simulated one at a time.
+        std::mem::take(&mut decision.permits).release(&self.engine, &self.host);
         self.meter = decision.meter.take();
         self.reply_charges = std::mem::take(&mut decision.reply_charges);
         if let Some(refusal) = &decision.refusal {

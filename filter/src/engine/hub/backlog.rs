@@ -11,7 +11,9 @@ use crate::engine::shares::{Claim, Shares};
 /// A lease past its tenant's share of these is not watched, and what is left of it goes when its window does.
 const CAPACITY: usize = 40_000;
 
-const REPORT_DEBTS_MS: u64 = 500;
+/// Debts go with any call. They cause one when the oldest is this old, or when there are this many.
+const REPORT_DEBTS_MS: u64 = 2_000;
+const DEBTS_IN_A_CALL: usize = 200;
 
 pub(super) struct Backlog {
     renewals: BTreeMap<Id, (Bucket, Claim)>,
@@ -69,15 +71,16 @@ impl Backlog {
         self.renewals.pop_first().map(|(_, (bucket, _))| bucket)
     }
 
-    /// A debt past its tenant's share of the queue is reported when its bucket next needs the hub.
-    pub(super) fn report(&mut self, bucket: &Bucket, label: String, now_ms: u64) {
-        if let Some(share) = self.debt_shares.claim(bucket.owner, 1) {
-            self.debts.push_back(Debt { bucket: *bucket, label, since_ms: now_ms, _share: share });
-        }
+    /// Says whether there was room. Otherwise the debt is reported when its bucket next needs the hub.
+    pub(super) fn report(&mut self, bucket: &Bucket, label: String, now_ms: u64) -> bool {
+        let Some(share) = self.debt_shares.claim(bucket.owner, 1) else { return false };
+        self.debts.push_back(Debt { bucket: *bucket, label, since_ms: now_ms, _share: share });
+        true
     }
 
     pub(super) fn has_due_debts(&self, now_ms: u64) -> bool {
-        self.debts.front().is_some_and(|debt| now_ms.abs_diff(debt.since_ms) >= REPORT_DEBTS_MS)
+        let is_old = |debt: &Debt| now_ms.abs_diff(debt.since_ms) >= REPORT_DEBTS_MS;
+        self.debts.len() >= DEBTS_IN_A_CALL || self.debts.front().is_some_and(is_old)
     }
 
     pub(super) fn next_debt(&mut self) -> Option<(Bucket, String)> {

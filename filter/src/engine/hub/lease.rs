@@ -1,9 +1,10 @@
 //! One replica's lease on a part of a bucket's quota, which all its workers spend.
 
+use postern_shared::hub::seats::standing_share;
 use postern_shared::hub::{Grant, LeaseRequest};
 
-use crate::engine::bucket::{Bucket, Level};
-use crate::engine::shards::Record;
+use crate::engine::bucket::{Bucket, Credit, Level};
+use crate::engine::shards::{PINNED, Record};
 
 pub(super) const WORDS: usize = 13;
 
@@ -23,6 +24,9 @@ const LONGEST_BACKOFF_MS: u64 = 8_000;
 
 /// How long a bucket's shard of the store is taken to be down. No backoff after a refusal has this length.
 const UNAVAILABLE_MS: u64 = 500;
+
+/// How soon the hub is asked again while others may hand quota back. No other backoff has this length either.
+const PENDING_MS: u64 = 50;
 
 /// Longer than any call, so that only a worker that has died loses its turn to ask.
 const TURN_MS: u64 = 2_000;
@@ -78,10 +82,11 @@ impl Lease {
         let is_needed = self.left > 0 || self.asking_until_ms > now_ms || self.debt(now_ms) > 0;
         Record {
             expires_ms: self.ends_ms.max(self.owed_until_ms).max(now_ms).saturating_add(MEMORY_MS),
-            eviction_priority: if is_needed {
-                u8::MAX
-            } else {
-                bucket.utilization(&self.level(bucket, now_ms))
+            eviction_priority: match bucket.credit {
+                // Forgetting it would renew the standing share.
+                Credit::Standing if self.debt(now_ms) > 0 => PINNED,
+                _ if is_needed => PINNED - 1,
+                _ => bucket.utilization(&self.level(bucket, now_ms)).min(PINNED - 1),
             },
             words: self.words(),
         }
@@ -98,15 +103,16 @@ impl Lease {
     pub(super) fn owing(self, bucket: &Bucket, amount: u64, now_ms: u64) -> Self {
         let owed = self.debt(now_ms).saturating_add(amount);
         let paid = if self.is_valid(bucket, now_ms) { owed.min(self.left) } else { 0 };
+        // The hub relies on hearing of a standing share, even if its window has ended by this replica's clock.
+        let lasts_a_window = bucket.slides || bucket.credit == Credit::Standing;
+        let level = if lasts_a_window { bucket.fresh_level(now_ms) } else { self.level(bucket, now_ms) };
         Self {
             owed: owed - paid,
-            owed_until_ms: if bucket.slides {
-                bucket.fresh_level(now_ms)
-            } else {
-                self.level(bucket, now_ms)
-            }
-            .ends_ms,
-            ..self.spend(paid, now_ms)
+            owed_until_ms: level.ends_ms,
+            left: self.left - paid,
+            spent: self.spent.saturating_add(amount),
+            used_ms: now_ms,
+            ..self
         }
     }
 
@@ -114,8 +120,10 @@ impl Lease {
     pub(super) fn has_credit(&self, bucket: &Bucket, most_debt: u64, now_ms: u64) -> bool {
         // A sliding window that was full is likely to be so in its next slot too.
         let was_full = bucket.slides && self.at_hub == 0 && self.limit > 0;
+        let has_another_maximum = self.limit != bucket.rate.limit && bucket.is_open(self.ends_ms, now_ms);
         self.debt(now_ms).saturating_add(bucket.cost) <= most_debt
             && !was_full
+            && !has_another_maximum
             && bucket.has_room(&self.level(bucket, now_ms))
     }
 
@@ -158,6 +166,11 @@ impl Lease {
 
     pub(super) fn is_backing_off(&self, now_ms: u64) -> bool {
         is_soon(self.backoff_until_ms, now_ms, LONGEST_BACKOFF_MS)
+    }
+
+    /// Whether the hub had too little when it was last asked, but expected some back.
+    pub(super) fn is_pending(&self, bucket: &Bucket, now_ms: u64) -> bool {
+        self.backoff_ms == PENDING_MS && self.is_valid(bucket, now_ms)
     }
 
     pub(super) fn is_unavailable(&self, now_ms: u64) -> bool {
@@ -204,6 +217,7 @@ impl Lease {
         self.spent >= WORTH_A_SPARE
             && self.left < self.spent
             && self.at_hub > 0
+            && self.backoff_ms != PENDING_MS
             && !self.is_being_asked_about(now_ms)
     }
 
@@ -212,9 +226,10 @@ impl Lease {
         self.left > 0 && bucket.still_counts(self.ends_ms.saturating_sub(IDLE_MS), now_ms)
     }
 
-    pub(super) fn is_idle(&self, now_ms: u64) -> bool {
+    /// Whether to hand it back. If the bucket `is_hot`, others may be waiting for it.
+    pub(super) fn is_idle(&self, is_hot: bool, now_ms: u64) -> bool {
         now_ms.abs_diff(self.used_ms.max(self.granted_ms)) >= IDLE_MS
-            || now_ms.abs_diff(self.granted_ms) >= LONGEST_HOLD_MS
+            || now_ms.abs_diff(self.granted_ms) >= if is_hot { IDLE_MS } else { LONGEST_HOLD_MS }
     }
 
     /// Takes the turn to ask. What is handed back leaves the lease first, so it cannot be spent as well.
@@ -223,18 +238,22 @@ impl Lease {
         self,
         bucket: &Bucket,
         waiting_cost: u64,
+        closed_for_ms: u64,
         now_ms: u64,
     ) -> Option<(Self, LeaseRequest)> {
         let is_valid = self.is_valid(bucket, now_ms);
-        let keeps = is_valid && (waiting_cost > 0 || !self.is_idle(now_ms));
+        let keeps = is_valid && (waiting_cost > 0 || !self.is_idle(closed_for_ms > 0, now_ms));
         let left = if keeps { self.left } else { 0 };
         let need = waiting_cost.saturating_add(self.debt(now_ms)).saturating_sub(left).min(bucket.rate.limit);
         let expected_in = |horizon_ms: u64| {
             (self.spent.saturating_mul(horizon_ms) / now_ms.abs_diff(self.granted_ms).max(1))
                 .min(self.spent.saturating_mul(GROWTH))
         };
+        // A bucket that gets by on credit needs no lease.
+        let is_needed =
+            need > 0 && (waiting_cost > 0 || !matches!(bucket.credit, Credit::Standing | Credit::Share));
         let is_in_demand =
-            expected_in(HORIZON_MS) >= WORTH_A_SPARE && (need > 0 || (keeps && self.wants_renewal(now_ms)));
+            expected_in(HORIZON_MS) >= WORTH_A_SPARE && (is_needed || (keeps && self.wants_renewal(now_ms)));
         // What is not spent when the window ends is lost to the other replicas, so leases shrink towards that end.
         let window_left_ms = self.level(bucket, now_ms).ends_ms.saturating_sub(now_ms);
         let expected = expected_in(HORIZON_MS.min(window_left_ms.min(bucket.lease_ms()) / 2));
@@ -243,6 +262,10 @@ impl Lease {
             window_ms: bucket.rate.window_ms,
             ends_in_ms: bucket.period_left_ms(now_ms),
             sliding: bucket.slides,
+            exempt: bucket.credit != Credit::Standing
+                && standing_share(bucket.rate.limit, bucket.rate.window_ms) > 0,
+            spent: if bucket.credit == Credit::Standing { self.debt(now_ms).min(need) } else { 0 },
+            closed_for_ms,
             need,
             want: need
                 .saturating_add(if is_in_demand { expected.saturating_sub(left) } else { 0 })
@@ -253,7 +276,8 @@ impl Lease {
         };
         let has_turn = !self.is_being_asked_about(now_ms)
             && !self.is_unavailable(now_ms)
-            && (ask.want > 0 || ask.give_back.is_some());
+            && !(waiting_cost > 0 && self.is_pending(bucket, now_ms) && self.is_backing_off(now_ms))
+            && (ask.want > 0 || ask.give_back.is_some() || closed_for_ms > 0);
         has_turn.then_some((Self { left, asking_until_ms: now_ms + TURN_MS, ..self }, ask))
     }
 
@@ -262,7 +286,10 @@ impl Lease {
         let Some(grant) = grant else { return Self { asking_until_ms: 0, ..self } };
         let is_same_window = grant.window == self.window && bucket.is_open(self.ends_ms, now_ms);
         let backoff_ms = match (grant.remaining, is_same_window) {
+            _ if grant.pending => PENDING_MS,
             (0, _) if let Some(frees_in_ms) = grant.frees_in_ms => frees_in_ms.max(UNAVAILABLE_MS + 1),
+            // Others may be waiting for what is left here, so the hub is asked once more when that is spent.
+            (0, true) if self.left > 0 => 0,
             (0, true) => self.backoff_ms.saturating_mul(2).clamp(FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS),
             (0, false) => FIRST_BACKOFF_MS,
             _ => 0,

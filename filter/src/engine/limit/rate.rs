@@ -4,11 +4,13 @@ use std::hash::Hasher;
 
 use postern_shared::config::{Limit, Rate, VariableRate, Window};
 use postern_shared::expr::{Expression, ParseError, Value};
+use postern_shared::hub::seats::standing_share;
 use siphasher::sip128::{Hasher128, SipHasher13};
 
 use super::calendar::Calendar;
 use crate::engine::bucket::{Bucket, Credit, NO_PERIOD};
 use crate::engine::context::EvalContext;
+use crate::engine::in_flight::HOLD_MS;
 use crate::engine::parser::Parser;
 
 /// The hub refuses a whole call that has a limit of this or more.
@@ -19,6 +21,7 @@ pub(super) struct LoadedRate {
     limit_from: Option<Expression>,
     calendar: Option<Calendar>,
     slides: bool,
+    in_flight: bool,
     credit: Credit,
 }
 
@@ -32,12 +35,20 @@ impl LoadedRate {
                 Window::Calendar(period) => Some(Calendar::load(period, limit.time_zone.as_ref())?),
             },
             slides: limit.sliding && matches!(rate.window, Window::Ms(_)),
+            in_flight: false,
             credit: match (limit.counts_replies, limit.eventual) {
                 (true, _) => Credit::Remaining,
                 (false, true) => Credit::Share,
-                (false, false) => Credit::None,
+                // What a reply's tokens cost has no bound, so no share could be kept back for it.
+                (false, false) if limit.usage.is_some() || limit.sliding => Credit::None,
+                (false, false) => Credit::Standing,
             },
         })
+    }
+
+    pub(super) fn in_flight(limit: u64) -> Self {
+        let rate = Rate { limit, window_ms: HOLD_MS };
+        Self { rate, limit_from: None, calendar: None, slides: false, in_flight: true, credit: Credit::None }
     }
 
     /// `identity` has been fed all but the window. The maximum is no part of it, so a change of plan keeps the count.
@@ -49,8 +60,8 @@ impl LoadedRate {
         eval: &EvalContext<'_>,
     ) -> Bucket {
         identity.write(&self.rate.window_ms.to_le_bytes());
-        if self.slides {
-            identity.write(b"sliding");
+        if self.slides || self.in_flight {
+            identity.write(if self.slides { b"sliding" } else { b"in flight" });
         }
         let period_end_ms = self.calendar.as_ref().map_or(NO_PERIOD, |calendar| {
             // Each period has a bucket of its own, so no store needs to know the calendar.
@@ -68,14 +79,16 @@ impl LoadedRate {
             limit
         });
         let rate = Rate { limit: limit.unwrap_or(self.rate.limit), ..self.rate };
+        let has_no_share = self.credit == Credit::Standing && standing_share(rate.limit, rate.window_ms) == 0;
         Bucket {
             id: identity.finish128().as_bytes(),
             owner,
             rate,
-            cost,
+            cost: if self.in_flight { 1 } else { cost },
             period_end_ms,
             slides: self.slides,
-            credit: self.credit,
+            in_flight: self.in_flight,
+            credit: if has_no_share { Credit::None } else { self.credit },
         }
     }
 }

@@ -74,7 +74,7 @@ impl ReplyCharges {
             match stores.hub.zip(label) {
                 Some((hub, label)) => {
                     hub.owe(host, &bucket, now_ms, bucket.cost);
-                    hub.report_later(&bucket, label, now_ms);
+                    hub.report_later(host, &bucket, label, now_ms);
                 }
                 None => stores.counters.add(host, &bucket, now_ms, bucket.cost),
             }

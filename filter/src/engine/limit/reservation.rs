@@ -1,18 +1,21 @@
 //! Charges all of a request's buckets, or none: from this replica's counters, or from its leases.
 
+mod slots;
+
 use smallvec::SmallVec;
 
 use super::counters::{Reading, TakeError};
 use super::headers::{self, Entry};
 use super::replies::{ReplyCharge, ReplyCharges};
-use super::{Hit, Hits, Limit, Slices, Stores, UsageTracker};
+use super::{Hit, Hits, Limit, Permits, Slices, Stores, UsageTracker};
 use crate::engine::bucket::{Bucket, Level, Payment};
 use crate::engine::context::{EvalContext, RequestContext};
 use crate::engine::hub::LeaseState;
 use crate::engine::step::{StepResult, Stop};
 use crate::engine::verdict::{Outcome, Quota, Refusal};
-use crate::engine::wait::{Awaited, PendingLease};
+use crate::engine::wait::Awaited;
 
+const HUB_IS_DOWN: &str = "the limit cannot be counted while the hub is down";
 const RETRY_AFTER: &str = "retry-after";
 
 /// What a request has been charged so far.
@@ -29,6 +32,7 @@ pub(in crate::engine) struct Reservation<'e> {
     now_ms: u64,
     pub(in crate::engine) evictions: u32,
     pub(in crate::engine) reply_charges: ReplyCharges,
+    pub(in crate::engine) permits: Permits,
 }
 
 struct Charge<'e> {
@@ -55,6 +59,7 @@ impl<'e> Reservation<'e> {
             now_ms: 0,
             evictions: 0,
             reply_charges: ReplyCharges::default(),
+            permits: Permits::default(),
         }
     }
 
@@ -164,6 +169,7 @@ impl<'e> Reservation<'e> {
 
     pub(in crate::engine) fn refund(&mut self, context: &RequestContext<'_>) {
         self.reply_charges = ReplyCharges::default();
+        self.permits.leave(self.stores, context.host);
         for charge in self.charged.drain(self.kept..) {
             self.stores.give_back(context.host, &charge.payment, self.now_ms);
         }
@@ -177,7 +183,7 @@ impl<'e> Reservation<'e> {
         if self.slices_for(hit).is_some_and(|slices| slices.cover(&hit.bucket, self.now_ms)) {
             return Ok(Source::Slice);
         }
-        let (host, Stores { counters, hub }) = (context.host, self.stores);
+        let (host, Stores { counters, hub, .. }) = (context.host, self.stores);
         let counter = |bucket: Bucket| Ok(Source::Counter(bucket, counters.read(host, &bucket, self.now_ms)));
         let Some(hub) = hub.filter(|_| !hit.limit.replica_only) else {
             return counter(hit.bucket);
@@ -186,9 +192,7 @@ impl<'e> Reservation<'e> {
             return counter(hit.bucket.shared_among(hub.replicas(host)));
         }
         match hub.lease_state(host, &hit.bucket, self.now_ms) {
-            LeaseState::Unreachable if hit.limit.refuse_in_outage => {
-                Err(hit.closed("the limit cannot be counted while the hub is down"))
-            }
+            LeaseState::Unreachable if hit.limit.refuse_in_outage => Err(hit.closed(HUB_IS_DOWN)),
             LeaseState::Unreachable => counter(hit.bucket.shared_among(hub.replicas(host))),
             lease_state => Ok(Source::Lease(lease_state)),
         }
@@ -200,6 +204,9 @@ impl<'e> Reservation<'e> {
         {
             self.add(context, hit, payment);
             return Ok(());
+        }
+        if hits.iter().any(|hit| hit.bucket.in_flight) {
+            return self.take_with_slots(context, hits);
         }
         // Looking first keeps a flood at one exhausted bucket from touching the others at all.
         let sources =
@@ -213,6 +220,12 @@ impl<'e> Reservation<'e> {
         });
         if let Some((hit, bucket, level)) = full.max_by_key(|(.., level)| level.ends_ms) {
             return Err(self.refuse(context, hit, bucket, level));
+        }
+        for (hit, source) in hits.iter().zip(&sources) {
+            if let Source::Lease(LeaseState::Pending(level)) = source {
+                let refusal = self.refusal(context, hit, &hit.bucket, level);
+                return Err(Stop::refuse_unless(Some(Awaited::Returns(hit.pending_lease())), refusal));
+            }
         }
         let unleased = hits
             .iter()
@@ -254,7 +267,7 @@ impl<'e> Reservation<'e> {
         hit: &Hit<'e>,
         source: Source,
     ) -> StepResult<'e, Payment> {
-        let (host, Stores { counters, hub }) = (context.host, self.stores);
+        let (host, Stores { counters, hub, .. }) = (context.host, self.stores);
         let payment = match source {
             Source::Slice => {
                 return match self.spend_slice(hit) {
@@ -277,7 +290,7 @@ impl<'e> Reservation<'e> {
                 let level = hub.and_then(|hub| hub.take(host, &hit.bucket, self.now_ms, state));
                 let level = level.ok_or_else(|| wait_for_leases(hit, std::iter::empty()))?;
                 if let Some(hub) = hub.filter(|_| is_on_credit) {
-                    hub.report_later(&hit.bucket, hit.label(), self.now_ms);
+                    hub.report_later(host, &hit.bucket, hit.label(), self.now_ms);
                 }
                 Payment { bucket: hit.bucket, level, is_leased: true }
             }
@@ -301,26 +314,38 @@ impl<'e> Reservation<'e> {
         bucket: &Bucket,
         level: &Level,
     ) -> Stop<'e> {
+        let are_slices_out = self
+            .slices_for(hit)
+            .is_some_and(|slices| slices.are_out(self.stores, context.host, bucket, self.now_ms));
+        Stop::refuse_unless(
+            are_slices_out.then_some(Awaited::Slices(*bucket)),
+            self.refusal(context, hit, bucket, level),
+        )
+    }
+
+    #[inline(never)]
+    fn refusal(
+        &mut self,
+        context: &RequestContext<'_>,
+        hit: &Hit<'e>,
+        bucket: &Bucket,
+        level: &Level,
+    ) -> Refusal<'e> {
         context.note("limit", || format!("{}; no room for this request", describe(hit, bucket, level)));
         let quota = bucket.quota_when_full(level, self.now_ms);
         self.refused = Some(Entry { limit: hit.limit, window: bucket.window(), quota });
         let reason = format!("over the limit \"{}\" of {}", hit.limit.name, bucket.describe_rate());
-        let refusal = Refusal {
+        Refusal {
             headers: vec![(RETRY_AFTER.to_owned(), quota.reset_seconds.to_string())],
             body: Some("Too Many Requests\n".to_owned()),
             ..Refusal::new(Outcome::Limited, reason).by(hit.policy, Some(&hit.limit.name))
-        };
-        let are_slices_out = self
-            .slices_for(hit)
-            .is_some_and(|slices| slices.are_out(self.stores, context.host, bucket, self.now_ms));
-        Stop::refuse_unless(are_slices_out.then_some(Awaited::Slices(*bucket)), refusal)
+        }
     }
 }
 
 #[inline(never)]
 fn wait_for_leases<'a, 'e: 'a>(first: &'a Hit<'e>, others: impl Iterator<Item = &'a Hit<'e>>) -> Stop<'e> {
-    let wants =
-        [first].into_iter().chain(others).map(|hit| PendingLease { bucket: hit.bucket, label: hit.label() });
+    let wants = [first].into_iter().chain(others).map(Hit::pending_lease);
     Stop::until(Awaited::Leases(wants.collect())).by(first.policy, Some(&first.limit.name))
 }
 

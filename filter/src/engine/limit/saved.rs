@@ -68,7 +68,7 @@ impl Limits {
             })
         };
         // The shortcut sends only the headers of the tightest bucket, and does not see the response.
-        let is_plain = !hits.iter().any(|hit| hit.limit.lists_quota() || hit.reply_condition.is_some());
+        let is_plain = !hits.iter().any(|hit| hit.limit.lists_quota() || hit.outlasts_its_decision());
         (is_plain && hits.len() <= MAX_HITS).then(|| hits.iter().map(save).collect())?
     }
 

@@ -4,10 +4,12 @@ use super::counters::Counters;
 use crate::engine::bucket::{Bucket, Level, Payment};
 use crate::engine::host::Host;
 use crate::engine::hub::HubClient;
+use crate::engine::in_flight::InFlight;
 
 #[derive(Clone, Copy)]
 pub(in crate::engine) struct Stores<'e> {
     pub(in crate::engine) counters: &'e Counters,
+    pub(in crate::engine) in_flight: &'e InFlight,
     pub(in crate::engine) hub: Option<&'e HubClient>,
 }
 

@@ -6,6 +6,7 @@ use crate::engine::Engine;
 use crate::engine::bucket::Bucket;
 use crate::engine::host::Host;
 use crate::engine::hub::LeaseState;
+use crate::engine::in_flight::Room;
 use crate::engine::shards::Id;
 use crate::engine::wait::{Awaited, Wait};
 
@@ -20,6 +21,8 @@ pub(super) struct Round<'a> {
     now_ms: u64,
     /// Each bucket has a cost beside it that its lease does not cover.
     unleased: HashSet<(Id, u64)>,
+    /// Other replicas may still hand back some of these.
+    pending: HashSet<(Id, u64)>,
     /// Other workers still have slices of these buckets.
     sliced: HashSet<Id>,
     tenants_without_a_turn: Vec<u64>,
@@ -35,6 +38,7 @@ impl<'a> Round<'a> {
             host,
             now_ms,
             unleased: HashSet::new(),
+            pending: HashSet::new(),
             sliced: HashSet::new(),
             tenants_without_a_turn: Vec::new(),
             shared_since_us,
@@ -52,6 +56,10 @@ impl<'a> Round<'a> {
             }
             Awaited::Secret(id) => state.secrets.is_pending(id),
             Awaited::Leases(wants) => wants.iter().any(|want| self.lacks_lease(&want.bucket)),
+            Awaited::Returns(want) => self.is_pending(&want.bucket),
+            Awaited::Slot { want, is_global, .. } => {
+                state.in_flight.room(self.host, &want.bucket, *is_global, now_ms) == Room::Full
+            }
             Awaited::Slices(bucket) => self.has_slices_out(bucket),
             Awaited::Turn(_) => self.lacks_turn(wait.owner),
         }
@@ -63,11 +71,23 @@ impl<'a> Round<'a> {
             return true;
         }
         let Some(hub) = &self.engine.state.hub else { return false };
-        let is_unknown = matches!(hub.lease_state(self.host, bucket, self.now_ms), LeaseState::Unknown);
+        let is_unknown = if bucket.in_flight {
+            let room = self.engine.state.in_flight.room(self.host, bucket, true, self.now_ms);
+            room == Room::Unknown && !hub.is_down(self.host)
+        } else {
+            matches!(hub.lease_state(self.host, bucket, self.now_ms), LeaseState::Unknown)
+        };
         if is_unknown {
             self.unleased.insert(key);
         }
         is_unknown
+    }
+
+    fn is_pending(&mut self, bucket: &Bucket) -> bool {
+        let key = (bucket.id, bucket.cost);
+        let state = || Some(self.engine.state.hub.as_ref()?.lease_state(self.host, bucket, self.now_ms));
+        self.pending.contains(&key)
+            || (matches!(state(), Some(LeaseState::Pending(_))) && self.pending.insert(key))
     }
 
     fn has_slices_out(&mut self, bucket: &Bucket) -> bool {

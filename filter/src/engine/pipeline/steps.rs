@@ -91,6 +91,8 @@ impl<'e> Pipeline<'e, '_> {
         (decision.quota, decision.listed_quotas) = (enforced.quota(), enforced.listed_quotas());
         decision.reply_charges.append(&mut enforced.reply_charges);
         decision.reply_charges.append(&mut dry_run.reply_charges);
+        decision.permits.append(&mut enforced.permits);
+        decision.permits.append(&mut dry_run.permits);
         decision.evictions = enforced.evictions + dry_run.evictions;
         verdict
     }
@@ -98,9 +100,10 @@ impl<'e> Pipeline<'e, '_> {
     fn can_arrive(&self, awaited: &Awaited) -> bool {
         let hub = self.state.hub.as_ref();
         match awaited {
-            Awaited::Slices(_) | Awaited::Turn(_) => true,
+            Awaited::Slices(_) | Awaited::Slot { .. } | Awaited::Turn(_) => true,
             Awaited::Keys(_) => hub.is_some_and(|hub| !hub.is_down(self.eval.context.host)),
             Awaited::Leases(_)
+            | Awaited::Returns(_)
             | Awaited::Pod(_)
             | Awaited::KeyShard { .. }
             | Awaited::Secret(_)
@@ -232,9 +235,12 @@ impl<'e> Pipeline<'e, '_> {
                 // There is no verdict this time, and the answer is fetched for the sake of later requests.
                 Awaited::Answer(pending_check) => context.send_later(pending_check, true),
                 Awaited::Turn(_) | Awaited::KeyShard { .. } | Awaited::Secret(_) => {}
-                Awaited::Keys(_) | Awaited::Pod(_) | Awaited::Leases(_) | Awaited::Slices(_) => {
-                    decision.dry_run.push(fallback)
-                }
+                Awaited::Keys(_)
+                | Awaited::Pod(_)
+                | Awaited::Leases(_)
+                | Awaited::Returns(_)
+                | Awaited::Slot { .. }
+                | Awaited::Slices(_) => decision.dry_run.push(fallback),
             },
         }
         None

@@ -11,7 +11,7 @@ use postern_shared::expr::{Attribute, Read, Scope, Source};
 use serde_json::Value as Json;
 
 use super::lowering::{Lowering, exactly_one, non_empty};
-use super::rates::Rates;
+use super::rates::{Rates, maximum};
 use super::reply::reply;
 use super::weight::NODE_BYTES;
 use super::{Content, Dialect, LimitTiming, PolicyBody};
@@ -74,6 +74,7 @@ fn limit(
     let counts_tokens = lowering.key.kind.counts_tokens();
     let foreign = [
         ("usage", spec.usage.is_some() && !counts_tokens),
+        ("inFlight", spec.in_flight.is_some() && counts_tokens),
         ("cost", spec.cost.is_some() && counts_tokens),
         ("beforeAuth", spec.before_auth.is_some() && counts_tokens),
     ];
@@ -97,12 +98,17 @@ fn limit(
     if counts_replies && counts_tokens {
         return Err(field.key("when").invalid("a limit on tokens cannot read `response.code`"));
     }
+    if counts_replies && spec.in_flight.is_some() {
+        let problem = field.key("inFlight").invalid("a request is in flight before `response.code` is known");
+        return Err(problem.hint("put `inFlight` in a limit of its own"));
+    }
     let mut limit = config::Limit {
         counters,
         name: name.to_owned(),
         rates: plain,
         variable_rates: variable,
         time_zone,
+        in_flight: spec.in_flight.map(|most| maximum(most, &field.key("inFlight"))).transpose()?,
         when: selected.into_iter().chain(when).collect(),
         usage: counts_tokens
             .then(|| usage(spec.usage.unwrap_or_default(), &field.key("usage")))
