@@ -34,6 +34,8 @@ pub enum Crds {
     /// It is always bare.
     EnvoyGateway,
     Kuadrant(&'static str),
+    /// It is always bare.
+    KuadrantPlans,
 }
 
 /// A request of the controller's that changes something, other than its lease.
@@ -361,6 +363,9 @@ impl Crds {
                     "EnvoyExtensionPolicy",
                     "envoyextensionpolicies",
                 );
+            }
+            Self::KuadrantPlans => {
+                return bare_crd("extensions.kuadrant.io", &["v1alpha1"], "PlanPolicy", "planpolicies");
             }
             Self::Kuadrant(version) => (
                 format!("kuadrant-{version}"),

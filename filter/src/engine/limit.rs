@@ -53,6 +53,7 @@ pub(super) enum Phase {
 
 pub(super) struct Limits {
     layers: Vec<Layer>,
+    has_tiers: bool,
     /// For each declared tenant.
     shares: Vec<Option<Limit>>,
 }
@@ -183,6 +184,7 @@ impl Limits {
                 .transpose()
         });
         Ok(Self {
+            has_tiers: config.limits.iter().any(|layer| !layer.tiers.is_empty()),
             layers: layers.collect::<Result<_, ParseError>>()?,
             shares: shares.collect::<Result<_, _>>()?,
         })
@@ -206,6 +208,7 @@ impl Limits {
     }
 
     /// Lets limits read the caller's plan, if `checks` has a PlanPolicy.
+    #[inline]
     pub(super) fn assign_plan(
         &self,
         checks: &Checks,
@@ -213,7 +216,9 @@ impl Limits {
         eval: EvalContext<'_>,
         normalizations: &[String],
     ) {
-        if let Some(tiers) = resolve(&self.layers, &checks.limits).find_map(|(_, layer)| layer.tiers.as_ref())
+        if self.has_tiers
+            && let Some(tiers) =
+                resolve(&self.layers, &checks.limits).find_map(|(_, layer)| layer.tiers.as_ref())
         {
             tiers.assign(caller, eval, normalizations);
         }

@@ -91,8 +91,7 @@ impl QuotaBucket {
 
         let Reserve { live, lost } = self.reserve(seats, ask, now_ms);
         let remaining = ask.limit.saturating_sub(self.leased + share * lost);
-        let has_spare =
-            |(name, other): (&Box<str>, &Holder)| &**name != replica && now_ms < other.spare_until_ms;
+        let mut others = self.holders.iter().filter(|(name, _)| &***name != replica);
         Grant {
             // A call that a later one has overtaken changes nothing, and gets nothing.
             granted: if sequence == holder.sequence { holder.last_granted } else { 0 },
@@ -104,7 +103,8 @@ impl QuotaBucket {
                 && self.hot.is_some()
                 && !holder.has_given_up_share
                 && seats.seats.contains_key(replica),
-            pending: remaining <= share * live && (remaining > 0 || self.holders.iter().any(has_spare)),
+            pending: remaining <= share * live
+                && (remaining > 0 || others.any(|(_, other)| now_ms < other.spare_until_ms)),
         }
     }
 

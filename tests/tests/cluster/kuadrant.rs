@@ -68,11 +68,19 @@ fn v1beta2_objects_end_in_the_same_state_in_all_six_orders() {
 #[test]
 fn v1_policies_are_taken_only_when_asked_for() {
     const POLICY: &str = "authpolicies/a/orders@kuadrant.io/v1";
+    const PLANS: &str = "planpolicies/a/orders@extensions.kuadrant.io/v1alpha1";
     let cluster = Kubernetes::complete();
     cluster.install(Crds::Kuadrant("v1"));
     let auth =
         route_policy("AuthPolicy", "a/orders", NEEDS_KEY).replace("postern.dev/v1alpha1", "kuadrant.io/v1");
-    cluster.apply(&[GATEWAY, &route("a/orders"), &auth, &api_key("b/alice", "key")].concat());
+    cluster.install(Crds::KuadrantPlans);
+    let plans = route_policy(
+        "PlanPolicy",
+        "a/orders",
+        "plans: [{tier: all, predicate: 'true', limits: {monthly: 5}}]",
+    )
+    .replace("postern.dev/v1alpha1", "extensions.kuadrant.io/v1alpha1");
+    cluster.apply(&[GATEWAY, &route("a/orders"), &auth, &plans, &api_key("b/alice", "key")].concat());
     let mut without = Chart::install(&cluster, &[]).start(&cluster);
     without.settle(&cluster);
     assert!(cluster.writes().is_empty());
@@ -80,6 +88,8 @@ fn v1_policies_are_taken_only_when_asked_for() {
 
     let _with = Chart::install(&cluster, &["kuadrant.enabled=true", "kuadrant.namespace=b"]).start(&cluster);
     cluster.wait_for_condition(POLICY, ENFORCED);
+    cluster.wait_for_condition(PLANS, ENFORCED);
+    assert!(cluster.get(PLANS)["status"].to_string().contains("whenever the hub restarts"));
     let plugin = cluster.get(PLUGIN);
     assert_eq!((key_count(&plugin), &config(&plugin)["policies"]), (1, &json!(["a/orders"])));
     let explain = ["explain", "-o", "json", "--kuadrant", "--kuadrant-namespace=b", "http://x/orders"];

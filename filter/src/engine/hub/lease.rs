@@ -274,10 +274,9 @@ impl Lease {
                 .then_some((self.left, self.window)),
             ..LeaseRequest::default()
         };
-        let has_turn = !self.is_being_asked_about(now_ms)
-            && !self.is_unavailable(now_ms)
-            && !(waiting_cost > 0 && self.is_pending(bucket, now_ms) && self.is_backing_off(now_ms))
-            && (ask.want > 0 || ask.give_back.is_some() || closed_for_ms > 0);
+        let must_pause = waiting_cost > 0 && self.is_pending(bucket, now_ms) && self.is_backing_off(now_ms);
+        let is_held_up = must_pause || self.is_being_asked_about(now_ms) || self.is_unavailable(now_ms);
+        let has_turn = !is_held_up && (ask.want > 0 || ask.give_back.is_some() || closed_for_ms > 0);
         has_turn.then_some((Self { left, asking_until_ms: now_ms + TURN_MS, ..self }, ask))
     }
 

@@ -79,6 +79,15 @@ impl<'e> Reservation<'e> {
             .min_by_key(|quota| (quota.remaining, u64::MAX - quota.reset_seconds))
     }
 
+    /// Whether the response or the request's end needs more than [`Self::quota`].
+    #[inline]
+    pub(in crate::engine) fn has_more_to_do(&self) -> bool {
+        self.refused.is_some()
+            || !self.reply_charges.is_empty()
+            || !self.permits.is_empty()
+            || self.charged.iter().any(|charge| charge.limit.lists_quota())
+    }
+
     /// The headers that list the bucket that refused, or else those that count requests.
     pub(in crate::engine) fn listed_quotas(&self) -> Vec<(String, String)> {
         if let Some(refused) = &self.refused {
@@ -92,7 +101,7 @@ impl<'e> Reservation<'e> {
                 quota: bucket.quota(level, self.now_ms),
             })
             .collect();
-        if entries.is_empty() { Vec::new() } else { headers::list(&entries) }
+        headers::list(&entries)
     }
 
     /// Applies the policy's own 429 to what [`Self::charge`] has stopped a request with.

@@ -88,11 +88,14 @@ impl<'e> Pipeline<'e, '_> {
         if let (None, Some(hub)) = (&decision.wait, &state.hub) {
             decision.dropped_calls = hub.send_later(context.take_background_checks());
         }
-        (decision.quota, decision.listed_quotas) = (enforced.quota(), enforced.listed_quotas());
-        decision.reply_charges.append(&mut enforced.reply_charges);
-        decision.reply_charges.append(&mut dry_run.reply_charges);
-        decision.permits.append(&mut enforced.permits);
-        decision.permits.append(&mut dry_run.permits);
+        decision.quota = enforced.quota();
+        if enforced.has_more_to_do() || dry_run.has_more_to_do() {
+            decision.listed_quotas = enforced.listed_quotas();
+            for reservation in [&mut enforced, &mut dry_run] {
+                decision.reply_charges.append(&mut reservation.reply_charges);
+                decision.permits.append(&mut reservation.permits);
+            }
+        }
         decision.evictions = enforced.evictions + dry_run.evictions;
         verdict
     }
