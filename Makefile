@@ -24,6 +24,8 @@ debug:
 	@scripts/install-tools rust
 	cargo build --locked --workspace
 
+# Much of the time goes to starting API servers, which is quicker if Go collects garbage less often.
+test: export GOGC := 500
 test: debug
 	@scripts/install-tools envoy wasm-test-runner kubernetes helm crane registry valkey redis prometheus openssl
 	cargo test --locked --workspace --no-fail-fast

@@ -8,7 +8,7 @@ mod world;
 
 use std::collections::HashMap;
 
-use world::{Setup, World};
+use world::{Kind, Setup, World};
 
 const REPLICAS: usize = 200;
 const KEYS: u32 = 1_000_000;
@@ -21,8 +21,7 @@ fn run(name: &str, eventual: bool, limit: u64, per_second: u64, key: impl Fn(&mu
         workers: 2,
         limit,
         window_ms: 60_000,
-        sliding: false,
-        eventual,
+        kind: if eventual { Kind::Eventual } else { Kind::Fixed },
         max_delay_ms: 2,
         loss: 0.0,
         duplication: 0.0,

@@ -93,6 +93,9 @@ pub struct LeaseRequest {
     /// No replica spends a standing share of this bucket, although its numbers would allow one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub exempt: bool,
+    /// A response may undo its request's charge, so any grant may be handed back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refundable: bool,
     /// The part of `need` that has been admitted already: from the standing share, or as requests still in flight.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub spent: u64,

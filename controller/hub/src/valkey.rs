@@ -100,6 +100,7 @@ impl Valkey {
             &[&name, &sync.replica, &ask.label, &prefix, kind, &description],
             &[sync.sequence, ask.limit, ask.opens_for_ms(), ask.need, ask.want, returned, returned_window],
             &[self.most_accounts, slot_ms(ask.window_ms), ask.standing_share(), ask.spent, ask.closed_for_ms],
+            ask.refundable,
         );
         let (granted, remaining, window, ttl_ms, frees_in_ms, called_in, pending, evicted) =
             self.run(&self.settle, &keys, arguments).await?;

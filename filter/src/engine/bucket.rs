@@ -9,6 +9,8 @@ use super::verdict::Quota;
 /// A window that ends this much later than any could was opened before the clock stepped back.
 const CLOCK_STEP_MS: u64 = 60_000;
 
+const SMALL_LIMIT: u64 = 100;
+
 pub(super) const NO_PERIOD: u64 = u64::MAX;
 
 /// A bucket, and what one request takes from it.
@@ -25,6 +27,8 @@ pub(super) struct Bucket {
     pub(super) slides: bool,
     /// It counts requests in flight, and its window is how long the hub holds their slots.
     pub(super) in_flight: bool,
+    /// A request is charged when it passes, and its response may undo that.
+    pub(super) is_refundable: bool,
     pub(super) credit: Credit,
 }
 
@@ -110,6 +114,11 @@ impl Bucket {
         let quota = self.quota(level, now_ms);
         let reset_seconds = level.ends_ms.saturating_sub(now_ms).div_ceil(1000).max(1);
         if self.slides { Quota { reset_seconds, ..quota } } else { quota }
+    }
+
+    /// Whether a refund must go back to the hub at once, because other replicas would miss it.
+    pub(super) fn hands_refunds_back(&self) -> bool {
+        self.is_refundable && self.rate.limit < SMALL_LIMIT
     }
 
     /// How long a new lease would last.

@@ -237,7 +237,7 @@ impl HubClient {
             Some((spent, spent))
         };
         let lease = self.update(host, bucket, now_ms, Some(*slot), spend)?;
-        if most_debt == 0 && lease.wants_renewal(now_ms) {
+        if most_debt == 0 && !bucket.hands_refunds_back() && lease.wants_renewal(now_ms) {
             self.backlog.borrow_mut().renew(bucket);
         }
         Some(lease.level(bucket, now_ms))
@@ -266,5 +266,8 @@ impl HubClient {
         });
         // If the lease was empty, no worker may be watching it any more.
         self.backlog.borrow_mut().hold(bucket, now_ms);
+        if bucket.hands_refunds_back() {
+            self.backlog.borrow_mut().renew(bucket);
+        }
     }
 }

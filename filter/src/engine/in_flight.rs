@@ -185,6 +185,10 @@ impl InFlight {
         None
     }
 
+    pub(super) fn count(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64) -> u64 {
+        self.read(host, bucket, now_ms).busy()
+    }
+
     pub(super) fn room(&self, host: &dyn Host, bucket: &Bucket, is_global: bool, now_ms: u64) -> Room {
         self.read(host, bucket, now_ms).room(bucket, is_global, now_ms)
     }

@@ -59,7 +59,7 @@ impl Kind {
     fn of(wait: &Wait) -> Self {
         match &wait.awaited {
             Awaited::Leases(_) => Self::Leases,
-            Awaited::Returns(_) => Self::Returns,
+            Awaited::Returns(_) | Awaited::Refunds(..) => Self::Returns,
             Awaited::Slot { .. } => Self::Slot,
             Awaited::Slices(_) => Self::Slices,
             Awaited::Keys(set) => Self::Keys(*set),

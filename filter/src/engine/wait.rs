@@ -37,6 +37,8 @@ pub(super) enum Awaited {
     Leases(Vec<PendingLease>),
     /// What other replicas have left of an empty bucket's quota.
     Returns(PendingLease),
+    /// The responses to this many of an empty bucket's requests, each of which may undo its charge.
+    Refunds(Bucket, u64),
     /// The end of another request in flight.
     Slot {
         want: PendingLease,
@@ -136,6 +138,7 @@ impl Awaited {
     pub(super) fn timeout_reason(&self) -> &'static str {
         match self {
             Self::Leases(_) | Self::Returns(_) | Self::Slot { .. } => "the hub did not grant quota in time",
+            Self::Refunds(..) => "other requests were not answered in time",
             Self::Slices(_) => "another worker did not give quota back in time",
             Self::Keys(_) => "the issuer's signing keys are unavailable",
             Self::Pod(_) => "the table of pods' addresses is missing or stale",
@@ -156,6 +159,7 @@ impl Wait {
             Awaited::Returns(want) | Awaited::Slot { want, .. } => want.label.len(),
             Awaited::Answer(pending_check) => pending_check.bytes,
             Awaited::Slices(_)
+            | Awaited::Refunds(..)
             | Awaited::Keys(_)
             | Awaited::Pod(_)
             | Awaited::KeyShard { .. }
@@ -172,6 +176,7 @@ impl Wait {
             Awaited::Slot { grace_ms, .. } => *grace_ms,
             Awaited::Leases(_)
             | Awaited::Returns(_)
+            | Awaited::Refunds(..)
             | Awaited::Slices(_)
             | Awaited::Keys(_)
             | Awaited::Pod(_)

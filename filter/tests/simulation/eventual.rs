@@ -1,12 +1,12 @@
 //! `consistency: Eventual`. The bound is that of docs/hub.md.
 
-use crate::world::{Setup, World};
+use crate::world::{Kind, Setup, World};
 use crate::{CALM, admitted};
 
 #[test]
 fn light_users_wait_for_nothing_and_are_reported_in_batches() {
     const SECONDS: u64 = 10;
-    let mut world = World::new(Setup { workers: 1, window_ms: 60_000, eventual: true, ..CALM });
+    let mut world = World::new(Setup { workers: 1, window_ms: 60_000, kind: Kind::Eventual, ..CALM });
     for _ in 0..SECONDS * 500 {
         let (replica, user) = (world.random.usize(..3), world.random.u32(..100_000));
         world.send(replica, user);
@@ -22,7 +22,8 @@ fn light_users_wait_for_nothing_and_are_reported_in_batches() {
 fn a_heavy_user_gets_the_limit_and_at_most_one_more_share_from_each_replica() {
     for seed in 0..24 {
         let (replicas, limit) = [(3, 100), (20, 10), (8, 1_000)][seed as usize % 3];
-        let mut world = World::new(Setup { seed, replicas, limit, eventual: true, duplication: 0.3, ..CALM });
+        let mut world =
+            World::new(Setup { seed, replicas, limit, kind: Kind::Eventual, duplication: 0.3, ..CALM });
         // Each has now been told of all the others.
         world.pass(3_000);
         for _ in 0..5 * limit.max(40) {

@@ -1,11 +1,12 @@
 //! Leases under delay, loss, duplication, reloads and restarts. A failure names its seed, which repeats it.
 
 mod eventual;
+mod other_kinds;
 mod sliding;
 mod standing;
 mod world;
 
-use world::{Setup, World};
+use world::{Kind, Setup, World};
 
 const CALM: Setup = Setup {
     seed: 0,
@@ -13,8 +14,7 @@ const CALM: Setup = Setup {
     workers: 2,
     limit: 100,
     window_ms: 3_600_000,
-    sliding: false,
-    eventual: false,
+    kind: Kind::Fixed,
     max_delay_ms: 3,
     loss: 0.0,
     duplication: 0.0,

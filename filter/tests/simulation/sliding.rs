@@ -1,6 +1,6 @@
 //! `algorithm: Sliding`.
 
-use crate::world::{Setup, World};
+use crate::world::{Kind, Setup, World};
 use crate::{CALM, anywhere};
 
 #[test]
@@ -12,7 +12,7 @@ fn no_span_of_the_windows_length_admits_more_than_the_limit() {
             seed,
             limit,
             window_ms,
-            sliding: true,
+            kind: Kind::Sliding,
             max_delay_ms: 10,
             loss: 0.01,
             duplication: 0.3,
@@ -50,7 +50,7 @@ fn no_span_of_the_windows_length_admits_more_than_the_limit() {
 #[test]
 fn steady_traffic_at_90_percent_of_the_limit_is_hardly_ever_refused() {
     for (limit, window_ms) in [(500, 1_000), (1_000, 10_000)] {
-        let mut world = World::new(Setup { limit, window_ms, sliding: true, ..CALM });
+        let mut world = World::new(Setup { limit, window_ms, kind: Kind::Sliding, ..CALM });
         for elapsed_ms in 0..5 * window_ms {
             while world.stats_buffer.sent < elapsed_ms * limit * 9 / 10 / window_ms {
                 let replica = world.random.usize(..20).saturating_sub(17);

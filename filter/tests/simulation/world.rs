@@ -3,12 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 
 use fastrand::Rng;
-use postern_filter::engine::{Call, Engine, MemoryHost, Outcome, PausedRequests, Request};
+use postern_filter::engine::{
+    Call, Decision, Engine, MemoryHost, Outcome, PausedRequests, Permits, ReplyCharges, Request,
+};
 use postern_shared::hub::seats::{PARTS, Seats};
 use postern_shared::hub::{LIVE_MS, QuotaBucket, Sync, SyncReply};
 use serde_json::json;
 
-const START_MS: u64 = 1_800_000_000_000;
+const START_MS: u64 = 20_834 * DAY_MS - 14_000;
+const DAY_MS: u64 = 86_400_000;
+const LONGEST_RESPONSE_MS: u64 = 300;
 const IDLE_TICK_MS: u64 = 100;
 
 #[derive(Clone, Copy)]
@@ -18,14 +22,34 @@ pub(crate) struct Setup {
     pub(crate) workers: usize,
     pub(crate) limit: u64,
     pub(crate) window_ms: u64,
-    pub(crate) sliding: bool,
-    pub(crate) eventual: bool,
+    pub(crate) kind: Kind,
     /// Each way.
     pub(crate) max_delay_ms: u64,
     /// The chance that a call is reset before the hub has it, and the same again after.
     pub(crate) loss: f64,
     /// The chance that the hub gets a call again, up to two seconds later.
     pub(crate) duplication: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Fixed,
+    Sliding,
+    Eventual,
+    /// A day of the calendar, which ends ten seconds after the start.
+    Daily,
+    InFlight,
+    /// It counts only the 401s, which one response in eight is.
+    Failures,
+}
+
+/// A request that the backend has.
+struct Served {
+    replica: usize,
+    worker: usize,
+    status: u16,
+    reply_charges: ReplyCharges,
+    permits: Permits,
 }
 
 /// One thread of a proxy. An old config lives until the last of its requests has been answered.
@@ -79,6 +103,11 @@ pub(crate) struct StatsBuffer {
     pub(crate) handed_over: u64,
     /// The end of each window that the hub opened.
     pub(crate) windows: Vec<u64>,
+    /// How many were admitted on each day, by their replicas' clocks.
+    pub(crate) by_day: BTreeMap<u64, u64>,
+    /// When each request that got 401 was admitted.
+    pub(crate) failures: Vec<u64>,
+    pub(crate) most_in_flight: usize,
 }
 
 pub(crate) struct World {
@@ -88,6 +117,8 @@ pub(crate) struct World {
     replicas: Vec<Replica>,
     events: BTreeMap<(u64, u64), Event>,
     events_made: u64,
+    /// By the time of their responses.
+    served: BTreeMap<(u64, u64), Served>,
     pub(crate) accounts: HashMap<String, QuotaBucket>,
     seats: [Seats; PARTS],
     reports: HashMap<String, u64>,
@@ -106,6 +137,7 @@ impl World {
             replicas: Vec::new(),
             events: BTreeMap::new(),
             events_made: 0,
+            served: BTreeMap::new(),
             accounts: HashMap::new(),
             seats: Default::default(),
             reports: HashMap::new(),
@@ -119,7 +151,19 @@ impl World {
     }
 
     fn engine(&self) -> Engine {
-        let limit = json!({"name": "all", "sliding": self.setup.sliding, "eventual": self.setup.eventual, "rates": [{"limit": self.setup.limit, "windowMs": self.setup.window_ms}], "counters": [{"cel": "request.query"}]});
+        let Setup { limit: most, window_ms, kind, .. } = self.setup;
+        let mut limit = json!({"name": "all", "rates": [{"limit": most, "windowMs": window_ms}], "counters": [{"cel": "request.query"}]});
+        let fields = match kind {
+            Kind::Fixed => json!({}),
+            Kind::Sliding => json!({"sliding": true}),
+            Kind::Eventual => json!({"eventual": true}),
+            Kind::Daily => {
+                json!({"rates": [], "variableRates": [{"limit": most, "window": {"calendar": "day"}}]})
+            }
+            Kind::InFlight => json!({"rates": [], "inFlight": most}),
+            Kind::Failures => json!({"countsReplies": true, "when": [{"cel": "response.code == 401"}]}),
+        };
+        limit.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         let config = json!({
             "version": 1, "gateway": "a/gw", "hub": {"cluster": "hub"}, "plan": 0, "policies": ["a/limit"],
             "plans": [{"enforce": {"limits": [[0, 0]]}}], "limits": [{"limits": [limit]}],
@@ -136,12 +180,17 @@ impl World {
         let workers = (0..self.setup.workers).map(worker).collect();
         let mut host = MemoryHost::new(80, 0);
         host.seed = self.random.u64(..);
-        Replica { host, skew_ms: self.random.u64(..600_000), workers }
+        Replica {
+            host,
+            skew_ms: self.random.u64(..if self.setup.kind == Kind::Daily { 2_000 } else { 600_000 }),
+            workers,
+        }
     }
 
     /// Its leases and its waiting requests are lost.
     pub(crate) fn restart(&mut self, replica: usize) {
         self.replicas[replica] = self.new_replica();
+        self.served.retain(|_, served| served.replica != replica);
     }
 
     /// Gives each of its workers a new config, as any tenant's edit does.
@@ -158,8 +207,8 @@ impl World {
     pub(crate) fn send(&mut self, replica: usize, key: u32) {
         let Replica { host, skew_ms, workers } = &mut self.replicas[replica];
         host.now_ms = self.now_ms + *skew_ms;
-        let Config { engine, paused, .. } =
-            workers[self.random.usize(..self.setup.workers)].configs.last_mut().unwrap();
+        let worker = self.random.usize(..self.setup.workers);
+        let Config { engine, paused, .. } = workers[worker].configs.last_mut().unwrap();
         self.stats_buffer.sent += 1;
         let (request, target) = ((key, self.now_ms), target(key));
         let mut decision = engine.decide(&Request::new(vec![(b":path", target.as_bytes())]), host);
@@ -168,13 +217,47 @@ impl World {
                 self.stats_buffer.waited += 1;
                 paused.pause(request, wait, host.now_ms);
             }
-            None => self.stats_buffer.count(decision.outcome(), request, self.now_ms),
+            None => {
+                let served = self.stats_buffer.count(decision, request, self.now_ms, host.now_ms);
+                self.serve(replica, worker, served);
+            }
         }
+    }
+
+    fn serve(
+        &mut self,
+        replica: usize,
+        worker: usize,
+        admitted: impl IntoIterator<Item = (ReplyCharges, Permits)>,
+    ) {
+        for (reply_charges, permits) in admitted {
+            let status = if self.random.u8(..8) == 0 { 401 } else { 200 };
+            self.stats_buffer.failures.extend((status == 401).then_some(self.now_ms));
+            self.events_made += 1;
+            let answered_ms = self.now_ms + self.random.u64(1..LONGEST_RESPONSE_MS);
+            self.served.insert(
+                (answered_ms, self.events_made),
+                Served { replica, worker, status, reply_charges, permits },
+            );
+            self.stats_buffer.most_in_flight = self.stats_buffer.most_in_flight.max(self.served.len());
+        }
+    }
+
+    fn answer(&mut self, Served { replica, worker, status, reply_charges, permits }: Served) {
+        let Replica { host, skew_ms, workers } = &mut self.replicas[replica];
+        host.now_ms = self.now_ms + *skew_ms;
+        let engine = &workers[worker].configs.last().unwrap().engine;
+        reply_charges.settle(engine, host, status);
+        permits.release(engine, host);
     }
 
     pub(crate) fn pass(&mut self, milliseconds: u64) {
         for _ in 0..milliseconds {
             self.now_ms += 1;
+            while let Some(due) = self.served.first_entry().filter(|due| due.key().0 <= self.now_ms) {
+                let served = due.remove();
+                self.answer(served);
+            }
             while let Some(event) = self.events.first_entry().filter(|event| event.key().0 <= self.now_ms) {
                 match event.remove() {
                     Event::AtHub(body, sender) => self.at_hub(&body, sender),
@@ -212,6 +295,7 @@ impl World {
         host.now_ms = self.now_ms + *skew_ms;
         let Config { id, engine, paused } = &mut workers[worker].configs[position];
         let sender = Sender { replica, incarnation: host.seed, worker, config: *id };
+        let mut admitted = Vec::new();
         let calls = paused.poll(engine, host, |request, wait, may_wait| {
             let target = target(request.0);
             let decision =
@@ -219,9 +303,10 @@ impl World {
             if may_wait && decision.wait.is_some() {
                 return decision.wait;
             }
-            self.stats_buffer.count(decision.outcome(), *request, self.now_ms);
+            admitted.extend(self.stats_buffer.count(decision, *request, self.now_ms, host.now_ms));
             None
         });
+        self.serve(replica, worker, admitted);
         for call in calls {
             self.post(sender, call);
         }
@@ -327,12 +412,24 @@ fn target(key: u32) -> String {
 }
 
 impl StatsBuffer {
-    fn count(&mut self, outcome: Outcome, (key, came_ms): (u32, u64), now_ms: u64) {
-        match outcome {
-            Outcome::Allowed => self.admitted.push((key, now_ms)),
+    /// Returns what must be settled when the request is answered, if there is any.
+    fn count(
+        &mut self,
+        decision: Decision<'_>,
+        (key, came_ms): (u32, u64),
+        now_ms: u64,
+        local_ms: u64,
+    ) -> Option<(ReplyCharges, Permits)> {
+        match decision.outcome() {
+            Outcome::Allowed => {
+                self.admitted.push((key, now_ms));
+                *self.by_day.entry(local_ms / DAY_MS).or_default() += 1;
+            }
             Outcome::Limited => self.limited += 1,
             _ => self.closed += 1,
         }
         self.longest_wait_ms = self.longest_wait_ms.max(now_ms - came_ms);
+        Some((decision.reply_charges, decision.permits))
+            .filter(|(charges, permits)| !charges.is_empty() || !permits.is_empty())
     }
 }

@@ -78,7 +78,7 @@ pub struct Limit {
     /// A replica admits a few requests before it tells the hub, which can exceed the limit.
     #[serde(skip_serializing_if = "is_default")]
     pub eventual: bool,
-    /// Its `when` reads the response's status, so a request is charged only once that is known.
+    /// Its `when` reads the response's status, so the response decides whether a request counts.
     #[serde(skip_serializing_if = "is_default")]
     pub counts_replies: bool,
     /// Present if the limit counts the tokens that replies report, and not requests.

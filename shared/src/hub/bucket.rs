@@ -117,6 +117,8 @@ impl QuotaBucket {
         self.leased = self.leased - returned + granted;
         let has_spare = ask.want > 0 && (granted > ask.need || ask.need == 0);
         let spare_until_ms = match ask.give_back {
+            _ if ask.refundable && granted > 0 => now_ms + HAND_BACK_MS,
+            _ if ask.refundable => holder.spare_until_ms,
             _ if has_spare && ask.window_ms >= SHORTEST_WINDOW_MS => now_ms + HAND_BACK_MS,
             None if ask.want == 0 => holder.spare_until_ms,
             _ => 0,

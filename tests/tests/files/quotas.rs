@@ -55,6 +55,11 @@ fn mistakes_in_a_quota_are_named() {
             "error",
             "only `response.code`",
         ),
+        (
+            "rates: [{limit: 2, window: 1m}], algorithm: Sliding, when: [{predicate: response.code == 401}]",
+            "error",
+            "cannot be strict",
+        ),
         ("rates: [{limit: 2, window: monthly}]", "error", "is not a length of time"),
         (
             "rates: [{limit: 2, window: 1m, limitFrom: auth.identity.a}, {limit: 3, window: 60s}]",

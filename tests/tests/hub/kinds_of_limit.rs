@@ -1,7 +1,7 @@
 //! Sliding, calendar, eventual and reply-counting limits, across three replicas and on each kind of store.
 
 use postern_tests::manifest::{NEEDS_KEY, api_key, route_policy};
-use postern_tests::{Hub, Valkey, eventually, get};
+use postern_tests::{Burst, Hub, Valkey, eventually, get};
 use serde_json::json;
 
 use crate::routes::{ask, call, post};
@@ -14,7 +14,9 @@ fn each_kind_of_limit_holds_across_replicas() {
         limited("yearly", 60, "timeZone: Asia/Tokyo").replace("1h", "year"),
         limited("eventual", 60, "consistency: Eventual"),
         limited("login", 4, "when: [{predicate: response.code == 401}]"),
+        limited("lax", 4, "when: [{predicate: response.code == 401}], consistency: Eventual"),
         route_policy("AuthPolicy", "a/login", NEEDS_KEY),
+        route_policy("AuthPolicy", "a/lax", NEEDS_KEY),
         api_key("a/ann", "key"),
     ];
     let valkey = Valkey::start();
@@ -29,7 +31,15 @@ fn each_kind_of_limit_holds_across_replicas() {
     let refused = get("/sliding").send(ports[0]);
     assert!((3_600..=3_825).contains(&refused.number("retry-after")), "{refused:?}");
 
-    let login = |port: &u16, key| get("/login").bearer(key).send(*port).status;
+    let at_once = |key: &str| {
+        let bursts =
+            ports.iter().map(|port| Burst::send(*port, vec![("/login".to_owned(), key.to_owned()); 10]));
+        let statuses = bursts.collect::<Vec<_>>().into_iter().map(Burst::statuses);
+        statuses.map(|statuses| statuses.get(&429).copied().unwrap_or(0)).sum::<usize>()
+    };
+    assert_eq!([at_once("key"), at_once("guess"), at_once("key")], [0, 30 - 4, 30]);
+
+    let login = |port: &u16, key| get("/lax").bearer(key).send(*port).status;
     assert!(ports.iter().cycle().take(30).all(|port| login(port, "key") == 200));
     let mut guesses = 0;
     eventually("every replica to refuse", || {

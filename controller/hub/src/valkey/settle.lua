@@ -7,7 +7,7 @@ for at = 7, #ARGV do
   numbers[at - 6] = tonumber(ARGV[at])
 end
 local sequence, limit, window, need, want, returned, returned_window = unpack(numbers, 1, 7)
-local most_owned, slot_length, share, spent, closed_for = unpack(numbers, 8, 12)
+local most_owned, slot_length, share, spent, closed_for, refundable = unpack(numbers, 8, 13)
 
 local MAX_SEATS, MAX_ENTRIES, SHORTEST_WINDOW, SEATS_LAST = 16, 16384, 10000, 7200000
 local CALL_IN, HAND_BACK, ROUNDING = 1500, 2200, 100
@@ -146,9 +146,10 @@ local function settle_fixed()
     granted = spent + lease_size(leased - returned + spent + share * (live + lost), holders)
     leased = leased - returned + granted
     save(leased, holders, string.format("%.0f %.0f %.0f", sequence, granted, held - returned + granted))
-    if want > 0 and (granted > need or need == 0) and window >= SHORTEST_WINDOW then
+    local has_spare = want > 0 and (granted > need or need == 0) and window >= SHORTEST_WINDOW
+    if (refundable == 1 and granted > 0) or (refundable == 0 and has_spare) then
       redis.call("HSET", account, "s:" .. replica, now + HAND_BACK)
-    elseif holder and (want > 0 or gives_back) then
+    elseif refundable == 0 and holder and (want > 0 or gives_back) then
       redis.call("HDEL", account, "s:" .. replica)
     end
     if share > 0 and not hot_entry and leased + share * (MAX_SEATS + lost) > limit then

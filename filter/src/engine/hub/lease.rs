@@ -242,7 +242,8 @@ impl Lease {
         now_ms: u64,
     ) -> Option<(Self, LeaseRequest)> {
         let is_valid = self.is_valid(bucket, now_ms);
-        let keeps = is_valid && (waiting_cost > 0 || !self.is_idle(closed_for_ms > 0, now_ms));
+        let is_unwanted = bucket.hands_refunds_back() || self.is_idle(closed_for_ms > 0, now_ms);
+        let keeps = is_valid && (waiting_cost > 0 || !is_unwanted);
         let left = if keeps { self.left } else { 0 };
         let need = waiting_cost.saturating_add(self.debt(now_ms)).saturating_sub(left).min(bucket.rate.limit);
         let expected_in = |horizon_ms: u64| {
@@ -252,8 +253,9 @@ impl Lease {
         // A bucket that gets by on credit needs no lease.
         let is_needed =
             need > 0 && (waiting_cost > 0 || !matches!(bucket.credit, Credit::Standing | Credit::Share));
-        let is_in_demand =
-            expected_in(HORIZON_MS) >= WORTH_A_SPARE && (is_needed || (keeps && self.wants_renewal(now_ms)));
+        let is_in_demand = !bucket.hands_refunds_back()
+            && expected_in(HORIZON_MS) >= WORTH_A_SPARE
+            && (is_needed || (keeps && self.wants_renewal(now_ms)));
         // What is not spent when the window ends is lost to the other replicas, so leases shrink towards that end.
         let window_left_ms = self.level(bucket, now_ms).ends_ms.saturating_sub(now_ms);
         let expected = expected_in(HORIZON_MS.min(window_left_ms.min(bucket.lease_ms()) / 2));
@@ -266,6 +268,7 @@ impl Lease {
                 && standing_share(bucket.rate.limit, bucket.rate.window_ms) > 0,
             spent: if bucket.credit == Credit::Standing { self.debt(now_ms).min(need) } else { 0 },
             closed_for_ms,
+            refundable: bucket.is_refundable,
             need,
             want: need
                 .saturating_add(if is_in_demand { expected.saturating_sub(left) } else { 0 })
@@ -288,7 +291,7 @@ impl Lease {
             _ if grant.pending => PENDING_MS,
             (0, _) if let Some(frees_in_ms) = grant.frees_in_ms => frees_in_ms.max(UNAVAILABLE_MS + 1),
             // Others may be waiting for what is left here, so the hub is asked once more when that is spent.
-            (0, true) if self.left > 0 => 0,
+            (0, true) if self.left >= bucket.cost.max(1) => 0,
             (0, true) => self.backoff_ms.saturating_mul(2).clamp(FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS),
             (0, false) => FIRST_BACKOFF_MS,
             _ => 0,

@@ -280,6 +280,7 @@ fn bucket_of(hot: &HotBucket) -> Option<Bucket> {
         period_end_ms: NO_PERIOD,
         slides: false,
         in_flight: false,
+        is_refundable: false,
         credit: Credit::Standing,
     })
 }

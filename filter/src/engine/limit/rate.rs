@@ -22,11 +22,15 @@ pub(super) struct LoadedRate {
     calendar: Option<Calendar>,
     slides: bool,
     in_flight: bool,
+    is_refundable: bool,
     credit: Credit,
 }
 
 impl LoadedRate {
     pub(super) fn load(rate: &VariableRate, limit: &Limit, parser: &mut Parser) -> Result<Self, ParseError> {
+        let slides = limit.sliding && matches!(rate.window, Window::Ms(_));
+        // A charge cannot be undone once its slot of a sliding window has ended.
+        let is_refundable = limit.counts_replies && !limit.eventual && !slides;
         Ok(Self {
             rate: Rate { limit: rate.limit, window_ms: rate.window.longest_ms() },
             limit_from: parser.optional(rate.limit_from.as_ref())?,
@@ -34,9 +38,12 @@ impl LoadedRate {
                 Window::Ms(_) => None,
                 Window::Calendar(period) => Some(Calendar::load(period, limit.time_zone.as_ref())?),
             },
-            slides: limit.sliding && matches!(rate.window, Window::Ms(_)),
+            slides,
+            is_refundable,
             in_flight: false,
             credit: match (limit.counts_replies, limit.eventual) {
+                // A share that has been reported cannot be undone either.
+                (true, _) if is_refundable => Credit::None,
                 (true, _) => Credit::Remaining,
                 (false, true) => Credit::Share,
                 // What a reply's tokens cost has no bound, so no share could be kept back for it.
@@ -48,7 +55,15 @@ impl LoadedRate {
 
     pub(super) fn in_flight(limit: u64) -> Self {
         let rate = Rate { limit, window_ms: HOLD_MS };
-        Self { rate, limit_from: None, calendar: None, slides: false, in_flight: true, credit: Credit::None }
+        Self {
+            rate,
+            limit_from: None,
+            calendar: None,
+            slides: false,
+            in_flight: true,
+            is_refundable: false,
+            credit: Credit::None,
+        }
     }
 
     /// `identity` has been fed all but the window. The maximum is no part of it, so a change of plan keeps the count.
@@ -88,6 +103,7 @@ impl LoadedRate {
             period_end_ms,
             slides: self.slides,
             in_flight: self.in_flight,
+            is_refundable: self.is_refundable,
             credit: if has_no_share { Credit::None } else { self.credit },
         }
     }

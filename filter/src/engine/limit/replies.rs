@@ -1,14 +1,19 @@
-//! Limits whose `when` reads the response's status. A request must find room in them, and is charged when it is answered.
+//! Limits whose `when` reads the response's status.
+//!
+//! A request is charged when it passes, and refunded if its response does not count. Where that cannot be done, it
+//! must only find room, and is charged when it is answered.
 
 use std::cell::Cell;
 use std::rc::Rc;
 
+use postern_shared::config::Rate;
 use postern_shared::expr::{Attribute, Environment, EvalError, Predicate, Read, Value};
 
 use super::Stores;
-use crate::engine::bucket::Bucket;
+use crate::engine::bucket::{Bucket, Payment};
 use crate::engine::context::EvalContext;
 use crate::engine::host::Host;
+use crate::engine::in_flight::Counted;
 
 /// For all of one response's conditions. Past it they cannot be evaluated, so the response counts.
 const MAX_STEPS: usize = 50_000;
@@ -38,9 +43,25 @@ pub struct ReplyCharges(Vec<ReplyCharge>);
 
 pub(super) struct ReplyCharge {
     pub(super) condition: Rc<SavedCondition>,
-    pub(super) bucket: Bucket,
-    /// It is present if the hub counts the bucket.
-    pub(super) label: Option<String>,
+    pub(super) settlement: Settlement,
+}
+
+pub(super) enum Settlement {
+    /// It is refunded unless the response counts. Other requests may wait for that, if it `is_awaited`.
+    Paid { payment: Payment, is_awaited: bool },
+    /// The label is present if the hub counts the bucket.
+    Unpaid { bucket: Bucket, label: Option<String> },
+}
+
+impl Settlement {
+    /// Counts the request among the bucket's unanswered ones, which have no limit of their own.
+    pub(super) fn paid(stores: Stores<'_>, host: &dyn Host, payment: Payment, now_ms: u64) -> Self {
+        let unanswered = Bucket { rate: Rate { limit: u64::MAX, ..payment.bucket.rate }, ..payment.bucket };
+        Self::Paid {
+            payment,
+            is_awaited: stores.in_flight.enter(host, &unanswered, Counted::Locally, now_ms),
+        }
+    }
 }
 
 /// The saved values may hold a credential.
@@ -65,18 +86,26 @@ impl ReplyCharges {
 
     pub(in crate::engine) fn charge(self, stores: Stores<'_>, host: &dyn Host, status: u16) {
         let (steps, now_ms) = (Cell::new(0), host.now_ms());
-        for ReplyCharge { condition, bucket, label } in self.0 {
-            if condition.when.evaluate(&Answered { condition: &condition, status, steps: &steps })
-                == Ok(false)
-            {
-                continue;
-            }
-            match stores.hub.zip(label) {
-                Some((hub, label)) => {
-                    hub.owe(host, &bucket, now_ms, bucket.cost);
-                    hub.report_later(host, &bucket, label, now_ms);
+        for ReplyCharge { condition, settlement } in self.0 {
+            let counts = condition.when.evaluate(&Answered { condition: &condition, status, steps: &steps })
+                != Ok(false);
+            match settlement {
+                Settlement::Paid { payment, is_awaited } => {
+                    if !counts {
+                        stores.give_back(host, &payment, now_ms);
+                    }
+                    if is_awaited {
+                        stores.in_flight.leave(host, &payment.bucket.id, now_ms);
+                    }
                 }
-                None => stores.counters.add(host, &bucket, now_ms, bucket.cost),
+                Settlement::Unpaid { .. } if !counts => {}
+                Settlement::Unpaid { bucket, label } => match stores.hub.zip(label) {
+                    Some((hub, label)) => {
+                        hub.owe(host, &bucket, now_ms, bucket.cost);
+                        hub.report_later(host, &bucket, label, now_ms);
+                    }
+                    None => stores.counters.add(host, &bucket, now_ms, bucket.cost),
+                },
             }
         }
     }

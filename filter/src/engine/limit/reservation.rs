@@ -1,18 +1,21 @@
 //! Charges all of a request's buckets, or none: from this replica's counters, or from its leases.
 
+mod response;
 mod slots;
+
+use std::rc::Rc;
 
 use smallvec::SmallVec;
 
 use super::counters::{Reading, TakeError};
-use super::headers::{self, Entry};
-use super::replies::{ReplyCharge, ReplyCharges};
-use super::{Hit, Hits, Limit, Permits, Slices, Stores, UsageTracker};
+use super::headers::Entry;
+use super::replies::{ReplyCharge, ReplyCharges, SavedCondition, Settlement};
+use super::{Hit, Hits, Limit, Permits, Slices, Stores};
 use crate::engine::bucket::{Bucket, Level, Payment};
-use crate::engine::context::{EvalContext, RequestContext};
+use crate::engine::context::RequestContext;
 use crate::engine::hub::LeaseState;
 use crate::engine::step::{StepResult, Stop};
-use crate::engine::verdict::{Outcome, Quota, Refusal};
+use crate::engine::verdict::{Outcome, Refusal};
 use crate::engine::wait::Awaited;
 
 const HUB_IS_DOWN: &str = "the limit cannot be counted while the hub is down";
@@ -31,13 +34,15 @@ pub(in crate::engine) struct Reservation<'e> {
     refused: Option<Entry<'e>>,
     now_ms: u64,
     pub(in crate::engine) evictions: u32,
-    pub(in crate::engine) reply_charges: ReplyCharges,
-    pub(in crate::engine) permits: Permits,
+    reply_charges: ReplyCharges,
+    permits: Permits,
 }
 
 struct Charge<'e> {
     payment: Payment,
     limit: &'e Limit,
+    /// It is present if the response may undo the charge.
+    reply_condition: Option<Rc<SavedCondition>>,
 }
 
 /// Where a hit would be met from.
@@ -67,70 +72,6 @@ impl<'e> Reservation<'e> {
         Self { is_dry_run: true, ..Self::new(stores, None) }
     }
 
-    /// The bucket that refused, or else the one with least left of those that count requests.
-    pub(in crate::engine) fn quota(&self) -> Option<Quota> {
-        if let Some(Entry { limit, quota, .. }) = self.refused {
-            return limit.shows_quota().then_some(quota);
-        }
-        self.charged
-            .iter()
-            .filter(|charge| charge.limit.shows_quota() && charge.limit.usage.is_none())
-            .map(|charge| charge.payment.bucket.quota(&charge.payment.level, self.now_ms))
-            .min_by_key(|quota| (quota.remaining, u64::MAX - quota.reset_seconds))
-    }
-
-    /// Whether the response or the request's end needs more than [`Self::quota`].
-    #[inline]
-    pub(in crate::engine) fn has_more_to_do(&self) -> bool {
-        self.refused.is_some()
-            || !self.reply_charges.is_empty()
-            || !self.permits.is_empty()
-            || self.charged.iter().any(|charge| charge.limit.lists_quota())
-    }
-
-    /// The headers that list the bucket that refused, or else those that count requests.
-    pub(in crate::engine) fn listed_quotas(&self) -> Vec<(String, String)> {
-        if let Some(refused) = &self.refused {
-            return headers::list(std::slice::from_ref(refused));
-        }
-        let listed = self.charged.iter().filter(|it| it.limit.lists_quota() && it.limit.usage.is_none());
-        let entries: Vec<_> = listed
-            .map(|Charge { payment: Payment { bucket, level, .. }, limit }| Entry {
-                limit,
-                window: bucket.window(),
-                quota: bucket.quota(level, self.now_ms),
-            })
-            .collect();
-        headers::list(&entries)
-    }
-
-    /// Applies the policy's own 429 to what [`Self::charge`] has stopped a request with.
-    #[inline(never)]
-    pub(in crate::engine) fn reword(&self, mut stop: Stop<'e>, eval: &EvalContext<'_>) -> Stop<'e> {
-        if let Some(Entry { limit: Limit { limited: Some(reply), .. }, quota, .. }) = &self.refused {
-            let refusal = stop.refusal_mut();
-            reply.apply(refusal, eval);
-            if refusal.headers.iter().all(|(name, _)| name != RETRY_AFTER) {
-                refusal.headers.push((RETRY_AFTER.to_owned(), quota.reset_seconds.to_string()));
-            }
-        }
-        stop
-    }
-
-    /// Has the reply's tokens charged to the buckets that count them.
-    pub(in crate::engine) fn open_meter(
-        &self,
-        context: &RequestContext<'_>,
-        meter: &mut Option<Box<UsageTracker>>,
-    ) {
-        for Charge { payment: Payment { bucket, is_leased, .. }, limit } in &self.charged {
-            if let Some(usage) = &limit.usage {
-                let meter = meter.get_or_insert_with(|| Box::new(UsageTracker::new(context.request)));
-                meter.token_charge(usage, *bucket, *is_leased);
-            }
-        }
-    }
-
     /// Adds to the reservation what the request paid before it waited, and returns the hits that are left.
     pub(in crate::engine) fn resume(&mut self, context: &RequestContext<'_>, mut hits: Hits<'e>) -> Hits<'e> {
         let resume_state = context.resume_state.borrow();
@@ -140,7 +81,11 @@ impl<'e> Reservation<'e> {
                 return true;
             };
             self.now_ms = context.now_ms();
-            self.charged.push(Charge { payment: *payment, limit: hit.limit });
+            self.charged.push(Charge {
+                payment: *payment,
+                limit: hit.limit,
+                reply_condition: hit.reply_condition.clone(),
+            });
             false
         });
         self.keep();
@@ -246,19 +191,23 @@ impl<'e> Reservation<'e> {
         }
         for (hit, source) in hits.iter().zip(sources) {
             if let Some(condition) = hit.reply_condition.clone() {
-                context.note("limit", || {
+                let text = || {
                     format!(
                         "\"{}\" of {}: the response decides whether it counts",
                         hit.limit.name, hit.policy
                     )
-                });
-                self.reply_charges.push(match source {
-                    Source::Counter(bucket, _) => ReplyCharge { condition, bucket, label: None },
-                    Source::Slice | Source::Lease(_) => {
-                        ReplyCharge { condition, bucket: hit.bucket, label: Some(hit.label()) }
-                    }
-                });
-                continue;
+                };
+                context.note("limit", text);
+                if !hit.bucket.is_refundable {
+                    let settlement = match source {
+                        Source::Counter(bucket, _) => Settlement::Unpaid { bucket, label: None },
+                        Source::Slice | Source::Lease(_) => {
+                            Settlement::Unpaid { bucket: hit.bucket, label: Some(hit.label()) }
+                        }
+                    };
+                    self.reply_charges.push(ReplyCharge { condition, settlement });
+                    continue;
+                }
             }
             let payment = self.pay(context, hit, source)?;
             self.add(context, hit, payment);
@@ -312,7 +261,7 @@ impl<'e> Reservation<'e> {
 
     fn add(&mut self, context: &RequestContext<'_>, hit: &Hit<'e>, payment: Payment) {
         context.note("limit", || describe(hit, &payment.bucket, &payment.level));
-        self.charged.push(Charge { payment, limit: hit.limit });
+        self.charged.push(Charge { payment, limit: hit.limit, reply_condition: hit.reply_condition.clone() });
     }
 
     #[inline(never)]
@@ -323,6 +272,11 @@ impl<'e> Reservation<'e> {
         bucket: &Bucket,
         level: &Level,
     ) -> Stop<'e> {
+        if bucket.is_refundable {
+            let unanswered = self.stores.in_flight.count(context.host, bucket, self.now_ms);
+            let awaited = (unanswered > 0).then_some(Awaited::Refunds(*bucket, unanswered));
+            return Stop::refuse_unless(awaited, self.refusal(context, hit, bucket, level));
+        }
         let are_slices_out = self
             .slices_for(hit)
             .is_some_and(|slices| slices.are_out(self.stores, context.host, bucket, self.now_ms));

@@ -60,6 +60,7 @@ impl<'a> Round<'a> {
             Awaited::Slot { want, is_global, .. } => {
                 state.in_flight.room(self.host, &want.bucket, *is_global, now_ms) == Room::Full
             }
+            Awaited::Refunds(bucket, count) => state.in_flight.count(self.host, bucket, now_ms) >= *count,
             Awaited::Slices(bucket) => self.has_slices_out(bucket),
             Awaited::Turn(_) => self.lacks_turn(wait.owner),
         }

@@ -91,9 +91,8 @@ impl<'e> Pipeline<'e, '_> {
         decision.quota = enforced.quota();
         if enforced.has_more_to_do() || dry_run.has_more_to_do() {
             decision.listed_quotas = enforced.listed_quotas();
-            for reservation in [&mut enforced, &mut dry_run] {
-                decision.reply_charges.append(&mut reservation.reply_charges);
-                decision.permits.append(&mut reservation.permits);
+            for reservation in [&mut enforced, &mut dry_run].into_iter().filter(|_| decision.wait.is_none()) {
+                reservation.hand_on(context, &mut decision.reply_charges, &mut decision.permits);
             }
         }
         decision.evictions = enforced.evictions + dry_run.evictions;
@@ -103,7 +102,7 @@ impl<'e> Pipeline<'e, '_> {
     fn can_arrive(&self, awaited: &Awaited) -> bool {
         let hub = self.state.hub.as_ref();
         match awaited {
-            Awaited::Slices(_) | Awaited::Slot { .. } | Awaited::Turn(_) => true,
+            Awaited::Slices(_) | Awaited::Refunds(..) | Awaited::Slot { .. } | Awaited::Turn(_) => true,
             Awaited::Keys(_) => hub.is_some_and(|hub| !hub.is_down(self.eval.context.host)),
             Awaited::Leases(_)
             | Awaited::Returns(_)
@@ -242,6 +241,7 @@ impl<'e> Pipeline<'e, '_> {
                 | Awaited::Pod(_)
                 | Awaited::Leases(_)
                 | Awaited::Returns(_)
+                | Awaited::Refunds(..)
                 | Awaited::Slot { .. }
                 | Awaited::Slices(_) => decision.dry_run.push(fallback),
             },

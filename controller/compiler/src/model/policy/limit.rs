@@ -98,6 +98,14 @@ fn limit(
     if counts_replies && counts_tokens {
         return Err(field.key("when").invalid("a limit on tokens cannot read `response.code`"));
     }
+    if counts_replies
+        && spec.algorithm == Some(Algorithm::Sliding)
+        && spec.consistency != Some(Consistency::Eventual)
+    {
+        let problem =
+            field.key("algorithm").invalid("a sliding window that counts responses cannot be strict");
+        return Err(problem.hint("add `consistency: Eventual`, or use a fixed window"));
+    }
     if counts_replies && spec.in_flight.is_some() {
         let problem = field.key("inFlight").invalid("a request is in flight before `response.code` is known");
         return Err(problem.hint("put `inFlight` in a limit of its own"));
