@@ -53,16 +53,15 @@ fn stat(run: &Run, name: &str) -> u64 {
     run.admins().iter().map(|admin| admin.stat(&format!("postern.{name}"))).sum()
 }
 
-/// Each user calls once, and each such request is followed by one to a route with no limit.
+/// Each user calls once, and those requests alternate evenly with ones to a route with no limit.
 fn light_users(run: &Run) {
     let (client, mut with, mut without) = (Client::of(run), Vec::new(), Vec::new());
     let before = [stat(run, "hub.calls.answered"), stat(run, "paused_requests")];
-    paced(PER_SECOND, |user| {
-        let (status, time) = client.send(user % REPLICAS, &format!("/light?{user}"));
+    paced(2 * PER_SECOND, |number| {
+        let (times, route) = if number % 2 == 0 { (&mut with, "light") } else { (&mut without, "open") };
+        let (status, time) = client.send(number % REPLICAS, &format!("/{route}?{number}"));
         assert_eq!(status, 200);
-        with.push(time);
-        std::thread::sleep(Duration::from_secs(1) / PER_SECOND / 4);
-        without.push(client.send((user + 1) % REPLICAS, "/open").1);
+        times.push(time);
     });
     let (calls, waits) =
         (stat(run, "hub.calls.answered") - before[0], stat(run, "paused_requests") - before[1]);

@@ -166,20 +166,20 @@ impl HubClient {
         if lease.is_pending(bucket, now_ms) && bucket.cost <= bucket.rate.limit && !self.is_down(host) {
             return LeaseState::Pending(Level { used: bucket.rate.limit, ..lease.level(bucket, now_ms) });
         }
-        let (was_drained, exhausted) =
-            (lease.was_drained(bucket, now_ms), LeaseState::Exhausted(lease.level_when_full(bucket, now_ms)));
+        let was_drained = lease.was_drained(bucket, now_ms);
+        let exhausted = || LeaseState::Exhausted(lease.level_when_full(bucket, now_ms));
         if bucket.cost > bucket.rate.limit || (was_drained && lease.is_backing_off(now_ms)) {
-            return exhausted;
+            return exhausted();
         }
-        match (lease.is_unavailable(now_ms) || self.is_down(host), was_drained) {
-            (false, _) => match self.most_debt(host, bucket, now_ms) {
-                most_debt if lease.has_credit(bucket, most_debt, now_ms) && !slot.is_blocked(now_ms) => {
-                    LeaseState::OnCredit(Box::new(slot), most_debt)
-                }
-                _ => LeaseState::Unknown,
-            },
+        let most_debt = self.most_debt(host, bucket, now_ms);
+        let has_credit = lease.has_credit(bucket, most_debt, now_ms) && !slot.is_blocked(now_ms);
+        // A seat is suspended when the hub is down, so a standing share saves looking that up.
+        let is_seated = has_credit && bucket.credit == Credit::Standing;
+        match (lease.is_unavailable(now_ms) || (!is_seated && self.is_down(host)), was_drained) {
+            (false, _) if has_credit => LeaseState::OnCredit(Box::new(slot), most_debt),
+            (false, _) => LeaseState::Unknown,
             (true, false) => LeaseState::Unreachable,
-            (true, true) => exhausted,
+            (true, true) => exhausted(),
         }
     }
 

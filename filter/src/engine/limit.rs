@@ -143,13 +143,15 @@ impl<'e> Hit<'e> {
 
     /// What `postern limits` calls the bucket.
     fn label(&self) -> String {
-        let mut label = format!("{} {}", self.policy, self.limit.name);
+        let mut label = String::with_capacity(MAX_LABEL_BYTES / 4);
+        label.extend([self.policy, " ", &self.limit.name]);
         label.extend([" on ", self.route].into_iter().filter(|_| !self.route.is_empty()));
         for value in self.values.iter().flat_map(|values| values.iter()) {
             label.extend([" [", &value.text(), "]"]);
         }
         label.truncate(label.floor_char_boundary(MAX_LABEL_BYTES));
-        label.replace(char::is_control, "?")
+        let is_plain = label.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+        if is_plain { label } else { label.replace(char::is_control, "?") }
     }
 }
 

@@ -3,6 +3,8 @@
 //! A replica takes a seat when a request could use one. It resigns when none has for a while, so that a proxy which is
 //! drained before it stops leaves no share kept back.
 
+use std::cell::Cell;
+
 use postern_shared::hub::seats::{LONGEST_WINDOW_MS, PARTS, Poll, Position, SEAT_MS, SeatGrant};
 
 use super::lease::is_soon;
@@ -16,8 +18,13 @@ const RESIGN_AFTER_MS: u64 = 4_000;
 /// A use is written down no more often than this.
 const USE_PRECISION_MS: u64 = 500;
 
+/// A worker goes by what it has read for this long. The replica cannot resign so soon after a use.
+const READING_LASTS_MS: u64 = 200;
+
 pub(super) struct Seat {
     key: String,
+    /// For each part, this worker need not look again before then.
+    covered_until_ms: [Cell<u64>; PARTS],
 }
 
 #[derive(Default)]
@@ -62,7 +69,7 @@ impl State {
 
 impl Seat {
     pub(super) fn new(salt: &str) -> Self {
-        Self { key: format!("postern/1/seat/{salt}") }
+        Self { key: format!("postern/1/seat/{salt}"), covered_until_ms: Default::default() }
     }
 
     /// `change` says whether it has changed anything.
@@ -79,6 +86,17 @@ impl Seat {
 
     /// Whether the seat covers the bucket now. Asking also keeps the seat, or has one taken.
     pub(super) fn covers(&self, host: &dyn Host, bucket: &Bucket, now_ms: u64) -> bool {
+        let Some(covered_until_ms) = self.covered_until_ms.get(usize::from(bucket.id[0] >> 4)) else {
+            return false;
+        };
+        if !is_soon(covered_until_ms.get(), now_ms, READING_LASTS_MS) {
+            self.note_use(host, now_ms);
+        }
+        is_soon(covered_until_ms.get(), now_ms, READING_LASTS_MS)
+    }
+
+    #[inline(never)]
+    fn note_use(&self, host: &dyn Host, now_ms: u64) {
         let updated = self.update(host, &|state| {
             let is_stale = state.wanted_until_ms + USE_PRECISION_MS < now_ms + RESIGN_AFTER_MS;
             if is_stale {
@@ -86,8 +104,11 @@ impl Seat {
             }
             is_stale
         });
-        let part = updated.and_then(|(state, _)| state.parts.get(usize::from(bucket.id[0] >> 4)).copied());
-        part.is_some_and(|part| is_soon(part.valid_until_ms, now_ms, SEAT_MS))
+        let (state, _) = updated.unwrap_or_default();
+        for (covered_until_ms, Part { valid_until_ms, .. }) in self.covered_until_ms.iter().zip(state.parts) {
+            let is_valid = is_soon(valid_until_ms, now_ms, SEAT_MS);
+            covered_until_ms.set(if is_valid { valid_until_ms.min(now_ms + READING_LASTS_MS) } else { 0 });
+        }
     }
 
     /// Takes the turn to poll, if that is due or a report is going out anyway.
@@ -123,6 +144,16 @@ impl Seat {
                 }
             }
             is_current
+        });
+    }
+
+    /// While the hub is down, limits are counted as in any outage.
+    pub(super) fn suspend(&self, host: &dyn Host) {
+        self.update(host, &|state| {
+            for part in &mut state.parts {
+                part.valid_until_ms = 0;
+            }
+            state.is_held
         });
     }
 

@@ -208,6 +208,9 @@ impl HubClient {
             }
             None => health.mark_down(now_ms),
         });
+        if reply.is_none() {
+            self.seat.suspend(host);
+        }
         if reply.as_ref().is_none_or(|reply| !reply.unavailable.is_empty()) {
             self.seat.keep_after_failure(host, now_ms);
         }

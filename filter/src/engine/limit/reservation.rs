@@ -247,10 +247,13 @@ impl<'e> Reservation<'e> {
                 // Another worker may have spent the lease since it was looked at.
                 let level = hub.and_then(|hub| hub.take(host, &hit.bucket, self.now_ms, state));
                 let level = level.ok_or_else(|| wait_for_leases(hit, std::iter::empty()))?;
+                let payment = Payment { bucket: hit.bucket, level, is_leased: true };
                 if let Some(hub) = hub.filter(|_| is_on_credit) {
                     hub.report_later(host, &hit.bucket, hit.label(), self.now_ms);
+                    // With no lease there is nothing to take a slice of.
+                    return Ok(payment);
                 }
-                Payment { bucket: hit.bucket, level, is_leased: true }
+                payment
             }
         };
         if let Some(slices) = self.slices_for(hit) {
