@@ -113,3 +113,12 @@ fn assert_no_writes<T>(cluster: &Kubernetes, step: impl FnOnce() -> T) -> T {
     assert!(writes.is_empty(), "{writes:#?}");
     result
 }
+
+/// The API server delays the first watch of a new CRD, and until then the controller applies its objects again.
+fn assert_writes_end(cluster: &Kubernetes, controller: &Controller) {
+    postern_tests::eventually("reconciles that write nothing", || {
+        let before = cluster.writes().len();
+        controller.settle(cluster);
+        (cluster.writes().len() == before).then_some(())
+    });
+}

@@ -6,7 +6,7 @@ use postern_tests::{
 };
 use serde_json::{Value as Json, json};
 
-use crate::{PLUGIN, POLICY, assert_no_writes, config, items, running_shop, shop};
+use crate::{PLUGIN, POLICY, assert_writes_end, config, items, running_shop, shop};
 
 const HUB: &str = "postern-hub.postern-system.svc.cluster.local";
 const FILTER: &str = "envoyfilters/infra/postern-hub";
@@ -32,8 +32,7 @@ fn an_envoy_filter_refers_to_the_hub_or_the_status_names_the_setting() {
     wait_for_message(|message| !message.contains("PILOT_FILTER"));
     cluster.patch(FILTER, &json!({"metadata": {"annotations": {SERVICES: "other"}}}));
     cluster.wait_for(FILTER, refers);
-    controller.settle(&cluster);
-    assert_no_writes(&cluster, || controller.settle(&cluster));
+    assert_writes_end(&cluster, &controller);
     let other =
         "auth can-i create envoyfilters/other -n infra --as=system:serviceaccount:postern-system:postern";
     assert_eq!(cluster.kubectl(other, "").stdout, "no\n");

@@ -169,8 +169,7 @@ fn envoy_gateway_gets_an_extension_policy_and_a_routes_own_is_reported_and_refus
     cluster.install(Crds::EnvoyGateway);
     cluster.wait_for_condition(POLICY, ENFORCED);
     assert_eq!(cluster.get(EXTENSION)["spec"]["wasm"][0]["config"]["proxy"], "envoyGateway");
-    controller.settle(&cluster);
-    super::assert_no_writes(&cluster, || controller.settle(&cluster));
+    super::assert_writes_end(&cluster, &controller);
 
     let replacing = extension("a/own", "HTTPRoute", "orders", json!({"lua": []}));
     cluster.apply(&replacing);
@@ -232,8 +231,7 @@ fn a_wasm_plugin_stays_and_gets_revocations_until_proxies_are_known_to_have_its_
     };
     assert_eq!(cluster.wait_for(successor, |it| keys(it) == 1)["spec"]["phase"], "AUTHN");
     cluster.wait_for_warning(POLICY, "WasmPlugin infra/postern-gw is kept");
-    controller.settle(&cluster);
-    super::assert_no_writes(&cluster, || controller.settle(&cluster));
+    super::assert_writes_end(&cluster, &controller);
 
     cluster.kubectl("delete secret -n a alice", "").text();
     cluster.wait_for(super::PLUGIN, |plugin| !plugin.is_null() && key_count(plugin) == 0);
