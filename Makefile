@@ -118,8 +118,9 @@ bench-keys:
 	cargo build --locked --release --workspace
 	POSTERN_BIN=$(RELEASE) cargo bench --locked --workspace --bench proxy -- many-keys
 
-bench-hub: build
-	@scripts/install-tools valkey
+bench-hub:
+	@scripts/install-tools rust valkey
+	cargo build --locked --release --workspace
 	cargo bench --locked --package postern-filter --bench hub
 	POSTERN_BIN=$(RELEASE) cargo bench --locked --workspace --profile dev --bench hub_cost
 

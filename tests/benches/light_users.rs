@@ -34,13 +34,16 @@ impl Client {
     }
 }
 
-/// Calls `send` at an even pace, with the numbers from 0.
+/// Calls `send` at an even pace, with the numbers from 0. After a stall it still puts no more than that into a second.
 fn paced(per_second: u32, mut send: impl FnMut(usize)) {
-    let started = Instant::now();
+    let (started, mut ended) = (Instant::now(), Vec::<Instant>::new());
     for number in 0..SECONDS * per_second {
         let due = started + Duration::from_secs(number.into()) / per_second;
+        let a_second_back = number.checked_sub(per_second).map(|earlier| ended[earlier as usize]);
+        let due = a_second_back.map_or(due, |earlier| due.max(earlier + Duration::from_secs(1)));
         std::thread::sleep(due.saturating_duration_since(Instant::now()));
         send(number as usize);
+        ended.push(Instant::now());
     }
 }
 
@@ -57,19 +60,19 @@ fn stat(run: &Run, name: &str) -> u64 {
 fn light_users(run: &Run) {
     let (client, mut with, mut without) = (Client::of(run), Vec::new(), Vec::new());
     let before = [stat(run, "hub.calls.answered"), stat(run, "paused_requests")];
+    let started = Instant::now();
     paced(2 * PER_SECOND, |number| {
         let (times, route) = if number % 2 == 0 { (&mut with, "light") } else { (&mut without, "open") };
         let (status, time) = client.send(number % REPLICAS, &format!("/{route}?{number}"));
         assert_eq!(status, 200);
         times.push(time);
     });
+    // On a slow machine the client falls behind its pace.
+    let seconds = started.elapsed().as_secs_f64();
     let (calls, waits) =
         (stat(run, "hub.calls.answered") - before[0], stat(run, "paused_requests") - before[1]);
-    println!("light users: {waits} of {} requests waited", with.len());
-    println!(
-        "light users: {:.2} calls a second for each replica",
-        calls as f64 / f64::from(SECONDS) / REPLICAS as f64
-    );
+    println!("light users: {waits} of {} requests in {seconds:.1} s waited", with.len());
+    println!("light users: {:.2} calls a second for each replica", calls as f64 / seconds / REPLICAS as f64);
     let (with, without) = (median(with), median(without));
     println!(
         "light users: p50 {with:.3} ms, against {without:.3} ms with no limit: {:.2} times",
@@ -93,12 +96,13 @@ fn heavy_user(run: &Run) {
 }
 
 fn uneven(run: &Run) {
-    let (client, mut refused) = (Client::of(run), 0);
+    let (client, started, mut refused) = (Client::of(run), Instant::now(), 0);
     paced(PER_SECOND, |number| {
         let replica = [0, 0, 0, 0, 0, 0, 0, 0, 0, 1 + number / 10 % 2][number % 10];
         refused += u32::from(client.send(replica, "/uneven").0 != 200);
     });
-    println!("90% of the limit, split 18:1:1: {refused} of {} refused", SECONDS * PER_SECOND);
+    let (sent, seconds) = (SECONDS * PER_SECOND, started.elapsed().as_secs_f64());
+    println!("90% of the limit, split 18:1:1: {refused} of {sent} in {seconds:.1} s refused");
 }
 
 fn failover() {
