@@ -121,4 +121,5 @@ fn assert_writes_end(cluster: &Kubernetes, controller: &Controller) {
         controller.settle(cluster);
         (cluster.writes().len() == before).then_some(())
     });
+    assert_no_writes(cluster, || controller.settle(cluster));
 }

@@ -231,7 +231,8 @@ fn a_wasm_plugin_stays_and_gets_revocations_until_proxies_are_known_to_have_its_
     };
     assert_eq!(cluster.wait_for(successor, |it| keys(it) == 1)["spec"]["phase"], "AUTHN");
     cluster.wait_for_warning(POLICY, "WasmPlugin infra/postern-gw is kept");
-    super::assert_writes_end(&cluster, &controller);
+    controller.settle(&cluster);
+    super::assert_no_writes(&cluster, || controller.settle(&cluster));
 
     cluster.kubectl("delete secret -n a alice", "").text();
     cluster.wait_for(super::PLUGIN, |plugin| !plugin.is_null() && key_count(plugin) == 0);
