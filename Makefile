@@ -1,6 +1,7 @@
 # Each target installs what it needs into .tools/, unless that is already on PATH.
 export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/env/bin:$(PATH)
 SHELL := bash
+PYTHON := $(CURDIR)/.tools/python/bin/python
 WASM := --target wasm32-unknown-unknown
 POSTERN := $(or $(CARGO_TARGET_DIR),target)/debug/postern
 RELEASE := $(abspath $(subst /debug/,/release/,$(POSTERN)))
@@ -27,7 +28,7 @@ debug:
 # Much of the time goes to starting API servers, which is quicker if Go collects garbage less often.
 test: export GOGC := 500
 test: debug
-	@scripts/install-tools envoy wasm-test-runner kubernetes helm crane registry valkey redis prometheus openssl
+	@scripts/install-tools envoy wasm-test-runner kubernetes helm crane registry valkey redis prometheus openssl python-clients
 	cargo test --locked --workspace --no-fail-fast
 	CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER=wasm-bindgen-test-runner WASM_BINDGEN_TEST_TIMEOUT=300 \
 		cargo test --locked $(WASM) --lib --package postern-shared --package postern-filter
@@ -36,7 +37,7 @@ test: debug
 test-oldest-envoy: debug
 	@scripts/install-tools envoy-1.36 valkey openssl
 	POSTERN_ENVOY=envoy-1.36 cargo test --locked --workspace --no-fail-fast --test files --test hub -- \
-		golden:: recorded:: grpc:: bad_requests:: mtls:: plain_envoy:: x509:: outside:: paused_requests:: token_limits:: key_rotation::
+		golden:: recorded:: grpc:: bad_requests:: mtls:: plain_envoy:: x509:: outside:: paused_requests:: token_limits:: bodies:: key_rotation::
 
 # Against real istiod and its agent, from PATH. ONLY chooses tests; TOPOLOGIES and SEED set the random ones.
 test-istio: debug
@@ -78,13 +79,15 @@ dist: build
 	@scripts/dist $(RELEASE)
 
 lint:
-	@scripts/install-tools rust shellcheck selene cargo-deny
+	@scripts/install-tools rust shellcheck selene cargo-deny python-clients
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --test istio --features postern-fuzz/guided -- -D warnings
 	cargo clippy --locked $(WASM) --all-targets --all-features --package postern-shared --package postern-filter -- -D warnings
 	cargo deny --locked check licenses bans
 	shellcheck .ci/run scripts/* examples/*/*.sh
 	cd controller/hub/src/valkey && selene .
+	cd tests/clients && $(PYTHON) -m ruff format --no-cache --check && $(PYTHON) -m ruff check --no-cache
+	cd tests/clients && $(PYTHON) -m mypy --cache-dir $(CURDIR)/.tools/mypy .
 
 # What is generated in deploy/. A test fails if it is out of date.
 manifests: debug

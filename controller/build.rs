@@ -10,16 +10,17 @@ use wasmparser::{Parser, Payload};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 /// The SDK exports these, and the filter does nothing in them. Envoy enters the VM only for what is exported.
-const IDLE_CALLBACKS: [&str; 5] = [
-    "proxy_on_request_body",
-    "proxy_on_request_trailers",
-    "proxy_on_response_trailers",
-    "proxy_on_done",
-    "proxy_on_log",
-];
+const IDLE_CALLBACKS: [&str; 3] = ["proxy_on_response_trailers", "proxy_on_done", "proxy_on_log"];
 /// The filter has its own `postern_on_…` for each of these, which is exported in the place of the SDK's `proxy_on_…`.
-const OWN_CALLBACKS: [&str; 5] =
-    ["context_create", "request_headers", "response_headers", "response_body", "delete"];
+const OWN_CALLBACKS: [&str; 7] = [
+    "context_create",
+    "request_headers",
+    "request_body",
+    "request_trailers",
+    "response_headers",
+    "response_body",
+    "delete",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let workspace =

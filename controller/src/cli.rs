@@ -109,6 +109,8 @@ enum Command {
         /// The file, or - for standard output
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
+        #[command(flatten)]
+        choice: crate::module::ModuleChoice,
     },
 }
 
@@ -170,8 +172,8 @@ async fn execute(command: Command) -> Result<()> {
         Command::Crds => print_yaml(&postern_api::crds::all()),
         Command::Image(command) => image::execute(command).await,
         Command::Run(args) => run::execute(args).await,
-        Command::Module { output } if output.as_os_str() == "-" => print(crate::module::MODULE),
-        Command::Module { output } => std::fs::write(&output, crate::module::MODULE)
+        Command::Module { output, choice } if output.as_os_str() == "-" => print(choice.bytes()?),
+        Command::Module { output, choice } => std::fs::write(&output, choice.bytes()?)
             .with_context(|| format!("cannot write {}", output.display())),
     }
 }

@@ -15,6 +15,8 @@ module:
   tag: ""
   # The name of a pull Secret, which must exist in each Gateway's namespace.
   pullSecret: ""
+  # If it is false, the image is that of `postern image push --no-request-bodies`, and no policy can read a body.
+  requestBodies: true
 
 # What carries configs to Istio's proxies: WasmPlugin, or TrafficExtension on Istio 1.30 and later.
 delivery: WasmPlugin

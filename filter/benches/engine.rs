@@ -30,11 +30,11 @@ struct Case {
 }
 
 const CASES: [Case; 5] = [
-    Case { name: "open", layers: None, instructions: 1840.0, host_calls: 2.0 },
+    Case { name: "open", layers: None, instructions: 1900.0, host_calls: 2.0 },
     Case { name: "key", layers: Some((0, 0)), instructions: 2850.0, host_calls: 4.0 },
     Case { name: "token", layers: Some((1, 0)), instructions: 3040.0, host_calls: 4.0 },
-    Case { name: "key-by-query", layers: Some((0, 1)), instructions: 17000.0, host_calls: 4.0 },
-    Case { name: "token-by-query", layers: Some((1, 1)), instructions: 12320.0, host_calls: 4.0 },
+    Case { name: "key-by-query", layers: Some((0, 1)), instructions: 17900.0, host_calls: 4.0 },
+    Case { name: "token-by-query", layers: Some((1, 1)), instructions: 13200.0, host_calls: 4.0 },
 ];
 
 /// A proxy with Istio's metadata on its route, which counts the calls that it gets.

@@ -6,6 +6,7 @@
 //! paused, Engine                          what the proxy calls
 //! shortcut, pipeline, decision            the order of the steps, and the way past them
 //! loaded, state                           a revision of the config, and a worker's state
+//! body_plan, body_reader, usage_asker, …  what follows a request's body, or its reply's
 //! memo                                    what the steps have concluded before
 //! limit, hub, auth, isolation, router     the steps
 //! secrets, external, tenants, context, …  what the steps share
@@ -14,18 +15,24 @@
 
 mod auth;
 mod auth_context;
+mod body;
+mod body_plan;
+mod body_reader;
 mod bucket;
+mod buffers;
 mod cache;
 mod context;
 mod cors;
 mod decision;
 mod evidence;
 mod external;
+mod fault;
 mod host;
 mod host_map;
 mod hub;
 mod in_flight;
 mod isolation;
+mod json;
 mod key_table;
 mod limit;
 mod load;
@@ -37,7 +44,9 @@ mod path;
 mod paused;
 mod pipeline;
 mod pods;
+mod protected_resource;
 mod reply;
+mod reply_editor;
 mod request;
 mod router;
 mod secrets;
@@ -50,10 +59,12 @@ mod tenants;
 #[cfg(test)]
 mod tests;
 mod turns;
+mod usage_asker;
 mod verdict;
 mod wait;
 
 pub use auth::{api_key_digest, check_signing_key, salted_key_digest};
+pub use body_reader::BodyReader;
 pub use decision::Decision;
 pub use host::{EnvoyRoute, Host, Property, VersionedValue};
 pub use hub::Call;
@@ -62,8 +73,10 @@ pub use limit::{Permits, ReplyCharges, UsageTracker};
 pub use load::LoadError;
 pub use memory::{CheckStub, MemoryHost};
 pub use paused::{PausedRequests, Ticket};
+pub use reply_editor::ReplyEditor;
 pub use request::Request;
 pub use shortcut::{Miss, Pass};
+pub use usage_asker::UsageAsker;
 pub use verdict::{Outcome, Quota, Refusal, Step};
 pub use wait::Wait;
 
@@ -171,6 +184,34 @@ impl Engine {
         pipeline::decide(&self.config, &self.state, &self.context(request, host).after(wait), None)
     }
 
+    /// As [`Self::decide`], for a request whose reader wants no more. `request` has the headers as the client sent them.
+    ///
+    /// If the reader held nothing back, the request has passed, and the decision is only that of its dry runs.
+    pub fn decide_with_body(
+        &self,
+        request: &Request<'_>,
+        host: &dyn Host,
+        reader: BodyReader,
+    ) -> Decision<'_> {
+        pipeline::decide(
+            &self.config,
+            &self.state,
+            &self.context(request, host).resumed(reader.finish()),
+            None,
+        )
+    }
+
+    /// As [`Self::decide_with_body`], with an account of each step.
+    pub fn explain_with_body(
+        &self,
+        request: &Request<'_>,
+        host: &dyn Host,
+        reader: BodyReader,
+    ) -> (Decision<'_>, Vec<Step>) {
+        let context = self.context(request, host).resumed(reader.finish()).explained();
+        (pipeline::decide(&self.config, &self.state, &context, None), context.into_steps())
+    }
+
     /// As [`Self::decide`], with an account of each step.
     pub fn explain(&self, request: &Request<'_>, host: &dyn Host) -> (Decision<'_>, Vec<Step>) {
         let context = self.context(request, host).explained();
@@ -184,6 +225,16 @@ impl Engine {
     /// The most of a response that the config needs to see.
     pub fn response_part(&self) -> ResponsePart {
         self.config.response_part
+    }
+
+    /// Whether some policy reads or edits requests' bodies.
+    pub fn reads_request_bodies(&self) -> bool {
+        self.config.reads_request_bodies()
+    }
+
+    /// For a proxy that cannot show requests' bodies. A route whose verdicts may need one is then closed.
+    pub fn do_without_request_bodies(&mut self) {
+        self.config.sees_request_bodies = false;
     }
 
     pub fn rule(&self, index: Index) -> Option<&Rule> {
@@ -286,5 +337,16 @@ impl UsageTracker {
     /// `is_complete` is false if the client has left, or the stream was reset.
     pub fn finish(self, engine: &Engine, host: &dyn Host, is_complete: bool) {
         self.charge_rest(engine.state.limit_stores(), host, is_complete);
+    }
+}
+
+impl ReplyEditor {
+    /// Returns what the client gets in the place of `chunk`.
+    pub fn edit(&mut self, engine: &Engine, host: &dyn Host, chunk: &[u8], is_last: bool) -> Vec<u8> {
+        self.edit_chunk(chunk, is_last, &|listing, tools| {
+            let request = listing.request();
+            let context = engine.context(&request, host).resumed(listing.resume_state.clone());
+            pipeline::judge_tools(&engine.config, &engine.state, &context, listing.bound, tools)
+        })
     }
 }

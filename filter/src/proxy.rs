@@ -6,6 +6,7 @@ mod callbacks;
 mod envoy;
 mod quotas;
 mod report;
+mod request_body;
 mod roots;
 mod stats;
 mod stats_buffer;
@@ -21,6 +22,7 @@ use proxy_wasm::types::LogLevel;
 use crate::engine::{Engine, Host};
 use envoy::Envoy;
 use roots::Mode;
+use stream::HeldStreams;
 use worker::Worker;
 
 proxy_wasm::main! {{
@@ -83,7 +85,10 @@ impl RootContext for Root {
                 );
                 false
             }
-            Ok(engine) => {
+            Ok(mut engine) => {
+                if !variant::sees_request_bodies() {
+                    engine.do_without_request_bodies();
+                }
                 envoy::set_profile(engine.profile());
                 report::loaded(&engine, &json, Envoy.now_microseconds().saturating_sub(started));
                 let worker = Worker::start(engine, self.id, variable(TOKEN_VARIABLE));
@@ -100,8 +105,9 @@ impl RootContext for Root {
 
     fn on_tick(&mut self) {
         let Some(Mode::Enforcing(worker)) = roots::mode(self.id) else { return };
-        worker.poll();
         let now_ms = Envoy.now_ms();
+        HeldStreams::tick(worker.enforcing(), now_ms);
+        worker.poll();
         worker.stats_buffer.borrow_mut().send(&worker.engine, now_ms);
         if std::mem::replace(&mut self.reported_second, now_ms / 1000) != now_ms / 1000 {
             report::health(&worker.engine, now_ms / 1000);

@@ -59,6 +59,9 @@ pub struct Config {
     pub trusted_certificate_headers: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub proxy_protocol: ProxyProtocol,
+    /// Envoy has `allow_on_headers_stop_iteration`, so a request's headers can wait while its body is read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub holds_headers: bool,
     /// The listeners of other Gateways on the same pods, whose own filters judge their routes.
     #[serde(skip_serializing_if = "is_default")]
     pub neighbours: Vec<String>,

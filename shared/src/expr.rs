@@ -9,6 +9,7 @@
 //! regex on each call of `matches`, and cannot report an unknown name before a request arrives.
 
 mod attribute;
+mod body;
 mod budget;
 mod eval;
 mod functions;
@@ -25,7 +26,8 @@ mod tests;
 mod time;
 mod value;
 
-pub use attribute::{Attribute, Read, Scope};
+pub use attribute::{Attribute, Read, Scope, UsagePart};
+pub use body::{BODY_FUNCTION, MAX_POINTER_DEPTH, MAX_POINTER_KEY_BYTES, parse_pointer};
 pub use host::canonical_host;
 pub use outline::{Equality, Outline};
 pub use pattern::{regex, whole_regex};
@@ -79,6 +81,10 @@ pub enum EvalError {
     TooCostly,
     #[error("there is no response yet")]
     NoResponseYet,
+    #[error("the body has not arrived yet")]
+    NoBodyYet,
+    #[error("the body cannot be read")]
+    UnreadableBody,
 }
 
 /// The request that an expression is evaluated for.
@@ -90,6 +96,17 @@ pub trait Environment {
     fn spend(&self, _steps: usize) -> Result<(), EvalError> {
         Ok(())
     }
+
+    /// This is called when a whole condition or value has no result without the request's body.
+    fn ask_for_body(&self) {}
+}
+
+#[inline]
+fn asking_for_body<T>(result: Result<T, EvalError>, environment: &dyn Environment) -> Result<T, EvalError> {
+    if let Err(EvalError::NoBodyYet) = result {
+        environment.ask_for_body();
+    }
+    result
 }
 
 /// A value as a policy states it.
@@ -146,7 +163,7 @@ impl Expression {
 
     /// A selector that finds nothing gives null. An object leaves out a property that has no value.
     pub fn evaluate(&self, environment: &dyn Environment) -> Result<Value, EvalError> {
-        match &self.0 {
+        let result = match &self.0 {
             Form::Cel(node) => eval::evaluate(node, environment).map(Value::without_optional),
             Form::Selector(template) => template.evaluate(environment),
             Form::Object(properties) => {
@@ -155,7 +172,7 @@ impl Expression {
                     match expression.evaluate(environment) {
                         Ok(value) if !value.is_null() => entries.push((name.clone(), value)),
                         // To leave this out would let a caller hide a claim by padding it.
-                        Err(EvalError::TooCostly) => return Err(EvalError::TooCostly),
+                        Err(error @ (EvalError::TooCostly | EvalError::NoBodyYet)) => return Err(error),
                         Ok(_) | Err(_) => {}
                     }
                 }
@@ -163,7 +180,8 @@ impl Expression {
                 budget::Budget::run(environment, |budget| budget.weigh(&object))?;
                 Ok(object)
             }
-        }
+        };
+        asking_for_body(result, environment)
     }
 }
 

@@ -6,6 +6,22 @@ use serde_json::{Value as Json, json};
 
 use crate::{Folder, Process, eventually, free_port, http_client};
 
+/// Where `compile -o envoy` puts the settings of the first listener's plugin.
+pub const PLUGIN_IN_BOOTSTRAP: &str =
+    "/static_resources/listeners/0/filter_chains/0/filters/0/typed_config/http_filters/0/typed_config/config";
+
+/// What becomes of a request's headers while the filter reads its body.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Headers {
+    Held,
+    /// This is so under a WasmPlugin.
+    GoFirst,
+}
+
+impl Headers {
+    pub const ALL: [Self; 2] = [Self::Held, Self::GoFirst];
+}
+
 /// Envoy's admin interface.
 pub struct Admin(pub u16);
 

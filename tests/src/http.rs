@@ -12,12 +12,15 @@ use rustix::net::{self, AddressFamily, SocketType};
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
 use serde_json::Value as Json;
 
+use crate::Upload;
+
 #[derive(Clone)]
 pub struct Request {
     method: String,
     target: Vec<u8>,
     host: String,
     headers: Vec<(String, Vec<u8>)>,
+    body: Vec<u8>,
     source: Ipv4Addr,
     /// With the server name to ask for.
     tls: Option<(Arc<ClientConfig>, String)>,
@@ -29,9 +32,14 @@ pub fn get(target: impl AsRef<[u8]>) -> Request {
         target: target.as_ref().to_vec(),
         host: "shop.example.com".to_owned(),
         headers: Vec::new(),
+        body: Vec::new(),
         source: Ipv4Addr::LOCALHOST,
         tls: None,
     }
+}
+
+pub fn post(target: &str, json: &str) -> Request {
+    get(target).method("POST").header("content-type", "application/json").body(json)
 }
 
 impl Request {
@@ -46,6 +54,10 @@ impl Request {
     pub fn header(mut self, name: &str, value: impl AsRef<[u8]>) -> Self {
         self.headers.push((name.to_owned(), value.as_ref().to_vec()));
         self
+    }
+
+    pub fn body(self, body: &str) -> Self {
+        Self { body: body.into(), ..self.header("content-length", body.len().to_string()) }
     }
 
     pub fn bearer(self, credential: &str) -> Self {
@@ -64,6 +76,19 @@ impl Request {
     #[track_caller]
     pub fn send(&self, port: u16) -> Response {
         self.try_send(port).unwrap()
+    }
+
+    /// Sends what it has, and leaves the rest of the body and the response to the caller.
+    #[track_caller]
+    pub fn open(&self, port: u16) -> Upload {
+        self.open_to((Ipv4Addr::LOCALHOST, port).into())
+    }
+
+    #[track_caller]
+    pub fn open_to(&self, address: SocketAddr) -> Upload {
+        let stream = self.connect(address).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        Upload(stream).write(self.bytes())
     }
 
     pub fn try_send(&self, port: u16) -> io::Result<Response> {
@@ -128,21 +153,13 @@ impl Request {
             bytes.extend([name.as_bytes(), b": ", value, b"\r\n"].concat());
         }
         bytes.extend(b"\r\n");
+        bytes.extend(&self.body);
         bytes
     }
 
     fn exchange(&self, mut stream: impl Read + Write) -> io::Result<Response> {
         stream.write_all(&self.bytes())?;
-        let (mut received, mut chunk) = (Vec::new(), [0; 8192]);
-        loop {
-            let length = stream.read(&mut chunk)?;
-            received.extend(&chunk[..length]);
-            match Response::parse(&received, self.method == "HEAD") {
-                Some(response) => return Ok(response),
-                None if length == 0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-                None => {}
-            }
-        }
+        Response::read(stream, self.method == "HEAD")
     }
 }
 
@@ -154,6 +171,19 @@ pub struct Response {
 }
 
 impl Response {
+    pub(crate) fn read(mut stream: impl Read, is_head: bool) -> io::Result<Self> {
+        let (mut received, mut chunk) = (Vec::new(), [0; 8192]);
+        loop {
+            let length = stream.read(&mut chunk)?;
+            received.extend(&chunk[..length]);
+            match Self::parse(&received, is_head) {
+                Some(response) => return Ok(response),
+                None if length == 0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                None => {}
+            }
+        }
+    }
+
     /// `None` until all of it has come. A body without a length is left unread.
     fn parse(received: &[u8], is_head: bool) -> Option<Self> {
         let mut headers = [httparse::EMPTY_HEADER; 64];

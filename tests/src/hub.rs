@@ -3,8 +3,11 @@
 use std::process::Command;
 
 use rustix::process::Signal;
+use serde_json::{Value as Json, json};
 
-use crate::{Authority, Folder, Process, binary, eventually, finish, free_port, postern};
+use crate::{
+    Authority, Folder, Headers, PLUGIN_IN_BOOTSTRAP, Process, binary, eventually, finish, free_port, postern,
+};
 
 pub struct Valkey {
     pub process: Process,
@@ -156,6 +159,24 @@ impl Hub {
         let mut process = Process::spawn(&mut command);
         process.wait_until("the hub", |process| process.log().contains("ready ").then_some(()));
         Self { process, url: format!("http://{address}"), secret }
+    }
+
+    /// What `compile -o envoy` writes for a Gateway that uses this hub, with the hub's token in it.
+    pub fn bootstrap(&self, manifests: &Folder, headers: Headers, port: u16, upstream: &str) -> Json {
+        let (port, secret) = (port.to_string(), self.secret_file());
+        let flags = ["--port", &port, "--upstream", upstream, "--hub", &self.url, "--secret-file", &secret];
+        let mut bootstrap =
+            postern(&[&["compile", "-o", "envoy", "-f", manifests.path()], &flags[..]].concat()).json();
+        let plugin = bootstrap.pointer_mut(PLUGIN_IN_BOOTSTRAP).unwrap();
+        let mut config: Json =
+            serde_json::from_str(plugin["configuration"]["value"].as_str().unwrap()).unwrap();
+        config["hub"]["token"] = json!(self.token(config["gateway"].as_str().unwrap()));
+        if headers == Headers::GoFirst {
+            (config["holdsHeaders"], plugin["allow_on_headers_stop_iteration"]) =
+                (json!(false), json!(false));
+        }
+        plugin["configuration"]["value"] = json!(config.to_string());
+        bootstrap
     }
 
     pub fn secret_file(&self) -> String {

@@ -25,13 +25,14 @@ mod server;
 mod terminal;
 mod wait;
 mod waypoint;
+mod wire;
 
 pub use binary::{Output, finish, path as postern_path, postern, postern_with_input, postern_within};
 pub use burst::Burst;
 pub use controller::{Chart, Controller};
-pub use envoy::{Admin, PlainEnvoy};
+pub use envoy::{Admin, Headers, PLUGIN_IN_BOOTSTRAP, PlainEnvoy};
 pub use folder::Folder;
-pub use http::{Request, Response, get};
+pub use http::{Request, Response, get, post};
 pub use hub::{Hub, Valkey};
 pub use issuer::{Answer, Issuer, SigningKey, fixture_jwks, fixture_token};
 pub use istio::Istio;
@@ -44,9 +45,10 @@ pub use registry::Registry;
 pub use run::Run;
 pub use scenario::{Backends, Ingress, Scenario, base as base_manifests};
 pub use server::{Received, Server};
-pub use terminal::{Example, Terminal};
+pub use terminal::{Example, Terminal, manifests_in};
 pub use wait::{eventually, eventually_within};
 pub use waypoint::Waypoint;
+pub use wire::{ByteBackend, Upload};
 
 use std::path::{Path, PathBuf};
 

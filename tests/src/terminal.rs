@@ -43,6 +43,13 @@ impl Example {
     }
 }
 
+/// The `yaml` blocks of a page, as one file.
+pub fn manifests_in(page: &str) -> String {
+    let text = std::fs::read_to_string(repository(page)).unwrap();
+    let blocks = text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    blocks.collect::<Vec<_>>().join("---\n")
+}
+
 fn matches(pattern: &str, line: &str) -> bool {
     let Some((start, rest)) = pattern.split_once(WILDCARD) else { return pattern == line };
     let Some(line) = line.strip_prefix(start) else { return false };
@@ -65,6 +72,10 @@ impl Terminal {
         let inherited = std::env::var_os("PATH").unwrap();
         let path = std::env::join_paths([binaries].into_iter().chain(std::env::split_paths(&inherited)));
         Self { servers: Vec::new(), exports: Vec::new(), path: path.unwrap(), folder: Folder::with(&[]) }
+    }
+
+    pub fn save(&self, name: &str, text: &str) {
+        self.folder.write(name, text);
     }
 
     pub fn export(&mut self, name: &str, value: &str) {

@@ -23,11 +23,16 @@ pub fn all() -> Vec<Json> {
             "(has(self.identify) || has(self.allow))",
             "Keeps callers to the routes of their own tenant.",
         ),
-        limit_policy(&kinds::RATE_LIMIT_POLICY, "plimit", &["usage"], "How often a route may be called."),
+        limit_policy(
+            &kinds::RATE_LIMIT_POLICY,
+            "plimit",
+            &["usage", "reservation", "dataExtraction"],
+            "How often a route may be called.",
+        ),
         limit_policy(
             &kinds::TOKEN_POLICY,
             "ptoken",
-            &["cost", "beforeAuth", "inFlight"],
+            &["beforeAuth", "inFlight"],
             "How many of a language model's tokens a route's callers may use.",
         ),
         definition(
@@ -116,15 +121,16 @@ fn policy<Body: JsonSchema>(kind: &Kind, short_name: &str, has_bare_body: &str, 
     crd
 }
 
-/// `foreign` names the fields of a limit that only the other kind has.
+/// `foreign` names the fields, of a limit or of the policy, that only the other kind has.
 fn limit_policy(kind: &Kind, short_name: &str, foreign: &[&str], description: &str) -> Json {
     let mut crd = policy::<LimitBody>(kind, short_name, "has(self.limits)", description);
     for form in ["", "/properties/defaults", "/properties/overrides"] {
-        let pointer = format!(
-            "/spec/versions/0/schema/openAPIV3Schema/properties/spec{form}/properties/limits/additionalProperties/properties"
-        );
-        if let Some(Json::Object(fields)) = crd.pointer_mut(&pointer) {
-            fields.retain(|name, _| !foreign.contains(&name.as_str()));
+        for part in ["", "/properties/limits/additionalProperties"] {
+            let pointer =
+                format!("/spec/versions/0/schema/openAPIV3Schema/properties/spec{form}{part}/properties");
+            if let Some(Json::Object(fields)) = crd.pointer_mut(&pointer) {
+                fields.retain(|name, _| !foreign.contains(&name.as_str()));
+            }
         }
     }
     crd

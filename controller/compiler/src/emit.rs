@@ -166,6 +166,7 @@ fn draft<'s>(
         trusted_hops: topology.spec.trusted_hops,
         trusted_certificate_headers: topology.spec.trusted_certificate_headers.clone(),
         proxy_protocol: topology.spec.proxy_protocol,
+        holds_headers: context.options.holds_headers,
         neighbours: topology.neighbours.clone(),
         virtual_services: virtual_services::virtual_services(
             context,

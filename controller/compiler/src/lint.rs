@@ -3,6 +3,7 @@
 
 mod absent;
 mod addresses;
+mod bodies;
 mod keys;
 mod promotion;
 mod ways_round;
@@ -31,6 +32,9 @@ pub fn lint<'s>(snapshot: &'s Snapshot, compilation: &Compilation<'s>, options: 
     let mut findings = Findings::default();
     for (object, policy) in snapshot.policies() {
         addresses::check(object, policy, &mut findings);
+        if !options.holds_headers {
+            bodies::check(object, policy, &mut findings);
+        }
     }
     ways_round::check(compilation, &mut findings);
     let secrets = Secrets::new(
@@ -174,6 +178,7 @@ fn when(rule: &Rule) -> &[Condition] {
         | Content::Pattern(_)
         | Content::Unauthenticated(_)
         | Content::Unauthorized(_)
+        | Content::ProtectedResource(_)
         | Content::Identify(_)
         | Content::Allow(_) => &[],
     }

@@ -16,6 +16,8 @@ pub struct Options {
     pub hub_has_pods: bool,
     /// Whether counts outlast the hub. If that is not known, nothing is said of long quotas.
     pub hub_has_store: Option<bool>,
+    /// The proxy is an Envoy with `allow_on_headers_stop_iteration`, which no control plane sets.
+    pub holds_headers: bool,
 }
 
 impl Options {

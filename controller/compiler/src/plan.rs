@@ -1,6 +1,7 @@
 //! Turns the rules that survived merging into a plan, and fills the config's tables as it goes.
 
 mod admission;
+mod bodies;
 mod conditions;
 mod programs;
 
@@ -143,6 +144,7 @@ impl<'c, 's> Planner<'c, 's> {
                 return Err(Closure { policy: merged.attached.object, problem: None });
             }
         }
+        bodies::check(policies, &patterns, self.context.options.holds_headers)?;
 
         let limits_come_first =
             kuadrant_limits_come_first(policies.iter().flat_map(|merged| merged.kept.iter().copied()));
@@ -248,6 +250,7 @@ impl<'c, 's> Planner<'c, 's> {
                 Content::Filter(stated) => layer.filters.push(export(stated)),
                 Content::Unauthenticated(reply) => layer.unauthenticated = Some(reply.clone()),
                 Content::Unauthorized(reply) => layer.unauthorized = Some(reply.clone()),
+                Content::ProtectedResource(stated) => layer.protected_resource = Some(stated.clone()),
                 Content::Broken
                 | Content::Pattern(_)
                 | Content::Limit(..)
@@ -375,7 +378,7 @@ fn limit_layer(merged: &Merged<'_>, patterns: &Patterns<'_>, limits_come_first: 
             Some(config::Limit {
                 before_auth: limit.before_auth || (timing.as_kuadrant && limits_come_first),
                 when: patterns.expand(&limit.when, merged),
-                ..limit.clone()
+                ..(**limit).clone()
             })
         }
         _ => None,

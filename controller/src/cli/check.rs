@@ -30,7 +30,7 @@ pub(super) struct Args {
 /// Makes no network call, so it says nothing of whether an issuer's keys can be fetched.
 pub(super) async fn execute(args: &Args) -> Result<()> {
     let manifests = args.input.read().await;
-    let options = Options { hub_has_store: Some(args.with_store), ..args.input.dialects.options() };
+    let options = Options { hub_has_store: Some(args.with_store), ..args.input.options() };
     let compilation = compile(&manifests.snapshot, &options);
     let traps = lint::lint(&manifests.snapshot, &compilation, &options);
     let oversized = lint::over_budget(&compilation, args.config_budget_kib);

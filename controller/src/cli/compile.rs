@@ -8,7 +8,7 @@ use postern_compiler::status::Status;
 use postern_compiler::wasm_plugin::{Attachment, Gap, Placement};
 use postern_compiler::{CompiledGateway, Options, compile};
 use postern_filter::engine::Engine;
-use postern_tools::envoy::{EnvoyConfig, EnvoyOptions, Fallback, Module, Upstream, variant};
+use postern_tools::envoy::{EnvoyConfig, EnvoyOptions, Fallback, Module, Upstream, variant_for};
 use postern_tools::manifests::Diagnostic;
 use serde_json::json;
 
@@ -53,7 +53,11 @@ enum Format {
 }
 
 /// An invalid policy is an error, and yet there is output: in it, that policy's routes are closed.
-pub(super) async fn execute(args: Args) -> Result<()> {
+pub(super) async fn execute(mut args: Args) -> Result<()> {
+    if args.input.holds_headers && matches!(args.output, Format::Wasmplugin) {
+        bail!(Usage("--holds-headers is for a plain Envoy; no plugin can ask for that".to_owned()));
+    }
+    args.input.holds_headers |= matches!(args.output, Format::Envoy);
     let input = &args.input;
     let manifests = input.read_with_keys().await?;
     let hub = args.envoy.hubs.first().map(|_| {
@@ -64,7 +68,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     }
     let compilation = compile(
         &manifests.snapshot,
-        &Options { hub: hub.transpose()?.map(|hub| hub.for_compiler()), ..input.dialects.options() },
+        &Options { hub: hub.transpose()?.map(|hub| hub.for_compiler()), ..input.options() },
     );
     let mut has_errors = report(&manifests, &compilation).iter().any(Diagnostic::is_error);
     for gateway in compilation.gateways.values() {
@@ -165,7 +169,7 @@ impl Args {
                 "warning: the config holds the issuers' keys as they are now; compile it again when they rotate"
             );
         }
-        let inline = variant(site.module, gateway.config.response_part())?;
+        let inline = variant_for(site.module, &gateway.config)?;
         let module = self.module.as_deref().map_or(Module::Inline(&inline), Module::File);
         Ok(envoy_config.standalone(&self.ports(gateway), &module, self.admin_port))
     }

@@ -26,6 +26,7 @@ pub(super) struct Args {
 
 pub(super) async fn execute(args: Args) -> Result<()> {
     let [old, new] = [args.before, args.after].map(|path| Input {
+        holds_headers: true,
         paths: vec![path],
         gateway: None,
         dialects: args.dialects.clone(),

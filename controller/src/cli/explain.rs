@@ -20,9 +20,12 @@ use super::{TextOrJson, print, print_json};
 pub(super) struct Args {
     #[command(flatten)]
     input: Input,
-    /// The request's method
-    #[arg(short = 'X', long = "request", value_name = "METHOD", default_value = "GET")]
-    method: String,
+    /// The request's method. The default is GET, or POST with a body
+    #[arg(short = 'X', long = "request", value_name = "METHOD")]
+    method: Option<String>,
+    /// The request's body, or @FILE for a file's. It is JSON unless a header gives another type
+    #[arg(short = 'd', long = "data", value_name = "TEXT")]
+    body: Option<String>,
     /// A header. `host` takes the place of the URL's host
     #[arg(short = 'H', long = "header", value_name = "NAME: VALUE", value_parser = header)]
     headers: Vec<(String, String)>,
@@ -64,9 +67,15 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     let read = |path: &PathBuf| {
         std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
     };
+    let method = args.method.as_deref().unwrap_or(if args.body.is_some() { "POST" } else { "GET" });
+    let body = args.body.unwrap_or_default();
     let simulated = SimulatedRequest {
+        body: match body.strip_prefix('@') {
+            Some(path) => std::fs::read(path).with_context(|| format!("cannot read {path}"))?,
+            None => body.into_bytes(),
+        },
         certificate: args.certificate.as_ref().map(read).transpose()?,
-        method: args.method.to_uppercase(),
+        method: method.to_uppercase(),
         url: args.url,
         headers: args.headers,
         from: args.from,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use postern_compiler::key_requests;
+use postern_compiler::{Options, compile};
 use postern_hub::{
     Credentials, Hub, KeyTables, PREVIOUS_SECRET_VARIABLE, Pods, SECRET_VARIABLE, Sources, StoreSettings,
     open_store,
@@ -96,7 +97,9 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     let sources = sources_for_files(&refresher);
     if !args.input.paths.is_empty() {
         let manifests = args.input.read_with_keys().await?;
-        let compilation = args.input.compile(&manifests);
+        // The hub cannot tell which proxies hold headers, and must know the checks of those that do.
+        let compilation =
+            compile(&manifests.snapshot, &Options { holds_headers: true, ..args.input.options() });
         refresher.track(&key_requests(&manifests.snapshot));
         sources.keys.register(
             compilation

@@ -7,6 +7,7 @@ use oci_client::Reference;
 use postern_outbound::image::Image;
 
 use super::print;
+use crate::module::ModuleChoice;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -14,6 +15,8 @@ pub(super) enum Command {
     Build {
         #[arg(short, long, value_name = "FOLDER", default_value = "postern-filter")]
         output: PathBuf,
+        #[command(flatten)]
+        choice: ModuleChoice,
     },
     /// Push the image, and print its reference with the digest
     ///
@@ -25,17 +28,20 @@ pub(super) enum Command {
         /// The registry has no TLS
         #[arg(long)]
         plain_http: bool,
+        #[command(flatten)]
+        choice: ModuleChoice,
     },
 }
 
 pub(super) async fn execute(command: Command) -> Result<()> {
-    let image = Image::build(crate::module::MODULE)?;
+    let (Command::Build { choice, .. } | Command::Push { choice, .. }) = &command;
+    let image = Image::build(&choice.bytes()?)?;
     match command {
-        Command::Build { output } => {
+        Command::Build { output, .. } => {
             image.write_layout(&output).with_context(|| format!("cannot write {}", output.display()))?;
             print(format!("{}\n", image.digest()))
         }
-        Command::Push { reference, plain_http } => {
+        Command::Push { reference, plain_http, .. } => {
             image.push(&reference, plain_http).await.with_context(|| format!("cannot push {reference}"))?;
             print(format!("{}/{}@{}\n", reference.registry(), reference.repository(), image.digest()))
         }

@@ -17,7 +17,7 @@ use postern_tools::manifests::{self, Diagnostic, Manifests};
 use sha2::{Digest, Sha256};
 
 use super::{Reported, Usage};
-use crate::module::MODULE;
+use crate::module::ModuleChoice;
 
 /// What the controller allows a Gateway's config, unless it is told otherwise.
 pub(super) const DEFAULT_BUDGET_KIB: usize = 1280;
@@ -30,6 +30,9 @@ pub(super) struct Input {
     /// The Gateway to use, when there are several
     #[arg(long, value_name = "NAMESPACE/NAME")]
     pub(super) gateway: Option<String>,
+    /// The proxy is a plain Envoy with allow_on_headers_stop_iteration, as `run` and `compile -o envoy` always have it
+    #[arg(long)]
+    pub(super) holds_headers: bool,
     #[command(flatten)]
     pub(super) dialects: Dialects,
 }
@@ -53,6 +56,7 @@ impl Dialects {
             hub: None,
             hub_has_pods: false,
             hub_has_store: None,
+            holds_headers: false,
         }
     }
 
@@ -63,7 +67,7 @@ impl Dialects {
         }
         // A fault that may pass gets a second try, in a new child.
         for _ in 0..2 {
-            let consulted = compile(snapshot, &self.options()).consulted;
+            let consulted = compile(snapshot, &Options { holds_headers: true, ..self.options() }).consulted;
             if Sandbox::default().catch_up(Arc::make_mut(&mut snapshot.rego), consulted, None).await {
                 break;
             }
@@ -92,6 +96,10 @@ impl Source {
 }
 
 impl Input {
+    pub(super) fn options(&self) -> Options {
+        Options { holds_headers: self.holds_headers, ..self.dialects.options() }
+    }
+
     /// The cluster, unless there is a `-f`. For a request, from `client`, its pod and the issuers' keys are read too.
     pub(super) async fn files_or_cluster(
         &self,
@@ -108,7 +116,7 @@ impl Input {
         } else {
             self.well_formed(self.read().await)?
         };
-        Ok(Source::Files(manifests.into(), self.dialects.options()))
+        Ok(Source::Files(manifests.into(), self.options()))
     }
 
     /// Fails, having said why, unless all of the input could be read.
@@ -136,7 +144,7 @@ impl Input {
     }
 
     pub(super) fn compile<'s>(&self, manifests: &'s Manifests) -> Compilation<'s> {
-        compile(&manifests.snapshot, &self.dialects.options())
+        compile(&manifests.snapshot, &self.options())
     }
 
     /// The Gateway that `--gateway` names, or else all.
@@ -215,6 +223,8 @@ pub(super) struct ModuleFlags {
     /// What carries the config to Istio's proxies
     #[arg(long, value_enum, value_name = "KIND", ignore_case = true, default_value_t = Delivery::Wasmplugin)]
     delivery: Delivery,
+    #[command(flatten)]
+    choice: ModuleChoice,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -239,8 +249,10 @@ impl ModuleFlags {
         let url = if reference.contains("://") { reference.clone() } else { format!("oci://{reference}") };
         let sha256 = match url.split_once("@sha256:") {
             Some((_, digest)) => digest.to_owned(),
-            None if url.starts_with("oci://") => Image::build(MODULE)?.digest().replace("sha256:", ""),
-            None => hex::encode(Sha256::digest(MODULE)),
+            None if url.starts_with("oci://") => {
+                Image::build(&self.choice.bytes()?)?.digest().replace("sha256:", "")
+            }
+            None => hex::encode(Sha256::digest(self.choice.bytes()?)),
         };
         if sha256.len() != 64 || !sha256.chars().all(|c| matches!(c, '0'..='9' | 'a'..='f')) {
             bail!(Usage(format!("the digest in {reference} is not a SHA-256")));

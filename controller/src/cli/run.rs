@@ -50,7 +50,8 @@ pub(super) struct Args {
     store: StoreFlag,
 }
 
-pub(super) async fn execute(args: Args) -> Result<()> {
+pub(super) async fn execute(mut args: Args) -> Result<()> {
+    args.input.holds_headers = true;
     let files = manifests::load(&args.input.paths);
     let manifests = args.input.well_formed(Manifests::parse(&files))?;
     if args.port != 0 && args.admin_port == Some(args.port) {
@@ -231,11 +232,7 @@ impl Run {
         let hub_has_pods = self.args.envoy.hubs.is_empty();
         let compilation = compile(
             &self.snapshot,
-            &Options {
-                hub: Some(self.hub.for_compiler()),
-                hub_has_pods,
-                ..self.args.input.dialects.options()
-            },
+            &Options { hub: Some(self.hub.for_compiler()), hub_has_pods, ..self.args.input.options() },
         );
         self.sources.key_tables.publish(&compilation, true);
         self.sources.external_client.register(Some(&compilation));

@@ -14,4 +14,4 @@ pub use config::{EnvoyConfig, EnvoyOptions, Module};
 pub use echo::serve_echo;
 pub use process::{ChosenPorts, Replica};
 pub use tls::Fallback;
-pub use variant::variant;
+pub use variant::{variant_for, without_request_bodies};

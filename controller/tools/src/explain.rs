@@ -36,7 +36,7 @@ pub struct Explanation {
     /// Among the topology's paths.
     #[serde(skip)]
     pub path: Option<usize>,
-    /// A refusal's, if it is not the reason.
+    /// A refusal's, if it is not the reason, or the backend's as the client gets it.
     #[serde(skip)]
     pub body: Option<String>,
 }

@@ -42,11 +42,14 @@ struct Case {
     name: Option<String>,
     /// The request's URL. Its port picks the listener.
     url: String,
-    /// The request's method. By default it is GET.
+    /// The request's method. By default it is GET, or POST with a body.
     method: Option<String>,
     /// The request's headers.
     #[serde(default)]
     headers: BTreeMap<String, String>,
+    /// The request's body. A string is sent as it is, and anything else as JSON.
+    #[serde(default)]
+    body: Json,
     /// The client's address.
     #[schemars(with = "Option<String>")]
     from: Option<IpAddr>,
@@ -63,7 +66,7 @@ struct Case {
     after: Option<String>,
     /// How many times to send the request. Each must get the expected verdict.
     repeat: Option<std::num::NonZeroU32>,
-    /// What the backend replies, for limits that count tokens.
+    /// What the backend replies, for limits that count tokens and for lists of tools.
     #[serde(default)]
     reply: Reply,
     /// The verdict. What is left out is not checked.
@@ -115,7 +118,7 @@ impl Suite {
 
 impl Case {
     fn method(&self) -> String {
-        self.method.as_deref().unwrap_or("GET").to_uppercase()
+        self.method.as_deref().unwrap_or(if self.body.is_null() { "GET" } else { "POST" }).to_uppercase()
     }
 
     fn run(&self, simulator: &mut Simulator<'_>, stage: &Stage<'_>, folder: &Path) -> Result<()> {
@@ -128,19 +131,18 @@ impl Case {
         let services = Services::new(stage, &self.answers)?;
         simulator.host.oracle = Some(services.check_stub());
         let simulated = self.simulated(stage.issuers, folder, simulator.host.now_ms)?;
-        let body = match &self.reply.body {
-            Json::Null => String::new(),
-            Json::String(text) => text.clone(),
-            json => json.to_string(),
-        };
+        let body = bytes(&self.reply.body);
         let count = self.repeat.map_or(1, u32::from);
         for number in 1..=count {
-            let explanation = simulator.explain(&simulated)?;
-            simulator.reply(|name| self.reply.header(name).into_bytes(), body.as_bytes());
+            let mut explanation = simulator.explain(&simulated)?;
+            let received = simulator.reply(|name| self.reply.header(name).into_bytes(), &body);
+            if explanation.reason.is_none() {
+                explanation.body = Some(String::from_utf8_lossy(&received).into_owned());
+            }
             services.check_all_answered()?;
             let which = if count > 1 { format!("request {number} of {count}: ") } else { String::new() };
             self.expect
-                .check(&explanation, stage.gateway)
+                .check(&simulated.headers, &explanation, stage.gateway)
                 .map_err(|difference| anyhow!("{which}{difference}\n\n{explanation}"))?;
         }
         Ok(())
@@ -161,8 +163,17 @@ impl Case {
             from: self.from.unwrap_or(plain.from),
             peer: self.peer.clone(),
             certificate: self.certificate.as_ref().map(read).transpose()?,
+            body: bytes(&self.body),
             ..plain
         })
+    }
+}
+
+fn bytes(body: &Json) -> Vec<u8> {
+    match body {
+        Json::Null => Vec::new(),
+        Json::String(text) => text.clone().into_bytes(),
+        json => json.to_string().into_bytes(),
     }
 }
 

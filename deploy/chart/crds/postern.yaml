@@ -1514,6 +1514,27 @@ spec:
                       response:
                         description: What the backend and a refused caller are told.
                         properties:
+                          protectedResource:
+                            description: >-
+                              Serves the route's OAuth metadata (RFC 9728), and names it in each 401, as
+                              MCP's clients expect.
+                            properties:
+                              authorizationServers:
+                                description: >-
+                                  The URLs of the servers that issue its tokens. The default is the `issuerUrl`
+                                  of each `jwt` rule.
+                                items:
+                                  type: string
+                                type: array
+                              resource:
+                                description: The resource's URL. The default is the one that the client has used.
+                                type: string
+                              scopes:
+                                description: The scopes that a client should ask for.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
                           success:
                             description: What is passed on when the request is admitted.
                             properties:
@@ -3469,6 +3490,27 @@ spec:
                       response:
                         description: What the backend and a refused caller are told.
                         properties:
+                          protectedResource:
+                            description: >-
+                              Serves the route's OAuth metadata (RFC 9728), and names it in each 401, as
+                              MCP's clients expect.
+                            properties:
+                              authorizationServers:
+                                description: >-
+                                  The URLs of the servers that issue its tokens. The default is the `issuerUrl`
+                                  of each `jwt` rule.
+                                items:
+                                  type: string
+                                type: array
+                              resource:
+                                description: The resource's URL. The default is the one that the client has used.
+                                type: string
+                              scopes:
+                                description: The scopes that a client should ask for.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
                           success:
                             description: What is passed on when the request is admitted.
                             properties:
@@ -5415,6 +5457,27 @@ spec:
                   response:
                     description: What the backend and a refused caller are told.
                     properties:
+                      protectedResource:
+                        description: >-
+                          Serves the route's OAuth metadata (RFC 9728), and names it in each 401, as
+                          MCP's clients expect.
+                        properties:
+                          authorizationServers:
+                            description: >-
+                              The URLs of the servers that issue its tokens. The default is the `issuerUrl`
+                              of each `jwt` rule.
+                            items:
+                              type: string
+                            type: array
+                          resource:
+                            description: The resource's URL. The default is the one that the client has used.
+                            type: string
+                          scopes:
+                            description: The scopes that a client should ask for.
+                            items:
+                              type: string
+                            type: array
+                        type: object
                       success:
                         description: What is passed on when the request is admitted.
                         properties:
@@ -6574,7 +6637,7 @@ spec:
                           - Eventual
                           type: string
                         cost:
-                          description: "What a request counts as: a whole number, or a CEL expression. The default is 1."
+                          description: "What a request counts as: a whole number, or a CEL expression. The default is 1, or in a limit on tokens usage.total."
                           x-kubernetes-int-or-string: true
                         counters:
                           description: >-
@@ -6718,6 +6781,14 @@ spec:
                   response:
                     description: What clients are told of these limits.
                     properties:
+                      errorFormat:
+                        description: >-
+                          Text (the default) is a plain 429. LLM is JSON that the clients of language
+                          models report at once, with no retry.
+                        enum:
+                        - Text
+                        - LLM
+                        type: string
                       limited:
                         description: Changes to the 429.
                         properties:
@@ -6856,7 +6927,7 @@ spec:
                       - Eventual
                       type: string
                     cost:
-                      description: "What a request counts as: a whole number, or a CEL expression. The default is 1."
+                      description: "What a request counts as: a whole number, or a CEL expression. The default is 1, or in a limit on tokens usage.total."
                       x-kubernetes-int-or-string: true
                     counters:
                       description: >-
@@ -7031,7 +7102,7 @@ spec:
                           - Eventual
                           type: string
                         cost:
-                          description: "What a request counts as: a whole number, or a CEL expression. The default is 1."
+                          description: "What a request counts as: a whole number, or a CEL expression. The default is 1, or in a limit on tokens usage.total."
                           x-kubernetes-int-or-string: true
                         counters:
                           description: >-
@@ -7175,6 +7246,14 @@ spec:
                   response:
                     description: What clients are told of these limits.
                     properties:
+                      errorFormat:
+                        description: >-
+                          Text (the default) is a plain 429. LLM is JSON that the clients of language
+                          models report at once, with no retry.
+                        enum:
+                        - Text
+                        - LLM
+                        type: string
                       limited:
                         description: Changes to the 429.
                         properties:
@@ -7291,6 +7370,14 @@ spec:
               response:
                 description: What clients are told of these limits.
                 properties:
+                  errorFormat:
+                    description: >-
+                      Text (the default) is a plain 429. LLM is JSON that the clients of language
+                      models report at once, with no retry.
+                    enum:
+                    - Text
+                    - LLM
+                    type: string
                   limited:
                     description: Changes to the 429.
                     properties:
@@ -7588,9 +7675,39 @@ spec:
               allowPreflight:
                 description: The policy does not apply to CORS preflight requests.
                 type: boolean
+              dataExtraction:
+                description: >-
+                  Where replies say how many tokens they used, for a provider that Postern does
+                  not know.
+                properties:
+                  response:
+                    description: What is read of the reply's body.
+                    properties:
+                      totalTokens:
+                        description: JSON pointers. The first that finds a number gives the total.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                type: object
               defaults:
                 description: Rules that more specific policies may replace.
                 properties:
+                  dataExtraction:
+                    description: >-
+                      Where replies say how many tokens they used, for a provider that Postern does
+                      not know.
+                    properties:
+                      response:
+                        description: What is read of the reply's body.
+                        properties:
+                          totalTokens:
+                            description: JSON pointers. The first that finds a number gives the total.
+                            items:
+                              type: string
+                            type: array
+                        type: object
+                    type: object
                   limits:
                     additionalProperties:
                       properties:
@@ -7610,6 +7727,9 @@ spec:
                           - Strict
                           - Eventual
                           type: string
+                        cost:
+                          description: "What a request counts as: a whole number, or a CEL expression. The default is 1, or in a limit on tokens usage.total."
+                          x-kubernetes-int-or-string: true
                         counters:
                           description: >-
                             Each distinct tuple of these values is counted apart. Requests that lack one
@@ -7656,6 +7776,18 @@ spec:
                             - window
                             type: object
                           type: array
+                        reservation:
+                          description: What a request holds of the limit until its reply ends.
+                          properties:
+                            amount:
+                              description: >-
+                                A whole number, or a CEL expression such as requestBodyJSON('/max_tokens'). The
+                                default is 1.
+                              x-kubernetes-int-or-string: true
+                            ttl:
+                              description: "Has no effect: a reservation ends with its request."
+                              type: string
+                          type: object
                         routeSelectors:
                           description: The limit applies only to these rules of the HTTPRoute.
                           items:
@@ -7698,15 +7830,24 @@ spec:
                             default is UTC.
                           type: string
                         usage:
-                          description: Where a reply says how many tokens it used.
+                          description: How a reply's tokens are read.
                           properties:
+                            askInStreams:
+                              description: >-
+                                Make a request for a stream of completions ask for its usage. The default is
+                                true.
+                              type: boolean
                             pointers:
-                              description: JSON pointers to the numbers to add up. The default is /usage/total_tokens.
+                              description: >-
+                                JSON pointers to the numbers to add up. By default they are where the known
+                                providers put them.
                               items:
                                 type: string
                               type: array
                             whenMissing:
-                              description: The least that a reply costs if they cannot be read. The default is 100.
+                              description: >-
+                                The fewest tokens that a reply is taken to have used, if they cannot be read.
+                                The default is 100.
                               minimum: 1
                               type: integer
                           type: object
@@ -7760,6 +7901,14 @@ spec:
                   response:
                     description: What clients are told of these limits.
                     properties:
+                      errorFormat:
+                        description: >-
+                          Text (the default) is a plain 429. LLM is JSON that the clients of language
+                          models report at once, with no retry.
+                        enum:
+                        - Text
+                        - LLM
+                        type: string
                       limited:
                         description: Changes to the 429.
                         properties:
@@ -7892,6 +8041,9 @@ spec:
                       - Strict
                       - Eventual
                       type: string
+                    cost:
+                      description: "What a request counts as: a whole number, or a CEL expression. The default is 1, or in a limit on tokens usage.total."
+                      x-kubernetes-int-or-string: true
                     counters:
                       description: >-
                         Each distinct tuple of these values is counted apart. Requests that lack one
@@ -7938,6 +8090,18 @@ spec:
                         - window
                         type: object
                       type: array
+                    reservation:
+                      description: What a request holds of the limit until its reply ends.
+                      properties:
+                        amount:
+                          description: >-
+                            A whole number, or a CEL expression such as requestBodyJSON('/max_tokens'). The
+                            default is 1.
+                          x-kubernetes-int-or-string: true
+                        ttl:
+                          description: "Has no effect: a reservation ends with its request."
+                          type: string
+                      type: object
                     routeSelectors:
                       description: The limit applies only to these rules of the HTTPRoute.
                       items:
@@ -7980,15 +8144,24 @@ spec:
                         default is UTC.
                       type: string
                     usage:
-                      description: Where a reply says how many tokens it used.
+                      description: How a reply's tokens are read.
                       properties:
+                        askInStreams:
+                          description: >-
+                            Make a request for a stream of completions ask for its usage. The default is
+                            true.
+                          type: boolean
                         pointers:
-                          description: JSON pointers to the numbers to add up. The default is /usage/total_tokens.
+                          description: >-
+                            JSON pointers to the numbers to add up. By default they are where the known
+                            providers put them.
                           items:
                             type: string
                           type: array
                         whenMissing:
-                          description: The least that a reply costs if they cannot be read. The default is 100.
+                          description: >-
+                            The fewest tokens that a reply is taken to have used, if they cannot be read.
+                            The default is 100.
                           minimum: 1
                           type: integer
                       type: object
@@ -8048,6 +8221,21 @@ spec:
               overrides:
                 description: Rules that more specific policies can neither replace nor weaken.
                 properties:
+                  dataExtraction:
+                    description: >-
+                      Where replies say how many tokens they used, for a provider that Postern does
+                      not know.
+                    properties:
+                      response:
+                        description: What is read of the reply's body.
+                        properties:
+                          totalTokens:
+                            description: JSON pointers. The first that finds a number gives the total.
+                            items:
+                              type: string
+                            type: array
+                        type: object
+                    type: object
                   limits:
                     additionalProperties:
                       properties:
@@ -8067,6 +8255,9 @@ spec:
                           - Strict
                           - Eventual
                           type: string
+                        cost:
+                          description: "What a request counts as: a whole number, or a CEL expression. The default is 1, or in a limit on tokens usage.total."
+                          x-kubernetes-int-or-string: true
                         counters:
                           description: >-
                             Each distinct tuple of these values is counted apart. Requests that lack one
@@ -8113,6 +8304,18 @@ spec:
                             - window
                             type: object
                           type: array
+                        reservation:
+                          description: What a request holds of the limit until its reply ends.
+                          properties:
+                            amount:
+                              description: >-
+                                A whole number, or a CEL expression such as requestBodyJSON('/max_tokens'). The
+                                default is 1.
+                              x-kubernetes-int-or-string: true
+                            ttl:
+                              description: "Has no effect: a reservation ends with its request."
+                              type: string
+                          type: object
                         routeSelectors:
                           description: The limit applies only to these rules of the HTTPRoute.
                           items:
@@ -8155,15 +8358,24 @@ spec:
                             default is UTC.
                           type: string
                         usage:
-                          description: Where a reply says how many tokens it used.
+                          description: How a reply's tokens are read.
                           properties:
+                            askInStreams:
+                              description: >-
+                                Make a request for a stream of completions ask for its usage. The default is
+                                true.
+                              type: boolean
                             pointers:
-                              description: JSON pointers to the numbers to add up. The default is /usage/total_tokens.
+                              description: >-
+                                JSON pointers to the numbers to add up. By default they are where the known
+                                providers put them.
                               items:
                                 type: string
                               type: array
                             whenMissing:
-                              description: The least that a reply costs if they cannot be read. The default is 100.
+                              description: >-
+                                The fewest tokens that a reply is taken to have used, if they cannot be read.
+                                The default is 100.
                               minimum: 1
                               type: integer
                           type: object
@@ -8217,6 +8429,14 @@ spec:
                   response:
                     description: What clients are told of these limits.
                     properties:
+                      errorFormat:
+                        description: >-
+                          Text (the default) is a plain 429. LLM is JSON that the clients of language
+                          models report at once, with no retry.
+                        enum:
+                        - Text
+                        - LLM
+                        type: string
                       limited:
                         description: Changes to the 429.
                         properties:
@@ -8333,6 +8553,14 @@ spec:
               response:
                 description: What clients are told of these limits.
                 properties:
+                  errorFormat:
+                    description: >-
+                      Text (the default) is a plain 429. LLM is JSON that the clients of language
+                      models report at once, with no retry.
+                    enum:
+                    - Text
+                    - LLM
+                    type: string
                   limited:
                     description: Changes to the 429.
                     properties:

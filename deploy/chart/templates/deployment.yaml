@@ -56,6 +56,9 @@ spec:
             {{- with .Values.module.pullSecret }}
             - --image-pull-secret={{ . }}
             {{- end }}
+            {{- if eq (toString .Values.module.requestBodies) "false" }}
+            - --no-request-bodies
+            {{- end }}
             {{- if ne (.Values.delivery | default "WasmPlugin") "WasmPlugin" }}
             - --delivery={{ .Values.delivery }}
             {{- end }}

@@ -2,6 +2,7 @@
 //!
 //! `make fuzz` searches with libFuzzer, and `tests/mutation.rs` has a short seeded run for every build.
 
+mod bodies;
 mod configs;
 mod credentials;
 mod expressions;
@@ -10,6 +11,8 @@ mod hub;
 mod setup;
 mod usage;
 
+pub use bodies::check_the_reading;
+
 pub struct Target {
     pub name: &'static str,
     pub seeds: fn() -> Vec<Vec<u8>>,
@@ -17,12 +20,13 @@ pub struct Target {
     pub run: fn(&[u8]) -> bool,
 }
 
-pub const TARGETS: [Target; 8] = [
+pub const TARGETS: [Target; 9] = [
     expressions::CEL,
     expressions::SELECTORS,
     credentials::TOKENS,
     credentials::REQUESTS,
     usage::SCANNERS,
+    bodies::BODIES,
     hub::REPLIES,
     hub::SHARED_DATA,
     configs::CONFIGS,

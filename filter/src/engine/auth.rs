@@ -22,11 +22,13 @@ pub(super) use token_only::TokenOnly;
 use std::rc::Rc;
 
 use postern_shared::config::{self, Checks, Config, Credential, SecretHeader};
-use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Scope};
+use postern_shared::expr::{Attribute, EvalError, Expression, ParseError, Predicate, Scope};
 use smallvec::SmallVec;
 
 use super::auth_context::{AuthContext, Edits, Filter};
+use super::body::BodyReads;
 use super::context::{EvalContext, RequestContext};
+use super::fault;
 use super::key_table::KeyTable;
 use super::load::{LoadError, PolicyNames, resolve};
 use super::parser::{Parser, Precondition};
@@ -58,6 +60,7 @@ struct Layer {
     calls_a_service: bool,
     reads_authorization: bool,
     reads_path: bool,
+    body_reads: BodyReads,
 }
 
 struct Export {
@@ -106,6 +109,10 @@ impl Auth {
         resolve(&self.layers, &checks.auth).any(|(_, layer)| layer.reads_path)
     }
 
+    pub(super) fn body_reads<'a>(&'a self, checks: &'a Checks) -> impl Iterator<Item = &'a BodyReads> {
+        resolve(&self.layers, &checks.auth).map(|(_, layer)| &layer.body_reads)
+    }
+
     /// Where the credential is, if `checks` has one authentication rule, which reads only that, and calls no service.
     pub(super) fn sole_credential(&self, checks: &Checks) -> Option<&Credential> {
         let layers = resolve(&self.layers, &checks.auth).map(|(_, layer)| layer);
@@ -145,7 +152,7 @@ impl Auth {
                     eval.context.note("authenticate", || format!("{policy} applies: in its `when`, {error}"))
                 }
             }
-            Gated { policy, layer, applies: applies.ok() }
+            Gated { policy, layer, awaits_body: applies == Err(EvalError::NoBodyYet), applies: applies.ok() }
         });
         Layers { gated: gated.collect(), verifiers: &self.verifiers, caches }
     }
@@ -206,6 +213,7 @@ impl Layer {
                 || layer.authorization.iter().any(|rule| rule.outside.is_some()),
             reads_authorization: parser.reads().iter().any(|read| read.attribute == Attribute::Authorization),
             reads_path: parser.read_the_path(),
+            body_reads: BodyReads::of(parser.reads()),
         })
     }
 }
@@ -222,12 +230,30 @@ struct Gated<'e> {
     layer: &'e Layer,
     /// `None` if the policy's `when` could not be evaluated.
     applies: Option<bool>,
+    /// That is for want of the request's body.
+    awaits_body: bool,
+}
+
+impl Gated<'_> {
+    /// Evaluates the `when` of one of its rules. `None` if only the request's body can tell whether the rule applies.
+    fn rule_applies(&self, when: &Predicate, eval: &EvalContext<'_>) -> Option<Result<bool, EvalError>> {
+        match when.evaluate(eval) {
+            Ok(false) => Some(Ok(false)),
+            Err(EvalError::NoBodyYet) => None,
+            result => (!self.awaits_body).then_some(result),
+        }
+    }
 }
 
 impl<'e> Layers<'e> {
     /// Returns the layers that apply to the request, each with its position.
     fn active(&self) -> impl Iterator<Item = (usize, &Gated<'e>)> + Clone {
         self.gated.iter().enumerate().filter(|(_, gated)| gated.applies != Some(false))
+    }
+
+    /// Whether only the request's body can tell which authentication rules apply.
+    pub(super) fn authentication_awaits_body(&self) -> bool {
+        self.gated.iter().any(|gated| gated.awaits_body && !gated.layer.authentication.is_empty())
     }
 
     /// What the layer at `position` sees. An override takes nothing from the layers below it.
@@ -247,11 +273,12 @@ impl<'e> Layers<'e> {
 
     /// Works out the success headers and filters. A header that gets no value is removed, even where its
     /// policy does not apply, so that the backend never takes the client's copy for the gateway's.
-    pub(super) fn export(&self, eval: &EvalContext<'_>, caller: &mut AuthContext) {
+    pub(super) fn export(&self, eval: &EvalContext<'_>, holds_headers: bool, caller: &mut AuthContext) {
+        let (context, mut awaits_body) = (eval.context, false);
         let (mut edits, mut filters) = (Vec::<(String, Option<String>)>::new(), Vec::new());
         let mut secret_headers = Vec::new();
         for (position, gated) in self.gated.iter().enumerate() {
-            let eval = self.view_from(position, eval, caller);
+            let (eval, asks) = (self.view_from(position, eval, caller), context.body_asks());
             let value_of = |export: &Export| {
                 let applies = gated.applies != Some(false) && export.when.evaluate(&eval) == Ok(true);
                 applies.then(|| export.value.evaluate(&eval).ok()).flatten().filter(|value| !value.is_null())
@@ -267,6 +294,10 @@ impl<'e> Layers<'e> {
                     secret_headers.push(header.clone());
                 }
             }
+            let has_headers = gated.layer.header_names().next().is_some();
+            if !holds_headers && (context.body_asks() != asks || (gated.awaits_body && has_headers)) {
+                context.fail(fault::HEADERS_GO_FIRST);
+            }
             let below_override = caller.override_index.is_some_and(|vouching| position > vouching);
             for export in &gated.layer.filters {
                 filters.extend(value_of(export).map(|value| Filter {
@@ -275,6 +306,7 @@ impl<'e> Layers<'e> {
                     below_override,
                 }));
             }
+            awaits_body |= gated.awaits_body || context.body_asks() != asks;
         }
         for injected in self.gated.iter().flat_map(|gated| gated.layer.header_names()) {
             for (name, _) in
@@ -286,6 +318,7 @@ impl<'e> Layers<'e> {
             }
         }
         (caller.edits, caller.filters, caller.secret_headers) = (edits, filters, secret_headers);
+        caller.awaits_body = awaits_body;
     }
 }
 

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use postern_shared::config::{Index, SecretHeader};
-use postern_shared::expr::{Attribute, Value};
+use postern_shared::expr::{Attribute, EvalError, Value};
 
 /// Headers to set on a request, or with no value, to remove from it.
 pub(super) type Edits = Vec<(String, Option<String>)>;
@@ -21,6 +21,8 @@ pub(super) struct AuthContext {
     pub(super) edits: Edits,
     /// Those whose conditions hold. Their values are not here, where expressions could read them.
     pub(super) secret_headers: Vec<Rc<SecretHeader>>,
+    /// Some of what limits read of it, or the backend gets, will be known only with the request's body.
+    pub(super) awaits_body: bool,
 }
 
 /// What later rules can read as `auth.metadata.<name>` or `auth.authorization.<name>`.
@@ -30,7 +32,8 @@ pub(super) struct RuleResult {
     pub(super) layer: usize,
     pub(super) attribute: Attribute,
     pub(super) name: Rc<str>,
-    pub(super) value: Value,
+    /// It is absent while the rule waits for the request's body.
+    pub(super) value: Option<Value>,
 }
 
 #[derive(Clone)]
@@ -61,7 +64,24 @@ pub(super) struct Filter {
     pub(super) below_override: bool,
 }
 
+/// It may hold a credential.
+impl std::fmt::Debug for AuthContext {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("AuthContext")
+    }
+}
+
 impl AuthContext {
+    /// What it was before any step but authentication.
+    pub(super) fn as_authenticated(&self) -> Self {
+        Self {
+            identity: self.identity.clone(),
+            override_index: self.override_index,
+            alternatives: self.alternatives.clone(),
+            ..Self::default()
+        }
+    }
+
     pub(super) fn is_authenticated(&self) -> bool {
         self.identity.is_some()
     }
@@ -93,10 +113,11 @@ impl AuthContext {
         exported.map(|filter| &filter.value).or(self.identity().filter(|_| name == "identity"))
     }
 
-    pub(super) fn results_under(&self, attribute: &Attribute, last_layer: usize) -> Value {
+    pub(super) fn results_under(&self, attribute: &Attribute, last_layer: usize) -> Result<Value, EvalError> {
         let visible =
             self.results.iter().filter(|result| result.layer <= last_layer && result.attribute == *attribute);
-        Value::map(visible.map(|result| (result.name.clone(), result.value.clone())))
+        let entries = visible.map(|result| Some((result.name.clone(), result.value.clone()?)));
+        entries.collect::<Option<Vec<_>>>().map(Value::map).ok_or(EvalError::NoBodyYet)
     }
 
     /// The value that the backend gets for a header, if the policy sets or removes it.

@@ -1,5 +1,6 @@
 //! One request while it is being decided.
 
+mod body;
 mod calls;
 mod effort;
 mod eval;
@@ -10,7 +11,10 @@ pub(super) use eval::EvalContext;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::net::{IpAddr, SocketAddr};
 
+use postern_shared::expr::Value;
+
 use super::evidence::{Evidence, Fact, Observation};
+use super::fault::Fault;
 use super::host::{EnvoyRoute, Host, Property};
 use super::request::Request;
 use super::turns::Turns;
@@ -44,8 +48,13 @@ pub(super) struct RequestContext<'a> {
     has_wrong_signature: bool,
     effort: Effort,
     now_ms: OnceCell<u64>,
-    /// An expression asked for a header that is not UTF-8.
-    read_garbage: Cell<bool>,
+    /// An expression has asked for something that is wrong with the request.
+    fault: Cell<Option<Fault>>,
+    /// How many conditions and values have had no result for want of the body.
+    body_asks: Cell<u32>,
+    has_dry_run_asked_for_body: Cell<bool>,
+    /// While this is present, the request is judged as if it called that tool.
+    supposed_tool: RefCell<Option<Value>>,
     /// A policy has looked at more of the request than its credential.
     has_read_the_request: Cell<bool>,
     credential_lasts_until_ms: Cell<Option<u64>>,
@@ -76,7 +85,10 @@ impl<'a> RequestContext<'a> {
             has_wrong_signature: false,
             effort: Effort::default(),
             now_ms: OnceCell::new(),
-            read_garbage: Cell::new(false),
+            fault: Cell::new(None),
+            body_asks: Cell::new(0),
+            has_dry_run_asked_for_body: Cell::new(false),
+            supposed_tool: RefCell::new(None),
             has_read_the_request: Cell::new(false),
             credential_lasts_until_ms: Cell::new(None),
             dry_run: Cell::new(false),
@@ -101,7 +113,11 @@ impl<'a> RequestContext<'a> {
     }
 
     pub(super) fn after(self, wait: &Wait) -> Self {
-        Self { has_waited: true, resume_state: RefCell::new(wait.resume_state.clone()), ..self }
+        Self { has_waited: true, ..self.resumed(wait.resume_state.clone()) }
+    }
+
+    pub(super) fn resumed(self, resume_state: ResumeState) -> Self {
+        Self { resume_state: RefCell::new(ResumeState { is_admitted: false, ..resume_state }), ..self }
     }
 
     pub(super) fn with_wrong_signature(self, has_wrong_signature: bool) -> Self {
@@ -153,23 +169,29 @@ impl<'a> RequestContext<'a> {
         self.spent().get() <= MAX_STEPS
     }
 
-    /// Refuses the request if expressions have run out of steps, or have asked for a header that is not UTF-8.
+    /// Refuses the request if expressions have run out of steps, or have met a fault in it.
     pub(super) fn check_expressions(&self) -> Result<(), Refusal<'static>> {
         if self.spent().get() > MAX_STEPS {
             return Err(Refusal::new(Outcome::Closed, "the policies' expressions take too many steps"));
         }
-        if self.read_garbage.take() {
-            return Err(Refusal::new(Outcome::Malformed, "a header that the policy reads is not UTF-8"));
-        }
-        Ok(())
+        self.fault.take().map_or(Ok(()), |fault| Err(fault.refusal()))
+    }
+
+    /// Has the request refused at the end of the current step.
+    pub(super) fn fail(&self, fault: Fault) {
+        self.fault.set(self.fault.get().or(Some(fault)));
     }
 
     /// Runs `step` so that nothing it finds can refuse the request later.
     pub(super) fn as_dry_run<T>(&self, step: impl FnOnce() -> T) -> T {
         self.dry_run.set(true);
+        let asks = self.body_asks.get();
         let result = step();
+        if self.body_asks.replace(asks) != asks {
+            self.has_dry_run_asked_for_body.set(true);
+        }
         self.dry_run.set(false);
-        self.read_garbage.set(false);
+        self.fault.set(None);
         result
     }
 

@@ -2,7 +2,10 @@
 
 use postern_shared::config::Index;
 
+use super::body_reader::BodyReader;
 use super::limit::{Permits, ReplyCharges, UsageTracker};
+use super::reply_editor::ReplyEditor;
+use super::usage_asker::UsageAsker;
 use super::verdict::{Outcome, Quota, Refusal};
 use super::wait::Wait;
 
@@ -20,6 +23,12 @@ pub struct Decision<'e> {
     pub refusal: Option<Refusal<'e>>,
     /// Waiting may change the refusal. [`Engine::decide_again`](super::Engine::decide_again) then charges nothing twice.
     pub wait: Option<Wait>,
+    /// Present if a policy needs the request's body. Unless that is a dry run, the body may change the refusal.
+    pub body: Option<Box<BodyReader>>,
+    /// Present if the request's body is to be edited on its way to the backend.
+    pub usage_asker: Option<Box<UsageAsker>>,
+    /// Present if the reply's body is to be edited.
+    pub reply_editor: Option<Box<ReplyEditor>>,
     /// Headers to set on the request, or to remove from it, before it goes to the backend.
     pub edits: Vec<(String, Option<String>)>,
     /// For the response, whatever it is.

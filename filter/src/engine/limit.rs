@@ -9,10 +9,12 @@ mod rate;
 mod replies;
 mod reservation;
 mod saved;
+mod saved_request;
 mod slices;
 mod sliding;
 mod stores;
 mod tiers;
+mod tokens;
 
 pub(super) use counters::Counters;
 pub use meter::UsageTracker;
@@ -26,13 +28,14 @@ pub(super) use stores::Stores;
 use std::hash::Hasher;
 use std::rc::Rc;
 
-use postern_shared::config::{self, Checks, Config, QuotaHeaders, Usage};
+use postern_shared::config::{self, Checks, Config, QuotaHeaders};
 use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Read, Scope, Value};
 use postern_shared::hub::MAX_LABEL_BYTES;
 use siphasher::sip128::SipHasher13;
 use smallvec::SmallVec;
 
 use super::auth_context::AuthContext;
+use super::body::BodyReads;
 use super::bucket::Bucket;
 use super::context::{EvalContext, RequestContext};
 use super::load::{LoadError, PolicyNames, resolve};
@@ -41,9 +44,11 @@ use super::reply::Reply;
 use super::tenants::{Target, Tenants};
 use super::verdict::{Outcome, Refusal};
 use super::wait::PendingLease;
-use rate::LoadedRate;
+use rate::{LoadedRate, whole_number};
 use replies::SavedCondition;
+use saved_request::SavedRequest;
 use tiers::Tiers;
+use tokens::{Price, TokenRules};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -74,6 +79,7 @@ struct Layer {
     has_limit_before_auth: bool,
     has_token_limit: bool,
     reads_path: bool,
+    body_reads: BodyReads,
 }
 
 struct Limit {
@@ -84,12 +90,14 @@ struct Limit {
     read_before_reply: Option<Vec<Attribute>>,
     counters: Vec<Expression>,
     cost: Option<Expression>,
-    usage: Option<Rc<Usage>>,
+    /// It is present if the limit counts what replies use.
+    tokens: Option<Box<TokenRules>>,
     shared_by_policy: bool,
     replica_only: bool,
     refuse_in_outage: bool,
     phase: Phase,
     quota_headers: QuotaHeaders,
+    llm_errors: bool,
     /// Changes to its 429.
     limited: Option<Rc<Reply>>,
     /// The hub may be told the counters' values, because they cannot be a credential.
@@ -108,6 +116,7 @@ pub(super) struct Hit<'e> {
     bucket: Bucket,
     /// It is present if the response decides whether the request is charged.
     reply_condition: Option<Rc<SavedCondition>>,
+    price: Option<Rc<Price>>,
 }
 
 /// Most requests have no more than these, and so allocate nothing for them.
@@ -115,7 +124,11 @@ pub(super) type Hits<'e> = SmallVec<[Hit<'e>; 2]>;
 
 impl<'e> Hit<'e> {
     pub(super) fn counts_tokens(&self) -> bool {
-        self.limit.usage.is_some()
+        self.limit.tokens.is_some()
+    }
+
+    pub(super) fn asks_for_usage(&self) -> bool {
+        self.limit.asks_for_usage()
     }
 
     /// A later request is in another bucket.
@@ -134,7 +147,7 @@ impl<'e> Hit<'e> {
 
     /// Slices are counted in requests, so they serve no limit with another unit.
     fn may_use_a_slice(&self) -> bool {
-        self.limit.usage.is_none() && self.limit.cost.is_none() && !self.outlasts_its_decision()
+        self.limit.tokens.is_none() && self.limit.cost.is_none() && !self.outlasts_its_decision()
     }
 
     fn closed(&self, reason: &'static str) -> Refusal<'e> {
@@ -159,20 +172,22 @@ impl Limits {
     pub(super) fn load(config: &Config) -> Result<Self, LoadError> {
         let layers = config.limits.iter().map(|layer| {
             let mut parser = Parser::new(Scope::Limit);
-            let limited =
-                layer.limited.as_ref().map(|reply| Reply::load(reply, &mut Parser::new(Scope::Limit)));
+            let mut wording = Parser::new(Scope::Limit);
+            let limited = layer.limited.as_ref().map(|reply| Reply::load(reply, &mut wording));
             let limited = limited.transpose()?.map(Rc::new);
             let limits = layer.limits.iter().map(|limit| {
                 Ok(Limit { limited: limited.clone(), ..Limit::load(limit, config, &mut parser)? })
             });
+            let limits = limits.collect::<Result<_, ParseError>>()?;
             Ok(Layer {
-                limits: limits.collect::<Result<_, ParseError>>()?,
+                limits,
                 tiers: Tiers::load(&layer.tiers)?,
                 gate: parser.gate(&layer.gate)?,
                 overrides: layer.overrides,
                 has_limit_before_auth: layer.limits.iter().any(|limit| limit.before_auth),
                 has_token_limit: layer.limits.iter().any(|limit| limit.usage.is_some()),
                 reads_path: parser.read_the_path(),
+                body_reads: BodyReads::of(parser.reads().iter().chain(wording.reads())),
             })
         });
         let shares = config.tenants.iter().map(|tenant| {
@@ -207,6 +222,16 @@ impl Limits {
 
     pub(super) fn any_counts_tokens(&self, checks: &Checks) -> bool {
         resolve(&self.layers, &checks.limits).any(|(_, layer)| layer.has_token_limit)
+    }
+
+    pub(super) fn any_asks_for_usage(&self, checks: &Checks) -> bool {
+        resolve(&self.layers, &checks.limits).flat_map(|(_, layer)| &layer.limits).any(Limit::asks_for_usage)
+    }
+
+    pub(super) fn body_reads<'a>(&'a self, checks: &'a Checks) -> impl Iterator<Item = &'a BodyReads> {
+        resolve(&self.layers, &checks.limits).flat_map(|(_, layer)| {
+            layer.tiers.iter().map(|tiers| &tiers.body_reads).chain([&layer.body_reads])
+        })
     }
 
     /// Lets limits read the caller's plan, if `checks` has a PlanPolicy.
@@ -244,7 +269,8 @@ impl Limits {
         }
     }
 
-    /// A limit applies unless its conditions are plainly false under every reading of the path.
+    /// A limit applies unless its conditions are plainly false under every reading of the path. One that needs a body
+    /// which has not arrived is left out.
     pub(super) fn hits<'e>(
         &'e self,
         Owners { policies, tenants, target }: Owners<'e>,
@@ -268,12 +294,16 @@ impl Limits {
                 let applies = |eval: &EvalContext<'_>| {
                     layer.gate.applies(eval) != Ok(false) && limit.when.evaluate(eval) != Ok(false)
                 };
+                let (asks, earlier) = (eval.context.body_asks(), hits.len());
                 match views.clone().find(applies) {
                     Some(eval) if limit.shared_by_policy => limit.hit(policy, whole_policy, &eval, &mut hits),
                     Some(eval) => limit.hit(policy, target, &eval, &mut hits),
                     None => eval
                         .context
                         .note("limit", || format!("\"{}\" of {policy}: skipped by its `when`", limit.name)),
+                }
+                if eval.context.body_asks() != asks {
+                    hits.truncate(earlier);
                 }
             }
         }
@@ -294,6 +324,9 @@ fn is_showable(read: &Read) -> bool {
         | Attribute::SourceAddress
         | Attribute::Method
         | Attribute::Host
+        | Attribute::Model
+        | Attribute::McpMethod
+        | Attribute::McpTool
         | Attribute::PeerUriSan => true,
         _ => false,
     }
@@ -312,7 +345,7 @@ impl Limit {
         let when = Rc::new(parser.predicate(&limit.when)?);
         let read_before_reply = limit
             .counts_replies
-            .then(|| SavedCondition::attributes(parser.reads().get(first_read..).unwrap_or_default()));
+            .then(|| SavedRequest::attributes(parser.reads().get(first_read..).unwrap_or_default()));
         let first_read = parser.reads().len();
         Ok(Self {
             counters: limit
@@ -330,15 +363,24 @@ impl Limit {
             when,
             read_before_reply,
             cost: parser.optional(limit.cost.as_ref())?,
-            usage: limit.usage.clone().map(Rc::new),
+            tokens: limit
+                .usage
+                .as_ref()
+                .map(|usage| TokenRules::load(usage, parser).map(Box::new))
+                .transpose()?,
             shared_by_policy: limit.shared_by_policy,
             replica_only: limit.replica_only,
             refuse_in_outage: limit.refuse_in_outage,
             phase: if limit.before_auth { Phase::BeforeAuth } else { Phase::AfterAuth },
             quota_headers: limit.quota_headers,
+            llm_errors: limit.llm_errors,
             limited: None,
             identity,
         })
+    }
+
+    fn asks_for_usage(&self) -> bool {
+        self.tokens.as_ref().is_some_and(|tokens| tokens.usage.asks_in_streams)
     }
 
     /// Whether the three headers of the tightest bucket may be about this limit.
@@ -380,11 +422,16 @@ impl Limit {
             feed(&mut identity, &value.text());
         }
         let values = (self.shows_values && !values.is_empty()).then(|| Rc::from(values));
-        let cost = self.cost.as_ref().and_then(|cost| whole_number(&cost.evaluate(eval).ok()?)).unwrap_or(1);
-        let reply_condition = self
-            .read_before_reply
-            .as_ref()
-            .map(|attributes| Rc::new(SavedCondition::new(&self.when, attributes, eval)));
+        let (cost, price) = match &self.tokens {
+            Some(tokens) => (tokens.reservation(eval), tokens.price(eval)),
+            None => (
+                self.cost.as_ref().and_then(|cost| whole_number(&cost.evaluate(eval).ok()?)).unwrap_or(1),
+                None,
+            ),
+        };
+        let reply_condition = self.read_before_reply.as_ref().map(|attributes| {
+            Rc::new(SavedCondition { when: self.when.clone(), request: SavedRequest::new(attributes, eval) })
+        });
         hits.extend(self.rates.iter().map(|rate| Hit {
             policy,
             limit: self,
@@ -392,12 +439,7 @@ impl Limit {
             values: values.clone(),
             bucket: rate.bucket(identity, owner.tag, cost, eval),
             reply_condition: reply_condition.clone(),
+            price: price.clone(),
         }));
     }
-}
-
-/// Fractions round up. A negative cost would be a refund that the client writes for itself.
-fn whole_number(value: &Value) -> Option<u64> {
-    let number = rate::number(value)?;
-    (number >= 0.0).then(|| number.ceil() as u64)
 }

@@ -3,6 +3,7 @@
 use postern_shared::config::{Config, Credential, Index, Plan, ProxyKind, ProxyProtocol, ResponsePart};
 
 use super::auth::{Auth, TokenOnly};
+use super::body_plan::BodyPlan;
 use super::context::Forwarding;
 use super::cors;
 use super::isolation::Isolation;
@@ -20,6 +21,12 @@ pub(super) struct LoadedConfig {
     sole_credentials: Vec<Option<Credential>>,
     /// For each plan.
     token_only: Vec<Option<Box<TokenOnly>>>,
+    /// For each plan, unless none does anything with bodies.
+    body_plans: Vec<Option<Box<BodyPlan>>>,
+    pub(super) has_protected_resource: bool,
+    pub(super) holds_headers: bool,
+    /// This copy of the module has the callback for requests' bodies.
+    pub(super) sees_request_bodies: bool,
     /// The plan of a route that has no policy.
     pub(super) empty_plan: Plan,
     pub(super) response_part: ResponsePart,
@@ -36,17 +43,31 @@ pub(super) struct LoadedConfig {
 impl LoadedConfig {
     pub(super) fn new(mut config: Config) -> Result<Self, LoadError> {
         let (auth, limits) = (Auth::load(&config)?, Limits::load(&config)?);
-        let sole_credential = |Plan { enforce, dry_run }: &Plan| {
+        let body_plans: Vec<_> = config
+            .plans
+            .iter()
+            .map(|plan| BodyPlan::of(plan, &config, &auth, &limits).map(Box::new))
+            .collect();
+        let sole_credential = |(Plan { enforce, dry_run }, body_plan): (&Plan, &Option<Box<BodyPlan>>)| {
             let has_other_steps = !dry_run.is_empty()
+                || body_plan.as_ref().is_some_and(|body_plan| body_plan.reads_requests())
                 || !enforce.isolation.is_empty()
                 || limits.any_before_auth(enforce)
                 || limits.any_counts_tokens(enforce);
             auth.sole_credential(enforce).filter(|_| !has_other_steps).cloned()
         };
         Ok(Self {
-            sole_credentials: config.plans.iter().map(sole_credential).collect(),
+            sole_credentials: config.plans.iter().zip(&body_plans).map(sole_credential).collect(),
             token_only: config.plans.iter().map(|plan| TokenOnly::of(plan, &config).map(Box::new)).collect(),
-            response_part: config.response_part(),
+            response_part: body_plans
+                .iter()
+                .flatten()
+                .map(|body_plan| body_plan.response_part())
+                .fold(config.response_part(), ResponsePart::max),
+            has_protected_resource: body_plans.iter().flatten().any(|plan| plan.protected_resource.is_some()),
+            body_plans: if body_plans.iter().all(Option::is_none) { Vec::new() } else { body_plans },
+            holds_headers: config.holds_headers,
+            sees_request_bodies: true,
             auth,
             isolation: Isolation::load(&config)?,
             tenants: Tenants::load(&config),
@@ -69,6 +90,15 @@ impl LoadedConfig {
 
     pub(super) fn plan(&self, index: Option<Index>) -> Option<&Plan> {
         self.plans.get(index? as usize)
+    }
+
+    #[inline]
+    pub(super) fn body_plan(&self, index: Option<Index>) -> Option<&BodyPlan> {
+        self.body_plans.get(index? as usize)?.as_deref()
+    }
+
+    pub(super) fn reads_request_bodies(&self) -> bool {
+        self.body_plans.iter().flatten().any(|body_plan| body_plan.reads_requests())
     }
 
     pub(super) fn target(&self, rule: Option<Index>) -> Target<'_> {

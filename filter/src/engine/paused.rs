@@ -53,6 +53,7 @@ enum Kind {
     Secret(Rc<str>),
     Check(String),
     Turn(u64),
+    Body,
 }
 
 impl Kind {
@@ -68,6 +69,7 @@ impl Kind {
             Awaited::Secret(id) => Self::Secret(id.clone()),
             Awaited::Answer(pending_check) => Self::Check(pending_check.check.id.clone()),
             Awaited::Turn(queue) => Self::Turn(*queue),
+            Awaited::Body => Self::Body,
         }
     }
 }

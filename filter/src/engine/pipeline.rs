@@ -1,12 +1,16 @@
 //! The order in which a request is checked. Any step can respond to it or pause it, and only the last lets it through.
 
+mod bodies;
 mod remember;
+mod replies;
 mod steps;
 
+use postern_shared::expr::Value;
 use postern_shared::hostname;
 
 use super::context::{EvalContext, RequestContext};
 use super::decision::Decision;
+use super::fault;
 use super::host_map::lower_case;
 use super::loaded::LoadedConfig;
 use super::memo::{KnownBinding, Recall};
@@ -15,6 +19,7 @@ use super::request::split_target;
 use super::router::{Bound, Matching};
 use super::state::WorkerState;
 use super::verdict::{Outcome, Refusal};
+use super::wait::{self, Purpose, ReadBody};
 use remember::Recorder;
 use steps::{Pipeline, Routing};
 
@@ -30,9 +35,15 @@ pub(super) fn decide<'e>(
         Some(Recall { binding: Some(known), is_admitted }) => {
             check_as_bound(config, state, context, known, !is_admitted, &mut decision)
         }
+        None if let Some(read) = context.read_body() => {
+            check_with_body(config, state, context, &read, &mut decision)
+        }
         _ => route_and_check(config, state, context, recall.is_some(), &mut decision),
     };
     if let Err(mut refusal) = result {
+        if let Some(body_plan) = config.body_plan(decision.plan) {
+            replies::reword(body_plan, context, &mut refusal);
+        }
         let rule = decision.rule.and_then(|rule| config.router.rule(rule));
         if let Some(cors) = rule.and_then(|rule| config.cors.get(rule.cors? as usize)) {
             cors.apply(context.request, &mut refusal);
@@ -63,12 +74,78 @@ fn check_as_bound<'e>(
         normalizations: &[],
         rule: Some(known.rule),
         plan: known.plan,
+        body_plan: config.body_plan(known.plan),
         target,
         unverified_clients: known.unverified_clients,
         routing: None,
         recorder: lacks_admission.then_some(Recorder { config, memo: &state.memo, context }),
     };
     pipeline.run(decision)
+}
+
+#[inline(never)]
+fn check_with_body<'e>(
+    config: &'e LoadedConfig,
+    state: &'e WorkerState,
+    context: &RequestContext<'_>,
+    read: &ReadBody,
+    decision: &mut Decision<'e>,
+) -> Result<(), Refusal<'e>> {
+    let bound = read.bound;
+    if config.holds_headers && read.purpose != Purpose::DryRun {
+        // The edits are still to be made, and only a binding can tell whether they would change the route.
+        let result = route_and_check(config, state, context, false, decision);
+        if (decision.rule, decision.plan) == (bound.rule, bound.plan) {
+            return result;
+        }
+        decision.wait = None;
+        return Err(fault::ROUTE_CHANGED.refusal());
+    }
+    // The headers have gone on with their edits, so what Envoy now says of the route may be of the edited request.
+    (decision.rule, decision.plan) = (bound.rule, bound.plan);
+    let (path, _) = split_target(context.request.pseudo(":path").ok_or_else(not_text)?);
+    let normalizations = path::other_normalizations(path).unwrap_or_default();
+    let result = pinned(config, state, EvalContext::new(context, path), &normalizations, bound).run(decision);
+    decision.edits.clear();
+    result
+}
+
+/// Says of each tool whether the caller, who has been let ask for their list, may call it.
+pub(super) fn judge_tools(
+    config: &LoadedConfig,
+    state: &WorkerState,
+    context: &RequestContext<'_>,
+    bound: wait::Bound,
+    tools: &[Value],
+) -> Vec<bool> {
+    let (path, _) = split_target(context.request.pseudo(":path").unwrap_or_default());
+    let pipeline = pinned(config, state, EvalContext::new(context, path), &[], bound);
+    tools.iter().map(|tool| pipeline.may_call(tool)).collect()
+}
+
+/// For a request whose headers have passed all that [`route_and_check`] does before the plan.
+fn pinned<'e, 'r>(
+    config: &'e LoadedConfig,
+    state: &'e WorkerState,
+    eval: EvalContext<'r>,
+    normalizations: &'r [String],
+    wait::Bound { rule, plan, unverified_clients }: wait::Bound,
+) -> Pipeline<'e, 'r> {
+    let (target, body_plan) = (config.target(rule), config.body_plan(plan));
+    eval.context.set_owner(target.owner.tag);
+    Pipeline {
+        config,
+        state,
+        eval,
+        normalizations,
+        rule,
+        plan,
+        body_plan,
+        target,
+        unverified_clients,
+        routing: None,
+        recorder: None,
+    }
 }
 
 fn not_text() -> Refusal<'static> {
@@ -90,7 +167,15 @@ fn route_and_check<'e>(
     let (path, _) = split_target(target);
     let name = lower_case(hostname::without_port(authority));
     let matching = Matching::new(request, path);
-    let mut binding = match config.router.bind(context, &name, matching.probe())? {
+    let bound = config.router.bind(context, &name, matching.probe());
+    if config.has_protected_resource && !matches!(bound, Ok(Bound::Neighbour)) {
+        let rule = if let Ok(Bound::Route(binding)) = &bound { binding.rule } else { None };
+        if let Some((rule, answer)) = replies::resource_metadata(config, context, &name, path, rule) {
+            decision.rule = Some(rule);
+            return Err(answer);
+        }
+    }
+    let mut binding = match bound? {
         Bound::Route(binding) => binding,
         Bound::Neighbour => return Ok(()),
         Bound::NoRoute => {
@@ -138,6 +223,7 @@ fn route_and_check<'e>(
         normalizations: &normalizations,
         rule: binding.rule,
         plan: binding.plan,
+        body_plan: config.body_plan(binding.plan),
         target,
         unverified_clients: binding.unverified_clients,
         routing: Some(Routing { binding: &binding, probe: matching.probe(), name: &name }),

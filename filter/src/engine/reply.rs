@@ -27,6 +27,8 @@ impl Reply {
 
     /// Changes a default refusal. A part that cannot be evaluated is left out.
     pub(super) fn apply(&self, refusal: &mut Refusal<'_>, eval: &EvalContext<'_>) {
+        // The request is refused whatever its body has, so the wording does not wait for that.
+        let asks = eval.context.body_asks();
         let value = |expression: &Expression| expression.evaluate(eval).ok().filter(|value| !value.is_null());
         let text = |expression: &Expression| header_text(&value(expression)?);
         refusal.status = self.status.unwrap_or(refusal.status);
@@ -38,7 +40,8 @@ impl Reply {
                 self.headers.iter().filter_map(|(name, value)| Some((name.clone(), text(value)?))).collect();
         }
         if let Some(body) = self.body.as_ref().and_then(value) {
-            refusal.body = Some(body.text().into_owned());
+            (refusal.body, refusal.has_final_body) = (Some(body.text().into_owned()), true);
         }
+        eval.context.restore_body_asks(asks);
     }
 }

@@ -10,15 +10,32 @@ pub struct Request<'a> {
     /// One of these is empty. A `Cow` would keep the request's lifetime from being shortened.
     owned: Vec<(&'a [u8], &'a [u8])>,
     borrowed: &'a [(&'a [u8], &'a [u8])],
+    is_unfinished: bool,
 }
 
 impl<'a> Request<'a> {
     pub fn new(headers: Vec<(&'a [u8], &'a [u8])>) -> Self {
-        Self { owned: headers, borrowed: &[] }
+        Self { owned: headers, borrowed: &[], is_unfinished: false }
     }
 
     pub fn borrowing(headers: &'a [(&'a [u8], &'a [u8])]) -> Self {
-        Self { owned: Vec::new(), borrowed: headers }
+        Self { owned: Vec::new(), borrowed: headers, is_unfinished: false }
+    }
+
+    /// Says whether the stream goes on after the headers. A body then need not have a `content-length`.
+    pub fn unfinished(self, is_unfinished: bool) -> Self {
+        Self { is_unfinished, ..self }
+    }
+
+    pub(super) fn content_length(&self) -> Option<u64> {
+        str::from_utf8(self.values("content-length").next()?).ok()?.parse().ok()
+    }
+
+    /// What follows the headers of a WebSocket's handshake is no body.
+    pub(super) fn has_body(&self) -> bool {
+        let is_handshake =
+            || self.pseudo(":method") == Some("GET") && self.values("upgrade").next().is_some();
+        self.content_length().map_or_else(|| self.is_unfinished && !is_handshake(), |length| length > 0)
     }
 
     pub(super) fn headers(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {

@@ -187,6 +187,18 @@ impl Router {
         Ok(Bound::Route(binding))
     }
 
+    /// The rule that Envoy is expected to pick for another request on the same connection.
+    pub(super) fn expected_rule(
+        &self,
+        context: &RequestContext<'_>,
+        name: &str,
+        probe: Probe<'_>,
+    ) -> Option<Index> {
+        let (first, _) =
+            self.by_expectation(context, name, None, probe).candidates.into_first_and_others()?;
+        Some(first.entry.0)
+    }
+
     /// Whether each match gives the same answer for this request as it gave for an earlier one.
     #[inline(always)]
     pub(super) fn fit_as_before(&self, tried: &TriedMatches, request: &Request<'_>, path: &[u8]) -> bool {

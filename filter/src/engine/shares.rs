@@ -41,20 +41,45 @@ impl Shares {
     }
 
     pub(super) fn claim_regardless(self: &Rc<Self>, owner: u64, amount: usize) -> Claim {
-        self.total.set(self.total.get() + amount);
-        *self.by_owner.borrow_mut().entry(owner).or_default() += amount;
-        Claim { shares: self.clone(), owner, amount }
+        let mut claim = Claim { shares: self.clone(), owner, amount: 0 };
+        claim.resize(amount);
+        claim
+    }
+}
+
+impl Claim {
+    /// An empty one of the same owner.
+    pub(super) fn another(&self) -> Self {
+        self.shares.claim_regardless(self.owner, 0)
+    }
+
+    pub(super) fn amount(&self) -> usize {
+        self.amount
+    }
+
+    pub(super) fn owners_total(&self) -> usize {
+        self.shares.by_owner.borrow().get(&self.owner).copied().unwrap_or(0)
+    }
+
+    pub(super) fn may_grow_by(&self, amount: usize) -> bool {
+        self.shares.has_room(self.owner, amount)
+    }
+
+    /// This does not ask whether there is room.
+    pub(super) fn resize(&mut self, amount: usize) {
+        let before = std::mem::replace(&mut self.amount, amount);
+        self.shares.total.set(self.shares.total.get() - before + amount);
+        let mut by_owner = self.shares.by_owner.borrow_mut();
+        let held = by_owner.remove(&self.owner).unwrap_or(0).saturating_sub(before) + amount;
+        if held > 0 {
+            by_owner.insert(self.owner, held);
+        }
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.shares.total.set(self.shares.total.get() - self.amount);
-        let mut by_owner = self.shares.by_owner.borrow_mut();
-        let left = by_owner.remove(&self.owner).unwrap_or(0).saturating_sub(self.amount);
-        if left > 0 {
-            by_owner.insert(self.owner, left);
-        }
+        self.resize(0);
     }
 }
 

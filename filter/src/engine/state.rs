@@ -6,6 +6,7 @@ use std::rc::Rc;
 use postern_shared::config::Config;
 
 use super::auth::AuthCaches;
+use super::buffers::Buffers;
 use super::hub::HubClient;
 use super::in_flight::InFlight;
 use super::limit::{Counters, Slices, Stores};
@@ -20,6 +21,7 @@ pub(super) struct WorkerState {
     pub(super) pods: Rc<Pods>,
     pub(super) secrets: Secrets,
     pub(super) turns: Rc<Turns>,
+    pub(super) buffers: Buffers,
     /// For each plan, this says whether its expressions have ever taken many steps. Its requests then take turns.
     pub(super) costly_plans: Vec<Cell<bool>>,
     /// The counts and the leases themselves are in the memory that all workers share.
@@ -38,6 +40,7 @@ impl WorkerState {
             pods: Rc::new(Pods::load(config)),
             secrets: Secrets::load(config),
             turns: Rc::default(),
+            buffers: Buffers::default(),
             costly_plans: vec![Cell::new(false); config.plans.len()],
             counters: Counters::new(),
             in_flight: Rc::new(InFlight::new()),
@@ -58,6 +61,7 @@ impl WorkerState {
             self.pods = previous.pods.clone();
         }
         self.turns = previous.turns.clone();
+        self.buffers = previous.buffers.clone();
         if is_same_gateway {
             self.secrets.inherit(&previous.secrets);
             self.in_flight = previous.in_flight.clone();

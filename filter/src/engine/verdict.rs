@@ -16,6 +16,8 @@ pub enum Outcome {
     Limited,
     /// The request could not be checked, so it was refused.
     Closed,
+    /// The request was for something that Postern serves itself.
+    Answered,
 }
 
 impl Outcome {
@@ -30,13 +32,14 @@ impl Outcome {
             Self::Unauthorized => "unauthorized",
             Self::Limited => "limited",
             Self::Closed => "closed",
+            Self::Answered => "answered",
         }
     }
 
     /// The HTTP status, unless a policy sets another.
     pub fn status(self) -> u16 {
         match self {
-            Self::Allowed => 200,
+            Self::Allowed | Self::Answered => 200,
             Self::NoRoute => 404,
             Self::Malformed => 400,
             Self::Unauthenticated => 401,
@@ -48,7 +51,7 @@ impl Outcome {
 
     pub fn grpc_status(self) -> u8 {
         match self {
-            Self::Allowed => 0,
+            Self::Allowed | Self::Answered => 0,
             Self::Malformed => 3,
             Self::Isolated | Self::Unauthorized => 7,
             Self::Limited => 8,
@@ -76,6 +79,8 @@ pub struct Refusal<'e> {
     pub headers: Vec<(String, String)>,
     /// Absent: the reason.
     pub body: Option<String>,
+    /// The body is a policy's own, or JSON, so nothing else may word it.
+    pub(super) has_final_body: bool,
 }
 
 impl<'e> Refusal<'e> {
@@ -93,6 +98,15 @@ impl<'e> Refusal<'e> {
             check: None,
             headers: Vec::new(),
             body: None,
+            has_final_body: false,
+        }
+    }
+
+    pub(super) fn set_json_body(&mut self, json: String) {
+        if !std::mem::replace(&mut self.has_final_body, true) {
+            self.headers.retain(|(name, _)| name != "content-type");
+            self.headers.push(("content-type".to_owned(), "application/json".to_owned()));
+            self.body = Some(json);
         }
     }
 

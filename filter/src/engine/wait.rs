@@ -7,7 +7,11 @@ use postern_shared::config::{ExternalCheck, Index};
 use postern_shared::expr::Value;
 use postern_shared::hub;
 
+use super::auth_context::AuthContext;
+use super::body::Body;
 use super::bucket::{Bucket, Payment};
+use super::buffers::{Room, network};
+use super::fault::Fault;
 
 /// This is longer than a call may take, together with the call before it.
 const WAIT_TIMEOUT_MS: u64 = 2_500;
@@ -60,6 +64,8 @@ pub(super) enum Awaited {
     Answer(PendingCheck),
     /// Its tenant's turn at costly work, in one of the clients' queues.
     Turn(u64),
+    /// The request's body. A [`BodyReader`](super::BodyReader) waits for it, and never a [`Wait`].
+    Body,
 }
 
 /// A bucket that this replica has no lease on.
@@ -105,6 +111,50 @@ pub(super) struct ResumeState {
     pub(super) payments: Vec<Payment>,
     /// This is `request.time`, which may be among a check's arguments.
     pub(super) arrived_ms: Option<u64>,
+    pub(super) body: Option<Rc<ReadBody>>,
+    pub(super) is_admitted: bool,
+    /// It is present for a request that has passed, and that a dry run or a list of tools judges again.
+    pub(super) caller: Option<Rc<AuthContext>>,
+}
+
+/// A body that has ended, or that cannot be read any further.
+#[derive(Debug)]
+pub(super) struct ReadBody {
+    pub(super) purpose: Purpose,
+    pub(super) bound: Bound,
+    pub(super) enforced: Result<Body, Fault>,
+    pub(super) dry_run: Result<Body, Fault>,
+    pub(super) editing: Editing,
+    /// It is present if the backend has replied to the headers alone.
+    pub(super) early_status: Option<u16>,
+    pub(super) _room: Room,
+}
+
+/// How far the editing of a request's body has got.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Editing {
+    None,
+    Unfinished,
+    Finished { length: usize },
+}
+
+/// Why a body is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// The verdict depends on it.
+    Verdict,
+    /// The verdict may. Once Envoy has paused a request for anything else, it cannot hold the headers and show the body.
+    PossibleVerdict,
+    /// The request has passed.
+    DryRun,
+}
+
+/// What a request was bound to at its headers.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Bound {
+    pub(super) rule: Option<Index>,
+    pub(super) plan: Option<Index>,
+    pub(super) unverified_clients: bool,
 }
 
 impl PendingCheck {
@@ -116,13 +166,7 @@ impl PendingCheck {
 
 impl Awaited {
     pub(super) fn turn(client: Option<IpAddr>) -> Self {
-        // Whoever has one IPv6 address has its whole /64.
-        let network = match client {
-            Some(IpAddr::V4(address)) => address.to_bits().into(),
-            Some(IpAddr::V6(address)) => (address.to_bits() >> 64) as u64,
-            None => 0,
-        };
-        Self::Turn(network % CLIENT_QUEUES)
+        Self::Turn(network(client) % CLIENT_QUEUES)
     }
 
     /// The buckets that the hub must be asked about.
@@ -146,6 +190,7 @@ impl Awaited {
             Self::Secret(_) => "the Secret of a header for the backend has not come from the hub",
             Self::Answer(_) => "a check with another service was not answered in time",
             Self::Turn(_) => "the gateway is too busy with this tenant's requests",
+            Self::Body => "a policy reads the request's body, which has not been read",
         }
     }
 }
@@ -164,10 +209,16 @@ impl Wait {
             | Awaited::Pod(_)
             | Awaited::KeyShard { .. }
             | Awaited::Secret(_)
-            | Awaited::Turn(_) => 0,
+            | Awaited::Turn(_)
+            | Awaited::Body => 0,
         };
         let kept_bytes = resume_state.answer_bytes + size_of_val(resume_state.payments.as_slice());
         Self { awaited, resume_state, owner, bytes: BASE_BYTES + request_bytes + awaited_bytes + kept_bytes }
+    }
+
+    /// Whether the request has passed auth and isolation, so that only a limit can still refuse it.
+    pub fn is_admitted(&self) -> bool {
+        self.resume_state.is_admitted
     }
 
     pub(super) fn timeout_ms(&self) -> u64 {
@@ -182,7 +233,8 @@ impl Wait {
             | Awaited::Pod(_)
             | Awaited::KeyShard { .. }
             | Awaited::Secret(_)
-            | Awaited::Turn(_) => WAIT_TIMEOUT_MS,
+            | Awaited::Turn(_)
+            | Awaited::Body => WAIT_TIMEOUT_MS,
         }
     }
 }

@@ -11,7 +11,30 @@ const NOT_FOUND: u32 = 1;
 const REQUEST_HEADERS: u32 = 0;
 const REQUEST_STREAM: u32 = 0;
 const RESPONSE_HEADERS: u32 = 2;
+const REQUEST_BODY: u32 = 0;
 const RESPONSE_BODY: u32 = 1;
+const RESPONSE_STREAM: u32 = 1;
+
+/// The SDK has only the first two of these, and of [`BodyStatus`].
+#[repr(u32)]
+#[derive(Clone, Copy)]
+pub(super) enum HeadersStatus {
+    Continue = 0,
+    /// The body still comes, if Envoy has `allow_on_headers_stop_iteration`. Otherwise this is [`Self::StopAll`].
+    StopHeaders = 1,
+    StopAll = 4,
+}
+
+#[repr(u32)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum BodyStatus {
+    Continue = 0,
+    /// The client gets 413 if Envoy's buffer overflows.
+    StopAndBuffer = 1,
+    /// Envoy stops reading from the client while its buffer is full.
+    StopAndWatermark = 2,
+    StopWithoutBuffer = 3,
+}
 
 #[link(wasm_import_module = "env")]
 unsafe extern "C" {
@@ -38,6 +61,7 @@ unsafe extern "C" {
         data: *mut *mut u8,
         size: *mut usize,
     ) -> u32;
+    fn proxy_set_buffer_bytes(buffer: u32, start: usize, length: usize, data: *const u8, size: usize) -> u32;
     fn proxy_set_property(path: *const u8, path_size: usize, value: *const u8, value_size: usize) -> u32;
     fn proxy_get_current_time_nanoseconds(time: *mut u64) -> u32;
     fn proxy_continue_stream(stream: u32) -> u32;
@@ -113,10 +137,35 @@ pub(super) fn response_header(name: &str) -> Vec<u8> {
     .unwrap_or_default()
 }
 
-pub(super) fn response_body(start: usize, most: usize) -> Vec<u8> {
+fn read_buffer(buffer: u32, start: usize, most: usize) -> Vec<u8> {
     // SAFETY: the host writes the two results.
-    receive(|data, size| unsafe { proxy_get_buffer_bytes(RESPONSE_BODY, start, most, data, size) })
+    receive(|data, size| unsafe { proxy_get_buffer_bytes(buffer, start, most, data, size) })
         .unwrap_or_default()
+}
+
+fn write_buffer(buffer: u32, start: usize, length: usize, bytes: &[u8]) {
+    // SAFETY: the host only reads the bytes.
+    unsafe { proxy_set_buffer_bytes(buffer, start, length, bytes.as_ptr(), bytes.len()) };
+}
+
+pub(super) fn request_body(size: usize) -> Vec<u8> {
+    read_buffer(REQUEST_BODY, 0, size)
+}
+
+pub(super) fn replace_request_body(size: usize, bytes: &[u8]) {
+    write_buffer(REQUEST_BODY, 0, size, bytes);
+}
+
+pub(super) fn append_to_request_body(bytes: &[u8]) {
+    write_buffer(REQUEST_BODY, usize::MAX, 0, bytes);
+}
+
+pub(super) fn response_body(start: usize, most: usize) -> Vec<u8> {
+    read_buffer(RESPONSE_BODY, start, most)
+}
+
+pub(super) fn replace_response_body(size: usize, bytes: &[u8]) {
+    write_buffer(RESPONSE_BODY, 0, size, bytes);
 }
 
 /// Most requests have no more headers than this, and so allocate nothing for them.
@@ -165,9 +214,13 @@ pub(super) fn edit_request_headers(edits: &[(String, Option<String>)]) -> bool {
 fn edit_request_header(name: &str, value: Option<&str>) -> bool {
     match value {
         Some(value) => replace_header(REQUEST_HEADERS, name, value),
-        // SAFETY: the host only reads the name.
-        None => unsafe { proxy_remove_header_map_value(REQUEST_HEADERS, name.as_ptr(), name.len()) == OK },
+        None => remove_header(REQUEST_HEADERS, name),
     }
+}
+
+fn remove_header(map: u32, name: &str) -> bool {
+    // SAFETY: the host only reads the name.
+    unsafe { proxy_remove_header_map_value(map, name.as_ptr(), name.len()) == OK }
 }
 
 /// Since 1970.
@@ -182,6 +235,15 @@ pub(super) fn now_nanoseconds() -> u64 {
 pub(super) fn resume_request() {
     // SAFETY: it takes no pointer.
     unsafe { proxy_continue_stream(REQUEST_STREAM) };
+}
+
+pub(super) fn resume_response() {
+    // SAFETY: it takes no pointer.
+    unsafe { proxy_continue_stream(RESPONSE_STREAM) };
+}
+
+pub(super) fn remove_response_header(name: &str) {
+    remove_header(RESPONSE_HEADERS, name);
 }
 
 pub(super) fn set_response_header(name: &str, value: &str) {

@@ -10,16 +10,17 @@ use std::rc::Rc;
 
 use proxy_wasm::types::Action;
 
+use super::abi::{self, BodyStatus, HeadersStatus};
 use super::envoy::Envoy;
 use super::roots::{self, Mode};
-use super::stream::{Progress, StreamState, closed};
+use super::stream::{
+    Enforcing, Progress, StreamState, UNREADABLE_HEADERS, UNSET_HEADERS, closed, set_quota_headers,
+};
 use super::vm_local::VmLocal;
 use super::worker::Worker;
-use super::{abi, quotas, stats};
-use crate::engine::{Host, Miss, Pass, Quota, Request, Wait};
+use super::{quotas, stats};
+use crate::engine::{Miss, Pass, Request, Wait};
 
-/// The most of a reply that is in the module's memory at a time.
-const PIECE_BYTES: usize = 64 * 1024;
 const NO_PARENT: u32 = 0;
 
 unsafe extern "C" {
@@ -27,7 +28,7 @@ unsafe extern "C" {
     safe fn proxy_on_delete(context: u32);
 }
 
-/// A stream that has been paused, or that awaits its response.
+/// A stream that has been paused, or whose body or response matters.
 #[derive(Clone)]
 struct Stream {
     worker: Rc<Worker>,
@@ -38,6 +39,16 @@ struct Stream {
 static NEWEST: VmLocal<Cell<(u32, u32)>> = VmLocal(Cell::new((0, 0)));
 /// Callbacks can nest, so this is never borrowed during a host call.
 static STREAMS: VmLocal<RefCell<BTreeMap<u32, Stream>>> = VmLocal(RefCell::new(BTreeMap::new()));
+
+impl Stream {
+    /// Whatever is done with a stream may leave work for the next tick.
+    #[inline(never)]
+    fn with<T>(self, step: impl FnOnce(&Rc<StreamState>, Enforcing<'_>) -> T) -> T {
+        let result = step(&self.state, self.worker.enforcing());
+        self.worker.update_tick_period();
+        result
+    }
+}
 
 #[inline(always)]
 fn stream(id: u32) -> Option<Stream> {
@@ -59,29 +70,29 @@ extern "C" fn postern_on_context_create(id: u32, parent: u32) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn postern_on_request_headers(id: u32, _count: usize, _end_of_stream: bool) -> Action {
+extern "C" fn postern_on_request_headers(id: u32, _count: usize, end_of_stream: bool) -> HeadersStatus {
     let (newest, root) = NEWEST.get();
     let worker = match roots::mode(root).filter(|_| newest == id).unwrap_or_default() {
-        Mode::Open => return Action::Continue,
+        Mode::Open => return HeadersStatus::Continue,
         Mode::Unconfigured => return close(id, None, "the Postern filter has no configuration yet"),
         Mode::Enforcing(worker) => worker,
     };
     let serialized = abi::request_headers();
     let mut headers = abi::Headers::new();
     if abi::parse_headers(&serialized, &mut headers).is_none() {
-        return close(id, Some(&worker), "the request's headers could not be read");
+        return close(id, Some(&worker), UNREADABLE_HEADERS);
     }
-    let request = Request::borrowing(&headers);
+    let request = Request::borrowing(&headers).unfinished(!end_of_stream);
     match worker.engine.shortcut(&request, &Envoy) {
         Ok(pass) => let_pass(id, &worker, &pass),
-        Err(miss) => decide(id, worker, &request, miss),
+        Err(miss) => decide(id, !end_of_stream, worker, (&request, &serialized), miss),
     }
 }
 
 #[inline(always)]
-fn let_pass(id: u32, worker: &Worker, pass: &Pass) -> Action {
+fn let_pass(id: u32, worker: &Worker, pass: &Pass) -> HeadersStatus {
     if !abi::edit_request_headers(pass.edits()) {
-        return close(id, Some(worker), "the policy's headers could not be set");
+        return close(id, Some(worker), UNSET_HEADERS);
     }
     worker.stats_buffer.borrow_mut().add(Some(pass.rule), pass.plan);
     if pass.evictions > 0 {
@@ -94,36 +105,43 @@ fn let_pass(id: u32, worker: &Worker, pass: &Pass) -> Action {
     if pass.has_used_a_store {
         worker.update_tick_period();
     }
-    Action::Continue
+    HeadersStatus::Continue
 }
 
 #[cold]
 #[inline(never)]
-fn close(id: u32, worker: Option<&Worker>, reason: &'static str) -> Action {
-    StreamState::new(id).apply(worker.map(Worker::active), closed(reason), false);
-    Action::Pause
+fn close(id: u32, worker: Option<&Worker>, reason: &'static str) -> HeadersStatus {
+    StreamState::new(id, false).apply(worker.map(Worker::active), closed(reason), false);
+    HeadersStatus::StopAll
 }
 
 #[inline(never)]
-fn decide(id: u32, worker: Rc<Worker>, request: &Request<'_>, miss: Miss) -> Action {
-    let decision = worker.engine.decide_in_full(request, &Envoy, miss);
+fn decide(
+    id: u32,
+    is_unfinished: bool,
+    worker: Rc<Worker>,
+    request: (&Request<'_>, &[u8]),
+    miss: Miss,
+) -> HeadersStatus {
+    let decision = worker.engine.decide_in_full(request.0, &Envoy, miss);
     let may_wait = |wait: &Wait| worker.paused.borrow().has_room_for(wait);
-    let state = StreamState::new(id);
+    let state = StreamState::new(id, is_unfinished);
     let progress = state.carry_out(worker.active(), request, decision, &may_wait);
-    let action = if matches!(progress, Progress::Passes) { Action::Continue } else { Action::Pause };
-    if let Progress::Waits(wait) = progress {
-        worker.stats_buffer.borrow_mut().add_paused();
-        let state = keep(id, &worker, state);
-        let ticket = worker.paused.borrow_mut().pause(state.clone(), wait, Envoy.now_ms());
-        state.ticket.set(Some(ticket));
-    } else if state.awaits_response() {
-        keep(id, &worker, state);
-    } else if let Some(quota) = state.quota.get() {
+    let status = match progress {
+        Progress::Passes | Progress::ReadsBody { holds_headers: false } => HeadersStatus::Continue,
+        Progress::ReadsBody { holds_headers: true } => HeadersStatus::StopHeaders,
+        Progress::Refused | Progress::Waits(_) => HeadersStatus::StopAll,
+    };
+    match progress {
+        Progress::Waits(wait) => worker.enforcing().pause(&keep(id, &worker, state), wait),
+        Progress::ReadsBody { .. } => worker.held.borrow_mut().watch(&keep(id, &worker, state)),
+        _ if state.is_needed_later() => drop(keep(id, &worker, state)),
         // Envoy sends a refusal only after this callback, so that gets the quota headers too.
-        quotas::keep(id, quota);
+        _ if let Some(quota) = state.quota.get() => quotas::keep(id, quota),
+        _ => {}
     }
     worker.update_tick_period();
-    action
+    status
 }
 
 #[inline(never)]
@@ -133,54 +151,41 @@ fn keep(id: u32, worker: &Rc<Worker>, state: StreamState) -> Rc<StreamState> {
     stream.state
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn postern_on_request_body(id: u32, size: usize, end_of_stream: bool) -> BodyStatus {
+    let Some(stream) = stream(id) else { return BodyStatus::Continue };
+    stream.with(|state, config| state.read_request_body(config, size, end_of_stream))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn postern_on_request_trailers(id: u32, _count: usize) -> Action {
+    let may_go_on = stream(id).is_none_or(|stream| stream.with(StreamState::read_request_trailers));
+    if may_go_on { Action::Continue } else { Action::Pause }
+}
+
 /// This also runs for the filter's own refusals.
 #[unsafe(no_mangle)]
-extern "C" fn postern_on_response_headers(id: u32, _count: usize, end_of_stream: bool) -> Action {
-    let quota = quotas::take(id).or_else(|| read_head(stream(id)?, end_of_stream));
-    if let Some(quota) = quota {
-        for (name, value) in quota.headers() {
-            abi::set_response_header(name, itoa::Buffer::new().format(value));
+extern "C" fn postern_on_response_headers(id: u32, _count: usize, end_of_stream: bool) -> HeadersStatus {
+    if let Some(quota) = quotas::take(id) {
+        set_quota_headers(quota);
+        return HeadersStatus::Continue;
+    }
+    let Some(stream) = stream(id) else { return HeadersStatus::Continue };
+    stream.with(|state, config| {
+        if state.holds_response(config, end_of_stream) {
+            return HeadersStatus::StopAll;
         }
-    }
-    Action::Continue
+        state.read_response_head(config, end_of_stream);
+        HeadersStatus::Continue
+    })
 }
 
-#[inline(never)]
-fn read_head(stream: Stream, end_of_stream: bool) -> Option<Quota> {
-    let status = || str::from_utf8(&abi::response_header(":status")).ok()?.parse().ok();
-    count_reply(&stream, status);
-    if let Some(meter) = &mut *stream.state.meter.borrow_mut() {
-        meter.read_head(abi::response_header);
-    }
-    if end_of_stream {
-        finish_meter(&stream, true);
-    }
-    for (name, value) in stream.state.listed_quotas.take() {
-        abi::set_response_header(&name, &value);
-    }
-    stream.state.quota.get()
-}
-
-/// This never holds a chunk back, so Envoy's buffer has only the new one.
 #[unsafe(no_mangle)]
-extern "C" fn postern_on_response_body(id: u32, size: usize, end_of_stream: bool) -> Action {
+extern "C" fn postern_on_response_body(id: u32, size: usize, end_of_stream: bool) -> BodyStatus {
     if let Some(stream) = stream(id) {
-        read_body(stream, size, end_of_stream);
+        stream.with(|state, config| state.read_response_body(config, size, end_of_stream));
     }
-    Action::Continue
-}
-
-#[inline(never)]
-fn read_body(stream: Stream, size: usize, end_of_stream: bool) {
-    if let Some(meter) = &mut *stream.state.meter.borrow_mut() {
-        for start in (0..size).step_by(PIECE_BYTES) {
-            meter.read_chunk(&stream.worker.engine, &Envoy, &abi::response_body(start, PIECE_BYTES));
-        }
-        stream.worker.update_tick_period();
-    }
-    if end_of_stream {
-        finish_meter(&stream, true);
-    }
+    BodyStatus::Continue
 }
 
 /// The module does not export `on_done`, so this is also where a stream ends.
@@ -188,36 +193,12 @@ fn read_body(stream: Stream, size: usize, end_of_stream: bool) {
 extern "C" fn postern_on_delete(id: u32) {
     quotas::take(id);
     if let Some(stream) = stream(id) {
-        end(id, stream);
+        stream.with(|state, config| {
+            STREAMS.borrow_mut().remove(&id);
+            state.end(config);
+            state.cancel_wait(config);
+        });
     } else if roots::mode(id).is_some() {
         proxy_on_delete(id);
-    }
-}
-
-#[inline(never)]
-fn end(id: u32, stream: Stream) {
-    STREAMS.borrow_mut().remove(&id);
-    count_reply(&stream, || None);
-    finish_meter(&stream, false);
-    stream.state.permits.take().release(&stream.worker.engine, &Envoy);
-    stream.worker.update_tick_period();
-    if let (Some(ticket), Ok(mut paused)) = (stream.state.ticket.get(), stream.worker.paused.try_borrow_mut())
-    {
-        paused.cancel(ticket);
-    }
-}
-
-fn count_reply(Stream { worker, state }: &Stream, status: fn() -> Option<u16>) {
-    let charges = state.reply_charges.take();
-    if !charges.is_empty() {
-        charges.settle(&worker.engine, &Envoy, status().unwrap_or(0));
-        worker.update_tick_period();
-    }
-}
-
-fn finish_meter(Stream { worker, state }: &Stream, is_complete: bool) {
-    if let Some(meter) = state.meter.take() {
-        meter.finish(&worker.engine, &Envoy, is_complete);
-        worker.update_tick_period();
     }
 }

@@ -55,6 +55,11 @@ pub(super) fn decision(active: Option<ActiveConfig<'_>>, decision: &Decision<'_>
             stats::add_named("tenant", outcome, [tenant], 1);
         }
     }
+    side_effects(decision);
+}
+
+/// All but the verdict.
+pub(super) fn side_effects(decision: &Decision<'_>) {
     if decision.evictions > 0 {
         stats::add("counters.evicted", decision.evictions);
     }

@@ -16,7 +16,7 @@ use super::envoy::Envoy;
 use super::report::{self, ActiveConfig};
 use super::stats;
 use super::stats_buffer::StatsBuffer;
-use super::stream::StreamState;
+use super::stream::{Enforcing, HeldStreams, StreamState};
 use crate::engine::{Call, Engine, PausedRequests};
 
 const BUSY_TICK: Duration = Duration::from_millis(1);
@@ -40,6 +40,7 @@ pub(super) struct Worker {
     root_id: u32,
     authorization: String,
     pub(super) paused: RefCell<PausedRequests<Rc<StreamState>>>,
+    pub(super) held: RefCell<HeldStreams>,
     pub(super) stats_buffer: RefCell<StatsBuffer>,
     under_way: RefCell<HashMap<u32, Call>>,
     /// Calls whose config went before their replies came.
@@ -73,6 +74,7 @@ impl Worker {
             root_id,
             authorization: format!("Bearer {}", token.trim()),
             paused: RefCell::new(paused),
+            held: RefCell::default(),
             stats_buffer: RefCell::default(),
             under_way: RefCell::default(),
             inherited: RefCell::default(),
@@ -87,22 +89,32 @@ impl Worker {
     }
 
     pub(super) fn active(&self) -> ActiveConfig<'_> {
-        ActiveConfig { engine: &self.engine, stats_buffer: &self.stats_buffer }
+        self.enforcing().active()
     }
 
     /// Ticks fast only while there is something to do. Setting the period restarts the timer.
     pub(super) fn update_tick_period(&self) {
         // The paused requests are borrowed while one is refused, whose stream can end there and then.
-        let is_busy =
-            !self.paused.try_borrow().is_ok_and(|paused| paused.is_empty()) || self.engine.has_hub_work();
+        let is_busy = !self.paused.try_borrow().is_ok_and(|paused| paused.is_empty())
+            || self.engine.has_hub_work()
+            || self.held.borrow().has_replies();
         if self.is_busy.replace(Some(is_busy)) != Some(is_busy) {
             hostcalls::set_tick_period(if is_busy { BUSY_TICK } else { IDLE_TICK }).ok();
         }
     }
 
+    pub(super) fn enforcing(&self) -> Enforcing<'_> {
+        Enforcing {
+            engine: &self.engine,
+            stats_buffer: &self.stats_buffer,
+            paused: &self.paused,
+            held: &self.held,
+        }
+    }
+
     pub(super) fn poll(&self) {
         let calls = self.paused.borrow_mut().poll(&self.engine, &Envoy, |stream, wait, may_wait| {
-            stream.resume(self.active(), wait, may_wait)
+            stream.resume(self.enforcing(), wait, may_wait)
         });
         hostcalls::set_effective_context(self.root_id).ok();
         for call in self.inherited.take().into_iter().chain(calls) {

@@ -40,6 +40,20 @@ pub struct AuthLayer {
     pub unauthenticated: Option<Reply>,
     #[serde(skip_serializing_if = "is_default")]
     pub unauthorized: Option<Reply>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub protected_resource: Option<ProtectedResource>,
+}
+
+/// What tells an OAuth client where to get a token for a route, as RFC 9728 has it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProtectedResource {
+    /// The resource's origin and its path. Absent: those of the request.
+    #[serde(skip_serializing_if = "is_default")]
+    pub resource: Option<(String, String)>,
+    pub issuers: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub scopes: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Period, Precondition, Reply, TimeZoneRules, is_default};
-use crate::expr::{Condition, Source};
+use crate::expr::{Condition, MAX_POINTER_DEPTH, MAX_POINTER_KEY_BYTES, Source};
 
 /// The limits of one RateLimitPolicy that are left after merging.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -86,6 +86,9 @@ pub struct Limit {
     pub usage: Option<Usage>,
     #[serde(skip_serializing_if = "is_default")]
     pub quota_headers: QuotaHeaders,
+    /// Its 429 has the form of the errors of language models' APIs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub llm_errors: bool,
 }
 
 /// What a response tells the client of a limit.
@@ -128,18 +131,30 @@ impl Limit {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Usage {
-    /// The paths of the numbers to add up.
+    /// The paths of the numbers to add up. With none, the usage is where the known providers put it.
     pub pointers: Vec<Vec<String>>,
-    /// The least that a reply costs if they cannot be read.
+    /// Only the first of the pointers that finds a number counts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub first_only: bool,
+    /// The fewest tokens that a reply is taken to have used, if they cannot be read.
     pub when_missing: u64,
+    /// What a reply is charged. Absent: its tokens.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cost: Option<Source>,
+    /// What a request holds until its reply ends. Absent: 1.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reservation: Option<Source>,
+    /// A request for a stream of completions is made to ask for its usage.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub asks_in_streams: bool,
 }
 
 impl Usage {
-    pub const MAX_DEPTH: usize = 8;
-    pub const MAX_KEY_BYTES: usize = 64;
+    pub const MAX_DEPTH: usize = MAX_POINTER_DEPTH;
+    pub const MAX_KEY_BYTES: usize = MAX_POINTER_KEY_BYTES;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

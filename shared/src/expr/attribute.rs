@@ -70,6 +70,23 @@ pub enum Attribute {
     Unset(&'static str),
     /// `response.code`, in a limit's own `when`.
     ResponseCode,
+    /// `request.body`, as text.
+    Body,
+    /// What `requestBodyJSON` finds under these keys.
+    BodyJson(Box<[String]>),
+    Model,
+    McpMethod,
+    McpTool,
+    /// What a reply says that it used, in a token limit's `cost`.
+    Usage(UsagePart),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UsagePart {
+    Input,
+    Output,
+    Cached,
+    Total,
 }
 
 /// What a path starts with.
@@ -170,6 +187,21 @@ const PLAIN: &[(&str, Attribute)] = &[
     ("connection.dns_san_peer_certificate", Attribute::PeerDnsSan),
 ];
 
+/// These are no part of the whole of `request`, since reading one makes a request wait for its body.
+const OF_BODY: &[(&str, Attribute)] = &[
+    ("request.body", Attribute::Body),
+    ("llm.model", Attribute::Model),
+    ("mcp.method", Attribute::McpMethod),
+    ("mcp.tool", Attribute::McpTool),
+];
+
+const OF_USAGE: &[(&str, Attribute)] = &[
+    ("usage.input", Attribute::Usage(UsagePart::Input)),
+    ("usage.output", Attribute::Usage(UsagePart::Output)),
+    ("usage.cached", Attribute::Usage(UsagePart::Cached)),
+    ("usage.total", Attribute::Usage(UsagePart::Total)),
+];
+
 const HEADER_ALIASES: &[(&str, &str)] = &[
     ("request.id", "x-request-id"),
     ("request.referer", "referer"),
@@ -206,9 +238,12 @@ impl Attribute {
                 return Self::auth(&["identity"], scope).map(|_| (Self::Claims, 3));
             }
             ["request", "host"] if keeps_port => return Ok((Self::Authority, 2)),
-            ["request", name @ ("body" | "raw_body"), ..] => {
-                return Err(ParseError::new(format!("`request.{name}` is not supported yet"))
-                    .with_hint("policies see a request's headers, and not its body"));
+            ["request", "raw_body", ..] => {
+                return Err(ParseError::new("`request.raw_body` is not supported")
+                    .with_hint("read `request.body`, or a part of it with requestBodyJSON('/model')"));
+            }
+            ["usage", ..] if scope != Scope::Limit => {
+                return Err(ParseError::new("`usage` can be read only by a token limit's `cost`"));
             }
             ["auth", rest @ ..] => return Self::auth(rest, scope).map(|attribute| (attribute, 2)),
             ["request", "headers", name] => return Ok((Self::Header(name.to_ascii_lowercase().into()), 3)),
@@ -219,7 +254,7 @@ impl Attribute {
             return Ok((Self::Unset(name), 2));
         }
         let is_path = |name: &str| name.split('.').eq(path.iter().copied());
-        let plain = PLAIN.iter().find(|(name, _)| is_path(name)).map(|(_, attribute)| attribute.clone());
+        let plain = named().find(|(name, _)| is_path(name)).map(|(_, attribute)| attribute.clone());
         let alias = || HEADER_ALIASES.iter().find(|(name, _)| is_path(name));
         match plain.or_else(|| alias().map(|(_, header)| Self::Header((*header).into()))) {
             // Kuadrant decodes the path for auth rules, and only for them.
@@ -272,14 +307,25 @@ impl Attribute {
         match self {
             Self::Header(name) => &**name == ":path",
             Self::Path | Self::UrlPath | Self::DecodedUrlPath | Self::GrpcService | Self::GrpcMethod => true,
+            // Some providers name the model in the path.
+            Self::Model => true,
             _ => false,
         }
     }
+
+    /// Whether the value depends on the request's body.
+    pub fn is_of_body(&self) -> bool {
+        matches!(self, Self::Body | Self::BodyJson(_) | Self::Model | Self::McpMethod | Self::McpTool)
+    }
+}
+
+fn named() -> impl Iterator<Item = &'static (&'static str, Attribute)> {
+    PLAIN.iter().chain(OF_BODY).chain(OF_USAGE)
 }
 
 fn unknown(path: &[&str]) -> ParseError {
     let names = || {
-        PLAIN.iter().map(|(name, _)| *name).chain(HEADER_ALIASES.iter().map(|(name, _)| *name)).chain([
+        named().map(|(name, _)| *name).chain(HEADER_ALIASES.iter().map(|(name, _)| *name)).chain([
             "auth.identity",
             "auth.metadata",
             "auth.authorization",
@@ -296,7 +342,7 @@ fn unknown(path: &[&str]) -> ParseError {
             let same_root: Vec<_> =
                 names().filter(|name| name.split('.').next() == path.first().copied()).collect();
             if same_root.is_empty() {
-                "attributes start with request, source, destination, connection or auth; text needs quotes"
+                "attributes start with request, source, destination, connection, auth, llm or mcp; text needs quotes"
                     .into()
             } else {
                 format!("expected one of: {}", same_root.join(", "))

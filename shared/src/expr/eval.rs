@@ -61,6 +61,8 @@ pub(super) enum Access {
     Optional,
     /// `has(a.b)`: false.
     Test,
+    /// `mcp.tool` and its like, which many requests lack: null.
+    OrNull,
 }
 
 impl Access {
@@ -69,6 +71,7 @@ impl Access {
             Self::Required => found.ok_or_else(absent),
             Self::Optional => Ok(Value::optional(found)),
             Self::Test => Ok(Value::Bool(found.is_some())),
+            Self::OrNull => Ok(found.unwrap_or_default()),
         }
     }
 }
@@ -167,10 +170,15 @@ impl Evaluation<'_> {
     /// Either operand can decide, even if the other is an error.
     fn junction(&mut self, decisive: bool, left: &Node, right: &Node) -> Outcome {
         let left = self.truth(left);
-        if left == Ok(decisive) || self.truth(right)? == decisive {
+        if left == Ok(decisive) {
             return Ok(Value::Bool(decisive));
         }
-        left.map(Value::Bool)
+        match self.truth(right) {
+            Ok(right) if right == decisive => Ok(Value::Bool(decisive)),
+            // With the body the left operand may yet decide, so that error is not hidden.
+            Err(error) if left != Err(EvalError::NoBodyYet) => Err(error),
+            _ => left.map(Value::Bool),
+        }
     }
 
     fn call(&mut self, function: Function, arguments: &[Value]) -> Outcome {

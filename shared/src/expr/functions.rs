@@ -9,7 +9,7 @@ use ipnet::IpNet;
 
 use super::eval::{Node, Outcome};
 use super::time::{HOUR, MILLISECOND, MINUTE, SECOND};
-use super::{EvalError, ParseError, Value, operators, strings, time};
+use super::{BODY_FUNCTION, EvalError, ParseError, Value, operators, strings, time};
 use crate::suggest;
 
 /// Takes the receiver, if there is one, as its first argument.
@@ -19,7 +19,8 @@ pub(super) type Function = fn(&[Value]) -> Outcome;
 pub(super) const NAMESPACES: &[&str] = &["optional", "strings"];
 
 /// Names that are resolved before the table is consulted.
-const SPECIAL_FORMS: &[&str] = &["matches", "has", "all", "exists", "exists_one", "map", "filter"];
+const SPECIAL_FORMS: &[&str] =
+    &["matches", "has", "all", "exists", "exists_one", "map", "filter", BODY_FUNCTION];
 
 const TABLE: &[(&str, RangeInclusive<usize>, Function)] = &[
     (op::EQUALS, 2..=2, |a| Ok(Value::Bool(a.first() == a.last()))),

@@ -7,7 +7,7 @@ use cel::parser::pratt_parser::{Lexer, PrattParser, TokenKind};
 use super::attribute::{Context, Root};
 use super::eval::{Access, Fold, Node};
 use super::pattern::Pattern;
-use super::{ParseError, Read, Value, check_length, functions, host};
+use super::{BODY_FUNCTION, ParseError, Read, Value, body, check_length, functions, host};
 
 /// Bounds the recursion of lowering and evaluation, which run on the module's small stack.
 const MAX_DEPTH: usize = 100;
@@ -111,7 +111,8 @@ impl Lowering<'_> {
             (Root::Group(group), _) => return Ok((Node::Group(group), 0)),
         };
         let mut accesses = steps.iter().take(length - 1).map(|(_, access)| *access);
-        let access = accesses.rfind(|access| *access != Access::Required).unwrap_or(Access::Required);
+        let plain = if attribute.is_of_body() { Access::OrNull } else { Access::Required };
+        let access = accesses.rfind(|access| *access != Access::Required).unwrap_or(plain);
         let name = path.get(..length).unwrap_or_default().join(".");
         Ok((Node::Attribute(attribute, name.into(), access), length - 1))
     }
@@ -169,6 +170,7 @@ impl Lowering<'_> {
             (operators::OPT_INDEX, [of, key]) => {
                 Node::Index(self.boxed(of)?, self.boxed(key)?, Access::Optional)
             }
+            (BODY_FUNCTION, _) => body::lower(&self.nodes(arguments)?, self.reads)?,
             ("matches", [subject, pattern]) => {
                 let pattern = string_literal(pattern).ok_or_else(|| {
                     ParseError::new("the pattern of `matches` must be a string literal")

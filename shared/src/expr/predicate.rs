@@ -6,7 +6,7 @@ use super::attribute::Context;
 use super::eval::{self, Node};
 use super::pattern::Pattern;
 use super::selector::Selector;
-use super::{Environment, EvalError, ParseError, Read, Scope, Value, host, lower};
+use super::{Environment, EvalError, ParseError, Read, Scope, Value, asking_for_body, host, lower};
 
 /// A condition as a policy states it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -73,7 +73,7 @@ impl Predicate {
 
     /// An error means that the answer is unknown: no condition was false, but one could not be evaluated.
     pub fn evaluate(&self, environment: &dyn Environment) -> Result<bool, EvalError> {
-        junction(&self.0, false, environment)
+        asking_for_body(junction(&self.0, false, environment), environment)
     }
 }
 
@@ -130,13 +130,15 @@ impl Test {
     }
 }
 
-/// `decisive` as soon as one test gives it, even if another could not be evaluated.
+/// `decisive` as soon as one test gives it, even if another could not be evaluated. An error that the body may end
+/// is never hidden by another.
 fn junction(tests: &[Test], decisive: bool, environment: &dyn Environment) -> Result<bool, EvalError> {
     let mut outcome = Ok(!decisive);
     for test in tests {
         match test.evaluate(environment) {
             Ok(holds) if holds == decisive => return Ok(decisive),
             Ok(_) => {}
+            Err(_) if outcome == Err(EvalError::NoBodyYet) => {}
             Err(error) => outcome = Err(error),
         }
     }

@@ -3,6 +3,7 @@
 //! Arguments choose among the groups that `main` lists. `ROUNDS` sets how many rounds each start has, and `MODULE` names
 //! a file to measure in the place of the binary's own module.
 
+mod bodies;
 mod call_out;
 mod cases;
 mod client;
@@ -81,7 +82,7 @@ fn main() {
         many_keys::measure(&mut report);
         return report.finish();
     }
-    let groups: [(&str, Group); 13] = [
+    let groups: [(&str, Group); 14] = [
         ("token", |report| repeated_token(report, "Repeated JWT, claim and limit", false)),
         ("istio", |report| repeated_token(report, "The same on Istio's routes", true)),
         ("quiet", |report| {
@@ -100,6 +101,7 @@ fn main() {
         ("scale", scale),
         ("tenants", tenants),
         ("contention", contention),
+        ("bodies", bodies::measure),
         ("memory", footprint::at_rest),
         ("reloads", footprint::large_configs),
         ("clients", footprint::distinct_clients),

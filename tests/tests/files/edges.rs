@@ -59,7 +59,7 @@ fn what_a_manifest_may_hold() {
                 "a".repeat(bytes - 14)
             ))
         }),
-        (8, "write up to 8", &|count| {
+        (8, "at most 8 pointers", &|count| {
             let usage = json!({"pointers": (0..count).map(|at| format!("/{at}")).collect::<Vec<_>>()});
             route_policy(
                 "TokenRateLimitPolicy",

@@ -3,6 +3,7 @@
 mod api_keys;
 mod bad_requests;
 mod binding;
+mod body_rules;
 mod cli;
 mod containment;
 mod edges;

@@ -14,8 +14,8 @@ fn guarded_by(program: &str) -> String {
 fn an_input_or_a_function_that_does_not_exist_is_an_error() {
     for (program, named) in [
         ("allow { not input.source.country }", "`input.source.country`"),
-        ("allow { not input[\"request\"].body }", "`input.request.body`"),
-        ("import input.context.request.http as r\nallow { not r.body }", "`input.context.request.http.body`"),
+        ("allow { not input[\"request\"].raw_body }", "`input.request.raw_body`"),
+        ("import input.context.request.http as r\nallow { not r.bdy }", "`input.context.request.http.bdy`"),
         ("allow { r := input.request; not r.mehtod }", "`input.request.mehtod`"),
         ("allow { object.get(input, [\"auth\", \"user\"], 1) == 1 }", "`input.auth.user`"),
         ("allow { not io.jwt.verify_rs256(input.request.path, \"\") }", "`io.jwt.verify_rs256`"),

@@ -1,5 +1,6 @@
 //! Limits across replicas of real Envoy, through real hubs and Valkey.
 
+mod bodies;
 mod in_flight;
 mod key_rotation;
 mod kinds_of_limit;
@@ -8,6 +9,7 @@ mod outside;
 mod paused_requests;
 mod quota;
 mod routes;
+mod sdks;
 mod standing;
 mod store_failures;
 mod token_limits;

@@ -101,7 +101,7 @@ fn a_reply_whose_usage_is_never_seen_is_not_free() {
     let llm = Llm::start("1", "scope: Replica");
     assert_eq!(llm.statuses("/llm/silent?ann"), [200, 429]);
     assert_eq!(llm.statuses("/llm/zipped?bob"), [200, 429]);
-    assert_eq!(llm.statuses("/llm/broken?cy"), [502; 5], "a failure costs only its admission");
+    assert_eq!(llm.statuses("/llm/broken?cy"), [502; 5], "a failure costs nothing");
     drop(llm.open_stream("dee"));
     llm.run.admin.wait_for_stat("downstream_rq_rx_reset", |resets| resets > 0);
     assert_eq!(llm.statuses("/llm/broken?dee"), [429]);

@@ -1,5 +1,6 @@
 //! Postern on real control planes. `make test-istio` and `make test-envoy-gateway` run these, one at a time.
 
+mod bodies;
 mod differential;
 mod envoy_gateway;
 mod ingress;

@@ -149,7 +149,7 @@ pub struct PatternMatching {
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ResponseSpec {
     /// What is passed on when the request is admitted.
     pub success: SuccessSpec,
@@ -157,6 +157,19 @@ pub struct ResponseSpec {
     pub unauthenticated: Option<ReplySpec>,
     /// Changes to the 403.
     pub unauthorized: Option<ReplySpec>,
+    /// Serves the route's OAuth metadata (RFC 9728), and names it in each 401, as MCP's clients expect.
+    pub protected_resource: Option<ProtectedResourceSpec>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ProtectedResourceSpec {
+    /// The resource's URL. The default is the one that the client has used.
+    pub resource: Option<String>,
+    /// The URLs of the servers that issue its tokens. The default is the `issuerUrl` of each `jwt` rule.
+    pub authorization_servers: Vec<String>,
+    /// The scopes that a client should ask for.
+    pub scopes: Vec<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -11,7 +11,7 @@ use super::{AnyValue, Pattern, ReplySpec, RouteSelectorSpec};
 pub const MAX_LIMIT: i64 = (1 << 53) - 1;
 
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct LimitBody {
     /// The policy applies only to requests that meet all of these.
     pub when: Vec<Pattern>,
@@ -21,6 +21,22 @@ pub struct LimitBody {
     pub limits: BTreeMap<String, AnyValue>,
     /// What clients are told of these limits.
     pub response: Option<LimitResponseSpec>,
+    /// Where replies say how many tokens they used, for a provider that Postern does not know.
+    pub data_extraction: Option<DataExtractionSpec>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct DataExtractionSpec {
+    /// What is read of the reply's body.
+    pub response: ResponseExtractionSpec,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ResponseExtractionSpec {
+    /// JSON pointers. The first that finds a number gives the total.
+    pub total_tokens: Vec<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -31,6 +47,15 @@ pub struct LimitResponseSpec {
     pub quota_headers: Option<QuotaHeadersSpec>,
     /// Changes to the 429.
     pub limited: Option<ReplySpec>,
+    /// Text (the default) is a plain 429. LLM is JSON that the clients of language models report at once, with no retry.
+    pub error_format: Option<ErrorFormat>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+pub enum ErrorFormat {
+    Text,
+    #[serde(rename = "LLM")]
+    Llm,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -56,7 +81,7 @@ pub struct LimitSpec {
     /// Each distinct tuple of these values is counted apart. Requests that lack one share a bucket.
     #[schemars(with = "Vec<CounterSpec>")]
     pub counters: Vec<AnyValue>,
-    /// What a request counts as: a whole number, or a CEL expression. The default is 1.
+    /// What a request counts as: a whole number, or a CEL expression. The default is 1, or in a limit on tokens usage.total.
     #[schemars(schema_with = "integer_or_text")]
     pub cost: Option<AnyValue>,
     /// Route (the default) counts each route apart; Policy counts all of the policy's routes together.
@@ -73,18 +98,32 @@ pub struct LimitSpec {
     pub before_auth: Option<bool>,
     /// The limit applies only to these rules of the HTTPRoute.
     pub route_selectors: Vec<RouteSelectorSpec>,
-    /// Where a reply says how many tokens it used.
+    /// How a reply's tokens are read.
     pub usage: Option<UsageSpec>,
+    /// What a request holds of the limit until its reply ends.
+    pub reservation: Option<ReservationSpec>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ReservationSpec {
+    /// A whole number, or a CEL expression such as requestBodyJSON('/max_tokens'). The default is 1.
+    #[schemars(schema_with = "integer_or_text")]
+    pub amount: Option<AnyValue>,
+    /// Has no effect: a reservation ends with its request.
+    pub ttl: Option<String>,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct UsageSpec {
-    /// JSON pointers to the numbers to add up. The default is /usage/total_tokens.
+    /// JSON pointers to the numbers to add up. By default they are where the known providers put them.
     pub pointers: Vec<String>,
-    /// The least that a reply costs if they cannot be read. The default is 100.
+    /// The fewest tokens that a reply is taken to have used, if they cannot be read. The default is 100.
     #[schemars(range(min = 1))]
     pub when_missing: Option<u32>,
+    /// Make a request for a stream of completions ask for its usage. The default is true.
+    pub ask_in_streams: Option<bool>,
 }
 
 fn integer_or_text(_: &mut SchemaGenerator) -> Schema {

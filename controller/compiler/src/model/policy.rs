@@ -6,15 +6,18 @@ mod credential;
 mod external;
 mod isolation;
 mod limit;
+mod limit_values;
 mod lowering;
 pub(super) mod oidc;
 mod plan;
+mod protected_resource;
 mod rates;
 mod rego;
 mod reply;
 mod route_selectors;
 mod target;
 mod time_zone;
+mod usage;
 pub mod weight;
 
 pub use authentication::{AuthMethod, Authentication, Jwt, SecretQuery, SecretScope, SigningKeys, X509};
@@ -29,7 +32,7 @@ use postern_api::decode::{Input, Unknown, decode};
 use postern_api::spec::{Mode, Pattern, Strategy};
 use postern_api::{Field, ObjectKey, Problem, Severity};
 use postern_shared::config::{self, Precondition};
-use postern_shared::expr::{Condition, Read, Scope};
+use postern_shared::expr::{Attribute, Condition, Read, Scope};
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
@@ -51,6 +54,7 @@ pub struct Policy {
     pub gate_weight: Weight,
     /// Where its `when` stands.
     pub gate_field: Field,
+    pub gate_reads_body: bool,
     pub rules: Vec<Rule>,
     /// What all its expressions read.
     pub reads: Vec<Read>,
@@ -95,6 +99,10 @@ pub struct Rule {
     pub field: Field,
     pub content: Content,
     pub weight: Weight,
+    /// Its own expressions, or its program, read the request's body.
+    pub reads_body: bool,
+    /// Which of `auth.metadata` and `auth.authorization` it reads.
+    pub results_read: Vec<Attribute>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -113,7 +121,8 @@ pub enum Content {
     Filter(config::Export),
     Unauthenticated(config::Reply),
     Unauthorized(config::Reply),
-    Limit(config::Limit, LimitTiming),
+    ProtectedResource(config::ProtectedResource),
+    Limit(Box<config::Limit>, LimitTiming),
     Identify(Vec<config::Identify>),
     Allow(config::Allow),
 }
@@ -157,6 +166,8 @@ impl Rule {
             field: Field::of("spec"),
             content: Content::Broken,
             weight: Weight::default(),
+            reads_body: false,
+            results_read: Vec::new(),
         }
     }
 
@@ -185,6 +196,7 @@ impl Rule {
             | Content::Callback(_)
             | Content::Unauthenticated(_)
             | Content::Unauthorized(_)
+            | Content::ProtectedResource(_)
             | Content::Limit(..)
             | Content::Identify(_) => None,
         }
@@ -249,6 +261,7 @@ pub(super) fn read<B: PolicyBody>(input: &Input<'_>, problems: &mut Vec<Problem>
         policy = Policy {
             gate: Precondition::default(),
             gate_weight: Weight::default(),
+            gate_reads_body: false,
             rules: vec![Rule::broken(input.key)],
             reads: Vec::new(),
             inherited_patterns: Vec::new(),
@@ -292,6 +305,8 @@ fn lower<B: PolicyBody>(spec: &Json, lowering: &mut Lowering<'_>) -> Result<(), 
     };
     lowering.policy.gate_weight = std::mem::take(&mut lowering.weight);
     lowering.policy.gate_field = field.key("when");
+    lowering.policy.gate_reads_body = lowering.policy.reads.iter().any(|read| read.attribute.is_of_body());
+    lowering.check_pointer_count(&[], &field.key("when"))?;
     body.lower(&field, lowering)?;
     lowering.check_pattern_references()
 }

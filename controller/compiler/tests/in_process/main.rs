@@ -26,6 +26,7 @@ fn options() -> Options {
         hub: None,
         hub_has_pods: false,
         hub_has_store: None,
+        holds_headers: false,
     }
 }
 

@@ -33,6 +33,7 @@ pub(super) async fn check(reader: &Reader<'_>, gateways: &[Gateway<'_>], policie
         hub: None,
         hub_has_pods: true,
         hub_has_store: None,
+        holds_headers: false,
     };
     let compilation = compile(&snapshot, &options);
     for (object, problem) in lint::ways_round(&compilation) {

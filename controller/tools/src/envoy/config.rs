@@ -202,6 +202,7 @@ impl<'a> EnvoyConfig<'a> {
             "name": PLUGIN_NAME,
             "root_id": PLUGIN_NAME,
             "failure_policy": "FAIL_RELOAD",
+            "allow_on_headers_stop_iteration": config.holds_headers,
             "configuration": typed("google.protobuf.StringValue", json!({"value": json!(config).to_string()})),
             "vm_config": {"runtime": "envoy.wasm.runtime.v8", "code": {"local": code}, "environment_variables": {"host_env_keys": [TOKEN_VARIABLE]}},
         });

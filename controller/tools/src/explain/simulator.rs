@@ -6,7 +6,10 @@ use anyhow::{Context as _, Result, bail};
 use postern_compiler::model::web_address::{InvalidUrl, parse_url};
 use postern_compiler::topology::{Entry, Table};
 use postern_compiler::{CompiledGateway, some_of};
-use postern_filter::engine::{Engine, EnvoyRoute, MemoryHost, Property, ReplyCharges, Request, UsageTracker};
+use postern_filter::engine::{
+    Decision, Engine, EnvoyRoute, MemoryHost, Property, ReplyCharges, ReplyEditor, Request, Step,
+    UsageTracker,
+};
 use postern_outbound::external::ExternalClient;
 use postern_shared::config::{
     Config, Index, ProxyKind, RouteTable, Rule, UnknownRoutes, VERSION, VirtualHost,
@@ -32,12 +35,37 @@ pub struct SimulatedRequest {
     pub peer: Option<String>,
     /// That certificate, in PEM.
     pub certificate: Option<String>,
+    /// It is sent with its length, and as JSON unless the headers give another type.
+    pub body: Vec<u8>,
 }
 
 impl SimulatedRequest {
     pub fn get(url: Url) -> Self {
         let from = Ipv4Addr::LOCALHOST.into();
-        Self { method: "GET".to_owned(), url, headers: Vec::new(), from, peer: None, certificate: None }
+        Self {
+            method: "GET".to_owned(),
+            url,
+            headers: Vec::new(),
+            from,
+            peer: None,
+            certificate: None,
+            body: Vec::new(),
+        }
+    }
+
+    /// The headers that a client would add for the body.
+    fn body_headers(&self) -> Vec<(String, String)> {
+        let implied = [
+            ("content-type", "application/json".to_owned()),
+            ("content-length", self.body.len().to_string()),
+        ];
+        let is_needed =
+            |name: &str| !self.body.is_empty() && self.headers.iter().all(|(stated, _)| stated != name);
+        implied
+            .into_iter()
+            .filter(|(name, _)| is_needed(name))
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect()
     }
 
     fn authority(&self) -> &str {
@@ -58,6 +86,7 @@ pub struct Simulator<'a> {
     /// For the reply to the last request.
     meter: Option<Box<UsageTracker>>,
     reply_charges: ReplyCharges,
+    reply_editor: Option<Box<ReplyEditor>>,
 }
 
 impl<'a> Simulator<'a> {
@@ -73,6 +102,7 @@ impl<'a> Simulator<'a> {
             host,
             meter: None,
             reply_charges: ReplyCharges::default(),
+            reply_editor: None,
         })
     }
 
@@ -99,7 +129,9 @@ impl<'a> Simulator<'a> {
             (":authority", simulated.authority()),
             (":path", &url[url::Position::BeforePath..url::Position::AfterQuery]),
         ];
-        let stated = simulated.headers.iter().filter(|(name, _)| name != "host").chain(&forwarded);
+        let of_body = simulated.body_headers();
+        let stated =
+            simulated.headers.iter().filter(|(name, _)| name != "host").chain(&forwarded).chain(&of_body);
         let headers = pseudo.into_iter().chain(stated.map(|(name, value)| (name.as_str(), value.as_str())));
         let request =
             Request::new(headers.map(|(name, value)| (name.as_bytes(), value.as_bytes())).collect());
@@ -107,10 +139,10 @@ impl<'a> Simulator<'a> {
         self.host.route = EnvoyRoute::Unnamed;
         let picked = self.router.decide(&request, &self.host).rule;
         self.pick_route(picked.and_then(|rule| self.router_entry(rule, table, simulated.authority())));
-        let (mut decision, steps) = self.engine.explain(&request, &self.host);
+        let (mut decision, steps) = explain_whole(&self.engine, &self.host, &request, &simulated.body);
         // Requests are simulated one at a time.
         std::mem::take(&mut decision.permits).release(&self.engine, &self.host);
-        self.meter = decision.meter.take();
+        (self.meter, self.reply_editor) = (decision.meter.take(), decision.reply_editor.take());
         self.reply_charges = std::mem::take(&mut decision.reply_charges);
         if let Some(refusal) = &decision.refusal {
             std::mem::take(&mut self.reply_charges).settle(&self.engine, &self.host, refusal.status);
@@ -119,15 +151,21 @@ impl<'a> Simulator<'a> {
         Ok(Explanation::new(self.gateway, path.map(|(_, entry)| entry.path), &decision, steps))
     }
 
-    /// The backend's reply to the last request, which some limits charge for.
-    pub fn reply(&mut self, header: impl Fn(&str) -> Vec<u8>, body: &[u8]) {
+    /// The backend's reply to the last request, which some limits charge for. Returns the body that the client gets.
+    pub fn reply(&mut self, header: impl Fn(&str) -> Vec<u8>, body: &[u8]) -> Vec<u8> {
         let status = String::from_utf8_lossy(&header(":status")).parse().unwrap_or(0);
         std::mem::take(&mut self.reply_charges).settle(&self.engine, &self.host, status);
         if let Some(mut meter) = self.meter.take() {
-            meter.read_head(header);
+            meter.read_head(&header);
             meter.read_chunk(&self.engine, &self.host, body);
             meter.finish(&self.engine, &self.host, true);
         }
+        if let Some(mut editor) = self.reply_editor.take()
+            && editor.read_head(header)
+        {
+            return editor.edit(&self.engine, &self.host, body, true);
+        }
+        body.to_vec()
     }
 
     /// The table's virtual host for the authority, and its first match of the config's rule.
@@ -181,6 +219,38 @@ impl<'a> Simulator<'a> {
         host.set(Property::PeerDigest, der.map(|der| hex::encode(Sha256::digest(der))).unwrap_or_default());
         Ok(())
     }
+}
+
+/// Decides at the headers, and again if something reads the body. The result stands for both decisions.
+fn explain_whole<'e>(
+    engine: &'e Engine,
+    host: &MemoryHost,
+    request: &Request<'_>,
+    body: &[u8],
+) -> (Decision<'e>, Vec<Step>) {
+    let (mut first, mut steps) = engine.explain(request, host);
+    let Some(mut reader) = first.body.take() else { return (first, steps) };
+    reader.read(body);
+    let (is_verdict, early_edits) = (reader.holds_body(), reader.early_edits().map(<[_]>::to_vec));
+    let (mut second, later_steps) = engine.explain_with_body(request, host, *reader);
+    if !is_verdict {
+        steps.retain(|step| !step.dry_run);
+        steps.extend(later_steps);
+        first.dry_run = second.dry_run;
+        first.permits.append(&mut second.permits);
+        first.reply_charges.append(&mut second.reply_charges);
+        first.meter = UsageTracker::join(first.meter, second.meter);
+        return (first, steps);
+    }
+    let text = match early_edits {
+        Some(_) => "the body is held until the verdict; the headers have gone on to the backend",
+        None => "the headers and the body are held until the verdict",
+    };
+    if second.refusal.is_none() {
+        second.edits.extend(early_edits.into_iter().flatten());
+    }
+    let step = Step { stage: "body", text: text.to_owned(), dry_run: false };
+    (second, [step].into_iter().chain(later_steps).collect())
 }
 
 /// Makes an external check here and now, as the hub would.

@@ -102,7 +102,11 @@ fn of_rule(rule: &Rule, policy: &Policy) -> Vec<&'static str> {
                 limit.usage.is_some(),
                 "a reply whose usage cannot be read costs an estimate, and the limit is checked after auth",
             ),
-            (limit.usage.is_none(), "replies get X-RateLimit headers, and a 429 gets Retry-After"),
+            (
+                limit.usage.as_ref().is_some_and(|usage| usage.asks_in_streams),
+                "a stream of completions is made to ask for its usage, and an error costs nothing",
+            ),
+            (true, "replies get X-RateLimit headers, and a 429 gets Retry-After"),
         ],
         _ => Vec::new(),
     };

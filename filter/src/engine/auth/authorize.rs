@@ -41,6 +41,20 @@ impl Requirement {
         })
     }
 
+    /// As [`Self::judge`], but `None` if the rule can be judged only later.
+    fn judge_now(
+        &self,
+        eval: &EvalContext<'_>,
+        verifiers: &Verifiers,
+        caches: &AuthCaches,
+    ) -> Result<Option<Value>, RuleFailure> {
+        match eval.context.unless_body_is_awaited(|| self.judge(eval, verifiers, caches)) {
+            // No service is asked about a call that nobody has made.
+            Some(Err(RuleFailure::Pending(_))) if eval.context.is_supposed() => Ok(None),
+            result => result.transpose(),
+        }
+    }
+
     /// What later rules read as `auth.authorization.<name>`.
     fn judge(
         &self,
@@ -94,12 +108,16 @@ impl<'e> Layers<'e> {
             for rule in &gated.layer.authorization {
                 let (eval, name, policy) =
                     (&self.view_from(position, eval, caller), &*rule.name, gated.policy);
-                let result = (rule.when.evaluate(eval) != Ok(false))
-                    .then(|| rule.judge(eval, self.verifiers, self.caches));
+                let result = match gated.rule_applies(&rule.when, eval) {
+                    Some(Ok(false)) => None,
+                    Some(_) => Some(rule.judge_now(eval, self.verifiers, self.caches)),
+                    None => Some(Ok(None)),
+                };
                 eval.context.note("authorize", || {
                     let outcome = match &result {
                         None => "skipped by its `when`".to_owned(),
-                        Some(Ok(_)) => "passed".to_owned(),
+                        Some(Ok(Some(_))) => "passed".to_owned(),
+                        Some(Ok(None)) => "waits for the body".to_owned(),
                         Some(Err(RuleFailure::Plain)) => "denied".to_owned(),
                         Some(Err(RuleFailure::Error(error))) => format!("denied, because {error}"),
                         Some(Err(RuleFailure::NoAnswer(cause))) => {

@@ -54,24 +54,29 @@ impl<'e> Layers<'e> {
             return Ok(());
         }
         let callouts = self.active().flat_map(|(position, gated)| {
-            gated.layer.metadata.iter().map(move |callout| (position, gated.policy, callout))
+            gated.layer.metadata.iter().map(move |callout| (position, gated, callout))
         });
         let mut callouts: Vec<_> = callouts.collect();
         callouts.sort_by_key(|(.., callout)| callout.priority);
-        for (position, policy, Callout { name, when, check, .. }) in callouts {
-            let eval = &self.view_from(position, eval, caller);
-            if when.evaluate(eval) == Ok(false) {
+        for (position, gated, Callout { name, when, check, .. }) in callouts {
+            let (eval, policy) = (&self.view_from(position, eval, caller), gated.policy);
+            let with_value = |value| RuleResult {
+                layer: position,
+                attribute: Attribute::Metadata,
+                name: name.clone(),
+                value,
+            };
+            let result = match gated.rule_applies(when, eval) {
+                Some(Ok(false)) => continue,
+                Some(_) => eval.context.unless_body_is_awaited(|| self.fetch(check, eval)),
+                None => None,
+            };
+            // No service is asked about a call that nobody has made.
+            let is_put_off =
+                |result: &_| matches!(result, CheckResult::Pending(_)) && eval.context.is_supposed();
+            let Some(result) = result.filter(|result| !is_put_off(result)) else {
+                caller.results.push(with_value(None));
                 continue;
-            }
-            let result = match check
-                .credential()
-                .map(|place| credential::find(place, eval.context.request))
-                .transpose()
-            {
-                Ok(credential) => {
-                    check.evaluate(eval, credential.as_deref(), &self.caches.answers, self.verifiers.hub)
-                }
-                Err(_) => CheckResult::NoAnswer(NoAnswer::MissingInput),
             };
             eval.context.note("metadata", || {
                 let outcome = match &result {
@@ -83,17 +88,21 @@ impl<'e> Layers<'e> {
                 format!("\"{name}\" of {policy}: {outcome}")
             });
             match result {
-                CheckResult::Passed(value) => caller.results.push(RuleResult {
-                    layer: position,
-                    attribute: Attribute::Metadata,
-                    name: name.clone(),
-                    value,
-                }),
+                CheckResult::Passed(value) => caller.results.push(with_value(Some(value))),
                 CheckResult::Pending(awaited) => return Err(Stop::until(awaited).by(policy, Some(name))),
                 CheckResult::Refused | CheckResult::NoAnswer(_) => {}
             }
         }
         Ok(())
+    }
+
+    fn fetch(&self, check: &Check, eval: &EvalContext<'_>) -> CheckResult {
+        match check.credential().map(|place| credential::find(place, eval.context.request)).transpose() {
+            Ok(credential) => {
+                check.evaluate(eval, credential.as_deref(), &self.caches.answers, self.verifiers.hub)
+            }
+            Err(_) => CheckResult::NoAnswer(NoAnswer::MissingInput),
+        }
     }
 
     pub(in crate::engine) fn call_back(&self, eval: &EvalContext<'_>, caller: &AuthContext) {

@@ -38,6 +38,7 @@ impl TokenOnly {
             overrides: layer.overrides,
             unauthenticated: layer.unauthenticated.clone(),
             unauthorized: layer.unauthorized.clone(),
+            protected_resource: layer.protected_resource.clone(),
             ..AuthLayer::default()
         };
         let bare_plan = Plan { enforce: Checks { auth: vec![only], ..Checks::default() }, ..Plan::default() };

@@ -9,7 +9,7 @@ use postern_shared::expr::{Attribute, Environment, EvalError, Value, canonical_h
 use super::{BYTES_PER_STEP, MAX_STEPS, RequestContext};
 use crate::engine::auth_context::AuthContext;
 use crate::engine::host::Property;
-use crate::engine::path;
+use crate::engine::{fault, path};
 
 /// The request under one reading of its path, at one point of the pipeline.
 #[derive(Clone, Copy)]
@@ -29,6 +29,10 @@ impl<'a> EvalContext<'a> {
         Self { context, path, caller: None, overriding: false, last_layer: usize::MAX }
     }
 
+    pub(in crate::engine) fn with_caller(self, caller: &'a AuthContext) -> Self {
+        Self { caller: Some(caller), ..self }
+    }
+
     pub(in crate::engine) fn query(&self) -> Option<&'a str> {
         self.context.request.query()
     }
@@ -42,7 +46,7 @@ impl<'a> EvalContext<'a> {
         }
         let Some(bytes) = self.context.request.header(name) else { return Ok(None) };
         str::from_utf8(&bytes).map(|text| Some(text.into())).map_err(|_| {
-            self.context.read_garbage.set(true);
+            self.context.fail(fault::HEADER_NOT_TEXT);
             EvalError::NotText
         })
     }
@@ -73,12 +77,20 @@ impl<'a> EvalContext<'a> {
                 self.caller.and_then(|caller| caller.value(name, self.overriding)).cloned()
             }
             Attribute::Metadata | Attribute::Authorization => {
-                self.caller.map(|caller| caller.results_under(attribute, self.last_layer))
+                return self
+                    .caller
+                    .map(|caller| caller.results_under(attribute, self.last_layer))
+                    .transpose();
             }
             Attribute::Claims => self.caller.and_then(AuthContext::identity).cloned(),
             Attribute::Exports => self.caller.map(|caller| caller.exports(self.overriding)),
             Attribute::Unset(_) => None,
-            Attribute::ResponseCode => return Err(EvalError::NoResponseYet),
+            Attribute::ResponseCode | Attribute::Usage(_) => return Err(EvalError::NoResponseYet),
+            Attribute::Body
+            | Attribute::BodyJson(_)
+            | Attribute::Model
+            | Attribute::McpMethod
+            | Attribute::McpTool => return context.body_attribute(attribute, self.path),
             Attribute::Method => pseudo(":method"),
             Attribute::Host => context.request.pseudo(":authority").map(|sent| canonical_host(sent).into()),
             Attribute::Authority => {
@@ -145,6 +157,10 @@ impl Environment for EvalContext<'_> {
             _ => 0,
         };
         self.spend(copied / BYTES_PER_STEP).map(|()| value)
+    }
+
+    fn ask_for_body(&self) {
+        self.context.ask_for_body();
     }
 
     fn spend(&self, steps: usize) -> Result<(), EvalError> {

@@ -13,7 +13,8 @@ impl Permits {
         self.0.is_empty()
     }
 
-    pub(in crate::engine) fn append(&mut self, other: &mut Self) {
+    /// Takes over the slots of another decision on the same request.
+    pub fn append(&mut self, other: &mut Self) {
         self.0.append(&mut other.0);
     }
 

@@ -110,11 +110,17 @@ impl LoadedRate {
 }
 
 /// A label's value is text, so a number may be written as that.
-pub(super) fn number(value: &Value) -> Option<f64> {
+fn number(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| value.as_str()?.parse().ok())
 }
 
 fn usable_limit(value: &Value) -> Option<u64> {
     let number = number(value)?;
     ((0.0..TOO_LARGE).contains(&number) && number.fract() == 0.0).then_some(number as u64)
+}
+
+/// Fractions round up. A negative cost would be a refund that the client writes for itself.
+pub(super) fn whole_number(value: &Value) -> Option<u64> {
+    let number = number(value)?;
+    (number >= 0.0).then(|| number.ceil() as u64)
 }

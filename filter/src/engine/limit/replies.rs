@@ -7,34 +7,18 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use postern_shared::config::Rate;
-use postern_shared::expr::{Attribute, Environment, EvalError, Predicate, Read, Value};
+use postern_shared::expr::{Attribute, Predicate, Value};
 
 use super::Stores;
+use super::saved_request::{Answered, SavedRequest};
 use crate::engine::bucket::{Bucket, Payment};
-use crate::engine::context::EvalContext;
 use crate::engine::host::Host;
 use crate::engine::in_flight::Counted;
 
-/// For all of one response's conditions. Past it they cannot be evaluated, so the response counts.
-const MAX_STEPS: usize = 50_000;
-
-/// A `when`, and what it reads of a request, since the request is gone when the response comes.
+/// A `when`, and what it reads of a request.
 pub(super) struct SavedCondition {
-    when: Rc<Predicate>,
-    values: Vec<(Attribute, Result<Option<Value>, EvalError>)>,
-}
-
-impl SavedCondition {
-    pub(super) fn attributes(reads: &[Read]) -> Vec<Attribute> {
-        let mut attributes: Vec<_> = reads.iter().flat_map(|read| read.attribute.forms()).collect();
-        attributes.dedup();
-        attributes
-    }
-
-    pub(super) fn new(when: &Rc<Predicate>, attributes: &[Attribute], eval: &EvalContext<'_>) -> Self {
-        let values = attributes.iter().map(|attribute| (attribute.clone(), eval.attribute(attribute)));
-        Self { when: when.clone(), values: values.collect() }
-    }
+    pub(super) when: Rc<Predicate>,
+    pub(super) request: SavedRequest,
 }
 
 /// What a request will be charged, depending on its response.
@@ -80,15 +64,19 @@ impl ReplyCharges {
         self.0.push(charge);
     }
 
-    pub(in crate::engine) fn append(&mut self, other: &mut Self) {
+    /// Takes over the charges of another decision on the same request.
+    pub fn append(&mut self, other: &mut Self) {
         self.0.append(&mut other.0);
     }
 
     pub(in crate::engine) fn charge(self, stores: Stores<'_>, host: &dyn Host, status: u16) {
         let (steps, now_ms) = (Cell::new(0), host.now_ms());
+        let response = |attribute: &Attribute| {
+            (*attribute == Attribute::ResponseCode).then(|| Value::Int(status.into()))
+        };
         for ReplyCharge { condition, settlement } in self.0 {
-            let counts = condition.when.evaluate(&Answered { condition: &condition, status, steps: &steps })
-                != Ok(false);
+            let answered = Answered { request: &condition.request, response: &response, steps: &steps };
+            let counts = condition.when.evaluate(&answered) != Ok(false);
             match settlement {
                 Settlement::Paid { payment, is_awaited } => {
                     if !counts {
@@ -108,27 +96,5 @@ impl ReplyCharges {
                 },
             }
         }
-    }
-}
-
-struct Answered<'a> {
-    condition: &'a SavedCondition,
-    status: u16,
-    steps: &'a Cell<usize>,
-}
-
-impl Environment for Answered<'_> {
-    fn attribute(&self, attribute: &Attribute) -> Result<Option<Value>, EvalError> {
-        if *attribute == Attribute::ResponseCode {
-            return Ok(Some(Value::Int(self.status.into())));
-        }
-        self.spend(self.condition.values.len())?;
-        let saved = self.condition.values.iter().find(|(saved, _)| saved == attribute);
-        saved.map_or(Err(EvalError::NoSuchKey), |(_, value)| value.clone())
-    }
-
-    fn spend(&self, steps: usize) -> Result<(), EvalError> {
-        self.steps.set(self.steps.get().saturating_add(steps));
-        if self.steps.get() > MAX_STEPS { Err(EvalError::TooCostly) } else { Ok(()) }
     }
 }

@@ -2,6 +2,7 @@
 
 mod response;
 mod slots;
+mod too_many;
 
 use std::rc::Rc;
 
@@ -10,16 +11,16 @@ use smallvec::SmallVec;
 use super::counters::{Reading, TakeError};
 use super::headers::Entry;
 use super::replies::{ReplyCharge, ReplyCharges, SavedCondition, Settlement};
+use super::tokens::Price;
 use super::{Hit, Hits, Limit, Permits, Slices, Stores};
 use crate::engine::bucket::{Bucket, Level, Payment};
 use crate::engine::context::RequestContext;
 use crate::engine::hub::LeaseState;
 use crate::engine::step::{StepResult, Stop};
-use crate::engine::verdict::{Outcome, Refusal};
+use crate::engine::verdict::Refusal;
 use crate::engine::wait::Awaited;
 
 const HUB_IS_DOWN: &str = "the limit cannot be counted while the hub is down";
-const RETRY_AFTER: &str = "retry-after";
 
 /// What a request has been charged so far.
 pub(in crate::engine) struct Reservation<'e> {
@@ -43,6 +44,18 @@ struct Charge<'e> {
     limit: &'e Limit,
     /// It is present if the response may undo the charge.
     reply_condition: Option<Rc<SavedCondition>>,
+    price: Option<Rc<Price>>,
+}
+
+impl<'e> Charge<'e> {
+    fn new(hit: &Hit<'e>, payment: Payment) -> Self {
+        Self {
+            payment,
+            limit: hit.limit,
+            reply_condition: hit.reply_condition.clone(),
+            price: hit.price.clone(),
+        }
+    }
 }
 
 /// Where a hit would be met from.
@@ -74,18 +87,14 @@ impl<'e> Reservation<'e> {
 
     /// Adds to the reservation what the request paid before it waited, and returns the hits that are left.
     pub(in crate::engine) fn resume(&mut self, context: &RequestContext<'_>, mut hits: Hits<'e>) -> Hits<'e> {
-        let resume_state = context.resume_state.borrow();
-        let mut payments = resume_state.payments.iter().peekable();
+        let mut payments = context.resume_state.borrow().payments.clone();
         hits.retain(|hit| {
-            let Some(payment) = payments.next_if(|payment| payment.bucket.id == hit.bucket.id) else {
+            let Some(position) = payments.iter().position(|payment| payment.bucket.id == hit.bucket.id)
+            else {
                 return true;
             };
             self.now_ms = context.now_ms();
-            self.charged.push(Charge {
-                payment: *payment,
-                limit: hit.limit,
-                reply_condition: hit.reply_condition.clone(),
-            });
+            self.charged.push(Charge::new(hit, payments.swap_remove(position)));
             false
         });
         self.keep();
@@ -119,6 +128,21 @@ impl<'e> Reservation<'e> {
             self.refund(context);
         }
         result
+    }
+
+    /// Refuses a request that one of `hits` has no room for. It charges nothing, and never waits to find out.
+    pub(in crate::engine) fn probe(
+        &mut self,
+        context: &RequestContext<'_>,
+        hits: &[Hit<'e>],
+    ) -> Result<(), Refusal<'e>> {
+        let mut trial = Self::new(self.stores, self.slices);
+        let result = trial.charge(context, hits);
+        trial.refund(context);
+        let Err(Stop::Respond(refusal)) = result else { return Ok(()) };
+        self.refund(context);
+        self.refused = trial.refused;
+        Err(refusal)
     }
 
     pub(in crate::engine) fn refund(&mut self, context: &RequestContext<'_>) {
@@ -264,7 +288,7 @@ impl<'e> Reservation<'e> {
 
     fn add(&mut self, context: &RequestContext<'_>, hit: &Hit<'e>, payment: Payment) {
         context.note("limit", || describe(hit, &payment.bucket, &payment.level));
-        self.charged.push(Charge { payment, limit: hit.limit, reply_condition: hit.reply_condition.clone() });
+        self.charged.push(Charge::new(hit, payment));
     }
 
     #[inline(never)]
@@ -301,11 +325,7 @@ impl<'e> Reservation<'e> {
         let quota = bucket.quota_when_full(level, self.now_ms);
         self.refused = Some(Entry { limit: hit.limit, window: bucket.window(), quota });
         let reason = format!("over the limit \"{}\" of {}", hit.limit.name, bucket.describe_rate());
-        Refusal {
-            headers: vec![(RETRY_AFTER.to_owned(), quota.reset_seconds.to_string())],
-            body: Some("Too Many Requests\n".to_owned()),
-            ..Refusal::new(Outcome::Limited, reason).by(hit.policy, Some(&hit.limit.name))
-        }
+        too_many::refusal(hit.limit, quota, reason).by(hit.policy, Some(&hit.limit.name))
     }
 }
 

@@ -83,6 +83,7 @@ impl Limits {
             values: saved.values.clone(),
             bucket: saved.bucket,
             reply_condition: None,
+            price: None,
         })
     }
 }

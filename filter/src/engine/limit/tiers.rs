@@ -4,12 +4,14 @@ use postern_shared::config::Tier;
 use postern_shared::expr::{ParseError, Predicate, Scope, Value};
 
 use crate::engine::auth_context::{AuthContext, Filter};
+use crate::engine::body::BodyReads;
 use crate::engine::context::EvalContext;
 use crate::engine::parser::Parser;
 
 pub(super) struct Tiers {
     tiers: Vec<(String, Predicate)>,
     reads_path: bool,
+    pub(super) body_reads: BodyReads,
 }
 
 impl Tiers {
@@ -17,7 +19,11 @@ impl Tiers {
         let mut parser = Parser::new(Scope::Auth);
         let tiers = tiers.iter().map(|tier| Ok((tier.name.clone(), parser.predicate(&tier.when)?)));
         let tiers: Vec<_> = tiers.collect::<Result<_, ParseError>>()?;
-        Ok((!tiers.is_empty()).then(|| Self { tiers, reads_path: parser.read_the_path() }))
+        Ok((!tiers.is_empty()).then(|| Self {
+            tiers,
+            reads_path: parser.read_the_path(),
+            body_reads: BodyReads::of(parser.reads()),
+        }))
     }
 
     /// Exports the caller's plan to limits. In doubt it has no value, so that every plan's limits apply.
@@ -25,6 +31,7 @@ impl Tiers {
     pub(super) fn assign(&self, caller: &mut AuthContext, eval: EvalContext<'_>, normalizations: &[String]) {
         // The predicates see the identity itself, even where a filter has taken that name.
         let mut filters = std::mem::take(&mut caller.filters);
+        let asks = eval.context.body_asks();
         let under = |path| self.first_that_holds(&EvalContext { path, caller: Some(caller), ..eval });
         let mut others = normalizations.iter().filter(|_| self.reads_path);
         let plan = under(eval.path).filter(|plan| others.all(|path| under(path) == Some(plan)));
@@ -39,6 +46,7 @@ impl Tiers {
             below_override: caller.override_index.is_some(),
         });
         caller.filters = filters;
+        caller.awaits_body |= eval.context.body_asks() != asks;
     }
 
     /// The name is empty if none holds.

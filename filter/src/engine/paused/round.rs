@@ -63,6 +63,7 @@ impl<'a> Round<'a> {
             Awaited::Refunds(bucket, count) => state.in_flight.count(self.host, bucket, now_ms) >= *count,
             Awaited::Slices(bucket) => self.has_slices_out(bucket),
             Awaited::Turn(_) => self.lacks_turn(wait.owner),
+            Awaited::Body => true,
         }
     }
 

@@ -26,7 +26,8 @@ impl Recorder<'_> {
         let (rule, plan) = (binding.rule?, binding.plan);
         let checks = &config.plan(plan).unwrap_or(&config.empty_plan).enforce;
         let headers = || config.auth.header_names(checks);
-        let other_edits = config.limits.any_counts_tokens(checks).then_some("accept-encoding");
+        let reads_bodies = config.limits.any_counts_tokens(checks) || config.body_plan(plan).is_some();
+        let other_edits = ["accept-encoding", "content-length"].into_iter().filter(|_| reads_bodies);
         let edited = headers().chain(other_edits).chain(config.auth.stripped(checks).map(header_of));
         if !config.router.is_settled(binding, edited) {
             return None;

@@ -6,6 +6,7 @@ use postern_shared::config::{Checks, Index, Plan, Rule};
 
 use super::remember::Recorder;
 use crate::engine::auth_context::{AuthContext, Edits};
+use crate::engine::body_plan::BodyPlan;
 use crate::engine::context::EvalContext;
 use crate::engine::decision::Decision;
 use crate::engine::limit::{Hit, Hits, Phase, Reservation};
@@ -15,7 +16,7 @@ use crate::engine::state::WorkerState;
 use crate::engine::step::{StepResult, Stop};
 use crate::engine::tenants::Target;
 use crate::engine::verdict::{Outcome, Refusal};
-use crate::engine::wait::{Awaited, Wait};
+use crate::engine::wait::{Awaited, Purpose, Wait};
 use crate::engine::{auth, isolation};
 
 /// A request that is bound to a rule, on its way through that rule's plan.
@@ -27,6 +28,8 @@ pub(super) struct Pipeline<'e, 'r> {
     pub(super) normalizations: &'r [String],
     pub(super) rule: Option<Index>,
     pub(super) plan: Option<Index>,
+    /// It is present if the plan does anything with bodies.
+    pub(super) body_plan: Option<&'e BodyPlan>,
     pub(super) target: Target<'e>,
     pub(super) unverified_clients: bool,
     /// It is absent if no edit of the plan's can change the request's route.
@@ -54,7 +57,15 @@ impl<'e> Pipeline<'e, '_> {
 
         let is_costly = self.plan.and_then(|plan| state.costly_plans.get(plan as usize));
         let turn = if is_costly.is_some_and(Cell::get) { context.take_turn() } else { Ok(()) };
+        let has_passed = self.body_plan.is_some()
+            && context.read_body().is_some_and(|read| read.purpose == Purpose::DryRun);
         let result = match turn {
+            // A dry run delays no request, so one that gets no turn has no verdict.
+            Err(_) if has_passed => Ok(()),
+            Ok(()) if has_passed => {
+                self.finish_dry_run(plan, &mut dry_run, decision);
+                Ok(())
+            }
             Ok(()) => self.check(plan, &mut enforced, &mut dry_run, decision),
             Err(awaited) => Err(Stop::until(awaited)),
         };
@@ -65,6 +76,7 @@ impl<'e> Pipeline<'e, '_> {
         }
         context.end_turn();
 
+        let mut is_paused = false;
         let verdict = match result {
             Ok(()) => {
                 enforced.open_meter(context, &mut decision.meter);
@@ -74,24 +86,31 @@ impl<'e> Pipeline<'e, '_> {
             Err(Stop::Respond(refusal)) => Err(refusal),
             Err(Stop::Pause { awaited, fallback }) => {
                 if self.can_arrive(&awaited) {
+                    let purpose = self.purpose_of_reading(&awaited);
                     let mut resume_state = context.resume_state.take();
                     enforced.record_kept(&mut resume_state.payments);
                     enforced.refund(context);
                     dry_run.refund(context);
-                    decision.wait =
-                        Some(Wait::new(*awaited, resume_state, context.owner(), context.request.bytes()));
+                    match purpose {
+                        Some(purpose) => self.hold_body(purpose, resume_state, decision),
+                        None => {
+                            let bytes = context.request.bytes();
+                            decision.wait = Some(Wait::new(*awaited, resume_state, context.owner(), bytes));
+                        }
+                    }
+                    is_paused = true;
                 }
                 Err(fallback)
             }
         };
         // A paused request makes these calls when it has been resumed.
-        if let (None, Some(hub)) = (&decision.wait, &state.hub) {
+        if let (false, Some(hub)) = (is_paused, &state.hub) {
             decision.dropped_calls = hub.send_later(context.take_background_checks());
         }
         decision.quota = enforced.quota();
         if enforced.has_more_to_do() || dry_run.has_more_to_do() {
             decision.listed_quotas = enforced.listed_quotas();
-            for reservation in [&mut enforced, &mut dry_run].into_iter().filter(|_| decision.wait.is_none()) {
+            for reservation in [&mut enforced, &mut dry_run].into_iter().filter(|_| !is_paused) {
                 reservation.hand_on(context, &mut decision.reply_charges, &mut decision.permits);
             }
         }
@@ -102,7 +121,11 @@ impl<'e> Pipeline<'e, '_> {
     fn can_arrive(&self, awaited: &Awaited) -> bool {
         let hub = self.state.hub.as_ref();
         match awaited {
-            Awaited::Slices(_) | Awaited::Refunds(..) | Awaited::Slot { .. } | Awaited::Turn(_) => true,
+            Awaited::Slices(_)
+            | Awaited::Refunds(..)
+            | Awaited::Slot { .. }
+            | Awaited::Turn(_)
+            | Awaited::Body => true,
             Awaited::Keys(_) => hub.is_some_and(|hub| !hub.is_down(self.eval.context.host)),
             Awaited::Leases(_)
             | Awaited::Returns(_)
@@ -124,6 +147,9 @@ impl<'e> Pipeline<'e, '_> {
     ) -> StepResult<'e> {
         let context = self.eval.context;
         self.check_open(&plan.enforce)?;
+        if let Some(body_plan) = self.body_plan {
+            self.check_body_is_readable(body_plan)?;
+        }
 
         if self.config.limits.any_before_auth(&plan.enforce) {
             let unpaid = enforced.resume(context, self.hits(&plan.enforce, Phase::BeforeAuth, None)?);
@@ -152,26 +178,63 @@ impl<'e> Pipeline<'e, '_> {
                 &hits,
             );
         }
-        self.complete(last_edits.as_mut().unwrap_or(&mut caller.edits), &mut hits)?;
-        let dry_run_caller = self.dry_run_checks(decision, &plan.dry_run, || {
-            self.check_open(&plan.dry_run)?;
-            self.admit(&plan.dry_run, Some(&caller))
-        });
+        let edits = last_edits.as_mut().unwrap_or(&mut caller.edits);
+        let will_edit_body =
+            self.body_plan.is_some_and(|body_plan| self.add_body_edits(plan, body_plan, &hits, edits));
+        self.complete(edits, &mut hits)?;
+        // An edited body is held with its headers where it can be, so that they can state its length.
+        if context.body_asks() > 0 || (will_edit_body && self.config.holds_headers) {
+            let stop = self.await_body(&caller, &hits, enforced);
+            dry_run.refund(context);
+            decision.edits = last_edits.unwrap_or(caller.edits);
+            return Err(stop);
+        }
+        let dry_run_caller = self.admit_in_dry_run(plan, &caller, decision);
 
         if let Err(stop) = enforced.charge(context, &hits) {
             dry_run.refund(context);
-            return Err(enforced.reword(stop, &EvalContext { caller: Some(&caller), ..self.eval }));
+            context.resume_state.borrow_mut().is_admitted = true;
+            return Err(enforced.reword(stop, &self.eval.with_caller(&caller)));
         }
-        let known = dry_run_caller.as_ref().filter(|_| !plan.dry_run.auth.is_empty()).unwrap_or(&caller);
+        self.charge_in_dry_run(plan, dry_run_caller.as_ref(), &caller, dry_run, decision);
+
+        if let Some(body_plan) = self.body_plan {
+            self.follow_bodies(body_plan, &caller, will_edit_body, dry_run, decision);
+        }
+        decision.edits = last_edits.unwrap_or(caller.edits);
+        Ok(())
+    }
+
+    /// Returns who the caller is to the policies of the dry run, if they admit it.
+    #[inline]
+    pub(super) fn admit_in_dry_run(
+        &self,
+        plan: &Plan,
+        caller: &AuthContext,
+        decision: &mut Decision<'e>,
+    ) -> Option<AuthContext> {
+        self.dry_run_checks(decision, &plan.dry_run, || {
+            self.check_open(&plan.dry_run)?;
+            self.admit(&plan.dry_run, Some(caller))
+        })
+    }
+
+    #[inline]
+    pub(super) fn charge_in_dry_run(
+        &self,
+        plan: &Plan,
+        dry_run_caller: Option<&AuthContext>,
+        caller: &AuthContext,
+        dry_run: &mut Reservation<'e>,
+        decision: &mut Decision<'e>,
+    ) {
+        let known = dry_run_caller.filter(|_| !plan.dry_run.auth.is_empty()).unwrap_or(caller);
         self.dry_run_checks(decision, &plan.dry_run, || {
             let mut known = known.clone();
             self.assign_plan(&plan.enforce, &mut known);
             self.assign_plan(&plan.dry_run, &mut known);
             self.charge(&plan.dry_run, Phase::AfterAuth, Some(&known), dry_run)
         });
-
-        decision.edits = last_edits.unwrap_or(caller.edits);
-        Ok(())
     }
 
     fn assign_plan(&self, checks: &Checks, caller: &mut AuthContext) {
@@ -217,7 +280,7 @@ impl<'e> Pipeline<'e, '_> {
     }
 
     #[inline]
-    fn dry_run_checks<T>(
+    pub(super) fn dry_run_checks<T>(
         &self,
         decision: &mut Decision<'e>,
         checks: &Checks,
@@ -236,7 +299,7 @@ impl<'e> Pipeline<'e, '_> {
             Err(Stop::Pause { awaited, fallback }) => match *awaited {
                 // There is no verdict this time, and the answer is fetched for the sake of later requests.
                 Awaited::Answer(pending_check) => context.send_later(pending_check, true),
-                Awaited::Turn(_) | Awaited::KeyShard { .. } | Awaited::Secret(_) => {}
+                Awaited::Turn(_) | Awaited::KeyShard { .. } | Awaited::Secret(_) | Awaited::Body => {}
                 Awaited::Keys(_)
                 | Awaited::Pod(_)
                 | Awaited::Leases(_)
@@ -284,12 +347,15 @@ impl<'e> Pipeline<'e, '_> {
         let layers = config.auth.layers(&config.policies, &self.state.auth_caches, checks, &eval);
         let mut caller = AuthContext::default();
         let mut steps = || -> StepResult<'e> {
-            caller = layers.authenticate(&eval, known)?;
+            caller = match eval.context.unless_body_is_awaited(|| layers.authenticate(&eval, known)) {
+                Some(result) if self.body_plan.is_none() || !layers.authentication_awaits_body() => result?,
+                _ => return Err(self.await_body_to_authenticate()),
+            };
             let identified = EvalContext { caller: Some(&caller), ..eval };
             config.isolation.check(self.isolation_inputs(), checks, &identified)?;
             layers.fetch_metadata(&eval, &mut caller)?;
             layers.authorize(&eval, &mut caller)?;
-            layers.export(&eval, &mut caller);
+            layers.export(&eval, config.holds_headers || eval.context.is_dry_run(), &mut caller);
             Ok(())
         };
         let result = steps();
@@ -328,7 +394,7 @@ impl<'e> Pipeline<'e, '_> {
         eval.context.check_expressions().map(|()| hits)
     }
 
-    fn charge(
+    pub(super) fn charge(
         &self,
         checks: &Checks,
         phase: Phase,

@@ -16,6 +16,7 @@ use super::authentication::{self, AuthMethod, Authentication};
 use super::credential::{credential, header_name};
 use super::external::Call;
 use super::lowering::{Lowering, exactly_one, non_empty};
+use super::protected_resource::protected_resource;
 use super::reply::reply;
 use super::weight::fault_in_gate;
 use super::{Content, Dialect, PolicyBody};
@@ -72,6 +73,17 @@ impl PolicyBody for AuthBody {
             });
         }
         response(&rules.response, &field.key("response"), lowering)?;
+        if let Some(spec) = &rules.response.protected_resource {
+            lowering.add(
+                "protectedResource",
+                "",
+                field.key("response").key("protectedResource"),
+                |lowering, field| {
+                    protected_resource(spec, &rules.authentication, field, lowering)
+                        .map(Content::ProtectedResource)
+                },
+            );
+        }
         for (name, spec) in by_priority(&rules.metadata, |spec| spec.priority) {
             lowering.add("metadata", name, field.key("metadata").key(name), |lowering, field| {
                 metadata(name, spec, &rules.authentication, field, lowering)

@@ -1,11 +1,11 @@
 //! What lowering any kind of policy needs: conditions and values, each checked where it stands.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use postern_api::decode::Input;
 use postern_api::spec::{Pattern, ValueSpec};
 use postern_api::{Field, ObjectKey, Origin, Problem};
-use postern_shared::expr::{Attribute, Condition, Expression, Predicate, Scope, Source};
+use postern_shared::expr::{Attribute, Condition, Expression, Predicate, Read, Scope, Source};
 use postern_shared::suggest;
 
 use super::weight::{MAX_POLICY_BYTES, NODE_BYTES, Weight, text_bytes};
@@ -13,6 +13,8 @@ use super::{Content, Dialect, Policy, Rule};
 
 const MAX_NAME_BYTES: usize = 253;
 const MAX_NESTING: usize = 16;
+/// Each key of a body is compared with each pointer that leads that way.
+const MAX_BODY_POINTERS: usize = 32;
 
 pub(in crate::model) struct Lowering<'a> {
     pub(super) policy: Policy,
@@ -23,6 +25,9 @@ pub(in crate::model) struct Lowering<'a> {
     pub(super) weight: Weight,
     /// Of all that has been parsed, so that a huge policy is given up early.
     parsed_bytes: usize,
+    /// They are those of the first `counted_reads` reads, and of programs.
+    body_pointers: BTreeSet<Box<[String]>>,
+    counted_reads: usize,
 }
 
 impl<'a> Lowering<'a> {
@@ -34,6 +39,8 @@ impl<'a> Lowering<'a> {
             origin: input.origin,
             weight: Weight::default(),
             parsed_bytes: 0,
+            body_pointers: BTreeSet::new(),
+            counted_reads: 0,
         }
     }
 
@@ -50,19 +57,47 @@ impl<'a> Lowering<'a> {
             return;
         }
         self.weight = Weight { bytes: NODE_BYTES + name.len(), references: Vec::new() };
+        let first_read = self.policy.reads.len();
         let content = if name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
             Err(field
                 .invalid(format!("a name has at most {MAX_NAME_BYTES} bytes, and no control characters")))
         } else {
             lower(self, &field)
         };
-        match content {
-            Ok(content) => {
-                let weight = std::mem::take(&mut self.weight);
-                self.policy.rules.push(Rule { section, name: name.to_owned(), field, content, weight });
+        let rule = content.and_then(|content| {
+            let of_program =
+                if let Content::Authorization(_, Some(rego)) = &content { &rego.reads[..] } else { &[] };
+            let reads =
+                || self.policy.reads[first_read..].iter().chain(of_program).map(|read| &read.attribute);
+            let reads_body = reads().any(Attribute::is_of_body);
+            let mut results_read = vec![Attribute::Metadata, Attribute::Authorization];
+            results_read.retain(|result| reads().any(|attribute| attribute == result));
+            if reads_body {
+                self.check_pointer_count(of_program, &field)?;
             }
+            let weight = std::mem::take(&mut self.weight);
+            Ok(Rule { section, name: name.to_owned(), field, content, weight, reads_body, results_read })
+        });
+        match rule {
+            Ok(rule) => self.policy.rules.push(rule),
             Err(problem) => self.problems.push(problem),
         }
+    }
+
+    /// Counts the pointers into the body that the policy has so far, with those of `more`.
+    pub(super) fn check_pointer_count(&mut self, more: &[Read], field: &Field) -> Result<(), Problem> {
+        for read in self.policy.reads.iter().skip(self.counted_reads).chain(more) {
+            if let Attribute::BodyJson(keys) = &read.attribute {
+                self.body_pointers.insert(keys.clone());
+            }
+        }
+        self.counted_reads = self.policy.reads.len();
+        if self.body_pointers.len() > MAX_BODY_POINTERS {
+            let problem =
+                field.invalid(format!("a policy can read at most {MAX_BODY_POINTERS} parts of the body"));
+            return Err(problem.hint("read an object once, as in requestBodyJSON('/options').size"));
+        }
+        Ok(())
     }
 
     pub(super) fn weigh(&mut self, bytes: usize, field: &Field) -> Result<(), Problem> {

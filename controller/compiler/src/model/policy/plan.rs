@@ -54,7 +54,7 @@ fn plan(name: &str, json: &Json, field: &Field, lowering: &mut Lowering<'_>) -> 
     lowering.policy.tiers.push(Tier { name: tier, when: vec![is_a_member] });
     let limit = Limit { name: name.to_owned(), rates, when: vec![is_on_it], ..Limit::default() };
     let reads = lowering.policy.reads[first_read..].to_vec();
-    Ok(Content::Limit(limit, LimitTiming { as_kuadrant: false, reads }))
+    Ok(Content::Limit(Box::new(limit), LimitTiming { as_kuadrant: false, reads }))
 }
 
 /// As in Kuadrant, these windows have fixed lengths, and do not follow the calendar.

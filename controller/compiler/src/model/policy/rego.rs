@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use postern_api::{Field, Problem};
-use postern_shared::expr::{Attribute, Expression, Read, Scope, Source};
+use postern_shared::expr::{Attribute, BODY_FUNCTION, Expression, Read, Scope, Source};
 use postern_shared::suggest;
 
 use super::lowering::{Lowering, unset_attribute, without_ports};
@@ -44,8 +44,13 @@ const OTHERS: [&str; 12] = [
     "destination.port",
 ];
 const LEGACY_ADDRESS: &str = "context.source.address.Address.SocketAddress.address";
-/// Given only to a program that names them: they are other names for the above, or never have a value.
-const ON_REQUEST: [&str; 16] = [
+/// Given only to a program that names them: they wait for the body, are other names for the above, or never have a value.
+const ON_REQUEST: [&str; 21] = [
+    "request.body",
+    "context.request.http.body",
+    "llm.model",
+    "mcp.method",
+    "mcp.tool",
     "request.hostname",
     "request.useragent",
     "request.context_extensions",
@@ -79,7 +84,7 @@ pub struct Rego {
 impl Rego {
     /// Returns the program, and the part of `input` that it needs.
     pub(super) fn new(
-        program: Program,
+        mut program: Program,
         field: Field,
         lowering: &mut Lowering<'_>,
     ) -> Result<(Self, Source), Problem> {
@@ -93,7 +98,8 @@ impl Rego {
         check_functions(&names, &field)?;
         check_inputs(&names, &field)?;
         let paths = names.inputs.union(&names.indirect_inputs).cloned().collect();
-        let (input, mut reads) = (input(&paths, lowering.is_v1beta2()), Vec::new());
+        let (mut input, mut reads) = (input(&paths, lowering.is_v1beta2()), Vec::new());
+        let definition = add_body_values(&names, &mut input, &field)?;
         Expression::parse(&input, Scope::Auth, &mut reads).map_err(|error| field.unparsable(error))?;
         lowering.weigh(2 * NODE_BYTES * reads.len(), &field)?;
         for read in &reads {
@@ -102,12 +108,34 @@ impl Rego {
             }
         }
         let is_repeatable = !UNREPEATABLE.iter().any(|function| names.calls.contains(*function));
+        program.text.extend(definition);
         Ok((Self { program: Arc::new(program), field, reads, is_repeatable }, input))
     }
 
     pub fn reads_only_the_identity(&self) -> bool {
         self.reads.iter().all(|read| matches!(read.attribute, Attribute::Auth(_)))
     }
+}
+
+/// Puts in `input` what the program asks `requestBodyJSON` for, and returns that function's definition.
+fn add_body_values(names: &Names<'_>, input: &mut Source, field: &Field) -> Result<Option<String>, Problem> {
+    const KEY: &str = "request_body_json";
+    if !names.calls.contains(BODY_FUNCTION) || names.is_defined(BODY_FUNCTION) {
+        return Ok(None);
+    }
+    let value = |pointer: &Option<String>| {
+        let pointer = pointer.clone().ok_or_else(|| {
+            let problem = field.invalid(format!("`{BODY_FUNCTION}` takes one pointer in quotes"));
+            problem.hint(format!("write {BODY_FUNCTION}(\"/model\")"))
+        })?;
+        let call = Source::Cel(format!("{BODY_FUNCTION}({})", serde_json::json!(pointer)));
+        Ok((pointer, call))
+    };
+    let values = names.body_pointers.iter().map(value).collect::<Result<_, Problem>>()?;
+    if let Source::Object(properties) = input {
+        properties.push((KEY.to_owned(), Source::Object(values)));
+    }
+    Ok(Some(format!("\n{BODY_FUNCTION}(pointer) := input.{KEY}[pointer]\n")))
 }
 
 /// The engine would find a missing function only when a request reaches the call.
@@ -118,7 +146,7 @@ fn check_functions(names: &Names<'_>, field: &Field) -> Result<(), Problem> {
             .hint("fetch what the program needs under `metadata`"));
     }
     let built_in = built_in_names();
-    let is_known = |name: &str| names.is_defined(name) || built_in.contains(&name);
+    let is_known = |name: &str| names.is_defined(name) || name == BODY_FUNCTION || built_in.contains(&name);
     let Some(unknown) = names.calls.iter().find(|name| !is_known(name)) else { return Ok(()) };
     let hint = match suggest::closest(unknown, built_in.iter().copied()) {
         Some(close) => format!("did you mean `{close}`?"),
@@ -140,9 +168,7 @@ fn check_inputs(names: &Names<'_>, field: &Field) -> Result<(), Problem> {
         .rev()
         .find_map(|length| suggest::closest(&unknown[..length].join("."), known.iter().map(String::as_str)));
     let hint = match close {
-        _ if unknown.contains(&"body") || unknown.contains(&"raw_body") => {
-            "policies see a request's headers, and not its body".to_owned()
-        }
+        _ if unknown.contains(&"raw_body") => "read `input.request.body`, which is text".to_owned(),
         Some(name) => format!("did you mean `input.{name}`?"),
         None => "docs/policies.md lists what `input` has".to_owned(),
     };

@@ -1,22 +1,15 @@
-//! Finds the numbers at some paths in JSON that comes in pieces. It keeps only the keys on the way there,
-//! so neither a long text nor deep nesting takes memory. Documents may follow one another.
-
-use std::rc::Rc;
+//! Finds the numbers in JSON that comes in pieces. It keeps only the keys on the way to each, so neither a long text
+//! nor deep nesting takes memory. Documents may follow one another.
 
 use postern_shared::config::Usage;
+use smallvec::SmallVec;
+
+use crate::engine::json::plain_text_length;
 
 const MAX_NUMBER_BYTES: usize = 32;
 
-#[derive(Debug)]
-pub(super) struct Scanner {
-    pub(super) usage: Rc<Usage>,
-    /// The most that each pointer has had. A stream reports running totals.
-    found: Vec<Option<u64>>,
-    place: Place,
-}
-
 #[derive(Debug, Default)]
-struct Place {
+pub(super) struct Scanner {
     path: Vec<Step>,
     /// The levels past what any pointer can reach.
     deeper: usize,
@@ -36,64 +29,61 @@ enum Step {
 }
 
 impl Scanner {
-    pub(super) fn new(usage: Rc<Usage>) -> Self {
-        Self { found: vec![None; usage.pointers.len()], usage, place: Place::default() }
-    }
-
-    pub(super) fn total(&self) -> u64 {
-        self.found.iter().flatten().fold(0, |sum, number| sum.saturating_add(*number))
-    }
-
-    /// A reply that was cut short may have had more to report.
-    pub(super) fn has_found_enough(&self, is_complete: bool) -> bool {
-        self.found.iter().all(Option::is_some) || (is_complete && self.found.iter().any(Option::is_some))
-    }
-
-    /// What comes next is a new document, even if the last was not JSON.
-    pub(super) fn restart(&mut self) {
-        self.place = Place::default();
-    }
-
-    pub(super) fn read(&mut self, bytes: &[u8]) {
-        for byte in bytes.iter().copied() {
-            if self.place.in_text {
-                self.place.continue_text(byte);
+    /// `take` is called at the end of each number.
+    pub(super) fn read(&mut self, bytes: &[u8], take: &mut impl FnMut(&Self)) {
+        let mut at = 0;
+        while let Some(&byte) = bytes.get(at) {
+            at += 1;
+            if self.in_text {
+                self.continue_text(byte);
+                if self.in_text && !self.escaped && !self.is_in_key() {
+                    at += plain_text_length(bytes.get(at..).unwrap_or_default());
+                }
             } else if matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E') {
-                if self.place.number.len() < MAX_NUMBER_BYTES {
-                    self.place.number.push(char::from(byte));
+                if self.number.len() < MAX_NUMBER_BYTES {
+                    self.number.push(char::from(byte));
                 }
             } else {
-                self.end_number();
-                self.place.punctuate(byte);
+                if !self.number.is_empty() && self.deeper == 0 {
+                    take(self);
+                }
+                self.number.clear();
+                self.punctuate(byte);
             }
         }
     }
 
-    fn end_number(&mut self) {
-        if self.place.number.is_empty() {
-            return;
-        }
-        for (_, most) in
-            self.usage.pointers.iter().zip(&mut self.found).filter(|(pointer, _)| self.place.is_at(pointer))
-        {
-            let number = self.place.number.parse::<f64>().ok().filter(|number| *number >= 0.0);
-            *most = (*most).max(number.map(|number| number.ceil() as u64));
-        }
-        self.place.number.clear();
+    /// The number that has just ended, rounded up. `None` if it is negative.
+    pub(super) fn count(&self) -> Option<u64> {
+        self.number.parse::<f64>().ok().filter(|number| *number >= 0.0).map(|number| number.ceil() as u64)
     }
-}
 
-impl Place {
-    fn is_at(&self, pointer: &[String]) -> bool {
+    pub(super) fn is_at(&self, pointer: &[String]) -> bool {
         let fits = |(step, name): (&Step, &String)| match step {
             Step::Index(index) => name.parse() == Ok(*index),
             Step::Key { key, .. } => key == name.as_bytes(),
         };
-        self.deeper == 0 && self.path.len() == pointer.len() && self.path.iter().zip(pointer).all(fits)
+        self.path.len() == pointer.len() && self.path.iter().zip(pointer).all(fits)
+    }
+
+    /// The way to the number. `None` if it leads through a list, other than one of documents.
+    pub(super) fn keys(&self) -> Option<SmallVec<[&[u8]; 4]>> {
+        let steps = if let [Step::Index(_), rest @ ..] = self.path.as_slice() { rest } else { &self.path };
+        if matches!(steps.last(), Some(Step::Index(_))) {
+            return None;
+        }
+        steps
+            .iter()
+            .map(|step| if let Step::Key { key, .. } = step { Some(key.as_slice()) } else { None })
+            .collect()
     }
 
     fn step(&mut self) -> Option<&mut Step> {
         self.path.last_mut().filter(|_| self.deeper == 0)
+    }
+
+    fn is_in_key(&mut self) -> bool {
+        matches!(self.step(), Some(Step::Key { is_whole: false, .. }))
     }
 
     fn continue_text(&mut self, byte: u8) {

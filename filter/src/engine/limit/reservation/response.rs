@@ -1,18 +1,22 @@
 //! What a reservation means for the response: its headers, its wording, and the charges that it settles.
 
-use super::{Charge, RETRY_AFTER, Reservation};
-use crate::engine::bucket::Payment;
+use super::{Charge, Reservation, too_many};
+use crate::engine::bucket::{Level, Payment};
 use crate::engine::context::{EvalContext, RequestContext};
 use crate::engine::limit::headers::{self, Entry};
 use crate::engine::limit::replies::{ReplyCharge, Settlement};
-use crate::engine::limit::{Limit, Permits, ReplyCharges, UsageTracker};
+use crate::engine::limit::{Permits, ReplyCharges, UsageTracker};
 use crate::engine::step::Stop;
 use crate::engine::verdict::Quota;
 
 impl Charge<'_> {
-    /// Otherwise the response changes it, so no header tells of it.
-    fn is_final(&self) -> bool {
-        self.limit.usage.is_none() && self.reply_condition.is_none()
+    /// `None` if the response's status may undo the charge. What a reply's tokens cost is known only after its
+    /// headers, so those say what was left before it.
+    fn quota(&self, now_ms: u64) -> Option<Quota> {
+        let Payment { bucket, level, .. } = &self.payment;
+        let unsettled = if self.limit.tokens.is_some() { bucket.cost } else { 0 };
+        let level = Level { used: level.used.saturating_sub(unsettled), ..*level };
+        self.reply_condition.is_none().then(|| bucket.quota(&level, now_ms))
     }
 }
 
@@ -24,8 +28,8 @@ impl<'e> Reservation<'e> {
         }
         self.charged
             .iter()
-            .filter(|charge| charge.limit.shows_quota() && charge.is_final())
-            .map(|charge| charge.payment.bucket.quota(&charge.payment.level, self.now_ms))
+            .filter(|charge| charge.limit.shows_quota())
+            .filter_map(|charge| charge.quota(self.now_ms))
             .min_by_key(|quota| (quota.remaining, u64::MAX - quota.reset_seconds))
     }
 
@@ -49,11 +53,12 @@ impl<'e> Reservation<'e> {
         let entries: Vec<_> = self
             .charged
             .iter()
-            .filter(|charge| charge.is_final())
-            .map(|Charge { payment: Payment { bucket, level, .. }, limit, .. }| Entry {
-                limit,
-                window: bucket.window(),
-                quota: bucket.quota(level, self.now_ms),
+            .filter_map(|charge| {
+                Some(Entry {
+                    limit: charge.limit,
+                    window: charge.payment.bucket.window(),
+                    quota: charge.quota(self.now_ms)?,
+                })
             })
             .collect();
         headers::list(&entries)
@@ -80,12 +85,12 @@ impl<'e> Reservation<'e> {
     /// Applies the policy's own 429 to what [`Self::charge`] has stopped a request with.
     #[inline(never)]
     pub(in crate::engine) fn reword(&self, mut stop: Stop<'e>, eval: &EvalContext<'_>) -> Stop<'e> {
-        if let Some(Entry { limit: Limit { limited: Some(reply), .. }, quota, .. }) = &self.refused {
+        if let Some(Entry { limit, quota, .. }) = &self.refused
+            && let Some(reply) = &limit.limited
+        {
             let refusal = stop.refusal_mut();
             reply.apply(refusal, eval);
-            if refusal.headers.iter().all(|(name, _)| name != RETRY_AFTER) {
-                refusal.headers.push((RETRY_AFTER.to_owned(), quota.reset_seconds.to_string()));
-            }
+            too_many::add_retry_headers(limit, *quota, refusal);
         }
         stop
     }
@@ -96,10 +101,10 @@ impl<'e> Reservation<'e> {
         context: &RequestContext<'_>,
         meter: &mut Option<Box<UsageTracker>>,
     ) {
-        for Charge { payment: Payment { bucket, is_leased, .. }, limit, .. } in &self.charged {
-            if let Some(usage) = &limit.usage {
+        for Charge { payment, limit, price, .. } in &self.charged {
+            if let Some(tokens) = &limit.tokens {
                 let meter = meter.get_or_insert_with(|| Box::new(UsageTracker::new(context.request)));
-                meter.token_charge(usage, *bucket, *is_leased);
+                meter.add(&tokens.usage, price.clone(), *payment);
             }
         }
     }

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
+use postern_shared::expr::BODY_FUNCTION;
+
 use regex_lite::Regex;
 
 /// A comment, a string, a name with the constant keys after it, or a sign that tells how a name is used.
@@ -24,6 +26,8 @@ pub(super) struct Names<'t> {
     /// Those that it reaches through an import, a variable or `object.get`. Each lies below one of `inputs`.
     pub(super) indirect_inputs: BTreeSet<Vec<&'t str>>,
     pub(super) calls: BTreeSet<String>,
+    /// The argument of each call of `requestBodyJSON`, if that is one constant.
+    pub(super) body_pointers: BTreeSet<Option<String>>,
     /// Its own functions, and what it imports.
     definitions: BTreeSet<String>,
 }
@@ -68,6 +72,11 @@ impl<'t> Names<'t> {
         {
             below.extend(constant_keys(key));
             self.indirect_inputs.insert(below);
+        }
+        if *name == BODY_FUNCTION {
+            let text = if let ["(", text, ")", ..] = after { Some(*text) } else { None };
+            let raw = text.and_then(|text| text.strip_prefix('`')?.strip_suffix('`'));
+            self.body_pointers.insert(raw.map(str::to_owned).or_else(|| serde_json::from_str(text?).ok()));
         }
         if *before == "import" {
             let alias = if let ["as", alias, ..] = after { Some(alias) } else { path.last() };
