@@ -37,7 +37,7 @@ test: debug
 test-oldest-envoy: debug
 	@scripts/install-tools envoy-1.36 valkey openssl
 	POSTERN_ENVOY=envoy-1.36 cargo test --locked --workspace --no-fail-fast --test files --test hub -- \
-		golden:: recorded:: grpc:: bad_requests:: mtls:: plain_envoy:: x509:: outside:: paused_requests:: token_limits:: bodies:: key_rotation::
+		golden:: recorded:: grpc:: bad_requests:: mtls:: plain_envoy:: x509:: outside:: paused_requests:: token_limits:: bodies:: webhooks:: key_rotation::
 
 # Against real istiod and its agent, from PATH. ONLY chooses tests; TOPOLOGIES and SEED set the random ones.
 test-istio: debug

@@ -53,6 +53,7 @@ mod secrets;
 mod shards;
 mod shares;
 mod shortcut;
+mod signed_body;
 mod state;
 mod step;
 mod tenants;
@@ -290,8 +291,8 @@ impl Engine {
 
     /// The memo must not outlive a key or a secret that the hub has taken back, or has not confirmed for too long.
     fn forget_what_is_outdated(&self, now_ms: u64) {
-        self.state.secrets.forget_too_old(now_ms);
-        let mut changes = self.state.secrets.changes();
+        self.state.auth_caches.secrets.forget_too_old(now_ms);
+        let mut changes = self.state.auth_caches.secrets.changes();
         for table in self.config.auth.key_tables() {
             table.forget_if_too_old(now_ms);
             changes += table.changes();
@@ -309,7 +310,7 @@ impl Engine {
             answers: &self.state.auth_caches.answers,
             pods: &self.state.pods,
             key_tables: self.config.auth.key_tables(),
-            secrets: &self.state.secrets,
+            secrets: &self.state.auth_caches.secrets,
             in_flight: &self.state.in_flight,
         }
     }

@@ -5,6 +5,7 @@
 //! an older module never ignores a check that a newer controller asks for; a field is left out while it
 //! has its default, so that such a module still loads every config that does not use it.
 
+mod addresses;
 mod auth;
 mod calendar;
 mod isolation;
@@ -12,6 +13,7 @@ mod limit;
 mod routing;
 mod surroundings;
 
+pub use addresses::*;
 pub use auth::*;
 pub use calendar::*;
 pub use isolation::*;
@@ -119,7 +121,10 @@ impl Config {
 
     /// What the hub knows each secret by that the proxies need. One may be named several times.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        self.auth.iter().flat_map(|layer| &layer.secret_headers).map(|header| header.secret.as_str())
+        self.auth.iter().flat_map(|layer| {
+            let of_rules = layer.authentication.iter().flat_map(|rule| rule.method.secrets());
+            layer.secret_headers.iter().map(|header| &header.secret).chain(of_rules).map(String::as_str)
+        })
     }
 
     /// The most of a response that any of its limits needs. A tenant's share has quota headers too.

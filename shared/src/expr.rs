@@ -8,6 +8,7 @@
 //! The `cel` crate parses. Evaluation is done here, because that crate has no step budget, compiles a
 //! regex on each call of `matches`, and cannot report an unknown name before a request arrives.
 
+mod addresses;
 mod attribute;
 mod body;
 mod budget;
@@ -55,7 +56,7 @@ pub struct ParseError {
 }
 
 impl ParseError {
-    fn new(message: impl Into<String>) -> Self {
+    pub fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), hint: None }
     }
 

@@ -51,6 +51,13 @@ pub fn postern_within(kibibytes: u32, arguments: &[&str]) -> Output {
     finish(Command::new("sh").args(["-c", &script, "sh"]).arg(command().get_program()).args(arguments), "")
 }
 
+/// A script of `tests/clients`. It gets no proxy and no provider's key from the environment.
+pub fn python(script: &str) -> Command {
+    let mut command = Command::new(crate::repository(".tools/python/bin/python"));
+    command.env_clear().arg("-B").arg(crate::repository("tests/clients").join(script));
+    command
+}
+
 /// Runs any program to its end.
 pub fn finish(command: &mut Command, input: impl AsRef<[u8]>) -> Output {
     let mut child =

@@ -27,7 +27,7 @@ mod wait;
 mod waypoint;
 mod wire;
 
-pub use binary::{Output, finish, path as postern_path, postern, postern_with_input, postern_within};
+pub use binary::{Output, finish, path as postern_path, postern, postern_with_input, postern_within, python};
 pub use burst::Burst;
 pub use controller::{Chart, Controller};
 pub use envoy::{Admin, Headers, PLUGIN_IN_BOOTSTRAP, PlainEnvoy};

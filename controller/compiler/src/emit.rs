@@ -1,7 +1,7 @@
 //! Writes one Gateway's config.
 
 mod routes;
-mod secret_headers;
+mod secrets;
 mod virtual_services;
 
 use std::collections::BTreeSet;
@@ -28,7 +28,7 @@ use crate::resolutions::Resolutions;
 use crate::topology::{AttachedRule, Topology};
 use crate::{services, surroundings};
 use routes::{route_table, rule, warn_of_namesakes, warn_of_rival_listeners};
-use secret_headers::SecretAccess;
+use secrets::SecretAccess;
 
 /// Stands for the rule of a path that the config leaves out.
 const LEFT_OUT: Index = Index::MAX;

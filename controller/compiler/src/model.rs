@@ -5,6 +5,7 @@ pub mod envoy_filter;
 pub mod extension_policy;
 pub mod external;
 pub mod gateway;
+pub mod htpasswd;
 pub mod istio;
 pub mod jwks;
 pub mod key_set;

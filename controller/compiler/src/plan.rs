@@ -278,6 +278,8 @@ impl<'c, 's> Planner<'c, 's> {
                 authorities: context.secrets.authorities(&search(&x509.authorities)),
             },
             AuthMethod::External(check) => Method::Outside(check.clone()),
+            AuthMethod::Basic(check) => Method::Basic(check.clone()),
+            AuthMethod::Hmac(hmac) => Method::Hmac(hmac.clone()),
         }
     }
 

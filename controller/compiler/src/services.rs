@@ -6,12 +6,12 @@ use postern_api::ObjectKey;
 use postern_shared::config::{CertificateSource, Config};
 
 use crate::context::Context;
-use crate::findings::Findings;
+use crate::findings::{Findings, some_of};
 use crate::merge::Resolution;
-use crate::model::Object;
 use crate::model::external::{self, Entry};
 use crate::model::gateway::CERTIFICATE_HEADERS;
 use crate::model::policy::{AuthMethod, Service};
+use crate::model::{Object, htpasswd};
 use crate::signing_keys::own_addresses;
 
 pub(super) fn of_gateway<'a, 's: 'a>(
@@ -25,10 +25,13 @@ pub(super) fn of_gateway<'a, 's: 'a>(
         resolutions.flat_map(|resolution| &resolution.policies).filter(|merged| merged.is_in_force());
     let policies: HashMap<&ObjectKey, _> =
         policies.map(|merged| (&merged.attached.object.key, merged.attached)).collect();
+    let secrets: HashSet<&str> = config.secrets().collect();
     let checks: HashMap<&str, bool> = config
         .external_checks()
+        // A check that also stands for a secret is there only if that is granted.
+        .filter(|check| !secrets.contains(check.id.as_str()))
         .map(|check| (check.id.as_str(), check.confidential))
-        .chain(config.secrets().filter(|id| granted_secrets.contains(id)).map(|id| (id, true)))
+        .chain(secrets.intersection(granted_secrets).map(|id| (*id, true)))
         .collect();
     let mut entries = Vec::new();
     for attached in policies.into_values() {
@@ -58,7 +61,8 @@ fn warn_of_the_way<'s>(
     confidential: bool,
     findings: &mut Findings<'s>,
 ) {
-    let is_a_secret = matches!(service.definition.service, external::Service::Secret(_));
+    let is_a_secret =
+        matches!(service.definition.service, external::Service::Secret(_) | external::Service::Htpasswd(_));
     let problem = match context.options.hub.as_ref().zip(config.hub.as_ref()) {
         // Only the controller knows that there will be none.
         None if context.options.hub_has_pods => {
@@ -93,6 +97,20 @@ fn entry<'s>(
             let message =
                 format!("there is no Secret {name} with `{key}` in {}, so this fails", policy.key.namespace);
             findings.add(policy, service.field.warning(message));
+        }
+        if let (external::Service::Htpasswd(_), Some(file)) = (&definition.service, value) {
+            let unusable: Vec<&str> =
+                htpasswd::users(file).filter(|user| user.kind.is_none()).map(|user| user.name).collect();
+            if !unusable.is_empty() {
+                let message = format!(
+                    "these users cannot log in, since their hashes are too weak or too slow: {}",
+                    some_of(unusable.iter())
+                );
+                findings.add(
+                    policy,
+                    service.field.warning(message).hint("set their passwords again with `htpasswd -B`"),
+                );
+            }
         }
         Some(((name.to_owned(), key.to_owned()), value?.clone()))
     };

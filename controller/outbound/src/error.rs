@@ -40,6 +40,8 @@ pub enum CallError {
     NoCluster(String),
     #[error("the API server did not take the {0}; may the hub create one?")]
     ReviewRefused(&'static str),
+    #[error("the htpasswd file has no user with a hash that is supported")]
+    NoUsers,
     /// Rego's own message is left out, because it can quote the request.
     #[error("the program has an error")]
     ProgramError,

@@ -1,9 +1,10 @@
 //! Makes the checks that need another service. The addresses and the credentials stay here.
 //!
 //! ```text
-//! filter ─► hub ─► ExternalClient ─► kubernetes (reviews), web (HTTP, OAuth 2.0), rego
+//! filter ─► hub ─► ExternalClient ─► kubernetes (reviews), web (HTTP, OAuth 2.0), rego, htpasswd
 //! ```
 
+mod htpasswd;
 mod kubernetes;
 mod web;
 
@@ -63,7 +64,7 @@ pub struct ExternalClient {
 struct State {
     /// By Gateway and id, each with when it was last in a config.
     entries: HashMap<(String, String), (Arc<Entry>, Option<Instant>)>,
-    /// By namespace, and whether they are for Rego.
+    /// By namespace, and whether they are for work that takes a processor's time.
     permits: HashMap<(String, bool), Arc<Semaphore>>,
 }
 
@@ -119,11 +120,16 @@ impl ExternalClient {
     /// The outer `None` means that the value is not known, and the inner that it does not exist.
     pub async fn secret_for_proxies(&self, gateway: &str, id: &str) -> Option<Option<String>> {
         let entry = self.entry(gateway, id)?;
-        let Service::Secret(secret) = &entry.definition.service else { return None };
+        let (Service::Secret(secret) | Service::Htpasswd(secret)) = &entry.definition.service else {
+            return None;
+        };
         match tokio::time::timeout(SECRET_TIMEOUT, self.secret(&entry, &secret.name, &secret.key))
             .await
             .ok()?
         {
+            Ok(file) if matches!(entry.definition.service, Service::Htpasswd(_)) => {
+                Some(Some(htpasswd::revision(&file)))
+            }
             Ok(value) => Some(Some(value)),
             Err(CallError::MissingSecret { .. }) => Some(None),
             Err(_) => None,
@@ -161,6 +167,7 @@ impl ExternalClient {
             Service::Http(http) => {
                 Ok(Verdict::from(Some(self.request(id, entry, http, arguments).await?.value())))
             }
+            Service::Htpasswd(file) => self.check_password(entry, file, arguments).await,
             // Whoever has only a Gateway's token can ask for a check.
             Service::Secret(_) => Ok(Verdict::from(None)),
             Service::Rego(program) => self.run(entry, program, arguments).await,
@@ -177,11 +184,11 @@ impl ExternalClient {
         }
     }
 
-    fn permits(&self, entry: &Entry, for_rego: bool) -> Arc<Semaphore> {
-        let count = if for_rego { MAX_PROGRAMS } else { MAX_CALLS };
+    fn permits(&self, entry: &Entry, is_computed: bool) -> Arc<Semaphore> {
+        let count = if is_computed { MAX_PROGRAMS } else { MAX_CALLS };
         self.state()
             .permits
-            .entry((entry.definition.namespace.clone(), for_rego))
+            .entry((entry.definition.namespace.clone(), is_computed))
             .or_insert_with(|| Arc::new(Semaphore::new(count)))
             .clone()
     }

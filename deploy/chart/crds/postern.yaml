@@ -189,6 +189,24 @@ spec:
                                 Leave `error="invalid_token"` out of the challenge to a refused token, as
                                 Kuadrant does.
                               type: boolean
+                            basic:
+                              description: A user's name and password, from an htpasswd file.
+                              properties:
+                                htpasswdRef:
+                                  description: Where the users and their hashed passwords are.
+                                  properties:
+                                    key:
+                                      description: The entry in it. The default is .htpasswd.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                              required:
+                              - htpasswdRef
+                              type: object
                             cache:
                               description: For a rule that calls another service.
                               properties:
@@ -253,6 +271,18 @@ spec:
                                 strip:
                                   description: Remove the credential from the request, so that the backend does not get it.
                                   type: boolean
+                                webSocketProtocol:
+                                  description: >-
+                                    An entry of Sec-WebSocket-Protocol, which is the only header that a browser
+                                    lets a WebSocket set.
+                                  properties:
+                                    prefix:
+                                      description: What the entry starts with, such as "bearer.". The rest of it is the credential.
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - prefix
+                                  type: object
                               type: object
                             defaults:
                               additionalProperties:
@@ -269,6 +299,47 @@ spec:
                                     x-kubernetes-preserve-unknown-fields: true
                                 type: object
                               description: Identity properties to set where they are absent.
+                              type: object
+                            hmac:
+                              description: A webhook's signature of its body.
+                              properties:
+                                previousSecretRef:
+                                  description: Another that is accepted too, while the sender's is being changed.
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                scheme:
+                                  description: Whose way of signing it is.
+                                  enum:
+                                  - GitHub
+                                  - Stripe
+                                  - Slack
+                                  - StandardWebhooks
+                                  type: string
+                                secretRef:
+                                  description: The secret that the sender signs with, in the policy's namespace.
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                              required:
+                              - scheme
+                              - secretRef
                               type: object
                             jwt:
                               description: A signed JSON Web Token.
@@ -534,6 +605,22 @@ spec:
                                   minimum: 0
                                   type: integer
                               type: object
+                            ip:
+                              description: Lists that the client's address must be in, or must not.
+                              properties:
+                                allow:
+                                  description: >-
+                                    Addresses or CIDRs, of IPv4 or IPv6. If there is such a list, only these
+                                    clients pass.
+                                  items:
+                                    type: string
+                                  type: array
+                                deny:
+                                  description: These clients are refused, even if `allow` has them.
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
                             kubernetesSubjectAccessReview:
                               description: What Kubernetes' RBAC must allow.
                               properties:
@@ -745,6 +832,18 @@ spec:
                                         strip:
                                           description: Remove the credential from the request, so that the backend does not get it.
                                           type: boolean
+                                        webSocketProtocol:
+                                          description: >-
+                                            An entry of Sec-WebSocket-Protocol, which is the only header that a browser
+                                            lets a WebSocket set.
+                                          properties:
+                                            prefix:
+                                              description: What the entry starts with, such as "bearer.". The rest of it is the credential.
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - prefix
+                                          type: object
                                       type: object
                                     headers:
                                       additionalProperties:
@@ -1068,6 +1167,18 @@ spec:
                                     strip:
                                       description: Remove the credential from the request, so that the backend does not get it.
                                       type: boolean
+                                    webSocketProtocol:
+                                      description: >-
+                                        An entry of Sec-WebSocket-Protocol, which is the only header that a browser
+                                        lets a WebSocket set.
+                                      properties:
+                                        prefix:
+                                          description: What the entry starts with, such as "bearer.". The rest of it is the credential.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - prefix
+                                      type: object
                                   type: object
                                 headers:
                                   additionalProperties:
@@ -1333,6 +1444,18 @@ spec:
                                     strip:
                                       description: Remove the credential from the request, so that the backend does not get it.
                                       type: boolean
+                                    webSocketProtocol:
+                                      description: >-
+                                        An entry of Sec-WebSocket-Protocol, which is the only header that a browser
+                                        lets a WebSocket set.
+                                      properties:
+                                        prefix:
+                                          description: What the entry starts with, such as "bearer.". The rest of it is the credential.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - prefix
+                                      type: object
                                   type: object
                                 headers:
                                   additionalProperties:
@@ -1896,7 +2019,7 @@ spec:
                                   type: object
                                 description: >-
                                   Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
-                                  Retry-After.
+                                  Retry-After. A list sets several cookies.
                                 type: object
                               message:
                                 description: The reason, which goes in the x-postern-reason header.
@@ -1949,7 +2072,7 @@ spec:
                                   type: object
                                 description: >-
                                   Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
-                                  Retry-After.
+                                  Retry-After. A list sets several cookies.
                                 type: object
                               message:
                                 description: The reason, which goes in the x-postern-reason header.
@@ -2165,6 +2288,24 @@ spec:
                                 Leave `error="invalid_token"` out of the challenge to a refused token, as
                                 Kuadrant does.
                               type: boolean
+                            basic:
+                              description: A user's name and password, from an htpasswd file.
+                              properties:
+                                htpasswdRef:
+                                  description: Where the users and their hashed passwords are.
+                                  properties:
+                                    key:
+                                      description: The entry in it. The default is .htpasswd.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                              required:
+                              - htpasswdRef
+                              type: object
                             cache:
                               description: For a rule that calls another service.
                               properties:
@@ -2229,6 +2370,18 @@ spec:
                                 strip:
                                   description: Remove the credential from the request, so that the backend does not get it.
                                   type: boolean
+                                webSocketProtocol:
+                                  description: >-
+                                    An entry of Sec-WebSocket-Protocol, which is the only header that a browser
+                                    lets a WebSocket set.
+                                  properties:
+                                    prefix:
+                                      description: What the entry starts with, such as "bearer.". The rest of it is the credential.
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - prefix
+                                  type: object
                               type: object
                             defaults:
                               additionalProperties:
@@ -2245,6 +2398,47 @@ spec:
                                     x-kubernetes-preserve-unknown-fields: true
                                 type: object
                               description: Identity properties to set where they are absent.
+                              type: object
+                            hmac:
+                              description: A webhook's signature of its body.
+                              properties:
+                                previousSecretRef:
+                                  description: Another that is accepted too, while the sender's is being changed.
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                scheme:
+                                  description: Whose way of signing it is.
+                                  enum:
+                                  - GitHub
+                                  - Stripe
+                                  - Slack
+                                  - StandardWebhooks
+                                  type: string
+                                secretRef:
+                                  description: The secret that the sender signs with, in the policy's namespace.
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                              required:
+                              - scheme
+                              - secretRef
                               type: object
                             jwt:
                               description: A signed JSON Web Token.
@@ -2510,6 +2704,22 @@ spec:
                                   minimum: 0
                                   type: integer
                               type: object
+                            ip:
+                              description: Lists that the client's address must be in, or must not.
+                              properties:
+                                allow:
+                                  description: >-
+                                    Addresses or CIDRs, of IPv4 or IPv6. If there is such a list, only these
+                                    clients pass.
+                                  items:
+                                    type: string
+                                  type: array
+                                deny:
+                                  description: These clients are refused, even if `allow` has them.
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
                             kubernetesSubjectAccessReview:
                               description: What Kubernetes' RBAC must allow.
                               properties:
@@ -2721,6 +2931,18 @@ spec:
                                         strip:
                                           description: Remove the credential from the request, so that the backend does not get it.
                                           type: boolean
+                                        webSocketProtocol:
+                                          description: >-
+                                            An entry of Sec-WebSocket-Protocol, which is the only header that a browser
+                                            lets a WebSocket set.
+                                          properties:
+                                            prefix:
+                                              description: What the entry starts with, such as "bearer.". The rest of it is the credential.
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - prefix
+                                          type: object
                                       type: object
                                     headers:
                                       additionalProperties:
@@ -3044,6 +3266,18 @@ spec:
                                     strip:
                                       description: Remove the credential from the request, so that the backend does not get it.
                                       type: boolean
+                                    webSocketProtocol:
+                                      description: >-
+                                        An entry of Sec-WebSocket-Protocol, which is the only header that a browser
+                                        lets a WebSocket set.
+                                      properties:
+                                        prefix:
+                                          description: What the entry starts with, such as "bearer.". The rest of it is the credential.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - prefix
+                                      type: object
                                   type: object
                                 headers:
                                   additionalProperties:
@@ -3309,6 +3543,18 @@ spec:
                                     strip:
                                       description: Remove the credential from the request, so that the backend does not get it.
                                       type: boolean
+                                    webSocketProtocol:
+                                      description: >-
+                                        An entry of Sec-WebSocket-Protocol, which is the only header that a browser
+                                        lets a WebSocket set.
+                                      properties:
+                                        prefix:
+                                          description: What the entry starts with, such as "bearer.". The rest of it is the credential.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - prefix
+                                      type: object
                                   type: object
                                 headers:
                                   additionalProperties:
@@ -3872,7 +4118,7 @@ spec:
                                   type: object
                                 description: >-
                                   Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
-                                  Retry-After.
+                                  Retry-After. A list sets several cookies.
                                 type: object
                               message:
                                 description: The reason, which goes in the x-postern-reason header.
@@ -3925,7 +4171,7 @@ spec:
                                   type: object
                                 description: >-
                                   Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
-                                  Retry-After.
+                                  Retry-After. A list sets several cookies.
                                 type: object
                               message:
                                 description: The reason, which goes in the x-postern-reason header.
@@ -4132,6 +4378,24 @@ spec:
                             Leave `error="invalid_token"` out of the challenge to a refused token, as
                             Kuadrant does.
                           type: boolean
+                        basic:
+                          description: A user's name and password, from an htpasswd file.
+                          properties:
+                            htpasswdRef:
+                              description: Where the users and their hashed passwords are.
+                              properties:
+                                key:
+                                  description: The entry in it. The default is .htpasswd.
+                                  type: string
+                                name:
+                                  description: A Secret in the policy's namespace.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          required:
+                          - htpasswdRef
+                          type: object
                         cache:
                           description: For a rule that calls another service.
                           properties:
@@ -4196,6 +4460,18 @@ spec:
                             strip:
                               description: Remove the credential from the request, so that the backend does not get it.
                               type: boolean
+                            webSocketProtocol:
+                              description: >-
+                                An entry of Sec-WebSocket-Protocol, which is the only header that a browser
+                                lets a WebSocket set.
+                              properties:
+                                prefix:
+                                  description: What the entry starts with, such as "bearer.". The rest of it is the credential.
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - prefix
+                              type: object
                           type: object
                         defaults:
                           additionalProperties:
@@ -4212,6 +4488,47 @@ spec:
                                 x-kubernetes-preserve-unknown-fields: true
                             type: object
                           description: Identity properties to set where they are absent.
+                          type: object
+                        hmac:
+                          description: A webhook's signature of its body.
+                          properties:
+                            previousSecretRef:
+                              description: Another that is accepted too, while the sender's is being changed.
+                              properties:
+                                key:
+                                  description: The entry in it.
+                                  type: string
+                                name:
+                                  description: A Secret in the policy's namespace.
+                                  type: string
+                              required:
+                              - name
+                              - key
+                              type: object
+                            scheme:
+                              description: Whose way of signing it is.
+                              enum:
+                              - GitHub
+                              - Stripe
+                              - Slack
+                              - StandardWebhooks
+                              type: string
+                            secretRef:
+                              description: The secret that the sender signs with, in the policy's namespace.
+                              properties:
+                                key:
+                                  description: The entry in it.
+                                  type: string
+                                name:
+                                  description: A Secret in the policy's namespace.
+                                  type: string
+                              required:
+                              - name
+                              - key
+                              type: object
+                          required:
+                          - scheme
+                          - secretRef
                           type: object
                         jwt:
                           description: A signed JSON Web Token.
@@ -4477,6 +4794,22 @@ spec:
                               minimum: 0
                               type: integer
                           type: object
+                        ip:
+                          description: Lists that the client's address must be in, or must not.
+                          properties:
+                            allow:
+                              description: >-
+                                Addresses or CIDRs, of IPv4 or IPv6. If there is such a list, only these
+                                clients pass.
+                              items:
+                                type: string
+                              type: array
+                            deny:
+                              description: These clients are refused, even if `allow` has them.
+                              items:
+                                type: string
+                              type: array
+                          type: object
                         kubernetesSubjectAccessReview:
                           description: What Kubernetes' RBAC must allow.
                           properties:
@@ -4688,6 +5021,18 @@ spec:
                                     strip:
                                       description: Remove the credential from the request, so that the backend does not get it.
                                       type: boolean
+                                    webSocketProtocol:
+                                      description: >-
+                                        An entry of Sec-WebSocket-Protocol, which is the only header that a browser
+                                        lets a WebSocket set.
+                                      properties:
+                                        prefix:
+                                          description: What the entry starts with, such as "bearer.". The rest of it is the credential.
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - prefix
+                                      type: object
                                   type: object
                                 headers:
                                   additionalProperties:
@@ -5011,6 +5356,18 @@ spec:
                                 strip:
                                   description: Remove the credential from the request, so that the backend does not get it.
                                   type: boolean
+                                webSocketProtocol:
+                                  description: >-
+                                    An entry of Sec-WebSocket-Protocol, which is the only header that a browser
+                                    lets a WebSocket set.
+                                  properties:
+                                    prefix:
+                                      description: What the entry starts with, such as "bearer.". The rest of it is the credential.
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - prefix
+                                  type: object
                               type: object
                             headers:
                               additionalProperties:
@@ -5276,6 +5633,18 @@ spec:
                                 strip:
                                   description: Remove the credential from the request, so that the backend does not get it.
                                   type: boolean
+                                webSocketProtocol:
+                                  description: >-
+                                    An entry of Sec-WebSocket-Protocol, which is the only header that a browser
+                                    lets a WebSocket set.
+                                  properties:
+                                    prefix:
+                                      description: What the entry starts with, such as "bearer.". The rest of it is the credential.
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - prefix
+                                  type: object
                               type: object
                             headers:
                               additionalProperties:
@@ -5839,7 +6208,7 @@ spec:
                               type: object
                             description: >-
                               Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
-                              Retry-After.
+                              Retry-After. A list sets several cookies.
                             type: object
                           message:
                             description: The reason, which goes in the x-postern-reason header.
@@ -5892,7 +6261,7 @@ spec:
                               type: object
                             description: >-
                               Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
-                              Retry-After.
+                              Retry-After. A list sets several cookies.
                             type: object
                           message:
                             description: The reason, which goes in the x-postern-reason header.
@@ -6826,7 +7195,7 @@ spec:
                               type: object
                             description: >-
                               Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
-                              Retry-After.
+                              Retry-After. A list sets several cookies.
                             type: object
                           message:
                             description: The reason, which goes in the x-postern-reason header.
@@ -7291,7 +7660,7 @@ spec:
                               type: object
                             description: >-
                               Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
-                              Retry-After.
+                              Retry-After. A list sets several cookies.
                             type: object
                           message:
                             description: The reason, which goes in the x-postern-reason header.
@@ -7415,7 +7784,7 @@ spec:
                           type: object
                         description: >-
                           Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
-                          Retry-After.
+                          Retry-After. A list sets several cookies.
                         type: object
                       message:
                         description: The reason, which goes in the x-postern-reason header.
@@ -7946,7 +8315,7 @@ spec:
                               type: object
                             description: >-
                               Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
-                              Retry-After.
+                              Retry-After. A list sets several cookies.
                             type: object
                           message:
                             description: The reason, which goes in the x-postern-reason header.
@@ -8474,7 +8843,7 @@ spec:
                               type: object
                             description: >-
                               Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
-                              Retry-After.
+                              Retry-After. A list sets several cookies.
                             type: object
                           message:
                             description: The reason, which goes in the x-postern-reason header.
@@ -8598,7 +8967,7 @@ spec:
                           type: object
                         description: >-
                           Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's
-                          Retry-After.
+                          Retry-After. A list sets several cookies.
                         type: object
                       message:
                         description: The reason, which goes in the x-postern-reason header.

@@ -1,5 +1,6 @@
 //! Auth policies: who the caller is, whether it may pass, and what the backend is told of it.
 
+mod addresses;
 mod authenticate;
 mod authorize;
 mod callouts;
@@ -11,7 +12,7 @@ mod reply;
 mod signature;
 mod token_only;
 
-pub(super) use credential::as_sent as credential_as_sent;
+pub(super) use credential::{SUBPROTOCOL_HEADER, as_sent as credential_as_sent};
 pub(super) use last_edits::set_secret_headers;
 pub(super) use methods::AuthCaches;
 pub use methods::api_key::{api_key_digest, salted_key_digest};
@@ -213,7 +214,13 @@ impl Layer {
                 || layer.authorization.iter().any(|rule| rule.outside.is_some()),
             reads_authorization: parser.reads().iter().any(|read| read.attribute == Attribute::Authorization),
             reads_path: parser.read_the_path(),
-            body_reads: BodyReads::of(parser.reads()),
+            body_reads: BodyReads {
+                is_signed: layer
+                    .authentication
+                    .iter()
+                    .any(|rule| matches!(rule.method, config::Method::Hmac(_))),
+                ..BodyReads::of(parser.reads())
+            },
         })
     }
 }
@@ -307,6 +314,10 @@ impl<'e> Layers<'e> {
                 }));
             }
             awaits_body |= gated.awaits_body || context.body_asks() != asks;
+        }
+        // Headers that go on before the signature is verified must not vouch for the caller.
+        if context.awaits_signed_body() {
+            (awaits_body, edits, secret_headers) = (true, Vec::new(), Vec::new());
         }
         for injected in self.gated.iter().flat_map(|gated| gated.layer.header_names()) {
             for (name, _) in

@@ -25,6 +25,8 @@ pub(super) struct BodyReads {
     pub(super) pointers: Vec<Rc<Pointer>>,
     pub(super) is_mcp: bool,
     pub(super) has_tool: bool,
+    /// A rule verifies a signature of it.
+    pub(super) is_signed: bool,
 }
 
 impl BodyReads {
@@ -39,6 +41,7 @@ impl BodyReads {
                     pointers: mcp::POINTERS.map(|keys| Pointer::new(keys).into()).into(),
                     is_mcp: true,
                     has_tool: *attribute == Attribute::McpTool,
+                    is_signed: false,
                 }),
                 _ => {}
             }
@@ -52,6 +55,7 @@ impl BodyReads {
         }
         self.is_mcp |= other.is_mcp;
         self.has_tool |= other.has_tool;
+        self.is_signed |= other.is_signed;
     }
 
     fn add_pointer(&mut self, pointer: &Rc<Pointer>) {
@@ -61,7 +65,7 @@ impl BodyReads {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.pointers.is_empty()
+        self.pointers.is_empty() && !self.is_signed
     }
 }
 

@@ -7,6 +7,7 @@ use super::buffers::Room;
 use super::fault::{self, Fault};
 use super::json::Scanner;
 use super::request::Request;
+use super::signed_body::SignedBody;
 use super::wait::{Bound, Editing, Purpose, ReadBody, ResumeState};
 
 /// This is as much as the large providers take, for prompts with images and documents.
@@ -26,6 +27,7 @@ pub struct BodyReader {
     /// Each is absent if its policies read nothing. A fault in a dry run's must not refuse the request.
     enforced: Option<Result<Scanner, Fault>>,
     dry_run: Option<Result<Scanner, Fault>>,
+    pub(super) signed: Option<Result<SignedBody, Fault>>,
     bytes: usize,
     /// What the proxy keeps of the request until the verdict.
     held_bytes: usize,
@@ -41,10 +43,12 @@ pub struct BodyReader {
 
 /// What a request's headers already show to be wrong with its body.
 pub(super) fn check_headers(request: &Request<'_>) -> Result<(), Fault> {
-    if request.content_length().is_some_and(|length| length > MAX_BODY_BYTES as u64) {
-        return Err(fault::TOO_LARGE);
-    }
-    check_declaration(request)
+    check_length(request).and_then(|()| check_declaration(request))
+}
+
+pub(super) fn check_length(request: &Request<'_>) -> Result<(), Fault> {
+    let is_too_large = request.content_length().is_some_and(|length| length > MAX_BODY_BYTES as u64);
+    if is_too_large { Err(fault::TOO_LARGE) } else { Ok(()) }
 }
 
 impl BodyReader {
@@ -58,13 +62,14 @@ impl BodyReader {
     ) -> Self {
         let scanner = |reads: &BodyReads| {
             let start = || check_headers(request).map(|()| Scanner::new(&reads.pointers, MAX_READ_BYTES));
-            (!reads.is_empty()).then(start)
+            (!reads.pointers.is_empty()).then(start)
         };
         Self {
             purpose,
             bound,
             enforced: scanner(enforced).filter(|_| purpose != Purpose::DryRun),
             dry_run: scanner(dry_run),
+            signed: None,
             bytes: 0,
             held_bytes: request.bytes(),
             room,
@@ -106,6 +111,10 @@ impl BodyReader {
                 }
             }
         }
+        if let Some(Ok(signed)) = &mut self.signed {
+            signed.read(chunk);
+            kept_bytes += signed.kept_bytes();
+        }
         if self.holds_body() {
             self.held_bytes += chunk.len() + CHUNK_BYTES;
         }
@@ -113,7 +122,9 @@ impl BodyReader {
             self.refuse(fault::NO_ROOM);
         }
         match if self.holds_body() { &self.enforced } else { &self.dry_run } {
-            Some(state) => state.is_ok(),
+            Some(Ok(_)) => true,
+            // A signed body need not be JSON, unless a rule is known to read it as that.
+            Some(Err(_)) => self.purpose != Purpose::Verdict && matches!(self.signed, Some(Ok(_))),
             None => self.bytes <= MAX_BODY_BYTES,
         }
     }
@@ -154,6 +165,9 @@ impl BodyReader {
     }
 
     fn fail(&mut self, fault: Fault) {
+        if let Some(state) = &mut self.signed {
+            *state = Err(fault);
+        }
         for state in [&mut self.enforced, &mut self.dry_run].into_iter().flatten() {
             *state = Err(fault);
         }
@@ -179,6 +193,7 @@ impl BodyReader {
             bound: self.bound,
             enforced,
             dry_run,
+            signed: self.signed,
             editing: self.editing,
             early_status: self.early_status,
             _room: self.room,

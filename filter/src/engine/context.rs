@@ -17,6 +17,7 @@ use super::evidence::{Evidence, Fact, Observation};
 use super::fault::Fault;
 use super::host::{EnvoyRoute, Host, Property};
 use super::request::Request;
+use super::signed_body::Signing;
 use super::turns::Turns;
 use super::verdict::{Outcome, Refusal, Step};
 use super::wait::{BackgroundCheck, ResumeState, Wait};
@@ -53,6 +54,9 @@ pub(super) struct RequestContext<'a> {
     /// How many conditions and values have had no result for want of the body.
     body_asks: Cell<u32>,
     has_dry_run_asked_for_body: Cell<bool>,
+    awaits_signed_body: Cell<bool>,
+    /// What the body must be read for, by enforced rules and dry runs.
+    signings: RefCell<Vec<Signing>>,
     /// While this is present, the request is judged as if it called that tool.
     supposed_tool: RefCell<Option<Value>>,
     /// A policy has looked at more of the request than its credential.
@@ -88,6 +92,8 @@ impl<'a> RequestContext<'a> {
             fault: Cell::new(None),
             body_asks: Cell::new(0),
             has_dry_run_asked_for_body: Cell::new(false),
+            awaits_signed_body: Cell::new(false),
+            signings: RefCell::default(),
             supposed_tool: RefCell::new(None),
             has_read_the_request: Cell::new(false),
             credential_lasts_until_ms: Cell::new(None),
@@ -185,9 +191,10 @@ impl<'a> RequestContext<'a> {
     /// Runs `step` so that nothing it finds can refuse the request later.
     pub(super) fn as_dry_run<T>(&self, step: impl FnOnce() -> T) -> T {
         self.dry_run.set(true);
-        let asks = self.body_asks.get();
+        let (asks, awaited_signed_body) = (self.body_asks.get(), self.awaits_signed_body.take());
         let result = step();
-        if self.body_asks.replace(asks) != asks {
+        let awaits_signed_body = self.awaits_signed_body.replace(awaited_signed_body);
+        if self.body_asks.replace(asks) != asks || awaits_signed_body {
             self.has_dry_run_asked_for_body.set(true);
         }
         self.dry_run.set(false);

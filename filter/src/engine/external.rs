@@ -73,6 +73,10 @@ impl Check {
         Ok(Self { arguments: parser.named(&stated.arguments)?, stated: Rc::new(stated.clone()) })
     }
 
+    pub(super) fn id(&self) -> &str {
+        &self.stated.id
+    }
+
     pub(super) fn credential(&self) -> Option<&Credential> {
         self.stated.credential.as_ref()
     }
@@ -80,9 +84,9 @@ impl Check {
     fn pending_check(
         &self,
         eval: &EvalContext<'_>,
-        credential: Option<&str>,
+        given: &[(&str, &str)],
     ) -> Result<PendingCheck, NoAnswer> {
-        let mut arguments = Vec::from_iter(credential.map(|text| (CREDENTIAL_ARGUMENT.into(), text.into())));
+        let mut arguments: Vec<_> = given.iter().map(|&(name, text)| (name.into(), text.into())).collect();
         for (name, expression) in &self.arguments {
             let value = expression.evaluate(eval).map_err(|_| NoAnswer::MissingInput)?;
             if !value.is_null() {
@@ -116,8 +120,19 @@ impl Check {
         answers: &Answers,
         hub: HubConnection,
     ) -> CheckResult {
+        self.evaluate_with(eval, credential.map(|text| (CREDENTIAL_ARGUMENT, text)).as_slice(), answers, hub)
+    }
+
+    /// As [`Self::evaluate`], with arguments that no expression gives.
+    pub(super) fn evaluate_with(
+        &self,
+        eval: &EvalContext<'_>,
+        given: &[(&str, &str)],
+        answers: &Answers,
+        hub: HubConnection,
+    ) -> CheckResult {
         let context = eval.context;
-        let pending_check = match self.pending_check(eval, credential) {
+        let pending_check = match self.pending_check(eval, given) {
             Ok(pending_check) => pending_check,
             Err(cause) => return CheckResult::NoAnswer(cause),
         };
@@ -144,7 +159,7 @@ impl Check {
 
     /// Has the call made once the request is decided, and takes no answer.
     pub(super) fn notify(&self, eval: &EvalContext<'_>, hub: HubConnection) -> Result<(), NoAnswer> {
-        let pending_check = self.pending_check(eval, None)?;
+        let pending_check = self.pending_check(eval, &[])?;
         self.may_be_sent(hub)?;
         eval.context.send_later(pending_check, false);
         Ok(())

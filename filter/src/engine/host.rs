@@ -1,5 +1,7 @@
 //! All that the engine knows of the world outside a request's headers.
 
+use std::rc::Rc;
+
 use postern_shared::expr::Value;
 use postern_shared::hub::Answer;
 
@@ -40,6 +42,11 @@ pub trait Host {
     /// Checks an RSA PKCS#1 or DER-encoded ECDSA signature against a DER public key.
     /// `None` if the host cannot, and the engine must.
     fn verify(&self, hash: &str, public_key: &[u8], signature: &[u8], text: &[u8]) -> Option<bool>;
+
+    /// A secret that the host has itself, as `postern explain` does. `None`: it must come from the hub.
+    fn secret(&self, _id: &str) -> Option<Rc<str>> {
+        None
+    }
 
     /// Makes an external check at once, as `postern explain` can. `None`: the request must wait for the hub.
     fn ask(&self, _check: &str, _arguments: &Value) -> Option<Answer<Value>> {

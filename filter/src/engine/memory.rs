@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use postern_shared::expr::Value;
 use postern_shared::hub::Answer;
@@ -28,6 +29,8 @@ pub struct MemoryHost {
     /// Stands for randomness. Hosts that play different replicas need different ones.
     pub seed: u64,
     pub oracle: Option<CheckStub>,
+    /// By what the config calls them.
+    pub secrets: HashMap<String, Rc<str>>,
     properties: HashMap<Property, Vec<u8>>,
     shared: RefCell<HashMap<String, VersionedValue>>,
 }
@@ -88,6 +91,10 @@ impl Host for MemoryHost {
 
     fn verify(&self, _hash: &str, _public_key: &[u8], _signature: &[u8], _text: &[u8]) -> Option<bool> {
         None
+    }
+
+    fn secret(&self, id: &str) -> Option<Rc<str>> {
+        self.secrets.get(id).cloned()
     }
 
     fn ask(&self, check: &str, arguments: &Value) -> Option<Answer<Value>> {

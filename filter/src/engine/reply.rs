@@ -1,7 +1,7 @@
 //! A policy's own wording of a refusal.
 
 use postern_shared::config;
-use postern_shared::expr::{Expression, ParseError};
+use postern_shared::expr::{Expression, ParseError, Value};
 
 use super::context::EvalContext;
 use super::parser::Parser;
@@ -36,8 +36,17 @@ impl Reply {
             refusal.own_reason = Some(std::mem::replace(&mut refusal.reason, message.into()));
         }
         if !self.headers.is_empty() {
-            refusal.headers =
-                self.headers.iter().filter_map(|(name, value)| Some((name.clone(), text(value)?))).collect();
+            refusal.headers.clear();
+        }
+        for (name, expression) in &self.headers {
+            let texts: Vec<String> = match value(expression) {
+                // Cookies cannot be joined by commas.
+                Some(Value::List(cookies)) if name == "set-cookie" => {
+                    cookies.iter().filter_map(header_text).collect()
+                }
+                other => other.as_ref().and_then(header_text).into_iter().collect(),
+            };
+            refusal.headers.extend(texts.into_iter().map(|text| (name.clone(), text)));
         }
         if let Some(body) = self.body.as_ref().and_then(value) {
             (refusal.body, refusal.has_final_body) = (Some(body.text().into_owned()), true);

@@ -13,6 +13,7 @@ const REFRESH_MS: u64 = 5_000;
 /// While requests wait for a secret, the hub is asked this often.
 const RETRY_MS: u64 = 200;
 
+#[derive(Default)]
 pub(super) struct Secrets {
     entries: RefCell<BTreeMap<Rc<str>, Entry>>,
     /// No secret is asked for unless nobody on the way can read it.
@@ -55,11 +56,13 @@ impl Secrets {
 
     pub(super) fn get(&self, id: &str) -> Result<Rc<str>, Unavailable> {
         if !self.is_way_private {
-            return Err(Unavailable::Failed("a header from a Secret needs a private connection to the hub"));
+            return Err(Unavailable::Failed(
+                "a Secret that a policy uses needs a private connection to the hub",
+            ));
         }
         match self.entries.borrow().get(id).and_then(|entry| entry.answer.as_ref()) {
             Some((Some(value), _)) => Ok(value.clone()),
-            Some((None, _)) => Err(Unavailable::Failed("the Secret of a header for the backend is missing")),
+            Some((None, _)) => Err(Unavailable::Failed("a Secret that a policy needs is missing")),
             None => Err(Unavailable::Pending(id.into())),
         }
     }

@@ -19,7 +19,6 @@ pub(super) struct WorkerState {
     pub(super) auth_caches: AuthCaches,
     pub(super) memo: Memo,
     pub(super) pods: Rc<Pods>,
-    pub(super) secrets: Secrets,
     pub(super) turns: Rc<Turns>,
     pub(super) buffers: Buffers,
     /// For each plan, this says whether its expressions have ever taken many steps. Its requests then take turns.
@@ -35,10 +34,9 @@ pub(super) struct WorkerState {
 impl WorkerState {
     pub(super) fn new(config: &Config) -> Self {
         Self {
-            auth_caches: AuthCaches::default(),
+            auth_caches: AuthCaches::new(Secrets::load(config)),
             memo: Memo::new(config),
             pods: Rc::new(Pods::load(config)),
-            secrets: Secrets::load(config),
             turns: Rc::default(),
             buffers: Buffers::default(),
             costly_plans: vec![Cell::new(false); config.plans.len()],
@@ -56,6 +54,7 @@ impl WorkerState {
         if !has_same_hub {
             auth_caches.answers = Default::default();
         }
+        auth_caches.secrets = self.auth_caches.secrets.clone();
         self.auth_caches = auth_caches;
         if has_same_hub && self.pods.are_from_the_hub() && previous.pods.are_from_the_hub() {
             self.pods = previous.pods.clone();
@@ -63,7 +62,7 @@ impl WorkerState {
         self.turns = previous.turns.clone();
         self.buffers = previous.buffers.clone();
         if is_same_gateway {
-            self.secrets.inherit(&previous.secrets);
+            self.auth_caches.secrets.inherit(&previous.auth_caches.secrets);
             self.in_flight = previous.in_flight.clone();
         }
         if is_same_gateway && let (Some(hub), Some(previous)) = (&mut self.hub, &previous.hub) {

@@ -71,7 +71,9 @@ fn token(name: &str) -> String {
 fn the_module_verifies_every_algorithm_by_itself() {
     let engine = load(&jwt_config(None)).unwrap();
     let other_claims = token("editor").split('.').nth(1).unwrap().to_owned();
-    for algorithm in ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA"] {
+    for algorithm in
+        ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
+    {
         let token = token(algorithm);
         assert_eq!(with_token(&engine, NOW_MS, &token), Outcome::Allowed, "{algorithm}");
         // The signature is the same, so this also shows that the cache goes by the whole token.

@@ -12,6 +12,7 @@ use super::body::Body;
 use super::bucket::{Bucket, Payment};
 use super::buffers::{Room, network};
 use super::fault::Fault;
+use super::signed_body::SignedBody;
 
 /// This is longer than a call may take, together with the call before it.
 const WAIT_TIMEOUT_MS: u64 = 2_500;
@@ -124,6 +125,8 @@ pub(super) struct ReadBody {
     pub(super) bound: Bound,
     pub(super) enforced: Result<Body, Fault>,
     pub(super) dry_run: Result<Body, Fault>,
+    /// It is present if a rule verifies a signature.
+    pub(super) signed: Option<Result<SignedBody, Fault>>,
     pub(super) editing: Editing,
     /// It is present if the backend has replied to the headers alone.
     pub(super) early_status: Option<u16>,
@@ -187,7 +190,7 @@ impl Awaited {
             Self::Keys(_) => "the issuer's signing keys are unavailable",
             Self::Pod(_) => "the table of pods' addresses is missing or stale",
             Self::KeyShard { .. } => "the API keys have not come from the hub",
-            Self::Secret(_) => "the Secret of a header for the backend has not come from the hub",
+            Self::Secret(_) => "a Secret that a policy needs has not come from the hub",
             Self::Answer(_) => "a check with another service was not answered in time",
             Self::Turn(_) => "the gateway is too busy with this tenant's requests",
             Self::Body => "a policy reads the request's body, which has not been read",

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Index, Precondition, is_default};
+use super::{AddressLists, Index, Precondition, is_default};
 use crate::expr::{Condition, Source};
 
 /// The rules of one AuthPolicy that are left after merging.
@@ -99,6 +99,37 @@ pub enum Method {
         authorities: Vec<Authority>,
     },
     Outside(ExternalCheck),
+    /// The check's id is also that of a secret, which changes whenever the file of passwords does.
+    Basic(ExternalCheck),
+    Hmac(Hmac),
+}
+
+/// A webhook's signature.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Hmac {
+    pub scheme: WebhookScheme,
+    /// What the hub knows each by. A signature by any of them is good.
+    pub secrets: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum WebhookScheme {
+    GitHub,
+    Stripe,
+    Slack,
+    StandardWebhooks,
+}
+
+impl WebhookScheme {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::GitHub => "GitHub",
+            Self::Stripe => "Stripe",
+            Self::Slack => "Slack",
+            Self::StandardWebhooks => "StandardWebhooks",
+        }
+    }
 }
 
 /// The entry of one of the config's tables that a [`Method`] takes its keys from.
@@ -114,7 +145,12 @@ impl Method {
         match self {
             Self::ApiKey(set) => Some(KeyTable::ApiKeys(*set)),
             Self::Jwt { keys, .. } => Some(KeyTable::SigningKeys(*keys)),
-            Self::Anonymous | Self::Plain(_) | Self::X509 { .. } | Self::Outside(_) => None,
+            Self::Anonymous
+            | Self::Plain(_)
+            | Self::X509 { .. }
+            | Self::Outside(_)
+            | Self::Basic(_)
+            | Self::Hmac(_) => None,
         }
     }
 
@@ -122,22 +158,51 @@ impl Method {
     pub fn key_index_mut(&mut self) -> Option<&mut Index> {
         match self {
             Self::ApiKey(index) | Self::Jwt { keys: index, .. } => Some(index),
-            Self::Anonymous | Self::Plain(_) | Self::X509 { .. } | Self::Outside(_) => None,
+            Self::Anonymous
+            | Self::Plain(_)
+            | Self::X509 { .. }
+            | Self::Outside(_)
+            | Self::Basic(_)
+            | Self::Hmac(_) => None,
         }
     }
 
     /// Returns the call to another service that the method makes, if it makes one.
     pub fn external_check(&self) -> Option<&ExternalCheck> {
         match self {
-            Self::Outside(check) => Some(check),
-            Self::Anonymous | Self::Plain(_) | Self::ApiKey(_) | Self::Jwt { .. } | Self::X509 { .. } => None,
+            Self::Outside(check) | Self::Basic(check) => Some(check),
+            Self::Anonymous
+            | Self::Plain(_)
+            | Self::ApiKey(_)
+            | Self::Jwt { .. }
+            | Self::X509 { .. }
+            | Self::Hmac(_) => None,
+        }
+    }
+
+    /// Returns what the hub knows each secret by that the proxies need for it.
+    pub fn secrets(&self) -> &[String] {
+        match self {
+            Self::Basic(check) => std::slice::from_ref(&check.id),
+            Self::Hmac(hmac) => &hmac.secrets,
+            Self::Anonymous
+            | Self::Plain(_)
+            | Self::ApiKey(_)
+            | Self::Jwt { .. }
+            | Self::X509 { .. }
+            | Self::Outside(_) => &[],
         }
     }
 
     /// Says whether a caller needs a credential to pass.
     pub fn verifies_a_credential(&self) -> bool {
         match self {
-            Self::ApiKey(_) | Self::Jwt { .. } | Self::X509 { .. } | Self::Outside(_) => true,
+            Self::ApiKey(_)
+            | Self::Jwt { .. }
+            | Self::X509 { .. }
+            | Self::Outside(_)
+            | Self::Basic(_)
+            | Self::Hmac(_) => true,
             Self::Anonymous | Self::Plain(_) => false,
         }
     }
@@ -204,6 +269,8 @@ pub enum Credential {
     Header(String),
     Query(String),
     Cookie(String),
+    /// In `Sec-WebSocket-Protocol`, as the rest of the entry that starts with this.
+    Subprotocol(String),
 }
 
 impl Default for Credential {
@@ -219,6 +286,8 @@ pub struct Authorization {
     #[serde(default, skip_serializing_if = "is_default")]
     pub when: Vec<Condition>,
     pub require: Vec<Condition>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub addresses: Option<AddressLists>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub precomputed: Option<Precomputed>,
     /// For a caller that has no precomputed verdict.

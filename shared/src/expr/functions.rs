@@ -9,14 +9,16 @@ use ipnet::IpNet;
 
 use super::eval::{Node, Outcome};
 use super::time::{HOUR, MILLISECOND, MINUTE, SECOND};
-use super::{BODY_FUNCTION, EvalError, ParseError, Value, operators, strings, time};
+use super::{BODY_FUNCTION, EvalError, ParseError, Value, addresses, operators, strings, time};
 use crate::suggest;
 
 /// Takes the receiver, if there is one, as its first argument.
 pub(super) type Function = fn(&[Value]) -> Outcome;
 
-/// Prefixes that are part of a function's name, and not a receiver.
-pub(super) const NAMESPACES: &[&str] = &["optional", "strings"];
+/// Whether the prefix is part of the function's name, and not a receiver. `ip` is also a usual name for a variable.
+pub(super) fn is_namespace(prefix: &str, name: &str) -> bool {
+    matches!((prefix, name), ("optional" | "strings", _) | ("ip", "isCanonical"))
+}
 
 /// Names that are resolved before the table is consulted.
 const SPECIAL_FORMS: &[&str] =
@@ -81,6 +83,21 @@ const TABLE: &[(&str, RangeInclusive<usize>, Function)] = &[
     ("getSeconds", 1..=2, |a| time::clock(a, SECOND, |t| t.second().into())),
     ("getMilliseconds", 1..=2, |a| time::clock(a, MILLISECOND, |t| t.millisecond())),
     ("network", 3..=3, network),
+    ("ip", 1..=1, addresses::to_ip),
+    ("cidr", 1..=1, addresses::to_cidr),
+    ("isIP", 1..=1, |a| addresses::converts(a, addresses::to_ip)),
+    ("isCIDR", 1..=1, |a| addresses::converts(a, addresses::to_cidr)),
+    ("ip.isCanonical", 1..=1, addresses::is_canonical),
+    ("family", 1..=1, addresses::family),
+    ("isUnspecified", 1..=1, |a| addresses::test(a, IpAddr::is_unspecified)),
+    ("isLoopback", 1..=1, |a| addresses::test(a, IpAddr::is_loopback)),
+    ("isLinkLocalUnicast", 1..=1, |a| addresses::test(a, addresses::is_link_local_unicast)),
+    ("isLinkLocalMulticast", 1..=1, |a| addresses::test(a, addresses::is_link_local_multicast)),
+    ("isGlobalUnicast", 1..=1, |a| addresses::test(a, addresses::is_global_unicast)),
+    ("containsIP", 2..=2, addresses::contains_ip),
+    ("containsCIDR", 2..=2, addresses::contains_cidr),
+    ("masked", 1..=1, |a| addresses::of_range(a, |range| Value::Cidr(range.trunc().into()))),
+    ("prefixLength", 1..=1, |a| addresses::of_range(a, |range| Value::Int(range.prefix_len().into()))),
 ];
 
 pub(super) fn find(name: &str, arguments: usize) -> Result<Function, ParseError> {
@@ -107,6 +124,16 @@ pub(super) fn check_literals(name: &str, arguments: &[Node]) -> Result<(), Parse
         }
         ("timestamp", [Some(text)]) if time::to_timestamp(std::slice::from_ref(text)).is_err() => {
             "a timestamp looks like '2030-01-01T00:00:00Z', and lies between 1678 and 2262"
+        }
+        ("ip", [Some(text)]) | ("containsIP", [_, Some(text)])
+            if addresses::to_ip(std::slice::from_ref(text)).is_err() =>
+        {
+            "an address looks like '10.0.0.1' or '2001:db8::1'"
+        }
+        ("cidr", [Some(text)]) | ("containsCIDR", [_, Some(text)])
+            if addresses::to_cidr(std::slice::from_ref(text)).is_err() =>
+        {
+            "a range looks like '10.0.0.0/8' or '2001:db8::/32'"
         }
         ("network", [_, Some(v4), Some(v6)])
             if prefix_length(v4, 32).and(prefix_length(v6, 128)).is_none() =>

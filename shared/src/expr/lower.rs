@@ -152,7 +152,7 @@ impl Lowering<'_> {
     fn call(&mut self, call: &CallExpr) -> Result<Node, ParseError> {
         let (name, target) = match call.target.as_deref() {
             Some(IdedExpr { expr: Expr::Ident(prefix), .. })
-                if functions::NAMESPACES.contains(&prefix.as_str()) =>
+                if functions::is_namespace(prefix, &call.func_name) =>
             {
                 (format!("{prefix}.{}", call.func_name), None)
             }

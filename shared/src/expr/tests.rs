@@ -63,6 +63,28 @@ fn standard_cel_agrees_with_the_cel_crate() {
 }
 
 #[test]
+fn addresses_and_ranges_are_as_in_kubernetes() {
+    for text in [
+        "cidr('2001:db8::/32').containsIP(source.ip) && !cidr('0.0.0.0/0').containsIP(ip(source.ip))",
+        "ip('2001:DB8::1') == ip('2001:db8:0::1') && ip('10.0.0.1') != '10.0.0.1' && ip(source.ip).family() == 6",
+        "isIP('::1') && !isIP('010.0.0.1') && !isIP('::ffff:1.2.3.4') && !isIP('fe80::1%eth0') && !isIP('1.2.3.4/8')",
+        "isCIDR('10.1.0.0/8') && !isCIDR('10.0.0.0/08') && !isCIDR('10.0.0.0/33') && !isCIDR('10.0.0.0')",
+        "ip.isCanonical('2001:db8::a') && !ip.isCanonical('2001:DB8::A') && ['a'].exists(ip, ip.startsWith('a'))",
+        "ip('127.0.0.2').isLoopback() && ip('::').isUnspecified() && ip('169.254.1.1').isLinkLocalUnicast()",
+        "ip('ff02::1').isLinkLocalMulticast() && ip('10.0.0.1').isGlobalUnicast() && !ip('255.255.255.255').isGlobalUnicast()",
+        "cidr('10.0.0.0/8').containsCIDR('10.1.0.0/16') && !cidr('10.1.0.0/16').containsCIDR(cidr('10.0.0.0/8'))",
+        "string(cidr('10.1.2.3/8').masked()) == '10.0.0.0/8' && cidr('10.1.2.3/8').ip() == ip('10.1.2.3')",
+        "cidr('::/64').prefixLength() == 64 && string(ip('::0001')) == '::1'",
+    ] {
+        assert_eq!(cel(text), Ok(Value::Bool(true)), "{text}");
+    }
+    assert_eq!(cel("ip(request.method)"), Err(EvalError::OutOfRange));
+    for text in ["cidr('10.0.0.0')", "cidr('::/0').containsIP('office')"] {
+        assert!(parse(Source::Cel(text.into())).is_err(), "{text}");
+    }
+}
+
+#[test]
 fn attributes_and_extensions_evaluate() {
     for text in [
         "request.method == 'GET' && request.headers['X-Tier'] == 'gold'",

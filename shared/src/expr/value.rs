@@ -4,10 +4,12 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::net::IpAddr;
 use std::rc::Rc;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
+use ipnet::IpNet;
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -34,6 +36,8 @@ pub enum Value {
     Optional(Option<Rc<Value>>),
     /// What `type()` gives, by its name in CEL.
     Type(&'static str),
+    Ip(Rc<IpAddr>),
+    Cidr(Rc<IpNet>),
 }
 
 impl Value {
@@ -69,6 +73,8 @@ impl Value {
             Self::Duration(_) => "google.protobuf.Duration",
             Self::Optional(_) => "optional_type",
             Self::Type(_) => "type",
+            Self::Ip(_) => "net.IP",
+            Self::Cidr(_) => "net.CIDR",
         }
     }
 
@@ -118,6 +124,8 @@ impl Value {
             Self::Timestamp(nanos) => time::format_timestamp(*nanos).into(),
             Self::Duration(nanos) => time::format_duration(*nanos).into(),
             Self::Type(name) => (*name).into(),
+            Self::Ip(address) => address.to_string().into(),
+            Self::Cidr(range) => range.to_string().into(),
             other => other.json().into(),
         }
     }
@@ -172,6 +180,8 @@ impl PartialEq for Value {
             (Self::Map(a), Self::Map(b)) => a == b,
             (Self::Optional(a), Self::Optional(b)) => a == b,
             (Self::Type(a), Self::Type(b)) => a == b,
+            (Self::Ip(a), Self::Ip(b)) => a == b,
+            (Self::Cidr(a), Self::Cidr(b)) => a == b,
             _ => self.compare(other) == Some(Ordering::Equal),
         }
     }
@@ -200,9 +210,13 @@ impl Serialize for Value {
             Self::List(items) => serializer.collect_seq(items.iter()),
             Self::Map(map) => serializer.collect_map(map.iter().map(|(key, value)| (&**key, value))),
             Self::Optional(Some(inner)) => Value::serialize(inner, serializer),
-            Self::String(_) | Self::Bytes(_) | Self::Timestamp(_) | Self::Duration(_) | Self::Type(_) => {
-                serializer.serialize_str(&self.text())
-            }
+            Self::String(_)
+            | Self::Bytes(_)
+            | Self::Timestamp(_)
+            | Self::Duration(_)
+            | Self::Type(_)
+            | Self::Ip(_)
+            | Self::Cidr(_) => serializer.serialize_str(&self.text()),
         }
     }
 }

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 pub const CHECK_PATH: &str = "/v1/check";
 /// The argument that holds the client's key or token.
 pub const CREDENTIAL_ARGUMENT: &str = "credential";
+/// The argument that says which revision of a file of passwords the proxy asks about.
+pub const REVISION_ARGUMENT: &str = "revision";
 pub const MAX_ANSWER_BYTES: usize = 256 * 1024;
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,7 +1,6 @@
 AuthPolicy infra/tokens:
   Accepted: ["True", Accepted, "AuthPolicy has been accepted"]
   Enforced: ["True", Enforced, "AuthPolicy has been successfully enforced"]
-  Warning: ["True", NeedsAttention, "spec.rules.authentication.users.jwt.jwks: key \"p521\" is skipped: only RSA, P-256, P-384 and Ed25519 keys are supported"]
 IsolationPolicy blue/shop:
   Accepted: ["True", Accepted, "IsolationPolicy has been accepted"]
   Enforced: ["False", Overridden, "IsolationPolicy is overridden: on HTTPRoute blue/shop (rule-1) by infra/tenants"]

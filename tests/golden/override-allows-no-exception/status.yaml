@@ -4,4 +4,3 @@ AuthPolicy a/status:
 AuthPolicy infra/everyone:
   Accepted: ["True", Accepted, "AuthPolicy has been accepted"]
   Enforced: ["True", Enforced, "AuthPolicy has been successfully enforced"]
-  Warning: ["True", NeedsAttention, "spec.overrides.rules.authentication.users.jwt.jwks: key \"p521\" is skipped: only RSA, P-256, P-384 and Ed25519 keys are supported"]

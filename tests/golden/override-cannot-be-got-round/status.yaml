@@ -19,7 +19,6 @@ AuthPolicy a/stricter:
 AuthPolicy infra/everyone:
   Accepted: ["True", Accepted, "AuthPolicy has been accepted"]
   Enforced: ["True", Enforced, "AuthPolicy has been successfully enforced"]
-  Warning: ["True", NeedsAttention, "spec.overrides.rules.authentication.users.jwt.jwks: key \"p521\" is skipped: only RSA, P-256, P-384 and Ed25519 keys are supported"]
 RateLimitPolicy a/off:
   Accepted: ["True", Accepted, "RateLimitPolicy has been accepted"]
   Enforced: ["True", Enforced, "RateLimitPolicy has been partially enforced; it is replaced on HTTPRoute a/off (rule-1) by infra/cap; there is no hub, so its limits are per replica"]

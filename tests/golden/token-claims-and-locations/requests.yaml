@@ -6,6 +6,7 @@
 - {send: GET /orders, with: {authorization: Bearer $PS512}, get: [200, 200]}
 - {send: GET /orders, with: {authorization: Bearer $ES256}, get: [200, 200]}
 - {send: GET /orders, with: {authorization: Bearer $ES384}, get: [200, 200]}
+- {send: GET /orders, with: {authorization: Bearer $ES512}, get: [200, 200]}
 - {send: GET /orders, with: {authorization: Bearer $EdDSA}, get: [200, 200]}
 - {send: GET /orders, with: {authorization: Bearer $noKid}, get: [200, 200]}
 - {send: GET /orders, with: {authorization: Bearer $rs256Only}, get: [200, 200]}

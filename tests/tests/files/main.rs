@@ -37,4 +37,5 @@ mod targets;
 mod tenancy;
 mod upstream;
 mod warnings;
+mod ways_in;
 mod x509;

@@ -6,6 +6,7 @@ mod key_rotation;
 mod kinds_of_limit;
 mod outages;
 mod outside;
+mod passwords;
 mod paused_requests;
 mod quota;
 mod routes;
@@ -13,6 +14,7 @@ mod sdks;
 mod standing;
 mod store_failures;
 mod token_limits;
+mod webhooks;
 
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -1,20 +1,11 @@
 //! The providers' own Python SDKs and MCP's, through real Envoy, and the two guides that they follow.
 
-use std::process::Command;
-
 use postern_tests::manifest::{GATEWAY, route, route_policy};
 use postern_tests::{
     Example, Folder, Headers, Hub, PlainEnvoy, Process, Terminal, finish, free_port, http_client,
-    manifests_in, repository,
+    manifests_in, python,
 };
 use serde_json::Value as Json;
-
-/// A script of `tests/clients`. It gets no proxy and no provider's key from the environment.
-fn python(script: &str) -> Command {
-    let mut command = Command::new(repository(".tools/python/bin/python"));
-    command.env_clear().arg("-B").arg(repository("tests/clients").join(script));
-    command
-}
 
 struct PythonServer {
     url: String,

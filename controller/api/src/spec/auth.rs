@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    AccessReviewSpec, AnyValue, ApiKeySpec, CredentialsSpec, HttpSpec, IntrospectionSpec, JwtSpec, OpaSpec,
-    Pattern, RouteSelectorSpec, TokenReviewSpec, Unsupported, UserInfoSpec, ValueSpec, X509Spec,
+    AccessReviewSpec, AnyValue, ApiKeySpec, BasicSpec, CredentialsSpec, HmacSpec, HttpSpec,
+    IntrospectionSpec, JwtSpec, OpaSpec, Pattern, RouteSelectorSpec, TokenReviewSpec, Unsupported,
+    UserInfoSpec, ValueSpec, X509Spec,
 };
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -75,6 +76,10 @@ auth_rule! {
         pub api_key: Option<ApiKeySpec>,
         /// A signed JSON Web Token.
         pub jwt: Option<JwtSpec>,
+        /// A user's name and password, from an htpasswd file.
+        pub basic: Option<BasicSpec>,
+        /// A webhook's signature of its body.
+        pub hmac: Option<HmacSpec>,
         /// Admits everyone.
         pub anonymous: Option<Empty>,
         /// Takes the identity from the request, unverified.
@@ -133,6 +138,8 @@ auth_rule! {
     AuthorizationSpec {
         /// Conditions on the request and the identity.
         pub pattern_matching: Option<PatternMatching>,
+        /// Lists that the client's address must be in, or must not.
+        pub ip: Option<IpSpec>,
         /// A Rego program whose `allow` must be true.
         pub opa: Option<OpaSpec>,
         /// What Kubernetes' RBAC must allow.
@@ -140,6 +147,14 @@ auth_rule! {
         /// Not supported yet.
         pub spicedb: Unsupported,
     }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct IpSpec {
+    /// Addresses or CIDRs, of IPv4 or IPv6. If there is such a list, only these clients pass.
+    pub allow: Option<Vec<String>>,
+    /// These clients are refused, even if `allow` has them.
+    pub deny: Option<Vec<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -227,7 +242,7 @@ pub struct ReplySpec {
     pub code: Option<u16>,
     /// The reason, which goes in the x-postern-reason header.
     pub message: Option<ValueSpec>,
-    /// Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's Retry-After.
+    /// Headers. They replace a 401's WWW-Authenticate, and stand beside a 429's Retry-After. A list sets several cookies.
     pub headers: BTreeMap<String, ValueSpec>,
     /// The body.
     pub body: Option<ValueSpec>,

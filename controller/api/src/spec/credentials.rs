@@ -15,6 +15,8 @@ pub struct CredentialsSpec {
     pub query_string: Option<Named>,
     /// A cookie.
     pub cookie: Option<Named>,
+    /// An entry of Sec-WebSocket-Protocol, which is the only header that a browser lets a WebSocket set.
+    pub web_socket_protocol: Option<SubprotocolSpec>,
     /// Remove the credential from the request, so that the backend does not get it.
     pub strip: bool,
 }
@@ -23,6 +25,13 @@ pub struct CredentialsSpec {
 pub struct Prefixed {
     /// Compared without regard to case. The default is Bearer.
     pub prefix: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SubprotocolSpec {
+    /// What the entry starts with, such as "bearer.". The rest of it is the credential.
+    #[schemars(length(min = 1))]
+    pub prefix: String,
 }
 
 #[derive(Deserialize, JsonSchema)]

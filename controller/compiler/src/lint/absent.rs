@@ -260,6 +260,8 @@ impl Site<'_> {
                 }
             }
             (AuthMethod::ApiKey(_), _) => Presence::Never,
+            (AuthMethod::Basic(_), ["username"]) | (AuthMethod::Hmac(_), ["scheme"]) => Presence::Always,
+            (AuthMethod::Basic(_) | AuthMethod::Hmac(_), _) => Presence::Never,
             (AuthMethod::Jwt(jwt), ["aud"]) if !jwt.audiences.is_empty() => Presence::Always,
             (AuthMethod::Jwt(_) | AuthMethod::X509(_) | AuthMethod::External(_), _) => Presence::Sometimes,
         })

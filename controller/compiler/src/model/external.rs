@@ -59,6 +59,8 @@ pub enum Service {
         seconds: u32,
         blank: Program,
     },
+    /// A password is checked against this file. The proxies also need to know when that changes.
+    Htpasswd(SecretEntry),
     /// This is no check, but a value that the proxies need.
     Secret(SecretEntry),
 }
@@ -101,7 +103,7 @@ impl Service {
     pub fn secrets(&self) -> Vec<(&str, &str)> {
         match (self, self.http().and_then(|http| http.proof.as_ref())) {
             (Self::Introspection { secret, .. }, _) => CLIENT_KEYS.map(|key| (secret.as_str(), key)).into(),
-            (Self::Secret(entry), _)
+            (Self::Secret(entry) | Self::Htpasswd(entry), _)
             | (
                 _,
                 Some((

@@ -1,5 +1,6 @@
 //! The one model of a policy, whatever its kind and dialect: a target, a way to merge, and named rules.
 
+mod addresses;
 mod auth;
 mod authentication;
 mod credential;

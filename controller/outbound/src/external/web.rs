@@ -198,6 +198,9 @@ impl ExternalClient {
                 Credential::Prefix(scheme) => headers.push(("authorization", format!("{scheme} {secret}"))),
                 Credential::Header(name) => headers.push((name, secret)),
                 Credential::Cookie(name) => headers.push(("cookie", format!("{name}={secret}"))),
+                Credential::Subprotocol(prefix) => {
+                    headers.push(("sec-websocket-protocol", format!("{prefix}{secret}")))
+                }
                 Credential::Query(name) => drop(url.query_pairs_mut().append_pair(name, &secret)),
             }
         }

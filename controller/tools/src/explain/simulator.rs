@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use anyhow::{Context as _, Result, bail};
+use postern_compiler::model::external::Service;
 use postern_compiler::model::web_address::{InvalidUrl, parse_url};
 use postern_compiler::topology::{Entry, Table};
 use postern_compiler::{CompiledGateway, some_of};
@@ -92,7 +93,13 @@ pub struct Simulator<'a> {
 impl<'a> Simulator<'a> {
     pub fn new(gateway: &'a CompiledGateway<'a>) -> Result<Self> {
         let config = gateway.config_on(|port| port);
-        let host = MemoryHost::new(0, jiff::Timestamp::now().as_millisecond().unsigned_abs());
+        let mut host = MemoryHost::new(0, jiff::Timestamp::now().as_millisecond().unsigned_abs());
+        for (id, entry) in &gateway.services {
+            if let Service::Secret(_) = entry.definition.service {
+                let values = entry.secrets.iter().flat_map(|from_files| from_files.values());
+                host.secrets.extend(values.map(|value| (id.clone(), value.trim().into())));
+            }
+        }
         let (routing, entries) = routing_only(gateway);
         Ok(Self {
             gateway,

@@ -64,7 +64,7 @@ fn of_method(method: &AuthMethod) -> Vec<&'static str> {
         ),
         AuthMethod::External(_) => notes.push(CACHED),
         AuthMethod::Anonymous => notes.push("at equal priority, a good credential now always wins over this"),
-        AuthMethod::ApiKey(_) | AuthMethod::Plain(_) => {}
+        AuthMethod::ApiKey(_) | AuthMethod::Plain(_) | AuthMethod::Basic(_) | AuthMethod::Hmac(_) => {}
     }
     notes
 }

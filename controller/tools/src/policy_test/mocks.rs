@@ -82,7 +82,7 @@ impl Issuers {
     }
 }
 
-/// The answers of one case. Rego that a policy has in it is run, unless the case answers for it.
+/// The answers of one case. Inline Rego is run and passwords are checked, unless the case answers for it.
 pub(super) struct Services {
     /// Each check's id, its rule's name, and its answer.
     checks: Vec<(String, String, Option<Answer<Value>>)>,
@@ -109,11 +109,10 @@ impl Services {
                 "no rule called {name} asks another service"
             );
         }
-        let programs = stage
-            .gateway
-            .services
-            .iter()
-            .filter(|(_, entry)| matches!(entry.definition.service, Service::Rego(_)));
+        let programs =
+            stage.gateway.services.iter().filter(|(_, entry)| {
+                matches!(entry.definition.service, Service::Rego(_) | Service::Htpasswd(_))
+            });
         Ok(Rc::new(Self {
             checks,
             programs: programs.map(|(id, _)| id.clone()).collect(),

@@ -202,8 +202,13 @@ impl<'e> Layers<'e> {
         }
         let challenges = attempts.iter().filter_map(|Attempt { rule, failure, .. }| {
             let realm = rule.name.replace('\\', "\\\\").replace('"', "\\\"");
-            let error = if rule.reports_invalid_token(*failure) { ", error=\"invalid_token\"" } else { "" };
-            Some(("www-authenticate".to_owned(), format!("{} realm=\"{realm}\"{error}", rule.challenge()?)))
+            let more = match rule.method {
+                // Browsers would otherwise be free to send a password in another encoding.
+                Method::Basic(_) => ", charset=\"UTF-8\"",
+                _ if rule.reports_invalid_token(*failure) => ", error=\"invalid_token\"",
+                _ => "",
+            };
+            Some(("www-authenticate".to_owned(), format!("{} realm=\"{realm}\"{more}", rule.challenge()?)))
         });
         let missing_keys = attempts.iter().find_map(|attempt| {
             let Failure::UnknownKey(set) = attempt.failure else { return None };

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use postern_shared::config::{self, Precomputed};
 use postern_shared::expr::{Attribute, EvalError, ParseError, Predicate, Value};
 
+use super::addresses::Lists;
 use super::methods::{AuthCaches, Verifiers};
 use super::{Layers, reply};
 use crate::engine::auth_context::{AuthContext, Origin, RuleResult};
@@ -19,6 +20,7 @@ pub(super) struct Requirement {
     name: Rc<str>,
     when: Predicate,
     require: Predicate,
+    addresses: Option<Box<Lists>>,
     precomputed: Option<Precomputed>,
     outside: Option<Check>,
 }
@@ -36,6 +38,7 @@ impl Requirement {
             name: rule.name.as_str().into(),
             when: parser.predicate(&rule.when)?,
             require: parser.predicate(&rule.require)?,
+            addresses: rule.addresses.as_ref().map(Lists::load).transpose()?.map(Box::new),
             precomputed: rule.precomputed.clone(),
             outside: rule.outside.as_ref().map(|check| Check::load(check, parser)).transpose()?,
         })
@@ -49,8 +52,7 @@ impl Requirement {
         caches: &AuthCaches,
     ) -> Result<Option<Value>, RuleFailure> {
         match eval.context.unless_body_is_awaited(|| self.judge(eval, verifiers, caches)) {
-            // No service is asked about a call that nobody has made.
-            Some(Err(RuleFailure::Pending(_))) if eval.context.is_supposed() => Ok(None),
+            Some(Err(RuleFailure::Pending(_))) if eval.context.puts_off_calls() => Ok(None),
             result => result.transpose(),
         }
     }
@@ -64,6 +66,10 @@ impl Requirement {
     ) -> Result<Value, RuleFailure> {
         let verdict = |allows: bool| allows.then_some(Value::Bool(true)).ok_or(RuleFailure::Plain);
         let passed = verdict(self.require.evaluate(eval).map_err(RuleFailure::Error)?)?;
+        if let Some(lists) = &self.addresses {
+            eval.context.mark_request_read();
+            verdict(lists.admit(eval.context.source_ip()))?;
+        }
         let known =
             self.precomputed.as_ref().map(|precomputed| match eval.caller?.identity.as_ref()?.origin {
                 Origin::Anonymous => precomputed.anonymous,

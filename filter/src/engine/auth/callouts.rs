@@ -71,9 +71,8 @@ impl<'e> Layers<'e> {
                 Some(_) => eval.context.unless_body_is_awaited(|| self.fetch(check, eval)),
                 None => None,
             };
-            // No service is asked about a call that nobody has made.
             let is_put_off =
-                |result: &_| matches!(result, CheckResult::Pending(_)) && eval.context.is_supposed();
+                |result: &_| matches!(result, CheckResult::Pending(_)) && eval.context.puts_off_calls();
             let Some(result) = result.filter(|result| !is_put_off(result)) else {
                 caller.results.push(with_value(None));
                 continue;
@@ -106,7 +105,7 @@ impl<'e> Layers<'e> {
     }
 
     pub(in crate::engine) fn call_back(&self, eval: &EvalContext<'_>, caller: &AuthContext) {
-        if self.gated.iter().all(|gated| gated.layer.callbacks.is_empty()) {
+        if self.gated.iter().all(|gated| gated.layer.callbacks.is_empty()) || eval.context.puts_off_calls() {
             return;
         }
         // Filters are for limits. Here one called `identity` must not hide the identity.

@@ -10,6 +10,7 @@ use crate::engine::request::{Request, query_pairs};
 
 /// Several times the largest tokens in use.
 pub(super) const MAX_BYTES: usize = 32 * 1024;
+pub(in crate::engine) const SUBPROTOCOL_HEADER: &str = "sec-websocket-protocol";
 
 #[inline(never)]
 pub(super) fn find<'a>(credential: &Credential, request: &Request<'a>) -> Result<Cow<'a, str>, Failure> {
@@ -39,12 +40,23 @@ pub(super) fn find<'a>(credential: &Credential, request: &Request<'a>) -> Result
             // Browsers repeat a cookie that is set for several paths, the most specific first.
             text(values.next().ok_or(Failure::Absent)?)?.into()
         }
+        Credential::Subprotocol(prefix) => {
+            text(only(subprotocols(request).filter_map(|entry| entry.strip_prefix(prefix.as_bytes())))?)?
+                .into()
+        }
     };
     match found.len() {
         0 => Err(Failure::Absent),
         1..=MAX_BYTES => Ok(found),
         _ => Err(Failure::Invalid("the credential is too long")),
     }
+}
+
+pub(super) fn subprotocols<'a>(request: &Request<'a>) -> impl Iterator<Item = &'a [u8]> {
+    request
+        .values(SUBPROTOCOL_HEADER)
+        .flat_map(|header| header.split(|byte| *byte == b','))
+        .map(<[u8]>::trim_ascii)
 }
 
 /// All that [`find`] goes by, and cheaper to get: a header's value is not checked to be text.
@@ -56,10 +68,12 @@ pub(in crate::engine) fn as_sent<'a>(
     match credential {
         Credential::Prefix(_) => only(request.values("authorization")).ok().map(Cow::Borrowed),
         Credential::Header(name) => only(request.values(name)).ok().map(Cow::Borrowed),
-        Credential::Query(_) | Credential::Cookie(_) => Some(match find(credential, request).ok()? {
-            Cow::Borrowed(text) => text.as_bytes().into(),
-            Cow::Owned(text) => text.into_bytes().into(),
-        }),
+        Credential::Query(_) | Credential::Cookie(_) | Credential::Subprotocol(_) => {
+            Some(match find(credential, request).ok()? {
+                Cow::Borrowed(text) => text.as_bytes().into(),
+                Cow::Owned(text) => text.into_bytes().into(),
+            })
+        }
     }
 }
 
@@ -75,6 +89,7 @@ pub(super) fn challenge_name(credential: &Credential) -> &str {
     let (Credential::Prefix(name)
     | Credential::Header(name)
     | Credential::Query(name)
-    | Credential::Cookie(name)) = credential;
+    | Credential::Cookie(name)
+    | Credential::Subprotocol(name)) = credential;
     name
 }

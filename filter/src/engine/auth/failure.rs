@@ -4,6 +4,7 @@ use postern_shared::config::Index;
 
 use crate::engine::context::VerificationError;
 use crate::engine::external::NoAnswer;
+use crate::engine::secrets::Unavailable;
 use crate::engine::wait::Awaited;
 
 /// The variants go from the least informative to the most.
@@ -40,6 +41,15 @@ pub(super) enum Unidentified {
 impl From<Failure> for Unidentified {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)
+    }
+}
+
+impl From<Unavailable> for Unidentified {
+    fn from(unavailable: Unavailable) -> Self {
+        match unavailable {
+            Unavailable::Pending(id) => Self::Paused(Awaited::Secret(id)),
+            Unavailable::Failed(reason) => Self::Failed(Failure::Unverifiable(reason)),
+        }
     }
 }
 

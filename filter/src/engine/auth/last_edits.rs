@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use postern_shared::config::{Credential, SecretHeader};
 
+use super::credential::{SUBPROTOCOL_HEADER, subprotocols};
 use crate::engine::auth_context::Edits;
 use crate::engine::context::RequestContext;
 use crate::engine::path::percent_decode;
@@ -42,6 +43,14 @@ pub(super) fn strip(place: &Credential, context: &RequestContext<'_>, edits: &mu
             context.mark_request_read();
             let cookies = request.values("cookie").flat_map(|header| header.split(|byte| *byte == b';'));
             without_cookie(cookies, name).map(|rest| ("cookie", Some(rest).filter(|rest| !rest.is_empty())))
+        }
+        Credential::Subprotocol(prefix) => {
+            context.mark_request_read();
+            let (removed, kept): (Vec<&[u8]>, Vec<&[u8]>) =
+                subprotocols(&request).partition(|entry| entry.starts_with(prefix.as_bytes()));
+            let rest =
+                (!kept.is_empty()).then(|| String::from_utf8_lossy(&kept.join(&b", "[..])).into_owned());
+            (!removed.is_empty()).then_some((SUBPROTOCOL_HEADER, rest))
         }
     };
     if let Some((name, value)) = edit {

@@ -1,9 +1,13 @@
 //! The authentication methods. One that verifies a credential has a file of its own.
 
 pub(super) mod api_key;
+mod basic;
 mod external;
+mod hmac;
 pub(super) mod jwt;
 mod x509;
+
+use std::rc::Rc;
 
 use postern_shared::config::{self, Config, Credential, Index};
 use postern_shared::expr::{Expression, ParseError, Value};
@@ -15,6 +19,7 @@ use crate::engine::context::EvalContext;
 use crate::engine::external::{Answers, Check, HubConnection};
 use crate::engine::load::LoadError;
 use crate::engine::parser::Parser;
+use crate::engine::secrets::Secrets;
 
 pub(super) enum Method {
     Anonymous,
@@ -23,6 +28,8 @@ pub(super) enum Method {
     Jwt(jwt::Expected),
     X509(x509::Trust),
     External(Check),
+    Basic(Check),
+    Hmac(config::Hmac),
 }
 
 /// What the config gives all rules to verify credentials with.
@@ -38,6 +45,14 @@ pub(in crate::engine) struct AuthCaches {
     pub(super) tokens: jwt::VerifiedTokens,
     certificates: x509::Certificates,
     pub(in crate::engine) answers: Answers,
+    /// Each config has its own, for the secrets that it names.
+    pub(in crate::engine) secrets: Rc<Secrets>,
+}
+
+impl AuthCaches {
+    pub(in crate::engine) fn new(secrets: Secrets) -> Self {
+        Self { secrets: Rc::new(secrets), ..Self::default() }
+    }
 }
 
 impl Verifiers {
@@ -67,6 +82,8 @@ impl Method {
                 Self::X509(x509::Trust::load(source, &authorities, config, parser)?)
             }
             config::Method::Outside(check) => Self::External(Check::load(&check, parser)?),
+            config::Method::Basic(check) => Self::Basic(Check::load(&check, parser)?),
+            config::Method::Hmac(rule) => Self::Hmac(rule),
         })
     }
 
@@ -74,9 +91,11 @@ impl Method {
     pub(super) fn rank(&self) -> u8 {
         match self {
             Self::ApiKey(_) | Self::Jwt(_) | Self::X509(_) => 0,
-            Self::External(_) => 1,
-            Self::Plain(_) => 2,
-            Self::Anonymous => 3,
+            Self::External(_) | Self::Basic(_) => 1,
+            // It makes the request wait for its body, which any other credential spares it.
+            Self::Hmac(_) => 2,
+            Self::Plain(_) => 3,
+            Self::Anonymous => 4,
         }
     }
 
@@ -85,7 +104,10 @@ impl Method {
         match self {
             Self::Anonymous | Self::Plain(_) => None,
             Self::X509(_) => Some("Certificate"),
-            Self::ApiKey(_) | Self::Jwt(_) | Self::External(_) => Some(credential::challenge_name(place)),
+            Self::Hmac(_) => Some("Signature"),
+            Self::ApiKey(_) | Self::Jwt(_) | Self::External(_) | Self::Basic(_) => {
+                Some(credential::challenge_name(place))
+            }
         }
     }
 
@@ -93,14 +115,24 @@ impl Method {
     pub(super) fn takes_tokens(&self) -> bool {
         match self {
             Self::Jwt(_) | Self::External(_) => true,
-            Self::Anonymous | Self::Plain(_) | Self::ApiKey(_) | Self::X509(_) => false,
+            Self::Anonymous
+            | Self::Plain(_)
+            | Self::ApiKey(_)
+            | Self::X509(_)
+            | Self::Basic(_)
+            | Self::Hmac(_) => false,
         }
     }
 
     pub(super) fn reads_only_its_credential(&self) -> bool {
         match self {
             Self::ApiKey(_) | Self::Jwt(_) => true,
-            Self::Anonymous | Self::Plain(_) | Self::X509(_) | Self::External(_) => false,
+            Self::Anonymous
+            | Self::Plain(_)
+            | Self::X509(_)
+            | Self::External(_)
+            | Self::Basic(_)
+            | Self::Hmac(_) => false,
         }
     }
 
@@ -125,6 +157,8 @@ impl Method {
             Self::External(check) => {
                 external::verify(check, &credential()?, eval, &caches.answers, verifiers.hub)?
             }
+            Self::Basic(check) => basic::verify(check, &credential()?, eval, caches, verifiers.hub)?,
+            Self::Hmac(rule) => hmac::verify(rule, eval.context, &caches.secrets)?,
         };
         Ok(Identity { value, origin: Origin::Other })
     }

@@ -34,6 +34,7 @@ enum Material {
     Rsa(rsa::PublicKey),
     P256(p256::ecdsa::VerifyingKey),
     P384(p384::ecdsa::VerifyingKey),
+    P521(p521::ecdsa::VerifyingKey),
     Ed25519(ed25519_dalek::VerifyingKey),
 }
 
@@ -55,11 +56,17 @@ impl Key {
                     .map(Material::P384),
                 &["ES384"],
             ),
+            ("EC", Some("P-521")) => (
+                point(jwk, 66)
+                    .and_then(|point| p521::ecdsa::VerifyingKey::from_sec1_bytes(&point).ok())
+                    .map(Material::P521),
+                &["ES512"],
+            ),
             ("OKP", Some("Ed25519")) => (
                 member(&jwk.x).and_then(|x| x.as_slice().try_into().ok()).map(Material::Ed25519),
                 &["EdDSA", "Ed25519"],
             ),
-            _ => return Err("only RSA, P-256, P-384 and Ed25519 keys are supported"),
+            _ => return Err("only RSA, P-256, P-384, P-521 and Ed25519 keys are supported"),
         };
         let material = material.ok_or("its numbers are not a valid public key")?;
         let stated = jwk.alg.as_deref().filter(|alg| !alg.is_empty());
@@ -72,6 +79,7 @@ impl Key {
             Material::Rsa(key) => der(key),
             Material::P256(key) => der(&p256::PublicKey::from(key)),
             Material::P384(key) => der(&p384::PublicKey::from(key)),
+            Material::P521(key) => der(&p521::PublicKey::from(key)),
             Material::Ed25519(_) => Vec::new(),
         };
         let fingerprint = Sha256::digest(serde_json::to_vec(jwk).map_err(|_| "it cannot be written")?).into();
@@ -93,6 +101,8 @@ impl Key {
                 .map_or(Some(false), |signature| by_host("sha256", signature.to_der().as_bytes())),
             (Material::P384(_), "ES384") => p384::ecdsa::Signature::from_slice(signature)
                 .map_or(Some(false), |signature| by_host("sha384", signature.to_der().as_bytes())),
+            (Material::P521(_), "ES512") => p521::ecdsa::Signature::from_slice(signature)
+                .map_or(Some(false), |signature| by_host("sha512", signature.to_der().as_bytes())),
             _ => None,
         };
         answer.unwrap_or_else(|| self.verify_in_module(algorithm, text, signature))
@@ -110,6 +120,8 @@ impl Key {
             (Material::P256(key), "ES256") => p256::ecdsa::Signature::from_slice(signature)
                 .is_ok_and(|signature| key.verify(text, &signature).is_ok()),
             (Material::P384(key), "ES384") => p384::ecdsa::Signature::from_slice(signature)
+                .is_ok_and(|signature| key.verify(text, &signature).is_ok()),
+            (Material::P521(key), "ES512") => p521::ecdsa::Signature::from_slice(signature)
                 .is_ok_and(|signature| key.verify(text, &signature).is_ok()),
             (Material::Ed25519(key), "EdDSA" | "Ed25519") => ed25519_dalek::Signature::from_slice(signature)
                 .is_ok_and(|signature| key.verify_strict(text, &signature).is_ok()),

@@ -10,6 +10,7 @@ use postern_shared::expr::{Attribute, EvalError, Value};
 use super::RequestContext;
 use crate::engine::body::Body;
 use crate::engine::body_reader::check_headers;
+use crate::engine::signed_body::Signing;
 use crate::engine::wait::ReadBody;
 
 impl RequestContext<'_> {
@@ -51,8 +52,35 @@ impl RequestContext<'_> {
         self.supposed_tool.replace(Some(tool.clone()));
     }
 
-    pub(in crate::engine) fn is_supposed(&self) -> bool {
-        self.supposed_tool.borrow().is_some()
+    /// No service is asked about a call that nobody has made, or about a caller whose signature is not verified yet.
+    pub(in crate::engine) fn puts_off_calls(&self) -> bool {
+        self.supposed_tool.borrow().is_some() || self.awaits_signed_body()
+    }
+
+    /// Makes the caller's identity a mere claim, until the body has been read for these.
+    pub(in crate::engine) fn await_signed_body(&self, signings: Vec<Signing>) {
+        self.awaits_signed_body.set(true);
+        let mut known = self.signings.borrow_mut();
+        for signing in signings {
+            if !known.contains(&signing) {
+                known.push(signing);
+            }
+        }
+    }
+
+    #[inline]
+    pub(in crate::engine) fn awaits_signed_body(&self) -> bool {
+        self.awaits_signed_body.get()
+    }
+
+    /// Whether something that has been judged so far has no result without the body.
+    #[inline]
+    pub(in crate::engine) fn needs_body(&self) -> bool {
+        self.body_asks() > 0 || self.awaits_signed_body()
+    }
+
+    pub(in crate::engine) fn take_signings(&self) -> Vec<Signing> {
+        self.signings.take()
     }
 
     #[inline(never)]

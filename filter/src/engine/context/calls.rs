@@ -31,7 +31,7 @@ impl RequestContext<'_> {
         self.background_checks.take()
     }
 
-    pub(super) fn arrived_ms(&self) -> u64 {
+    pub(in crate::engine) fn arrived_ms(&self) -> u64 {
         *self.resume_state.borrow_mut().arrived_ms.get_or_insert_with(|| self.now_ms())
     }
 }

@@ -54,7 +54,7 @@ impl<'a> Round<'a> {
             Awaited::KeyShard { table, shard } => {
                 self.engine.config.auth.key_tables().get(*table).is_some_and(|table| !table.has_shard(*shard))
             }
-            Awaited::Secret(id) => state.secrets.is_pending(id),
+            Awaited::Secret(id) => state.auth_caches.secrets.is_pending(id),
             Awaited::Leases(wants) => wants.iter().any(|want| self.lacks_lease(&want.bucket)),
             Awaited::Returns(want) => self.is_pending(&want.bucket),
             Awaited::Slot { want, is_global, .. } => {

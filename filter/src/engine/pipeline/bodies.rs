@@ -18,6 +18,7 @@ use crate::engine::decision::Decision;
 use crate::engine::fault;
 use crate::engine::limit::{Hit, Phase, Reservation};
 use crate::engine::reply_editor::{Listing, ReplyEditor};
+use crate::engine::signed_body::SignedBody;
 use crate::engine::step::{StepResult, Stop};
 use crate::engine::usage_asker::UsageAsker;
 use crate::engine::wait::{Awaited, Bound, Editing, Purpose, ReadBody, ResumeState};
@@ -56,7 +57,7 @@ impl<'e> Pipeline<'e, '_> {
             && self.config.sees_request_bodies
             && context.expects_body()
             && UsageAsker::is_for(context.request, self.eval.path)
-            && hits.is_none_or(|hits| context.body_asks() > 0 || hits.iter().any(Hit::asks_for_usage))
+            && hits.is_none_or(|hits| context.needs_body() || hits.iter().any(Hit::asks_for_usage))
     }
 
     /// Adds the edits that the editing of either body needs. Returns whether the request's body will be edited.
@@ -72,7 +73,7 @@ impl<'e> Pipeline<'e, '_> {
             edits.retain(|(edited, _)| edited != name);
             edits.push((name.to_owned(), value));
         };
-        let may_count_tokens = context.body_asks() > 0 && self.config.limits.any_counts_tokens(&plan.enforce);
+        let may_count_tokens = context.needs_body() && self.config.limits.any_counts_tokens(&plan.enforce);
         if body_plan.filters_tools || may_count_tokens {
             set("accept-encoding", Some("identity".to_owned()));
         }
@@ -206,8 +207,14 @@ impl<'e> Pipeline<'e, '_> {
 
     fn reader(&self, purpose: Purpose, reads: [&BodyReads; 2], resume_state: ResumeState) -> Box<BodyReader> {
         let context = self.eval.context;
-        let reader =
+        let mut reader =
             BodyReader::new(purpose, self.bound(), reads, context.request, self.room(), context.now_ms());
+        let [enforced, dry_run] = reads.map(|reads| reads.is_signed);
+        if enforced || dry_run {
+            // A rule that has not been reached at the headers has not said what it signs.
+            let has_unreached_rule = purpose != Purpose::DryRun && (dry_run || !context.awaits_signed_body());
+            reader.signed = Some(Ok(SignedBody::new(context.take_signings(), has_unreached_rule)));
+        }
         Box::new(reader.resuming(resume_state))
     }
 

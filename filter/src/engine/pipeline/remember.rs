@@ -84,5 +84,6 @@ fn header_of(place: &Credential) -> &str {
         Credential::Header(name) => name,
         Credential::Query(_) => ":path",
         Credential::Cookie(_) => "cookie",
+        Credential::Subprotocol(_) => auth::SUBPROTOCOL_HEADER,
     }
 }

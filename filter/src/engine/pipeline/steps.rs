@@ -183,7 +183,7 @@ impl<'e> Pipeline<'e, '_> {
             self.body_plan.is_some_and(|body_plan| self.add_body_edits(plan, body_plan, &hits, edits));
         self.complete(edits, &mut hits)?;
         // An edited body is held with its headers where it can be, so that they can state its length.
-        if context.body_asks() > 0 || (will_edit_body && self.config.holds_headers) {
+        if context.needs_body() || (will_edit_body && self.config.holds_headers) {
             let stop = self.await_body(&caller, &hits, enforced);
             dry_run.refund(context);
             decision.edits = last_edits.unwrap_or(caller.edits);
@@ -254,7 +254,7 @@ impl<'e> Pipeline<'e, '_> {
         auth::set_secret_headers(
             &caller.secret_headers,
             namespace,
-            &self.state.secrets,
+            &self.state.auth_caches.secrets,
             context,
             &mut edits,
         )?;

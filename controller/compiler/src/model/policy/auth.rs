@@ -8,10 +8,11 @@ use postern_api::spec::{
     Pattern, ResponseSpec, SecretEntry, SecretHeaderSpec,
 };
 use postern_api::{Field, Problem};
-use postern_shared::config;
+use postern_shared::config::{self, Credential};
 use postern_shared::expr::{Attribute, Scope, Source};
 use serde_json::Value as Json;
 
+use super::addresses;
 use super::authentication::{self, AuthMethod, Authentication};
 use super::credential::{credential, header_name};
 use super::external::Call;
@@ -144,10 +145,20 @@ fn authentication(
     field: &Field,
     lowering: &mut Lowering<'_>,
 ) -> Result<Content, Problem> {
-    let credential = credential(&spec.credentials, &field.key("credentials"), lowering)?;
+    let mut credential = credential(&spec.credentials, &field.key("credentials"), lowering)?;
     let method = authentication::method(spec, field, lowering)?;
-    let reads_credential =
-        !matches!(method, AuthMethod::X509(_) | AuthMethod::Plain(_) | AuthMethod::Anonymous);
+    let has_own_prefix = spec
+        .credentials
+        .authorization_header
+        .as_ref()
+        .is_some_and(|header| non_empty(&header.prefix).is_some());
+    if matches!(method, AuthMethod::Basic(_)) && credential == Credential::default() && !has_own_prefix {
+        credential = Credential::Prefix("Basic".to_owned());
+    }
+    let reads_credential = !matches!(
+        method,
+        AuthMethod::X509(_) | AuthMethod::Hmac(_) | AuthMethod::Plain(_) | AuthMethod::Anonymous
+    );
     if spec.credentials.strip && !reads_credential {
         let problem =
             field.key("credentials").key("strip").warning("this method reads no key or token there");
@@ -173,25 +184,28 @@ fn authorization(
     lowering: &mut Lowering<'_>,
 ) -> Result<Content, Problem> {
     field.refuse_unsupported(&[("spicedb", spec.spicedb.is_some())])?;
-    let when = common_fields!(lowering, spec, field, spec.pattern_matching.is_none());
+    let when = common_fields!(lowering, spec, field, spec.pattern_matching.is_none() && spec.ip.is_none());
     let (mut rule, mut rego) =
         (config::Authorization { name: name.to_owned(), when, ..config::Authorization::default() }, None);
     let call = |key| Call::new(field.key(key), spec.cache.as_ref());
-    match (&spec.pattern_matching, &spec.opa, &spec.kubernetes_subject_access_review) {
-        (Some(matching), None, None) => {
+    match (&spec.pattern_matching, &spec.opa, &spec.kubernetes_subject_access_review, &spec.ip) {
+        (Some(matching), None, None, None) => {
             rule.require = lowering.conditions(
                 &matching.patterns,
                 &field.key("patternMatching").key("patterns"),
                 Scope::Auth,
             )?;
         }
-        (None, Some(opa), None) => {
+        (None, Some(opa), None, None) => {
             (rule.outside, rego) = call("opa").opa(opa, lowering).map(|(check, rego)| (Some(check), rego))?
         }
-        (None, None, Some(review)) => {
+        (None, None, None, Some(lists)) => {
+            rule.addresses = Some(addresses::lists(lists, &field.key("ip"), lowering)?)
+        }
+        (None, None, Some(review), None) => {
             rule.outside = Some(call("kubernetesSubjectAccessReview").access_review(review, lowering)?)
         }
-        _ => return Err(exactly_one(field, "patternMatching, opa, kubernetesSubjectAccessReview")),
+        _ => return Err(exactly_one(field, "patternMatching, ip, opa, kubernetesSubjectAccessReview")),
     }
     Ok(Content::Authorization(Box::new(rule), rego))
 }

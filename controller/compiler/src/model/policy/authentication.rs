@@ -3,7 +3,9 @@
 //! Every `match` on [`AuthMethod`] lists all its variants, so that rustc finds each place that a new one concerns.
 
 mod api_key;
+mod basic;
 mod external;
+mod hmac;
 mod jwt;
 mod secrets;
 mod x509;
@@ -14,7 +16,7 @@ pub use x509::X509;
 
 use postern_api::spec::AuthenticationSpec;
 use postern_api::{Field, Problem};
-use postern_shared::config::{Credential, ExternalCheck};
+use postern_shared::config::{Credential, ExternalCheck, Hmac};
 use postern_shared::expr::{Condition, Source};
 
 use super::external::Call;
@@ -43,6 +45,8 @@ pub enum AuthMethod {
     Jwt(Jwt),
     X509(X509),
     External(ExternalCheck),
+    Basic(ExternalCheck),
+    Hmac(Hmac),
 }
 
 impl AuthMethod {
@@ -50,7 +54,13 @@ impl AuthMethod {
     pub fn key_secrets(&self) -> Option<&SecretQuery> {
         match self {
             Self::ApiKey(query) => Some(query),
-            Self::Anonymous | Self::Plain(_) | Self::Jwt(_) | Self::X509(_) | Self::External(_) => None,
+            Self::Anonymous
+            | Self::Plain(_)
+            | Self::Jwt(_)
+            | Self::X509(_)
+            | Self::External(_)
+            | Self::Basic(_)
+            | Self::Hmac(_) => None,
         }
     }
 
@@ -58,7 +68,26 @@ impl AuthMethod {
     pub fn secrets(&self) -> Option<&SecretQuery> {
         match self {
             Self::ApiKey(query) | Self::X509(X509 { authorities: query, .. }) => Some(query),
-            Self::Anonymous | Self::Plain(_) | Self::Jwt(_) | Self::External(_) => None,
+            Self::Anonymous
+            | Self::Plain(_)
+            | Self::Jwt(_)
+            | Self::External(_)
+            | Self::Basic(_)
+            | Self::Hmac(_) => None,
+        }
+    }
+
+    /// Returns what the hub knows each secret by that the proxies need for it.
+    pub fn secrets_for_proxies(&self) -> &[String] {
+        match self {
+            Self::Basic(check) => std::slice::from_ref(&check.id),
+            Self::Hmac(hmac) => &hmac.secrets,
+            Self::Anonymous
+            | Self::Plain(_)
+            | Self::ApiKey(_)
+            | Self::Jwt(_)
+            | Self::X509(_)
+            | Self::External(_) => &[],
         }
     }
 
@@ -66,7 +95,12 @@ impl AuthMethod {
     pub(super) fn takes_tokens(&self) -> bool {
         match self {
             Self::Jwt(_) | Self::External(_) => true,
-            Self::Anonymous | Self::Plain(_) | Self::ApiKey(_) | Self::X509(_) => false,
+            Self::Anonymous
+            | Self::Plain(_)
+            | Self::ApiKey(_)
+            | Self::X509(_)
+            | Self::Basic(_)
+            | Self::Hmac(_) => false,
         }
     }
 }
@@ -80,6 +114,8 @@ pub(super) fn method(
     let AuthenticationSpec {
         api_key,
         jwt,
+        basic,
+        hmac,
         x509,
         kubernetes_token_review,
         oauth2_introspection,
@@ -102,6 +138,12 @@ pub(super) fn method(
     }
     if let Some(spec) = jwt {
         methods.push(AuthMethod::Jwt(jwt::lower(spec, &field.key("jwt"), lowering)?));
+    }
+    if let Some(spec) = basic {
+        methods.push(AuthMethod::Basic(basic::lower(spec, field.key("basic"), lowering)));
+    }
+    if let Some(spec) = hmac {
+        methods.push(AuthMethod::Hmac(hmac::lower(spec, &field.key("hmac"), lowering)));
     }
     if let Some(spec) = x509 {
         methods.push(AuthMethod::X509(x509::lower(spec, &field.key("x509"), lowering)?));
@@ -130,7 +172,7 @@ pub(super) fn method(
         Ok([method]) => Ok(method),
         Err(_) => Err(exactly_one(
             field,
-            "apiKey, jwt, x509, kubernetesTokenReview, oauth2Introspection, plain, anonymous",
+            "apiKey, jwt, basic, hmac, x509, kubernetesTokenReview, oauth2Introspection, plain, anonymous",
         )),
     }
 }

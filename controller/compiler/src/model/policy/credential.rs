@@ -22,13 +22,17 @@ pub(super) fn credential(
         ("customHeader", spec.custom_header.is_some()),
         ("queryString", spec.query_string.is_some()),
         ("cookie", spec.cookie.is_some()),
+        ("webSocketProtocol", spec.web_socket_protocol.is_some()),
     ];
     let stated: Vec<&str> =
         places.into_iter().filter(|(_, is_stated)| *is_stated).map(|(name, _)| name).collect();
     if let [used, ignored @ ..] = stated.as_slice() {
         for name in ignored {
             if lowering.policy.dialect == Dialect::Postern {
-                return Err(exactly_one(field, "authorizationHeader, customHeader, queryString, cookie"));
+                return Err(exactly_one(
+                    field,
+                    "authorizationHeader, customHeader, queryString, cookie, webSocketProtocol",
+                ));
             }
             let problem =
                 field.key(name).warning(format!("beside `{used}`, this has no effect, as in Kuadrant"));
@@ -45,6 +49,15 @@ pub(super) fn credential(
         }
         (None, None, Some(parameter), _) => printable(&parameter.name, "queryString").map(Credential::Query),
         (None, None, None, Some(cookie)) => printable(&cookie.name, "cookie").map(Credential::Cookie),
+        (None, None, None, None) if let Some(entry) = &spec.web_socket_protocol => {
+            match header_name(&entry.prefix, field) {
+                Ok(_) => Ok(Credential::Subprotocol(entry.prefix.clone())),
+                Err(_) => Err(field
+                    .key("webSocketProtocol")
+                    .invalid("a subprotocol's name cannot start with this")
+                    .hint("use letters, digits, `.` and `-`")),
+            }
+        }
         (header, ..) => match header.as_ref().and_then(|header| non_empty(&header.prefix)) {
             Some(prefix) => printable(prefix.trim(), "authorizationHeader").map(Credential::Prefix),
             None => Ok(Credential::default()),

@@ -306,6 +306,12 @@ impl Call {
                 .hint("start the URL with a constant scheme and host"));
         }
         let place = credential(&spec.credentials, &field.key("credentials"), lowering)?;
+        if matches!(place, Credential::Subprotocol(_)) {
+            return Err(field
+                .key("credentials")
+                .key("webSocketProtocol")
+                .invalid("this request opens no WebSocket"));
+        }
         Ok(Http {
             within,
             method: method.to_owned(),

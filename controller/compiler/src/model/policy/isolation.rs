@@ -1,13 +1,11 @@
 //! Lowers an IsolationPolicy.
 
-use std::net::IpAddr;
-
-use ipnet::IpNet;
 use postern_api::spec::{AllowSpec, IdentifySpec, IsolationBody, Pattern};
 use postern_api::{Field, Problem};
 use postern_shared::config::{Allow, Identify};
 use postern_shared::expr::{Scope, Source};
 
+use super::addresses::range;
 use super::lowering::{Lowering, exactly_one, non_empty};
 use super::{Content, PolicyBody};
 
@@ -67,15 +65,7 @@ fn identify(spec: &IdentifySpec, field: &Field, lowering: &mut Lowering<'_>) -> 
 
 fn allow(spec: &AllowSpec, field: &Field) -> Result<Content, Problem> {
     let cidrs = spec.cidrs.iter().enumerate().map(|(position, text)| {
-        let network = text.parse::<IpNet>().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-        let invalid = |_| {
-            field
-                .key("cidrs")
-                .index(position)
-                .invalid(format!("`{text}` is not a CIDR"))
-                .hint("write it like 10.0.0.0/8")
-        };
-        network.map(|network| network.trunc().to_string()).map_err(invalid)
+        range(text, &field.key("cidrs").index(position)).map(|range| range.to_string())
     });
     let cidrs = cidrs.collect::<Result<_, _>>()?;
     Ok(Content::Allow(Allow {
