@@ -6,11 +6,19 @@ WASM := --target wasm32-unknown-unknown
 POSTERN := $(or $(CARGO_TARGET_DIR),target)/debug/postern
 RELEASE := $(abspath $(subst /debug/,/release/,$(POSTERN)))
 
-.PHONY: demo run build debug dist test test-oldest-envoy test-istio record-istio test-upgrade test-envoy-gateway fuzz soak lint manifests reference bench bench-engine bench-controller bench-keys bench-hub bench-limits bench-neighbour
+.PHONY: demo demo-login demo-ui run build debug dist test test-oldest-envoy test-istio record-istio test-upgrade test-envoy-gateway fuzz soak lint manifests reference bench bench-engine bench-controller bench-keys bench-hub bench-limits bench-neighbour
 
 demo: debug
 	@scripts/install-tools envoy
 	@POSTERN_BIN=$(POSTERN) examples/toystore/demo.sh
+
+demo-login: debug
+	@scripts/install-tools envoy provider
+	@POSTERN_BIN=$(POSTERN) examples/login/demo.sh
+
+demo-ui: debug
+	@scripts/install-tools envoy
+	@POSTERN_BIN=$(POSTERN) examples/console/demo.sh
 
 run: debug
 	@scripts/install-tools envoy
@@ -28,7 +36,8 @@ debug:
 # Much of the time goes to starting API servers, which is quicker if Go collects garbage less often.
 test: export GOGC := 500
 test: debug
-	@scripts/install-tools envoy wasm-test-runner kubernetes helm crane registry valkey redis prometheus openssl python-clients
+	@scripts/install-tools envoy wasm-test-runner kubernetes helm crane registry valkey redis prometheus openssl \
+		python-clients provider chromium listener-crds
 	cargo test --locked --workspace --no-fail-fast
 	CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER=wasm-bindgen-test-runner WASM_BINDGEN_TEST_TIMEOUT=300 \
 		cargo test --locked $(WASM) --lib --package postern-shared --package postern-filter
@@ -37,7 +46,8 @@ test: debug
 test-oldest-envoy: debug
 	@scripts/install-tools envoy-1.36 valkey openssl
 	POSTERN_ENVOY=envoy-1.36 cargo test --locked --workspace --no-fail-fast --test files --test hub -- \
-		golden:: recorded:: grpc:: bad_requests:: mtls:: plain_envoy:: x509:: outside:: paused_requests:: token_limits:: bodies:: webhooks:: key_rotation::
+		golden:: recorded:: grpc:: bad_requests:: mtls:: plain_envoy:: x509:: outside:: paused_requests:: token_limits:: bodies:: webhooks:: key_rotation:: \
+		sessions:: logs::
 
 # Against real istiod and its agent, from PATH. ONLY chooses tests; TOPOLOGIES and SEED set the random ones.
 test-istio: debug
@@ -79,7 +89,7 @@ dist: build
 	@scripts/dist $(RELEASE)
 
 lint:
-	@scripts/install-tools rust shellcheck selene cargo-deny python-clients
+	@scripts/install-tools rust shellcheck selene cargo-deny python-clients provider
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --test istio --features postern-fuzz/guided -- -D warnings
 	cargo clippy --locked $(WASM) --all-targets --all-features --package postern-shared --package postern-filter -- -D warnings
@@ -88,6 +98,7 @@ lint:
 	cd controller/hub/src/valkey && selene .
 	cd tests/clients && $(PYTHON) -m ruff format --no-cache --check && $(PYTHON) -m ruff check --no-cache
 	cd tests/clients && $(PYTHON) -m mypy --cache-dir $(CURDIR)/.tools/mypy .
+	cd examples/provider && npm run --silent lint
 
 # What is generated in deploy/. A test fails if it is out of date.
 manifests: debug

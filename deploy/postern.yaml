@@ -17,6 +17,8 @@ spec:
   ingress:
     # Health and metrics. A sidecar serves them on ports of its own.
     - ports: [{port: 8081}, {port: 15020}, {port: 15021}, {port: 15090}]
+    # No selector can name the API server.
+    - ports: [{port: 9443}]
     # The hub, and the tunnel that leads to it in ambient mode.
     - ports: [{port: 8082}, {port: 8083}, {port: 15008}]
       from:
@@ -66,10 +68,10 @@ metadata:
     app.kubernetes.io/instance: postern
 rules:
   - apiGroups: [postern.dev]
-    resources: [apikeysets, authpolicies, isolationpolicies, ratelimitpolicies, tenants, tokenratelimitpolicies]
+    resources: [apikeysets, authpolicies, dnspolicies, isolationpolicies, ratelimitpolicies, tenants, tlspolicies, tokenratelimitpolicies]
     verbs: [list, watch]
   - apiGroups: [postern.dev]
-    resources: [apikeysets/status, authpolicies/status, isolationpolicies/status, ratelimitpolicies/status, tenants/status, tokenratelimitpolicies/status]
+    resources: [apikeysets/status, authpolicies/status, dnspolicies/status, isolationpolicies/status, ratelimitpolicies/status, tenants/status, tlspolicies/status, tokenratelimitpolicies/status]
     verbs: [patch]
   - apiGroups: [gateway.networking.k8s.io, gateway.networking.x-k8s.io]
     resources: [gatewayclasses, gateways, grpcroutes, httproutes, listenersets, xlistenersets]
@@ -97,6 +99,24 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [list, watch, create, patch, delete]
+  # What TLSPolicies and DNSPolicies ask for, and what can stand in their way.
+  - apiGroups: [cert-manager.io]
+    resources: [certificates]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [cert-manager.io]
+    resources: [clusterissuers, issuers]
+    verbs: [list, watch]
+  - apiGroups: [externaldns.k8s.io]
+    resources: [dnsendpoints]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [kuadrant.io]
+    resources: [dnsrecords]
+    verbs: [list, watch]
+  # To give the API server the webhook's certificate.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [postern-webhook]
+    verbs: [get, patch]
   - apiGroups: [extensions.istio.io]
     resources: [wasmplugins, trafficextensions]
     verbs: [list, watch, create, patch, delete]
@@ -151,13 +171,13 @@ rules:
     resources: [leases]
     resourceNames: [postern]
     verbs: [get, patch, update]
-  # The hub's secret, which the first replica makes.
+  # The hub's secret and the webhook's certificate, which the first replica makes.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [postern-hub]
+    resourceNames: [postern-hub, postern-webhook]
     verbs: [get]
   - apiGroups: [networking.istio.io]
     resources: [destinationrules]
@@ -219,6 +239,24 @@ spec:
   ports:
     - {name: http, port: 8082, targetPort: hub}
 ---
+# Source: postern/templates/webhook.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: postern-webhook
+  namespace: postern-system
+  labels:
+    app.kubernetes.io/name: postern
+    app.kubernetes.io/instance: postern
+  annotations:
+    networking.istio.io/exportTo: "."
+spec:
+  selector:
+    app.kubernetes.io/name: postern
+    app.kubernetes.io/instance: postern
+  ports:
+    - {name: https, port: 9443, targetPort: webhook}
+---
 # Source: postern/templates/deployment.yaml
 apiVersion: apps/v1
 kind: Deployment
@@ -273,6 +311,8 @@ spec:
             - controller
             - --listen=0.0.0.0:8081
             - --image=registry.example.com/postern-filter:0.1.0
+            - --webhook-listen=0.0.0.0:9443
+            - --webhook-name=postern-webhook
             - --hub-listen=0.0.0.0:8082
             - --hub-service=postern-hub.postern-system.svc.cluster.local:8082
             - --hub-peer-service=postern-peers.postern-system.svc.cluster.local:8082
@@ -287,6 +327,7 @@ spec:
             - {name: http, containerPort: 8081}
             - {name: hub, containerPort: 8082}
             - {name: hub-mtls, containerPort: 8083}
+            - {name: webhook, containerPort: 9443}
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
@@ -298,3 +339,26 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+---
+# Source: postern/templates/webhook.yaml
+# The controller adds the certificate that it has made, and the path.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: postern-webhook
+  labels:
+    app.kubernetes.io/name: postern
+    app.kubernetes.io/instance: postern
+webhooks:
+  - name: policies.postern.dev
+    clientConfig:
+      service: {name: postern-webhook, namespace: postern-system, port: 9443}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    rules:
+      - apiGroups: [postern.dev]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [authpolicies, dnspolicies, isolationpolicies, ratelimitpolicies, tenants, tlspolicies, tokenratelimitpolicies]

@@ -16,10 +16,13 @@ mod keys;
 mod limits;
 mod migrate;
 mod run;
+mod run_folder;
 mod schema;
 mod tenants;
 mod test;
 mod topology;
+mod ui;
+mod usage;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -80,10 +83,16 @@ enum Command {
     /// List a Gateway's live counters, most used first, or reset one
     #[command(after_help = examples::LIMITS)]
     Limits(limits::Args),
+    /// Show who has used what on a Gateway: requests, refusals, tokens and cost
+    #[command(after_help = examples::USAGE)]
+    Usage(usage::Args),
+    /// Serve a read-only console on loopback: routes, refusals, subjects and tenants. Without -f, it reads the cluster
+    #[command(after_help = examples::UI)]
+    Ui(ui::Args),
     /// Show each Tenant's namespaces, and who may call whom. Without -f, it reads the cluster
     #[command(after_help = examples::TENANTS)]
     Tenants(tenants::Args),
-    /// Rewrite Kuadrant's policies as Postern's, and list where Postern behaves differently
+    /// Rewrite Kuadrant's, Istio's or Envoy Gateway's policies as Postern's, and list where Postern behaves differently
     #[command(after_help = examples::MIGRATE)]
     Migrate(migrate::Args),
     #[command(name = postern_outbound::rego::COMMAND, hide = true)]
@@ -160,6 +169,8 @@ async fn execute(command: Command) -> Result<()> {
         Command::Hub(args) => hub::execute(args).await,
         Command::Keys(command) => keys::execute(command).await,
         Command::Limits(args) => limits::execute(args).await,
+        Command::Usage(args) => usage::execute(args).await,
+        Command::Ui(args) => ui::execute(args).await,
         Command::Tenants(args) => tenants::execute(args).await,
         Command::Test(args) => test::execute(args).await,
         Command::Diff(args) => diff::execute(args).await,

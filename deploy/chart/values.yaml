@@ -27,6 +27,18 @@ envoyGateway:
   # The namespaces that the admission policy leaves alone, such as those of Gateways that do not use Postern.
   exemptNamespaces: []
 
+webhook:
+  # Check policies when they are applied. If the webhook is down, applying still works.
+  enabled: true
+  # The port on which the API server calls the controller's pods.
+  port: 9443
+
+serviceMonitor:
+  # Have the Prometheus Operator scrape the controller and the hub.
+  enabled: false
+  # The labels by which your Prometheus selects ServiceMonitors, such as `{release: prometheus}`.
+  labels: {}
+
 # How many controllers run. One of them leads.
 replicas: 2
 

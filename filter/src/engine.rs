@@ -4,7 +4,7 @@
 //!
 //! ```text
 //! paused, Engine                          what the proxy calls
-//! shortcut, pipeline, decision            the order of the steps, and the way past them
+//! shortcut, pipeline, accounting, …       the order of the steps, the way past them, and what is counted
 //! loaded, state                           a revision of the config, and a worker's state
 //! body_plan, body_reader, usage_asker, …  what follows a request's body, or its reply's
 //! memo                                    what the steps have concluded before
@@ -13,6 +13,8 @@
 //! step, wait, bucket, auth_context, …     plain data, and the `Host` trait
 //! ```
 
+mod accounting;
+mod attribution;
 mod auth;
 mod auth_context;
 mod body;
@@ -33,6 +35,7 @@ mod hub;
 mod in_flight;
 mod isolation;
 mod json;
+mod kept_request;
 mod key_table;
 mod limit;
 mod load;
@@ -64,11 +67,13 @@ mod usage_asker;
 mod verdict;
 mod wait;
 
+pub use attribution::Attribution;
 pub use auth::{api_key_digest, check_signing_key, salted_key_digest};
 pub use body_reader::BodyReader;
 pub use decision::Decision;
 pub use host::{EnvoyRoute, Host, Property, VersionedValue};
 pub use hub::Call;
+pub use kept_request::KeptRequest;
 pub use key_table::key_table_fingerprint;
 pub use limit::{Permits, ReplyCharges, UsageTracker};
 pub use load::LoadError;
@@ -91,6 +96,7 @@ use postern_shared::config::{Config, Hub, Index, ResponsePart, Rule, VERSION};
 use postern_shared::profile::ProxyProfile;
 use serde::Deserialize;
 
+use accounting::Accounting;
 use context::RequestContext;
 use hub::HubData;
 use loaded::LoadedConfig;
@@ -219,6 +225,56 @@ impl Engine {
         (pipeline::decide(&self.config, &self.state, &context, None), context.into_steps())
     }
 
+    /// Makes the callbacks that need the response's status, which is 0 if there is no response. Returns how many were dropped.
+    pub fn call_back(&self, kept: KeptRequest, host: &dyn Host, status: u16) -> u32 {
+        let request = kept.request();
+        let context = self.context(&request, host).resumed(kept.resume_state.clone()).answered(status);
+        pipeline::call_back(&self.config, &self.state, &context, kept.bound)
+    }
+
+    /// As [`Self::call_back`], with an account of each.
+    pub fn explain_callbacks(&self, kept: KeptRequest, host: &dyn Host, status: u16) -> Vec<Step> {
+        let request = kept.request();
+        let context =
+            self.context(&request, host).resumed(kept.resume_state.clone()).answered(status).explained();
+        pipeline::call_back(&self.config, &self.state, &context, kept.bound);
+        context.into_steps()
+    }
+
+    /// Whether anything is to be done with a request that is simply allowed: [`Self::count`], or an access log.
+    #[inline(always)]
+    pub fn attributes_all(&self) -> bool {
+        self.config.reports.attributes_all
+    }
+
+    pub fn logs_allowed(&self) -> bool {
+        self.config.reports.logs_allowed
+    }
+
+    /// Counts a request for the hub's usage and metrics. Call this once, with its final decision.
+    pub fn count(&self, decision: &mut Decision<'_>, host: &dyn Host) {
+        if let Some(accounting) = self.accounting(host) {
+            accounting.decision(decision, 1);
+        }
+    }
+
+    /// As [`Self::count`], for the later decision of a dry run. Only its reply's tokens are counted.
+    pub fn count_tokens(&self, decision: &mut Decision<'_>, host: &dyn Host) {
+        if let Some(accounting) = self.accounting(host) {
+            accounting.decision(decision, 0);
+        }
+    }
+
+    pub fn count_pass(&self, pass: &Pass, host: &dyn Host) {
+        if let Some(accounting) = self.accounting(host) {
+            accounting.pass(pass.rule, pass.attribution().map(AsRef::as_ref));
+        }
+    }
+
+    fn accounting<'a>(&'a self, host: &'a dyn Host) -> Option<Accounting<'a>> {
+        Some(Accounting { config: &self.config, hub: self.state.hub.as_ref()?, host })
+    }
+
     pub fn profile(&self) -> &'static dyn ProxyProfile {
         self.config.router.profile
     }
@@ -337,7 +393,10 @@ impl UsageTracker {
 
     /// `is_complete` is false if the client has left, or the stream was reset.
     pub fn finish(self, engine: &Engine, host: &dyn Host, is_complete: bool) {
-        self.charge_rest(engine.state.limit_stores(), host, is_complete);
+        let spending = self.charge_rest(engine.state.limit_stores(), host, is_complete);
+        if let Some((accounting, spending)) = engine.accounting(host).zip(spending) {
+            accounting.spending(spending);
+        }
     }
 }
 
@@ -345,9 +404,9 @@ impl ReplyEditor {
     /// Returns what the client gets in the place of `chunk`.
     pub fn edit(&mut self, engine: &Engine, host: &dyn Host, chunk: &[u8], is_last: bool) -> Vec<u8> {
         self.edit_chunk(chunk, is_last, &|listing, tools| {
-            let request = listing.request();
-            let context = engine.context(&request, host).resumed(listing.resume_state.clone());
-            pipeline::judge_tools(&engine.config, &engine.state, &context, listing.bound, tools)
+            let (kept, request) = (&listing.kept, listing.kept.request());
+            let context = engine.context(&request, host).resumed(kept.resume_state.clone());
+            pipeline::judge_tools(&engine.config, &engine.state, &context, kept.bound, tools)
         })
     }
 }

@@ -10,6 +10,8 @@ mod auth;
 mod calendar;
 mod isolation;
 mod limit;
+mod login;
+mod reporting;
 mod routing;
 mod surroundings;
 
@@ -18,6 +20,8 @@ pub use auth::*;
 pub use calendar::*;
 pub use isolation::*;
 pub use limit::*;
+pub use login::*;
+pub use reporting::*;
 pub use routing::*;
 pub use surroundings::*;
 
@@ -100,6 +104,8 @@ pub struct Config {
     /// Absent: the hub serves them.
     #[serde(skip_serializing_if = "is_default")]
     pub pods: Option<PodAddresses>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reporting: Reporting,
     /// Absent: each replica counts alone.
     #[serde(skip_serializing_if = "is_default")]
     pub hub: Option<Hub>,
@@ -108,9 +114,12 @@ pub struct Config {
 impl Config {
     pub fn external_checks(&self) -> impl Iterator<Item = &ExternalCheck> {
         self.auth.iter().flat_map(|layer| {
-            let auth_rules = layer.authentication.iter().filter_map(|rule| rule.method.external_check());
+            let auth_rules = layer.authentication.iter().flat_map(|rule| rule.method.external_checks());
             let callouts = layer.metadata.iter().chain(&layer.callbacks).map(|callout| &callout.check);
-            auth_rules.chain(callouts).chain(layer.authorization.iter().flat_map(|rule| &rule.outside))
+            auth_rules
+                .chain(callouts)
+                .chain(layer.wristbands())
+                .chain(layer.authorization.iter().flat_map(|rule| &rule.outside))
         })
     }
 

@@ -6,11 +6,13 @@ pub mod api_keys;
 mod bucket;
 mod checks;
 mod in_flight;
+pub mod login;
 mod pods;
 pub mod seats;
 mod secrets;
 pub mod signed;
 mod sliding;
+pub mod usage;
 
 pub use bucket::{Holder, QuotaBucket};
 pub use checks::*;

@@ -15,4 +15,5 @@ pub mod hostname;
 pub mod hub;
 pub mod profile;
 pub mod service;
+pub mod session;
 pub mod suggest;

@@ -54,7 +54,11 @@ pub fn postern_within(kibibytes: u32, arguments: &[&str]) -> Output {
 /// A script of `tests/clients`. It gets no proxy and no provider's key from the environment.
 pub fn python(script: &str) -> Command {
     let mut command = Command::new(crate::repository(".tools/python/bin/python"));
-    command.env_clear().arg("-B").arg(crate::repository("tests/clients").join(script));
+    command
+        .env_clear()
+        .env("PATH", std::env::var_os("PATH").unwrap())
+        .arg("-B")
+        .arg(crate::repository("tests/clients").join(script));
     command
 }
 

@@ -37,7 +37,10 @@ impl Chart {
             documents(&self.0).into_iter().find(|object| object["kind"] == "Deployment").unwrap();
         let arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
         let (http, hub_port) = (Admin(free_port()), free_port());
-        let arguments = arguments.iter().map(|argument| {
+        // A test of the webhook gives it the address of its Service.
+        let arguments =
+            arguments.iter().filter(|argument| !argument.to_string().contains("--webhook-listen=0.0.0.0"));
+        let arguments = arguments.map(|argument| {
             argument
                 .as_str()
                 .unwrap()

@@ -204,6 +204,13 @@ impl Response {
         })
     }
 
+    /// The names and values of the cookies that it sets.
+    pub fn cookies(&self) -> Vec<(String, String)> {
+        let lines = self.headers.iter().filter(|(name, _)| name == "set-cookie");
+        let pairs = lines.filter_map(|(_, line)| line.split(';').next()?.split_once('='));
+        pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    }
+
     /// Repeated values are joined by ", ".
     pub fn header(&self, name: &str) -> Option<String> {
         let values: Vec<&str> =

@@ -6,7 +6,8 @@ use rustix::process::Signal;
 use serde_json::{Value as Json, json};
 
 use crate::{
-    Authority, Folder, Headers, PLUGIN_IN_BOOTSTRAP, Process, binary, eventually, finish, free_port, postern,
+    Authority, Folder, Headers, Output, PLUGIN_IN_BOOTSTRAP, Process, binary, eventually, finish, free_port,
+    postern,
 };
 
 pub struct Valkey {
@@ -132,6 +133,7 @@ pub struct Hub {
     pub process: Process,
     pub url: String,
     secret: Folder,
+    arguments: Vec<String>,
 }
 
 impl Hub {
@@ -146,7 +148,12 @@ impl Hub {
 
     pub fn restart(&mut self, store: Option<&Valkey>) {
         self.process.stop(Signal::KILL);
-        *self = Self::on(&self.url.replace("http://", ""), store, &[]);
+        let arguments = std::mem::take(&mut self.arguments);
+        *self = Self::on(
+            &self.url.replace("http://", ""),
+            store,
+            &Vec::from_iter(arguments.iter().map(String::as_str)),
+        );
     }
 
     fn on(address: &str, store: Option<&Valkey>, arguments: &[&str]) -> Self {
@@ -158,7 +165,12 @@ impl Hub {
         }
         let mut process = Process::spawn(&mut command);
         process.wait_until("the hub", |process| process.log().contains("ready ").then_some(()));
-        Self { process, url: format!("http://{address}"), secret }
+        Self {
+            process,
+            url: format!("http://{address}"),
+            secret,
+            arguments: arguments.iter().map(|it| (*it).to_owned()).collect(),
+        }
     }
 
     /// What `compile -o envoy` writes for a Gateway that uses this hub, with the hub's token in it.
@@ -177,6 +189,17 @@ impl Hub {
         }
         plugin["configuration"]["value"] = json!(config.to_string());
         bootstrap
+    }
+
+    /// `postern usage` or `postern limits`, on the Gateway `infra/gw`.
+    pub fn ask(&self, command: &str, flags: &[&str]) -> Output {
+        postern(
+            &[
+                &[command, "--hub", &self.url, "--secret-file", &self.secret_file(), "--gateway", "infra/gw"],
+                flags,
+            ]
+            .concat(),
+        )
     }
 
     pub fn secret_file(&self) -> String {

@@ -34,8 +34,13 @@ pub enum Crds {
     /// It is always bare.
     EnvoyGateway,
     Kuadrant(&'static str),
-    /// It is always bare.
-    KuadrantPlans,
+    /// Its PlanPolicy and TelemetryPolicy, which are always bare.
+    KuadrantExtensions,
+    /// Kuadrant's TLSPolicy, DNSPolicy and DNSRecord, which are always bare.
+    KuadrantListeners,
+    /// These two are always the real ones, which `make test` installs.
+    CertManager,
+    ExternalDns,
 }
 
 /// A request of the controller's that changes something, other than its lease.
@@ -216,6 +221,9 @@ impl Kubernetes {
             "envoyfilters" => "networking.istio.io/v1alpha3",
             "virtualservices" => "networking.istio.io/v1",
             "customresourcedefinitions" => "apiextensions.k8s.io/v1",
+            "certificates" | "issuers" | "clusterissuers" => "cert-manager.io/v1",
+            "dnsendpoints" => "externaldns.k8s.io/v1alpha1",
+            "validatingwebhookconfigurations" => "admissionregistration.k8s.io/v1",
             "leases" => "coordination.k8s.io/v1",
             _ => "postern.dev/v1alpha1",
         });
@@ -364,8 +372,26 @@ impl Crds {
                     "envoyextensionpolicies",
                 );
             }
-            Self::KuadrantPlans => {
-                return bare_crd("extensions.kuadrant.io", &["v1alpha1"], "PlanPolicy", "planpolicies");
+            Self::KuadrantListeners => {
+                let kinds = [
+                    ("v1", "TLSPolicy", "tlspolicies"),
+                    ("v1", "DNSPolicy", "dnspolicies"),
+                    ("v1alpha1", "DNSRecord", "dnsrecords"),
+                ];
+                return kinds
+                    .map(|(version, kind, plural)| bare_crd("kuadrant.io", &[version], kind, plural))
+                    .concat();
+            }
+            Self::CertManager | Self::ExternalDns => {
+                let name = if matches!(self, Self::CertManager) { "cert-manager" } else { "external-dns" };
+                return fs::read_to_string(crate::repository(&format!(".tools/crds/{name}.yaml")))
+                    .expect("`make test` installs them");
+            }
+            Self::KuadrantExtensions => {
+                let kinds = [("PlanPolicy", "planpolicies"), ("TelemetryPolicy", "telemetrypolicies")];
+                return kinds
+                    .map(|(kind, plural)| bare_crd("extensions.kuadrant.io", &["v1alpha1"], kind, plural))
+                    .concat();
             }
             Self::Kuadrant(version) => (
                 format!("kuadrant-{version}"),

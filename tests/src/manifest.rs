@@ -5,6 +5,18 @@ use serde_json::{Value as Json, json};
 /// `infra/gw`, with a plain listener on port 80 that admits every namespace.
 pub const GATEWAY: &str = include_str!("../golden/gateway.yaml");
 
+/// [`GATEWAY`], with an annotation of Postern's.
+pub fn annotated_gateway(name: &str, value: &str) -> String {
+    let mut gateway = crate::documents(GATEWAY).remove(0);
+    gateway["metadata"]["annotations"][format!("postern.dev/{name}")] = json!(value);
+    format!("---\n{gateway}\n")
+}
+
+/// `rest` is YAML, and stands beside `metadata`.
+pub fn written(api_version: &str, kind: &str, path: &str, rest: &str) -> String {
+    object(api_version, kind, path, serde_saphyr::from_str(rest).unwrap())
+}
+
 /// One document of a YAML stream, with `rest` beside `metadata`.
 pub fn object(api_version: &str, kind: &str, path: &str, mut rest: Json) -> String {
     let (namespace, name) = path.split_once('/').unwrap_or(("", path));

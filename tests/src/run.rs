@@ -35,6 +35,20 @@ impl Run {
         Self::start(&["-f", folder.path()])
     }
 
+    /// `postern usage` or `postern limits`, with the flags that `run` has printed for its own hub.
+    pub fn ask(&self, command: &str, flags: &[&str]) -> crate::Output {
+        let printed = self.printed("counters: postern limits ");
+        crate::postern(&[&[command], &Vec::from_iter(printed.split(' '))[..], flags].concat())
+    }
+
+    /// The rest of the first line that starts so.
+    #[track_caller]
+    pub fn printed(&self, start: &str) -> String {
+        eventually(start, || {
+            Some(self.process.log().lines().find_map(|line| line.strip_prefix(start))?.to_owned())
+        })
+    }
+
     pub fn admins(&self) -> Vec<Admin> {
         printed_ports(&self.process, "admin ").into_iter().map(Admin).collect()
     }
@@ -87,7 +101,7 @@ fn printed_ports(process: &Process, marker: &str) -> Vec<u16> {
     process
         .log()
         .lines()
-        .filter(|line| line.contains(marker))
+        .filter(|line| line.contains(marker) && !line.starts_with(char::is_numeric))
         .filter_map(|line| line.rsplit_once("127.0.0.1:")?.1.parse().ok())
         .collect()
 }

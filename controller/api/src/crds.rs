@@ -6,8 +6,12 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value as Json, json};
 
+use crate::LabelSelector;
 use crate::kinds::{self, Kind};
-use crate::spec::{ApiKeySetSpec, AuthBody, IsolationBody, LimitBody, Mode, Strategy, TargetRef, TenantSpec};
+use crate::spec::{
+    ApiKeySetSpec, AuthBody, DnsBody, IsolationBody, LimitBody, MAX_TARGETS, Mode, Strategy, TargetRef,
+    TargetSelector, TenantSpec, TlsBody,
+};
 
 pub fn all() -> Vec<Json> {
     vec![
@@ -48,6 +52,16 @@ pub fn all() -> Vec<Json> {
             "Digests of API keys. It holds no key, so it can be kept in git.",
             schema::<ApiKeySetSpec>(),
             &["Accepted", "Warning"].map(condition_column),
+        ),
+        gateway_policy::<TlsBody>(
+            &kinds::TLS_POLICY,
+            "ptls",
+            "Has cert-manager keep a certificate for each of a Gateway's listeners.",
+        ),
+        gateway_policy::<DnsBody>(
+            &kinds::DNS_POLICY,
+            "pdns",
+            "Has external-dns lead the hostnames of a Gateway's listeners to its addresses.",
         ),
     ]
 }
@@ -93,19 +107,52 @@ fn policy<Body: JsonSchema>(kind: &Kind, short_name: &str, has_bare_body: &str, 
     };
     let mut spec = schema::<Body>();
     spec["description"] = json!("The policy. Rules that stand directly here are atomic defaults.");
-    spec["required"] = json!(["targetRef"]);
+
     spec["x-kubernetes-validations"] = json!([{
         "rule": format!("[has(self.defaults), has(self.overrides), {has_bare_body}].exists_one(present, present)"),
         "message": "a policy has its rules in exactly one place: under defaults, under overrides, or directly in spec",
     }]);
     let properties = &mut spec["properties"];
-    properties["targetRef"] = schema::<TargetRef>();
+
     properties["mode"] = schema::<Mode>();
     properties["allowPreflight"] =
         json!({"type": "boolean", "description": "The policy does not apply to CORS preflight requests."});
     properties["defaults"] = form("Rules that more specific policies may replace.");
     properties["overrides"] = form("Rules that more specific policies can neither replace nor weaken.");
 
+    let mut crd = with_targets(kind, short_name, description, spec);
+    crd["metadata"]["labels"] = json!({"gateway.networking.k8s.io/policy": "Inherited"});
+    status_fields(&mut crd)["ancestors"] = ancestors();
+    crd
+}
+
+fn gateway_policy<Body: JsonSchema>(kind: &Kind, short_name: &str, description: &str) -> Json {
+    let mut spec = schema::<Body>();
+    (spec["description"], spec["x-kubernetes-validations"]) = (json!("The policy."), json!([]));
+    let mut crd = with_targets(kind, short_name, description, spec);
+    crd["metadata"]["labels"] = json!({"gateway.networking.k8s.io/policy": "Direct"});
+    crd
+}
+
+fn status_fields(crd: &mut Json) -> &mut Json {
+    &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"]
+}
+
+fn with_targets(kind: &Kind, short_name: &str, description: &str, mut spec: Json) -> Json {
+    let list = |description: &str, items: Json| json!({"type": "array", "description": description, "maxItems": MAX_TARGETS, "items": items});
+    let mut selector = schema::<TargetSelector>();
+    for (name, field) in schema::<LabelSelector>()["properties"].as_object().into_iter().flatten() {
+        selector["properties"][name] = field.clone();
+    }
+    spec["properties"]["targetRef"] = schema::<TargetRef>();
+    spec["properties"]["targetRefs"] = list("Several targets.", schema::<TargetRef>());
+    spec["properties"]["targetSelectors"] = list("Targets that are chosen by their labels.", selector);
+    if let Json::Array(rules) = &mut spec["x-kubernetes-validations"] {
+        rules.push(json!({
+            "rule": "has(self.targetRef) || has(self.targetRefs) || has(self.targetSelectors)",
+            "message": "a policy needs a targetRef, targetRefs or targetSelectors",
+        }));
+    }
     let text_column = |name: &str, path: &str| json!({"name": name, "type": "string", "jsonPath": path});
     let columns = [
         text_column("Kind", ".spec.targetRef.kind"),
@@ -115,9 +162,7 @@ fn policy<Body: JsonSchema>(kind: &Kind, short_name: &str, has_bare_body: &str, 
         text_column("Warning", ".status.conditions[?(@.type==\"Warning\")].reason"),
     ];
     let mut crd = definition(kind, short_name, description, spec, &columns);
-    crd["metadata"]["labels"] = json!({"gateway.networking.k8s.io/policy": "Inherited"});
-    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"]["ancestors"] =
-        ancestors();
+    status_fields(&mut crd)["targets"] = targets();
     crd
 }
 
@@ -203,6 +248,22 @@ fn conditions() -> Json {
                 "observedGeneration": generation(),
                 "lastTransitionTime": {"type": "string", "format": "date-time", "description": "When the status last changed."},
             },
+        },
+    })
+}
+
+fn targets() -> Json {
+    let reference = json!({
+        "type": "object",
+        "description": "The target.",
+        "properties": {"group": text("Its group."), "kind": text("Its kind."), "name": text("Its name."), "sectionName": text("Its section.")},
+    });
+    json!({
+        "type": "array",
+        "description": "The conditions for each of `targetRefs` and `targetSelectors`. Of over 100, those that need attention come first.",
+        "items": {
+            "type": "object",
+            "properties": {"targetRef": reference, "controllerName": text("Who wrote this entry."), "conditions": conditions()},
         },
     })
 }

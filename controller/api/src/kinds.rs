@@ -14,6 +14,7 @@ pub const KUADRANT: &str = "kuadrant.io";
 const KUADRANT_EXTENSIONS: &str = "extensions.kuadrant.io";
 pub const ISTIO_NETWORKING: &str = "networking.istio.io";
 const ISTIO_EXTENSIONS: &str = "extensions.istio.io";
+const CERT_MANAGER: &str = "cert-manager.io";
 const ISTIO_SECURITY: &str = "security.istio.io";
 
 #[derive(Debug)]
@@ -55,6 +56,23 @@ pub static KUADRANT_RATE_LIMIT_POLICY: Kind = kind(KUADRANT, "RateLimitPolicy", 
 pub static KUADRANT_TOKEN_POLICY: Kind = kind(KUADRANT, "TokenRateLimitPolicy", &["v1alpha1"]);
 pub static KUADRANT_OIDC_POLICY: Kind = kind(KUADRANT_EXTENSIONS, "OIDCPolicy", &["v1alpha1"]);
 pub static KUADRANT_PLAN_POLICY: Kind = kind(KUADRANT_EXTENSIONS, "PlanPolicy", &["v1alpha1"]);
+pub static TLS_POLICY: Kind = kind(GROUP, "TLSPolicy", &[VERSION]);
+pub static DNS_POLICY: Kind = kind(GROUP, "DNSPolicy", &[VERSION]);
+pub static KUADRANT_TLS_POLICY: Kind = kind(KUADRANT, "TLSPolicy", &["v1", "v1alpha1"]);
+pub static KUADRANT_DNS_POLICY: Kind = kind(KUADRANT, "DNSPolicy", &["v1", "v1alpha1"]);
+pub static KUADRANT_TELEMETRY_POLICY: Kind = kind(KUADRANT_EXTENSIONS, "TelemetryPolicy", &["v1alpha1"]);
+
+pub static CERTIFICATE: Kind = kind(CERT_MANAGER, "Certificate", &["v1"]);
+pub static ISSUER: Kind = kind(CERT_MANAGER, "Issuer", &["v1"]);
+pub static CLUSTER_ISSUER: Kind = Kind { namespaced: false, ..kind(CERT_MANAGER, "ClusterIssuer", &["v1"]) };
+pub static DNS_ENDPOINT: Kind = kind("externaldns.k8s.io", "DNSEndpoint", &["v1alpha1"]);
+/// A Kuadrant that still runs keeps these, so Postern reads them even if it takes none of Kuadrant's policies.
+pub static KUADRANT_DNS_RECORD: Kind = kind(KUADRANT, "DNSRecord", &["v1alpha1"]);
+/// These two have all that decides which Certificates, and which DNSEndpoints, there should be.
+pub static FOR_CERTIFICATES: [&Kind; 5] =
+    [&CERTIFICATE, &TLS_POLICY, &KUADRANT_TLS_POLICY, &ISSUER, &CLUSTER_ISSUER];
+pub static FOR_DNS: [&Kind; 4] = [&DNS_ENDPOINT, &DNS_POLICY, &KUADRANT_DNS_POLICY, &KUADRANT_DNS_RECORD];
+
 pub static GATEWAY_CLASS: Kind =
     Kind { namespaced: false, ..kind(GATEWAY_API, "GatewayClass", &["v1", "v1beta1"]) };
 
@@ -70,13 +88,18 @@ pub static EXTENSION_POLICY: Kind = kind("gateway.envoyproxy.io", "EnvoyExtensio
 
 pub static POD: Kind = kind("", "Pod", &["v1"]);
 pub static NETWORK_POLICY: Kind = kind("networking.k8s.io", "NetworkPolicy", &["v1"]);
-/// What the controller makes for Tenants.
-pub static GENERATED: [&Kind; 3] = [&LISTENER_SET, &X_LISTENER_SET, &NETWORK_POLICY];
+/// What the controller makes for Tenants, TLSPolicies and DNSPolicies.
+pub static GENERATED: [&Kind; 5] =
+    [&LISTENER_SET, &X_LISTENER_SET, &NETWORK_POLICY, &CERTIFICATE, &DNS_ENDPOINT];
 // These are never part of a snapshot.
 pub static WASM_PLUGIN: Kind = kind(ISTIO_EXTENSIONS, "WasmPlugin", &["v1alpha1"]);
 pub static TRAFFIC_EXTENSION: Kind = kind(ISTIO_EXTENSIONS, "TrafficExtension", &["v1alpha1"]);
 pub static DEFINITION: Kind =
     Kind { namespaced: false, ..kind("apiextensions.k8s.io", "CustomResourceDefinition", &["v1"]) };
+pub static WEBHOOK_CONFIGURATION: Kind = Kind {
+    namespaced: false,
+    ..kind("admissionregistration.k8s.io", "ValidatingWebhookConfiguration", &["v1"])
+};
 pub static LEASE: Kind = kind("coordination.k8s.io", "Lease", &["v1"]);
 pub static EVENT: Kind = kind("", "Event", &["v1"]);
 
@@ -85,11 +108,16 @@ pub static EVENT: Kind = kind("", "Event", &["v1"]);
 pub fn watched() -> impl Iterator<Item = &'static Kind> {
     let is_needed = |kind: &&Kind| ![&CONFIG_MAP, &POD].contains(kind);
     let others = [&GATEWAY_CLASS, &NETWORK_POLICY, &WASM_PLUGIN, &TRAFFIC_EXTENSION, &EXTENSION_POLICY];
-    ALL.into_iter().filter(is_needed).chain(ISTIO).chain(others)
+    ALL.into_iter().filter(is_needed).chain(ISTIO).chain(others).chain(FOR_CERTIFICATES).chain(FOR_DNS)
 }
 
 /// What is read from files.
-static ALL: [&Kind; 22] = [
+static ALL: [&Kind; 27] = [
+    &TLS_POLICY,
+    &DNS_POLICY,
+    &KUADRANT_TLS_POLICY,
+    &KUADRANT_DNS_POLICY,
+    &KUADRANT_TELEMETRY_POLICY,
     &KUADRANT_PLAN_POLICY,
     &KUADRANT_OIDC_POLICY,
     &TOKEN_POLICY,
@@ -122,7 +150,7 @@ impl Kind {
         if let Some(kind) = ALL
             .iter()
             .chain(&ISTIO)
-            .chain(&[&GATEWAY_CLASS, &EXTENSION_POLICY])
+            .chain(&[&GATEWAY_CLASS, &EXTENSION_POLICY, &ISSUER, &CLUSTER_ISSUER])
             .find(|kind| kind.group == group && kind.name == name && kind.versions.contains(&version))
         {
             return Ok(Some(*kind));
@@ -152,6 +180,17 @@ impl Kind {
                 .hint(suggest::hint(name, &siblings)));
         }
         Ok(None)
+    }
+
+    /// The policies of kinds that agree in this are merged with each other.
+    pub fn merges_as(&self) -> &'static str {
+        if *self == KUADRANT_OIDC_POLICY { AUTH_POLICY.name } else { self.name }
+    }
+
+    /// The kinds that decide which objects of this kind the controller makes, if no config depends on any of them.
+    pub fn decided_by(&self) -> &'static [&'static Self] {
+        let groups = [FOR_CERTIFICATES.as_slice(), &FOR_DNS];
+        groups.into_iter().find(|group| group.contains(&self)).unwrap_or_default()
     }
 
     pub fn is_limit(&self) -> bool {

@@ -22,17 +22,21 @@ pub struct Meta {
     pub generated: Option<Box<Generated>>,
 }
 
-/// What the controller keeps right in an object that it has made for Tenants.
+/// What the controller keeps right in an object that it has made.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Generated {
     pub owner_uids: Vec<String>,
     annotations: Labels,
+    /// It stands for the `spec` that was asked for, where others may add to that.
+    digest: Option<String>,
     pub spec: Json,
 }
 
 impl Generated {
     /// The label that marks such an object. A user may make a Tenant the owner of one of their own.
     pub const LABEL: &str = "postern.dev/generated";
+
+    pub const DIGEST: &str = "postern.dev/spec-digest";
 
     pub fn read(json: &Json) -> Option<Self> {
         json["metadata"]["labels"].get(Self::LABEL)?;
@@ -41,7 +45,33 @@ impl Generated {
         let mut owner_uids: Vec<String> =
             tenants.filter_map(|owner| Some(owner["uid"].as_str()?.to_owned())).collect();
         owner_uids.sort();
-        Some(Self { owner_uids, annotations: passed_on_annotations(json), spec: json["spec"].clone() })
+        let digest = json["metadata"]["annotations"][Self::DIGEST].as_str().map(str::to_owned);
+        Some(Self {
+            owner_uids,
+            annotations: passed_on_annotations(json),
+            digest,
+            spec: json["spec"].clone(),
+        })
+    }
+
+    /// Whether fields that someone else has added to the `spec` stay.
+    pub fn is_shared(&self) -> bool {
+        self.digest.is_some()
+    }
+
+    pub fn fulfils(&self, wanted: &Self) -> bool {
+        if wanted.is_shared() {
+            self.digest == wanted.digest && includes(&self.spec, &wanted.spec)
+        } else {
+            self == wanted
+        }
+    }
+}
+
+fn includes(whole: &Json, part: &Json) -> bool {
+    match part {
+        Json::Object(fields) => fields.iter().all(|(name, value)| includes(&whole[name], value)),
+        _ => whole == part,
     }
 }
 

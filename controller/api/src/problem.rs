@@ -92,16 +92,6 @@ impl Field {
     pub fn unparsable(&self, error: ParseError) -> Problem {
         Problem { hint: error.hint, ..self.invalid(error.message) }
     }
-
-    /// Refuses the first of the fields below this one that is present.
-    pub fn refuse_unsupported(&self, fields: &[(&str, bool)]) -> Result<(), Problem> {
-        fields.iter().find(|(_, present)| *present).map_or(Ok(()), |(name, _)| {
-            Err(self
-                .key(name)
-                .invalid(format!("`{name}` is not supported yet"))
-                .hint("docs/policies.md lists what is"))
-        })
-    }
 }
 
 impl fmt::Display for Field {

@@ -10,6 +10,7 @@ mod credentials;
 mod external;
 mod key_set;
 mod limit;
+mod listeners;
 mod plan;
 mod tenancy;
 
@@ -20,5 +21,6 @@ pub use credentials::*;
 pub use external::*;
 pub use key_set::*;
 pub use limit::*;
+pub use listeners::*;
 pub use plan::*;
 pub use tenancy::*;

@@ -6,12 +6,14 @@
 //! ```
 
 mod claims;
+mod holders;
 mod key;
 mod placement;
 mod projection;
 mod search;
 mod table;
 
+pub use holders::{HeldKey, keys_named_like, keys_of, with_only_keys};
 pub(crate) use key::{Key, Section};
 pub(crate) use placement::{Placement, PlannedKeys, User};
 pub(crate) use projection::Projection;

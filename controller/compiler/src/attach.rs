@@ -1,12 +1,13 @@
 //! Finds each policy's target.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use postern_api::{Field, ObjectKey, Problem, kinds};
 use postern_shared::{hostname, suggest};
 
 use crate::findings::Findings;
-use crate::model::policy::{Dialect, Policy, Target};
+use crate::model::policy::{Dialect, Policy};
+use crate::model::targets::{Target, Targets};
 use crate::model::{Body, Object};
 use crate::snapshot::Snapshot;
 use crate::topology::{AttachedListener, AttachedRule, Topology};
@@ -26,7 +27,8 @@ pub(super) enum Rejection {
 pub(super) struct Attachments<'s> {
     /// Oldest first.
     pub(super) policies: Vec<Attached<'s>>,
-    by_target: HashMap<(&'s ObjectKey, Option<&'s str>), Vec<usize>>,
+    /// By object, and then by section.
+    by_target: HashMap<&'s ObjectKey, HashMap<Option<String>, Vec<usize>>>,
     pub(super) rejected: HashMap<&'s ObjectKey, Rejection>,
 }
 
@@ -36,30 +38,57 @@ impl<'s> Attachments<'s> {
         let mut policies: Vec<_> = living.map(|(object, policy)| Attached { object, policy }).collect();
         policies.sort_by_key(|attached| attached.object.precedence());
 
-        let (mut by_target, mut rejected) = (HashMap::<_, Vec<usize>>::new(), HashMap::new());
+        let (mut by_target, mut rejected) = (HashMap::<_, HashMap<_, Vec<usize>>>::new(), HashMap::new());
         for (position, Attached { object, policy }) in policies.iter().copied().enumerate() {
-            let Some(target) = &policy.target else { continue };
-            let siblings = by_target.entry((&target.object, target.section.as_deref())).or_default();
-            let rejection = find(snapshot, target).err().map(Rejection::TargetNotFound);
-            match rejection
-                .or_else(|| conflict(policies[position], siblings.iter().map(|position| policies[*position])))
-            {
-                None => {
-                    siblings.push(position);
-                    warn_of_idle_selectors(snapshot, policies[position], findings);
-                }
-                Some(rejection) => {
-                    let (Rejection::TargetNotFound(problem) | Rejection::Conflicted(problem)) = &rejection;
+            let Found { present, missing } = find_all(snapshot, object, &policy.targets);
+            if let Some((_, problem)) = missing.first().filter(|_| present.is_empty()) {
+                rejected.insert(&object.key, Rejection::TargetNotFound(problem.clone()));
+            }
+            for (_, problem) in missing {
+                findings.add(object, problem);
+            }
+            for (Target { section, .. }, target) in present {
+                let siblings = by_target.entry(&target.key).or_default().entry(section).or_default();
+                if let Some(problem) =
+                    conflict(policies[position], siblings.iter().map(|position| policies[*position]))
+                {
                     findings.add(object, problem.clone());
-                    rejected.insert(&object.key, rejection);
+                    rejected.insert(&object.key, Rejection::Conflicted(problem));
+                } else {
+                    siblings.push(position);
+                    warn_of_idle_selectors(target, policies[position], findings);
                 }
             }
         }
         Self { policies, by_target, rejected }
     }
 
+    fn exactly_on(&self, object: &Object, section: Option<&str>) -> &[usize] {
+        let found =
+            self.by_target.get(&object.key).and_then(|sections| sections.get(&section.map(str::to_owned)));
+        found.map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn is_on(&self, policy: &ObjectKey, object: &Object, section: Option<&str>) -> bool {
+        self.exactly_on(object, section).iter().any(|position| self.policies[*position].object.key == *policy)
+    }
+
+    /// A policy with several targets can be on a path twice. It counts where it is strongest: an override at its
+    /// highest level, and defaults at their lowest.
+    pub(super) fn once_each(&self, mut positions: Vec<usize>) -> Vec<usize> {
+        let counts_lowest =
+            |Attached { policy, .. }: Attached<'_>| policy.targets.is_plural && !policy.overrides;
+        let mut seen = HashSet::new();
+        positions.retain(|position| counts_lowest(self.policies[*position]) || seen.insert(*position));
+        seen.clear();
+        positions.reverse();
+        positions.retain(|position| seen.insert(*position));
+        positions.reverse();
+        positions
+    }
+
     fn on(&self, object: &Object, section: Option<&str>) -> Vec<usize> {
-        let position = |section| self.by_target.get(&(&object.key, section)).into_iter().flatten().copied();
+        let position = |section| self.exactly_on(object, section).iter().copied();
         position(None).chain(section.into_iter().flat_map(|name| position(Some(name)))).collect()
     }
 
@@ -108,8 +137,37 @@ impl<'s> Attachments<'s> {
     }
 }
 
-fn find(snapshot: &Snapshot, target: &Target) -> Result<(), Problem> {
-    let field = Field::of("spec.targetRef");
+/// A policy's targets, as far as they exist.
+pub struct Found<'s> {
+    pub present: Vec<(Target, &'s Object)>,
+    /// One with no target is of a selector that finds nothing.
+    pub missing: Vec<(Option<Target>, Problem)>,
+}
+
+pub fn find_all<'s>(snapshot: &'s Snapshot, policy: &Object, targets: &Targets) -> Found<'s> {
+    let (mut found, namespace) = (Found { present: Vec::new(), missing: Vec::new() }, &policy.key.namespace);
+    for (field, target) in targets.resolve(snapshot, namespace) {
+        match find(snapshot, field, &target) {
+            Ok(object) => found.present.push((target, object)),
+            Err(problem) => found.missing.push((Some(target), problem)),
+        }
+    }
+    for (field, kind, selector) in &targets.selectors {
+        if !snapshot.in_namespace(kind, namespace).any(|object| selector.matches(&object.meta.labels)) {
+            found.missing.push((
+                None,
+                field.warning(format!("no {} in {namespace} has the labels {selector}", kind.name)),
+            ));
+        }
+    }
+    found
+}
+
+pub(super) fn find<'s>(
+    snapshot: &'s Snapshot,
+    field: &Field,
+    target: &Target,
+) -> Result<&'s Object, Problem> {
     let Some(object) = snapshot.get(&target.object) else {
         let problem = field.key("name").warning(format!("{} was not found", target.object));
         let istios = ObjectKey { kind: &kinds::ISTIO_GATEWAY, ..target.object.clone() };
@@ -122,7 +180,7 @@ fn find(snapshot: &Snapshot, target: &Target) -> Result<(), Problem> {
             problem.hint("a policy protects nothing until its target exists, in the policy's own namespace")
         );
     };
-    let Some(section) = &target.section else { return Ok(()) };
+    let Some(section) = &target.section else { return Ok(object) };
     let sections: Vec<String> = match &object.body {
         Body::Gateway(gateway) => gateway.listeners.iter().map(|listener| listener.name.clone()).collect(),
         Body::ListenerSet(set) => set.listeners.iter().map(|listener| listener.name.clone()).collect(),
@@ -137,22 +195,18 @@ fn find(snapshot: &Snapshot, target: &Target) -> Result<(), Problem> {
         _ => Vec::new(),
     };
     if sections.contains(section) {
-        return Ok(());
+        return Ok(object);
     }
     let hint = suggest::hint(section, &sections.iter().map(String::as_str).collect::<Vec<_>>());
     Err(field.key("sectionName").warning(format!("{} has no section `{section}`", target.object)).hint(hint))
 }
 
 fn warn_of_idle_selectors<'s>(
-    snapshot: &Snapshot,
+    target: &Object,
     Attached { object, policy }: Attached<'s>,
     findings: &mut Findings<'s>,
 ) {
-    let Some(Body::Route(route)) =
-        policy.target.as_ref().and_then(|target| snapshot.get(&target.object)).map(|target| &target.body)
-    else {
-        return;
-    };
+    let Body::Route(route) = &target.body else { return };
     for idle in policy
         .selections
         .iter()
@@ -164,10 +218,7 @@ fn warn_of_idle_selectors<'s>(
 }
 
 /// v1beta2 allows one policy of a kind on a target.
-fn conflict<'s>(
-    newcomer: Attached<'s>,
-    mut earlier: impl Iterator<Item = Attached<'s>>,
-) -> Option<Rejection> {
+fn conflict<'s>(newcomer: Attached<'s>, mut earlier: impl Iterator<Item = Attached<'s>>) -> Option<Problem> {
     let is_exclusive = |attached: &Attached<'_>| {
         attached.policy.dialect == Dialect::KuadrantV1Beta2 && !attached.policy.dry_run
     };
@@ -176,5 +227,5 @@ fn conflict<'s>(
     })?;
     let problem =
         Field::of("spec.targetRef").invalid(format!("the target already has {}", holder.object.key));
-    Some(Rejection::Conflicted(problem.hint("v1beta2 allows one policy of a kind on a target")))
+    Some(problem.hint("v1beta2 allows one policy of a kind on a target"))
 }

@@ -74,7 +74,7 @@ impl CommonInputs {
             Body::Gateway(_) | Body::Route(_) | Body::Policy(_) | Body::KeySet(_) => false,
             // From files, external checks read Secrets by name.
             Body::Secret(_) => *is_from_files,
-            _ => true,
+            _ => object.key.kind.decided_by().is_empty(),
         };
         let namespaces: BTreeSet<&String> = objects.keys().map(|key| &key.namespace).collect();
         Self {

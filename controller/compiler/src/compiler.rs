@@ -1,12 +1,10 @@
 //! The steps of a compilation, in order.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use postern_api::ObjectKey;
 
-use crate::api_keys::{KeyTables, Secrets};
-use crate::attach::Attachments;
+use crate::api_keys::KeyTables;
 use crate::backends::ForeignBackends;
 use crate::cache::Cache;
 use crate::context::Context;
@@ -20,7 +18,7 @@ use crate::snapshot::Snapshot;
 use crate::status::{self, Status};
 use crate::tenants::Tenants;
 use crate::topology::Topology;
-use crate::{emit, hostname_conflicts, switched_off, unsupported, workloads};
+use crate::{emit, hostname_conflicts, logins, switched_off, telemetry, unsupported, workloads};
 
 pub struct Compilation<'s> {
     pub gateways: BTreeMap<&'s ObjectKey, CompiledGateway<'s>>,
@@ -57,16 +55,8 @@ impl Compiler {
 
     pub fn compile<'s>(&mut self, snapshot: &'s Snapshot) -> Compilation<'s> {
         let mut findings = Findings::default();
-        let tenants = Tenants::new(snapshot, &mut findings);
-        let context = Context {
-            snapshot,
-            attachments: Attachments::new(snapshot, &mut findings),
-            secrets: Secrets::new(snapshot, &tenants, &self.options, &mut findings),
-            tenants,
-            options: self.options.clone(),
-            key_tables: RefCell::new(std::mem::take(&mut self.key_tables)),
-            consulted: RefCell::default(),
-        };
+        let context =
+            Context::new(snapshot, &self.options, std::mem::take(&mut self.key_tables), &mut findings);
         let awaiting_keys = context.check_signing_keys(&mut findings);
 
         context.check_programs(&mut findings);
@@ -80,7 +70,12 @@ impl Compiler {
 
         self.key_tables = KeyTables::of(gateways.values().flat_map(|gateway| &gateway.key_tables));
         unsupported::refuse_targets(&context, &gateways, &mut findings);
-        let provisions = Provisions::new(snapshot, &context.tenants, &mut findings);
+        for gateway in gateways.values() {
+            logins::check(gateway, &mut findings);
+            telemetry::check(&context, gateway, &mut findings);
+        }
+        let topologies: Vec<_> = gateways.values().map(|gateway| &gateway.topology).collect();
+        let provisions = Provisions::new(snapshot, &context.tenants, &topologies, &mut findings);
         let statuses = status::of_all(&context, &gateways, &provisions, &mut findings);
         Compilation {
             gateways,

@@ -26,7 +26,7 @@ use crate::plan::Planner;
 use crate::pods::PodTable;
 use crate::resolutions::Resolutions;
 use crate::topology::{AttachedRule, Topology};
-use crate::{services, surroundings};
+use crate::{services, surroundings, telemetry};
 use routes::{route_table, rule, warn_of_namesakes, warn_of_rival_listeners};
 use secrets::SecretAccess;
 
@@ -127,7 +127,8 @@ fn draft<'s>(
     findings: &mut Findings<'s>,
 ) -> Draft<'s> {
     let gateway = topology.gateway;
-    let mut planner = Planner::new(context, &gateway.key, over_budget_namespaces, keys);
+    let (reporting, reported) = telemetry::reporting(context.snapshot, topology);
+    let mut planner = Planner::new(context, &gateway.key, over_budget_namespaces, keys, &reported);
     let plans: Vec<_> =
         resolutions.distinct.iter().map(|resolution| planner.plan(resolution, findings)).collect();
     let listener_plans: Vec<_> = resolutions.of_listeners.iter().map(|position| plans[*position]).collect();
@@ -175,6 +176,7 @@ fn draft<'s>(
             over_budget_namespaces,
         ),
         other_filters,
+        reporting,
         plan: plans[resolutions.of_gateway],
         tables: topology
             .all_tables()

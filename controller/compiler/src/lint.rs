@@ -122,7 +122,7 @@ impl<'a, 's> Path<'a, 's> {
         let authenticates = |rule: &Rule| matches!(rule.content, Content::Authentication(..));
         let auth = of_mode(dry_run && rules(&policies).any(authenticates));
         let auth: Vec<_> =
-            auth.filter(|merged| merged.attached.object.key.kind.name == "AuthPolicy").collect();
+            auth.filter(|merged| merged.attached.object.key.kind.merges_as() == "AuthPolicy").collect();
         let mut key_rules = Vec::new();
         for merged in &auth {
             for rule in &merged.kept {
@@ -178,6 +178,7 @@ fn when(rule: &Rule) -> &[Condition] {
         | Content::Pattern(_)
         | Content::Unauthenticated(_)
         | Content::Unauthorized(_)
+        | Content::Subject(_)
         | Content::ProtectedResource(_)
         | Content::Identify(_)
         | Content::Allow(_) => &[],

@@ -82,7 +82,7 @@ fn merge<'s>(
         let Attached { object, policy } = upper.attached;
         let dry_run = is_dry_run(upper.attached);
         let meets = |other: &&mut Merged<'s>| {
-            other.attached.object.key.kind.name == object.key.kind.name
+            other.attached.object.key.kind.merges_as() == object.key.kind.merges_as()
                 && is_dry_run(other.attached) == dry_run
         };
         let below: Vec<_> = below.iter_mut().filter(meets).collect();

@@ -1,10 +1,12 @@
 //! The resources that Postern reads, and the one model that all their dialects are lowered to.
 
 pub mod core;
+pub mod dns;
 pub mod envoy_filter;
 pub mod extension_policy;
 pub mod external;
 pub mod gateway;
+pub mod gateway_policy;
 pub mod htpasswd;
 pub mod istio;
 pub mod jwks;
@@ -13,12 +15,15 @@ pub mod pod;
 pub mod policy;
 pub mod rego;
 pub mod route;
+pub mod targets;
+pub mod telemetry;
 pub mod tenant;
+pub mod tls;
 pub mod web_address;
 
 use postern_api::decode::Input;
 use postern_api::kinds::{self, Kind};
-use postern_api::spec::{AuthBody, IsolationBody, LimitBody, PlanBody};
+use postern_api::spec::{AuthBody, IsolationBody, LimitBody, OidcPolicyBody, PlanBody};
 use postern_api::{LabelSelector, Meta, ObjectKey, Origin, Problem, Severity, read_metadata};
 use serde_json::Value as Json;
 
@@ -46,6 +51,10 @@ pub enum Body {
     EnvoyFilter(envoy_filter::EnvoyFilter),
     ExtensionPolicy(extension_policy::ExtensionPolicy),
     Policy(policy::Policy),
+    GatewayPolicy(gateway_policy::GatewayPolicy),
+    CertManager(tls::CertManagerObject),
+    /// One of Kuadrant's, for this hostname.
+    DnsRecord(String),
     Tenant(tenant::Tenant),
     Pod(pod::Pod),
     /// This selects the pods whose incoming connections it restricts.
@@ -61,7 +70,16 @@ pub enum Body {
 type Reader = fn(&Input<'_>, &mut Vec<Problem>) -> Result<Body, Problem>;
 
 /// Of a kind that is not listed here, only the metadata is read.
-static READERS: [(&Kind, Reader); 28] = [
+static READERS: [(&Kind, Reader); 37] = [
+    (&kinds::TLS_POLICY, gateway_policy::read_tls),
+    (&kinds::DNS_POLICY, gateway_policy::read_dns),
+    (&kinds::KUADRANT_TLS_POLICY, gateway_policy::read_tls),
+    (&kinds::KUADRANT_DNS_POLICY, gateway_policy::read_dns),
+    (&kinds::KUADRANT_TELEMETRY_POLICY, gateway_policy::read_telemetry),
+    (&kinds::KUADRANT_DNS_RECORD, dns::read_kuadrant_record),
+    (&kinds::CERTIFICATE, tls::read_object),
+    (&kinds::ISSUER, tls::read_object),
+    (&kinds::CLUSTER_ISSUER, tls::read_object),
     (&kinds::API_KEY_SET, key_set::read),
     (&kinds::EXTENSION_POLICY, extension_policy::read),
     (&kinds::GATEWAY, gateway::read_gateway),
@@ -85,7 +103,7 @@ static READERS: [(&Kind, Reader); 28] = [
     (&kinds::KUADRANT_RATE_LIMIT_POLICY, policy::read::<LimitBody>),
     (&kinds::KUADRANT_TOKEN_POLICY, policy::read::<LimitBody>),
     (&kinds::KUADRANT_PLAN_POLICY, policy::read::<PlanBody>),
-    (&kinds::KUADRANT_OIDC_POLICY, policy::oidc::read),
+    (&kinds::KUADRANT_OIDC_POLICY, policy::read::<OidcPolicyBody>),
     (&kinds::VIRTUAL_SERVICE, istio::read_virtual_service),
     (&kinds::ISTIO_GATEWAY, istio::read_gateway),
     (&kinds::REQUEST_AUTHENTICATION, istio::read_request_authentication),
@@ -137,6 +155,7 @@ impl Object {
                 | Body::VirtualService(_)
                 | Body::IstioGateway(_)
                 | Body::Policy(_)
+                | Body::GatewayPolicy(_)
         ) || [&kinds::TENANT, &kinds::API_KEY_SET].contains(&self.key.kind)
     }
 

@@ -35,6 +35,8 @@ pub(super) struct Planner<'c, 's> {
     gateway: &'s ObjectKey,
     over_budget_namespaces: &'c OverBudget,
     placement: &'c Placement<'s>,
+    /// What the Gateway's logs, usage and metrics read.
+    reported: &'c [Read],
     admissions: Admissions<'s>,
     plans: Interner<Plan>,
     policies: Interner<String>,
@@ -66,12 +68,14 @@ impl<'c, 's> Planner<'c, 's> {
         gateway: &'s ObjectKey,
         over_budget_namespaces: &'c OverBudget,
         placement: &'c Placement<'s>,
+        reported: &'c [Read],
     ) -> Self {
         Self {
             context,
             gateway,
             over_budget_namespaces,
             placement,
+            reported,
             admissions: Admissions::default(),
             plans: Interner::default(),
             policies: Interner::default(),
@@ -202,8 +206,14 @@ impl<'c, 's> Planner<'c, 's> {
             |stated: &'s config::Callout| config::Callout { when: expand(&stated.when), ..stated.clone() };
         let policy = merged.attached.policy;
         let mut layer = AuthLayer::default();
-        let export =
-            |export: &'s config::Export| config::Export { when: expand(&export.when), ..export.clone() };
+        let mut reads = resolution.policies.iter().flat_map(|merged| &merged.attached.policy.reads);
+        let is_read = reads.any(|read| read.attribute == Attribute::Responses);
+        let export = |export: &'s config::Export| config::Export {
+            when: expand(&export.when),
+            name: export.name.clone().filter(|_| is_read),
+            priority: if is_read { export.priority } else { 0 },
+            ..export.clone()
+        };
         for rule in &merged.kept {
             if let Content::Authentication(stated) = &rule.content
                 && stated.strips
@@ -251,6 +261,7 @@ impl<'c, 's> Planner<'c, 's> {
                 Content::Unauthenticated(reply) => layer.unauthenticated = Some(reply.clone()),
                 Content::Unauthorized(reply) => layer.unauthorized = Some(reply.clone()),
                 Content::ProtectedResource(stated) => layer.protected_resource = Some(stated.clone()),
+                Content::Subject(source) => layer.subject = Some(source.clone()),
                 Content::Broken
                 | Content::Pattern(_)
                 | Content::Limit(..)
@@ -280,6 +291,7 @@ impl<'c, 's> Planner<'c, 's> {
             AuthMethod::External(check) => Method::Outside(check.clone()),
             AuthMethod::Basic(check) => Method::Basic(check.clone()),
             AuthMethod::Hmac(hmac) => Method::Hmac(hmac.clone()),
+            AuthMethod::Oidc(login) => Method::Oidc(Box::new(login.clone())),
         }
     }
 
@@ -307,7 +319,7 @@ impl<'c, 's> Planner<'c, 's> {
     fn project_identities(&mut self, resolution: &Resolution<'s>) {
         let in_force = || resolution.policies.iter().filter(|merged| !merged.kept.is_empty());
         let mut read = Projection::default();
-        for attribute in in_force().flat_map(|merged| &merged.attached.policy.reads) {
+        for attribute in in_force().flat_map(|merged| &merged.attached.policy.reads).chain(self.reported) {
             read.add(attribute);
         }
         for (owner, rule) in

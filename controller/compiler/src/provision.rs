@@ -1,45 +1,64 @@
-//! The objects that the controller keeps for Tenants: their ListenerSets and NetworkPolicies.
+//! The objects that the controller keeps: Tenants' ListenerSets and NetworkPolicies, and policies' Certificates and
+//! DNSEndpoints.
 
+mod certificates;
+mod hostnames;
 mod listeners;
 mod network;
+mod records;
 
 pub use listeners::listener_sets;
 pub(super) use network::warn_of_shut_out;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use postern_api::{Generated, Labels, ObjectKey};
 use serde_json::{Value as Json, json};
+use sha2::{Digest, Sha256};
 
 use crate::condition::Condition;
 use crate::findings::Findings;
 use crate::model::Object;
+use crate::model::targets::Target;
 use crate::snapshot::Snapshot;
 use crate::tenants::Tenants;
+use crate::topology::Topology;
 
 /// An object as it should be.
 pub struct Provision<'s> {
     pub manifest: Json,
-    pub tenants: Vec<&'s Object>,
-    /// The Tenants' condition that says whether it is there.
+    /// Some Tenants, or one policy.
+    pub asked_by: Vec<&'s Object>,
+    /// Their condition that says whether it is there.
     pub condition: &'static str,
 }
 
 #[derive(Default)]
 pub struct Provisions<'s> {
     pub wanted: BTreeMap<ObjectKey, Provision<'s>>,
+    /// What an invalid policy has made stays, so that a typing mistake takes no site off the air.
+    pub kept: BTreeSet<ObjectKey>,
+    /// By policy, whether each of its targets has what it should.
+    pub(super) targets: BTreeMap<&'s ObjectKey, BTreeMap<Target, Condition>>,
     /// By Tenant.
     pub(super) conditions: BTreeMap<&'s ObjectKey, Vec<Condition>>,
 }
 
-/// Why something that a Tenant asks for will not work: a condition's reason, and a message.
+/// Why something that is asked for will not work: a condition's reason, and a message.
 type NotReady = (&'static str, String);
 
 impl<'s> Provisions<'s> {
-    pub(super) fn new(snapshot: &'s Snapshot, tenants: &Tenants<'s>, findings: &mut Findings<'s>) -> Self {
+    pub(super) fn new(
+        snapshot: &'s Snapshot,
+        tenants: &Tenants<'s>,
+        topologies: &[&Topology<'s>],
+        findings: &mut Findings<'s>,
+    ) -> Self {
         let mut provisions = Self::default();
         listeners::provide(snapshot, tenants, &mut provisions, findings);
         network::provide(snapshot, tenants, &mut provisions, findings);
+        certificates::provide(snapshot, tenants, topologies, &mut provisions, findings);
+        records::provide(snapshot, tenants, topologies, &mut provisions, findings);
         provisions
     }
 
@@ -48,7 +67,8 @@ impl<'s> Provisions<'s> {
         if self.wanted.contains_key(&key)
             || snapshot.get(&key).is_some_and(|live| live.meta.generated.is_none())
         {
-            return Err(("Conflicted", format!("{key} exists, and is not this Tenant's")));
+            let asker = provision.asked_by.first().map_or("", |object| object.key.kind.name);
+            return Err(("Conflicted", format!("{key} exists, and is not this {asker}'s")));
         }
         self.wanted.insert(key, provision);
         Ok(())
@@ -89,7 +109,16 @@ impl<'s> Provision<'s> {
             metadata["ownerReferences"] = json!(owners);
         }
         manifest["spec"] = spec;
-        Self { manifest, tenants, condition }
+        Self { manifest, asked_by: tenants, condition }
+    }
+
+    /// It has no owner, so it lasts while one policy takes the place of another, and when Postern is removed.
+    fn for_policy(key: &ObjectKey, policy: &'s Object, spec: Json) -> Self {
+        let digest = Labels::from([(
+            Generated::DIGEST.to_owned(),
+            hex::encode(&Sha256::digest(spec.to_string())[..8]),
+        )]);
+        Self { asked_by: vec![policy], ..Self::new(key, Condition::ENFORCED, Vec::new(), &digest, spec) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Merges the policies of each of a Gateway's listeners and route rules.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use postern_shared::expr::Condition;
@@ -49,15 +49,16 @@ impl<'s> Resolutions<'s> {
         };
         let gateway = topology.gateway;
         let of_gateway = resolve(&attachments.of_gateway(gateway), None);
-        let inherited: Vec<_> =
-            topology.listeners.iter().map(|listener| attachments.of_listener(gateway, *listener)).collect();
+        let inherited: Vec<_> = topology
+            .listeners
+            .iter()
+            .map(|listener| attachments.once_each(attachments.of_listener(gateway, *listener)))
+            .collect();
         let of_listeners = inherited.iter().map(|policies| resolve(policies, None)).collect();
         let of_path = |path: &AttachedRule<'_>| {
             let mut policies = attachments.of_shared_listeners(topology, path);
             policies.extend(inherited[path.listener].iter().copied().chain(attachments.of_path(path)));
-            let mut seen = HashSet::new();
-            policies.retain(|policy| seen.insert(*policy));
-            resolve(&policies, Some(path))
+            resolve(&attachments.once_each(policies), Some(path))
         };
         let of_paths = topology.paths.iter().map(of_path).collect();
         Self { distinct, of_gateway, of_listeners, of_paths }

@@ -8,7 +8,7 @@ use postern_shared::config::{CertificateSource, Config};
 use crate::context::Context;
 use crate::findings::{Findings, some_of};
 use crate::merge::Resolution;
-use crate::model::external::{self, Entry};
+use crate::model::external::{self, CLIENT_KEYS, Entry, SIGNING_KEY_ENTRY};
 use crate::model::gateway::CERTIFICATE_HEADERS;
 use crate::model::policy::{AuthMethod, Service};
 use crate::model::{Object, htpasswd};
@@ -25,7 +25,8 @@ pub(super) fn of_gateway<'a, 's: 'a>(
         resolutions.flat_map(|resolution| &resolution.policies).filter(|merged| merged.is_in_force());
     let policies: HashMap<&ObjectKey, _> =
         policies.map(|merged| (&merged.attached.object.key, merged.attached)).collect();
-    let secrets: HashSet<&str> = config.secrets().collect();
+    let wristbands = config.auth.iter().flat_map(|layer| layer.wristbands()).map(|check| check.id.as_str());
+    let secrets: HashSet<&str> = config.secrets().chain(wristbands).collect();
     let checks: HashMap<&str, bool> = config
         .external_checks()
         // A check that also stands for a secret is there only if that is granted.
@@ -61,8 +62,7 @@ fn warn_of_the_way<'s>(
     confidential: bool,
     findings: &mut Findings<'s>,
 ) {
-    let is_a_secret =
-        matches!(service.definition.service, external::Service::Secret(_) | external::Service::Htpasswd(_));
+    let is_a_secret = service.definition.service.needs_proof();
     let problem = match context.options.hub.as_ref().zip(config.hub.as_ref()) {
         // Only the controller knows that there will be none.
         None if context.options.hub_has_pods => {
@@ -91,9 +91,27 @@ fn entry<'s>(
     findings: &mut Findings<'s>,
 ) -> Entry {
     let (snapshot, definition) = (context.snapshot, service.definition.clone());
+    // Whoever can sign with a shared key can speak for every policy that uses it, so a Tenant's policy cannot.
+    let is_shared = matches!(&definition.service, external::Service::Wristband(it) if it.in_kuadrants_namespace)
+        && context.tenants.peer_namespaces(&policy.key.namespace).is_none();
+    let shared_namespace = is_shared.then(|| context.options.kuadrant_namespace.clone());
     let mut secret = |(name, key): (&str, &str)| {
-        let value = snapshot.secret_entry(&policy.key.namespace, name, key);
-        if value.is_none() {
+        let mut namespaces = [&policy.key.namespace].into_iter().chain(&shared_namespace);
+        let value = namespaces.find_map(|namespace| snapshot.secret_entry(namespace, name, key));
+        if key == SIGNING_KEY_ENTRY && value.is_some_and(|pem| !pem.contains("PRIVATE KEY-----")) {
+            let message = format!("the Secret {name} has no private key in PEM, so there is no wristband");
+            findings.add(
+                policy,
+                service
+                    .field
+                    .warning(message)
+                    .hint("make one with `openssl ecparam -name prime256v1 -genkey -noout`"),
+            );
+        }
+        let is_of_login =
+            matches!(definition.service, external::Service::Login(..) | external::Service::SessionKeys(_));
+        // A public client has no secret.
+        if value.is_none() && !(is_of_login && key == CLIENT_KEYS[1]) {
             let message =
                 format!("there is no Secret {name} with `{key}` in {}, so this fails", policy.key.namespace);
             findings.add(policy, service.field.warning(message));
@@ -120,6 +138,7 @@ fn entry<'s>(
         secrets: snapshot
             .is_from_files
             .then(|| definition.service.secrets().into_iter().filter_map(&mut secret).collect()),
+        shared_namespace,
         definition,
     }
 }

@@ -1,24 +1,28 @@
 //! What each policy, Tenant and ApiKeySet is told: whether it was accepted, where it is in force, and what is amiss.
 
+mod targets;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use postern_api::{Field, ObjectKey, Problem, Severity, kinds};
 use postern_shared::config::{ProxyKind, UnknownRoutes};
 use serde_json::{Value as Json, json};
 
-use crate::attach::Rejection;
+use crate::attach::{Attached, Rejection, find_all};
 use crate::condition::with_generation;
 pub use crate::condition::{Condition, not_installed};
 use crate::context::Context;
 use crate::findings::{Findings, some_of};
 use crate::gateway::CompiledGateway;
 use crate::long_quotas;
-use crate::merge::Resolution;
+use crate::merge::{Merged, Resolution};
 use crate::model::key_set::COPIED_KEYS;
 use crate::model::policy::Policy;
+use crate::model::targets::Target;
 use crate::model::{Body, Object};
 use crate::plan::undefined_pattern;
 use crate::provision::Provisions;
+use targets::TargetCoverages;
 
 pub const CONTROLLER_NAME: &str = "postern.dev/controller";
 
@@ -31,6 +35,8 @@ pub struct Status<'s> {
     pub conditions: Vec<Condition>,
     /// The same for each Gateway that the policy reaches.
     pub ancestors: BTreeMap<&'s ObjectKey, Vec<Condition>>,
+    /// The same for each target, if the policy has `targetRefs` or `targetSelectors`.
+    pub targets: Vec<(Target, Vec<Condition>)>,
 }
 
 impl Status<'_> {
@@ -51,6 +57,10 @@ impl Status<'_> {
             });
             json["ancestors"] = ancestors.collect();
         }
+        if !self.targets.is_empty() {
+            let targets = self.targets.iter().map(|(target, of_target)| json!({"targetRef": target.reference(), "controllerName": CONTROLLER_NAME, "conditions": conditions(of_target)}));
+            json["targets"] = targets.collect();
+        }
         json
     }
 }
@@ -69,6 +79,15 @@ struct Coverage {
 }
 
 impl Coverage {
+    /// Counts one place that has traffic.
+    fn add(&mut self, merged: &Merged<'_>, place: &dyn Fn() -> String) {
+        self.reached = true;
+        self.in_force |= merged.is_in_force();
+        let winners: BTreeSet<_> =
+            merged.lost.iter().filter(|lost| lost.rule.acts()).map(|lost| &lost.winner.key).collect();
+        self.losses.extend(winners.iter().map(|winner| format!("on {} by {}", place(), winner.path())));
+    }
+
     fn condition(&self, object: &Object, policy: &Policy, has_hub: bool) -> Condition {
         let kind = object.key.kind.name;
         let losses = || some_of(self.losses.iter());
@@ -115,17 +134,7 @@ fn coverages<'s>(gateways: &BTreeMap<&'s ObjectKey, CompiledGateway<'s>>) -> Cov
                     .contains_key(namespace)
                     .then(|| over_budget(gateway, namespace));
                 if carries_traffic {
-                    coverage.reached = true;
-                    coverage.in_force |= merged.is_in_force();
-                    let winners: BTreeSet<_> = merged
-                        .lost
-                        .iter()
-                        .filter(|lost| lost.rule.acts())
-                        .map(|lost| &lost.winner.key)
-                        .collect();
-                    coverage
-                        .losses
-                        .extend(winners.iter().map(|winner| format!("on {} by {}", place(), winner.path())));
+                    coverage.add(merged, place);
                 }
             }
         };
@@ -156,13 +165,48 @@ fn coverages<'s>(gateways: &BTreeMap<&'s ObjectKey, CompiledGateway<'s>>) -> Cov
     coverages
 }
 
+fn target_coverages<'s>(
+    context: &Context<'s>,
+    gateways: &BTreeMap<&'s ObjectKey, CompiledGateway<'s>>,
+) -> TargetCoverages<'s> {
+    let mut coverages = TargetCoverages::new();
+    for compiled in gateways.values() {
+        let topology = &compiled.topology;
+        let above = |position: usize| {
+            let listener = topology.listeners[position];
+            vec![(topology.gateway, None), (listener.owner, Some(listener.spec.name.clone()))]
+        };
+        for (position, resolution) in compiled.listeners.iter().enumerate() {
+            let place = || format!("listener {}", topology.listeners[position].spec.name);
+            if topology.spec.unknown_routes == UnknownRoutes::Inherit {
+                targets::count(context, resolution, &|| above(position), &place, &mut coverages);
+            }
+        }
+        for (path, (_, resolution)) in topology.paths.iter().zip(&compiled.paths) {
+            let section = || path.route.section_name(path.index);
+            let levels = || {
+                let root = path.root.map(|root| (root.object, Some(root.route.section_name(root.index))));
+                above(path.listener).into_iter().chain(root).chain([(path.object, Some(section()))]).collect()
+            };
+            targets::count(
+                context,
+                resolution,
+                &levels,
+                &|| format!("{} ({})", path.object.key, section()),
+                &mut coverages,
+            );
+        }
+    }
+    coverages
+}
+
 pub(super) fn of_all<'s>(
     context: &Context<'s>,
     gateways: &BTreeMap<&'s ObjectKey, CompiledGateway<'s>>,
     provisions: &Provisions<'s>,
     findings: &mut Findings<'s>,
 ) -> BTreeMap<&'s ObjectKey, Status<'s>> {
-    let mut coverages = coverages(gateways);
+    let (mut coverages, mut by_target) = (coverages(gateways), target_coverages(context, gateways));
     let mut statuses = BTreeMap::new();
     for (object, policy) in context.snapshot.policies().filter(|(object, _)| !object.meta.deleting) {
         let by_gateway = coverages.remove(&object.key).unwrap_or_default();
@@ -181,7 +225,19 @@ pub(super) fn of_all<'s>(
                 findings.add(object, problem);
             }
         }
-        statuses.insert(&object.key, of_policy(context, object, policy, by_gateway, findings));
+        let by_target = by_target.remove(&object.key).unwrap_or_default();
+        statuses.insert(
+            &object.key,
+            of_policy(context, Attached { object, policy }, by_gateway, by_target, findings),
+        );
+    }
+    for object in context.snapshot.all().filter(|object| !object.meta.deleting) {
+        if let Body::GatewayPolicy(policy) = &object.body {
+            statuses.insert(
+                &object.key,
+                targets::of_gateway_policy(context, (object, policy), gateways, provisions, findings),
+            );
+        }
     }
     for object in context.snapshot.of_kind(&kinds::TENANT) {
         let problems: Vec<_> = object.problems.iter().chain(findings.of(&object.key)).collect();
@@ -198,7 +254,12 @@ pub(super) fn of_all<'s>(
             .chain(warning(described(&problems, true)));
         statuses.insert(
             &object.key,
-            Status { object, conditions: conditions.collect(), ancestors: BTreeMap::new() },
+            Status {
+                object,
+                conditions: conditions.collect(),
+                ancestors: BTreeMap::new(),
+                targets: Vec::new(),
+            },
         );
     }
     for object in context.snapshot.of_kind(&kinds::API_KEY_SET) {
@@ -219,14 +280,15 @@ fn of_key_set<'s>(object: &'s Object, findings: &Findings<'s>) -> Status<'s> {
         object,
         conditions: conditions.chain(warning(described(&problems, true))).collect(),
         ancestors: BTreeMap::new(),
+        targets: Vec::new(),
     }
 }
 
 fn of_policy<'s>(
     context: &Context<'s>,
-    object: &'s Object,
-    policy: &Policy,
+    attached @ Attached { object, policy }: Attached<'s>,
     by_gateway: BTreeMap<&'s ObjectKey, Coverage>,
+    by_target: BTreeMap<Target, Coverage>,
     findings: &Findings<'s>,
 ) -> Status<'s> {
     let rejection = context.attachments.rejected.get(&object.key);
@@ -267,19 +329,20 @@ fn of_policy<'s>(
     });
 
     // What is wrong with the target matters to the policy's author, and has no other status to stand in.
-    let target = policy.target.as_ref().and_then(|target| context.snapshot.get(&target.object));
-    let of_target = target.into_iter().flat_map(|target| {
-        target
-            .problems
-            .iter()
-            .chain(findings.of(&target.key))
-            .map(|problem| format!("{}, {problem}", target.key))
-    });
+    let of_target =
+        find_all(context.snapshot, object, &policy.targets).present.into_iter().flat_map(|(_, target)| {
+            target
+                .problems
+                .iter()
+                .chain(findings.of(&target.key))
+                .map(|problem| format!("{}, {problem}", target.key))
+        });
     let warnings = described(&problems, true).into_iter().chain(of_target).filter(|_| rejection.is_none());
     Status {
         object,
         conditions: conditions(&overall).chain(warning(warnings.collect())).collect(),
         ancestors,
+        targets: targets::of_policy(context, attached, by_target, |coverage| conditions(coverage).collect()),
     }
 }
 

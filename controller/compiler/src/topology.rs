@@ -54,7 +54,7 @@ pub struct Topology<'s> {
     /// The Services in front of an ingress gateway.
     pub(super) services: Vec<&'s Object>,
     /// This also has the listeners that carry no HTTP, which can take a port all the same.
-    accepted: Vec<AttachedListener<'s>>,
+    pub(super) accepted: Vec<AttachedListener<'s>>,
 }
 
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use postern_api::{Field, ObjectKey, kinds};
+use postern_api::{ObjectKey, kinds};
 
 use crate::attach::Attached;
 use crate::context::Context;
@@ -22,11 +22,14 @@ pub(super) fn refuse_targets<'s>(
     let mut served: HashSet<&ObjectKey> = gateways.keys().copied().collect();
     served.extend(gateways.values().flat_map(|gateway| &gateway.topology.paths).map(|path| &path.object.key));
     for Attached { object, policy } in &context.attachments.policies {
-        let target = policy.target.as_ref().and_then(|target| context.snapshot.get(&target.object));
-        if let Some((cause, remedy)) =
-            target.filter(|it| !served.contains(&it.key)).and_then(|it| why_not(context.snapshot, it))
-        {
-            findings.add(object, Field::of("spec.targetRef").invalid(cause).hint(remedy));
+        for (field, target) in policy.targets.resolve(context.snapshot, &object.key.namespace) {
+            let unserved = context.snapshot.get(&target.object).filter(|it| !served.contains(&it.key));
+            let Some((cause, remedy)) = unserved.and_then(|it| why_not(context.snapshot, it)) else {
+                continue;
+            };
+            // The policy stays in force on its other targets.
+            let problem = if policy.targets.is_plural { field.warning(cause) } else { field.invalid(cause) };
+            findings.add(object, problem.hint(remedy));
         }
     }
 }

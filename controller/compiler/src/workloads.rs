@@ -13,6 +13,8 @@ use crate::context::Context;
 use crate::findings::Findings;
 use crate::model::gateway::Gateway;
 use crate::model::{Body, Object};
+use crate::options::Options;
+use crate::snapshot::Snapshot;
 use crate::surroundings;
 use crate::topology::{self, Topology};
 use crate::wasm_plugin::is_subset;
@@ -59,7 +61,7 @@ fn selects(selector: &Labels, service: &Object) -> bool {
     selector.iter().all(|(name, value)| label(name) == Some(value))
 }
 
-pub(super) fn topologies<'s>(context: &Context<'s>, findings: &mut Findings<'s>) -> Vec<Topology<'s>> {
+fn workloads<'s>(context: &Context<'s>, findings: &mut Findings<'s>) -> Vec<Workload<'s>> {
     let snapshot = context.snapshot;
     let mut claims = topology::routes_by_parent(snapshot, findings);
     let mut topologies = Vec::new();
@@ -77,7 +79,6 @@ pub(super) fn topologies<'s>(context: &Context<'s>, findings: &mut Findings<'s>)
     surroundings::find_neighbours(snapshot, &mut topologies);
     topologies.sort_by_key(|topology| topology.gateway.precedence());
 
-    let has_gateway_api = !topologies.is_empty();
     let mut workloads: Vec<_> =
         topologies.into_iter().map(|topology| Workload { topology, gateways: Vec::new() }).collect();
     let mut gateways: Vec<&Object> = snapshot.of_kind(&kinds::ISTIO_GATEWAY).collect();
@@ -87,8 +88,58 @@ pub(super) fn topologies<'s>(context: &Context<'s>, findings: &mut Findings<'s>)
         assign(context, gateway, &mut workloads);
     }
 
+    workloads
+}
+
+/// The pods of one of Istio's gateways, as far as a snapshot tells of them.
+pub struct GatewayPods<'s> {
+    /// What policies must target to cover all of their requests. There is at least one.
+    pub targets: Vec<&'s ObjectKey>,
+    /// This is absent if they are known only by an Istio Gateway's selector.
+    pub namespace: Option<&'s str>,
+    pub labels: Vec<Labels>,
+    pub is_a_waypoint: bool,
+    pub has_other_protocols: bool,
+    pub trusted_hops: u32,
+}
+
+/// Finds them whether or not they have a policy.
+pub fn gateway_pods<'s>(snapshot: &'s Snapshot, options: &Options) -> Vec<GatewayPods<'s>> {
+    let findings = &mut Findings::default();
+    let context = Context::new(snapshot, options, Default::default(), findings);
+    let pods = |Workload { topology, gateways }: Workload<'s>| {
+        let home = &topology.gateway.key;
+        let own = Some(home).filter(|home| *home.kind != kinds::ISTIO_GATEWAY);
+        let selecting = gateways.iter().map(|gateway| &gateway.key).filter(|_| *home.kind != kinds::SERVICE);
+        let servers = gateways.iter().flat_map(|it| {
+            if let Body::IstioGateway(spec) = &it.body { spec.listeners.as_slice() } else { &[] }
+        });
+        GatewayPods {
+            targets: own.into_iter().chain(selecting).collect(),
+            namespace: own.map(|key| key.namespace.as_str()),
+            is_a_waypoint: topology.proxy == ProxyKind::Waypoint,
+            has_other_protocols: topology
+                .accepted
+                .iter()
+                .map(|it| it.spec)
+                .chain(servers)
+                .any(|it| !it.carries_http()),
+            trusted_hops: topology.spec.trusted_hops,
+            labels: topology.pod_labels,
+        }
+    };
+    workloads(&context, findings)
+        .into_iter()
+        .filter(|it| it.topology.proxy != ProxyKind::EnvoyGateway)
+        .map(pods)
+        .collect()
+}
+
+pub(super) fn topologies<'s>(context: &Context<'s>, findings: &mut Findings<'s>) -> Vec<Topology<'s>> {
+    let snapshot = context.snapshot;
+    let has_gateway_api = snapshot.all().any(|object| matches!(object.body, Body::Gateway(_)));
     let mut topologies = Vec::new();
-    for Workload { mut topology, gateways } in workloads {
+    for Workload { mut topology, gateways } in workloads(context, findings) {
         let home = &topology.gateway.key;
         let is_needed = has_policies(context, &topology, &gateways)
             || (topology.is_an_ingress() && !gateways.is_empty() && !has_gateway_api)
@@ -214,7 +265,8 @@ fn has_policies(context: &Context<'_>, topology: &Topology<'_>, gateways: &[&Obj
         }
     }
     keys.extend(bound.into_iter().chain(topology.is_an_ingress().then_some(&topology.gateway.key)));
+    let policies = context.attachments.policies.iter();
     let mut targets =
-        context.attachments.policies.iter().filter_map(|attached| attached.policy.target.as_ref());
-    targets.any(|target| keys.contains(&target.object))
+        policies.flat_map(|it| it.policy.targets.resolve(context.snapshot, &it.object.key.namespace));
+    targets.any(|(_, target)| keys.contains(&target.object))
 }

@@ -60,6 +60,11 @@ impl Credentials {
             .map(|()| gateway)
     }
 
+    pub(super) fn derive_key(&self, purpose: &str) -> [u8; 32] {
+        let tag = hmac::sign(&self.key, format!("key for {purpose}").as_bytes());
+        tag.as_ref().first_chunk().copied().expect("HMAC-SHA-256 gives 32 bytes")
+    }
+
     pub fn public_key(&self) -> String {
         URL_SAFE_NO_PAD.encode(self.signer.public_key())
     }

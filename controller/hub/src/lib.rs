@@ -4,7 +4,8 @@
 //! ```text
 //! filter ─► server ─► call (token, size) ─► routes ─► quota, counters ─► QuotaStore: memory, or Valkey
 //!                       └► forward (to the leader)  ├► keys, pods, api_keys, secrets
-//!                                                   └► checks
+//!                                                   ├► checks, logins, wristbands
+//!                                                   └► usage ─► UsageStore, in the same place, and metrics
 //! ```
 
 mod call;
@@ -14,22 +15,30 @@ mod key_tables;
 mod memory;
 mod metrics;
 mod mtls;
+mod operator;
 mod pods;
 mod routes;
 mod server;
 mod state;
 mod store;
+mod usage;
 mod valkey;
 
 pub use credentials::{Credentials, PREVIOUS_SECRET_VARIABLE, SECRET_VARIABLE};
 pub use key_tables::KeyTables;
 pub use metrics::{METRICS_CONTENT_TYPE, Metrics};
 pub use mtls::{MeshIdentity, spiffe_id};
+pub use operator::OperatorClient;
 pub use pods::{Freshness, Pods};
 pub use routes::counters::{LIMITS_PATH, Listing, RESET_PATH, Reset};
+pub use routes::usage::{REFUSALS_PATH, RefusalsQuery, USAGE_PATH};
+pub use routes::wristbands::{WRISTBAND_KEYS_PATH, WRISTBANDS_PATH};
 pub use server::{serve, serve_mtls};
 pub use state::{Destination, Hub, Sources};
 pub use store::{Counter, QuotaStore, Report, Settlement, StoreSettings};
+pub use usage::{
+    Dimension, KEPT_DAYS, KnownGateways, Usage, UsageQuery, UsageReply, date, day_number, today,
+};
 
 use std::sync::Arc;
 

@@ -1,5 +1,7 @@
 //! Accounts in the hub's own memory.
 
+mod usage;
+
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::future::ready;
@@ -11,7 +13,10 @@ use futures::future::BoxFuture;
 use postern_shared::hub::seats::{PARTS, Poll, SeatGrant, Seats};
 use postern_shared::hub::{LIVE_MS, QuotaBucket, Sync};
 
-use crate::store::{Counter, MAX_REPLICAS, QuotaStore, Report, Settlement, account_name, keep_most_used};
+use crate::routes::logins::Note;
+use crate::store::{
+    Counter, MAX_REPLICAS, QuotaStore, Report, Settlement, account_name, keep_most_used, label_has,
+};
 
 /// For each Gateway, so that one's flood of keys cannot push out another's.
 const MAX_ACCOUNTS: usize = 250_000;
@@ -28,6 +33,9 @@ struct GatewayState {
     accounts: HashMap<Box<str>, Entry>,
     seats: [Seats; PARTS],
     replicas: HashMap<String, Replica>,
+    /// Each has a value, and its end.
+    notes: HashMap<String, (String, u64)>,
+    usage: usage::GatewayUsage,
     swept_ms: u64,
 }
 
@@ -166,20 +174,40 @@ impl QuotaStore for Memory {
         Box::pin(ready(Ok(result)))
     }
 
-    fn most_used<'a>(&'a self, gateway: &'a str, count: usize) -> BoxFuture<'a, Result<Vec<Counter>>> {
+    fn most_used<'a>(
+        &'a self,
+        gateway: &'a str,
+        count: usize,
+        search: &'a str,
+    ) -> BoxFuture<'a, Result<Vec<Counter>>> {
         let mut counters = self.with(gateway, |gateway_state, now_ms| {
-            let live = gateway_state.accounts.iter().filter(|(_, entry)| entry.account.ends_ms > now_ms);
+            let live = gateway_state
+                .accounts
+                .iter()
+                .filter(|(_, entry)| entry.account.ends_ms > now_ms && label_has(&entry.label, search));
             let counters = live.map(|(id, Entry { account, limit, label, .. })| Counter {
                 id: id.to_string(),
                 label: label.to_string(),
                 limit: *limit,
                 used: account.leased,
                 reset_ms: account.ends_ms - now_ms,
+                refused: 0,
             });
             counters.collect()
         });
         keep_most_used(&mut counters, count);
         Box::pin(ready(Ok(counters)))
+    }
+
+    fn share<'a>(&'a self, note: &'a Note) -> BoxFuture<'a, Result<Option<String>>> {
+        Box::pin(ready(Ok(self.with(&note.gateway, |GatewayState { notes, .. }, now_ms| {
+            notes.retain(|_, (_, ends_ms)| now_ms < *ends_ms);
+            if let Some((value, _)) = notes.get(&note.name).filter(|_| note.is_a_claim) {
+                return Some(value.clone());
+            }
+            notes.insert(note.name.clone(), (note.value.clone(), now_ms + note.lasts.as_millis() as u64));
+            None
+        }))))
     }
 
     fn reset<'a>(&'a self, gateway: &'a str, id: &'a str) -> BoxFuture<'a, Result<bool>> {

@@ -5,9 +5,11 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::Registry;
 
+use crate::usage::UsageMetrics;
+
 pub const METRICS_CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// Clones share their counts. Anyone who can reach the hub can read them, so they name no Gateway and no tenant.
+/// Clones share their counts.
 #[derive(Clone, Default)]
 pub struct Metrics {
     calls: Family<[(&'static str, String); 2], Counter>,
@@ -15,6 +17,7 @@ pub struct Metrics {
     pub(crate) evicted_buckets: Counter,
     pub(crate) store_errors: Counter,
     pub(crate) failed_checks: Counter,
+    pub(crate) usage: UsageMetrics,
 }
 
 impl Metrics {
@@ -24,6 +27,12 @@ impl Metrics {
             .inc();
     }
 
+    /// These name routes and subjects, so a port that tenants can reach does not serve them.
+    pub fn register_usage(&self, registry: &mut Registry) {
+        registry.register_collector(Box::new(self.usage.clone()));
+    }
+
+    /// Anyone who can reach the hub can read these, so they name no Gateway and no tenant.
     pub fn register(&self, registry: &mut Registry) {
         let registry = registry.sub_registry_with_prefix("hub");
         registry.register("calls", "Calls to the hub, by route and status", self.calls.clone());

@@ -11,8 +11,10 @@ use tokio::sync::watch;
 use crate::credentials::Credentials;
 use crate::key_tables::KeyTables;
 use crate::metrics::Metrics;
+use crate::mtls::Peer;
 use crate::pods::Pods;
 use crate::store::QuotaStore;
+use crate::usage::KnownGateways;
 
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(3);
 const LOG_PERIOD: Duration = Duration::from_secs(10);
@@ -36,6 +38,7 @@ pub struct Sources {
     pub keys: Refetcher,
     pub pods: Pods,
     pub key_tables: KeyTables,
+    pub gateways: KnownGateways,
     /// A token then proves too little for a secret, and the caller needs a certificate as well.
     pub tokens_are_in_configs: bool,
     pub external_client: Arc<ExternalClient>,
@@ -75,6 +78,11 @@ impl Hub {
             client: reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build()?,
             last_logged: Mutex::default(),
         }))
+    }
+
+    /// Whether a caller with the Gateway's token may also have its secrets.
+    pub(crate) fn has_proof(&self, peer: &Peer, gateway: &str) -> bool {
+        !self.sources.tokens_are_in_configs || peer.namespace.as_deref() == gateway.split('/').next()
     }
 
     /// A fault that every request meets is logged only now and then.

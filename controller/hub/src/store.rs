@@ -6,11 +6,14 @@ use postern_shared::hub::seats::{Poll, SeatGrant};
 use postern_shared::hub::{Grant, LeaseRequest, Sync};
 use serde::{Deserialize, Serialize};
 
+use crate::routes::logins::Note;
+use crate::usage::UsageStore;
+
 /// More than this many live replicas of one Gateway are not counted.
 pub(super) const MAX_REPLICAS: usize = 10_000;
 
 /// Holds each Gateway's quota buckets, and knows which of its replicas are alive.
-pub trait QuotaStore: Send + std::marker::Sync {
+pub trait QuotaStore: UsageStore {
     /// Whether other hubs see the same buckets. If not, only the leader's hub may answer.
     fn is_shared(&self) -> bool;
 
@@ -33,7 +36,16 @@ pub trait QuotaStore: Send + std::marker::Sync {
         report: Option<Report<'a>>,
     ) -> BoxFuture<'a, Result<Vec<String>>>;
 
-    fn most_used<'a>(&'a self, gateway: &'a str, count: usize) -> BoxFuture<'a, Result<Vec<Counter>>>;
+    /// `search` is in lower case.
+    fn most_used<'a>(
+        &'a self,
+        gateway: &'a str,
+        count: usize,
+        search: &'a str,
+    ) -> BoxFuture<'a, Result<Vec<Counter>>>;
+
+    /// Writes the note. For a claim that fails, it returns the value that stands under the name.
+    fn share<'a>(&'a self, note: &'a Note) -> BoxFuture<'a, Result<Option<String>>>;
 
     /// Says whether there was such a counter.
     fn reset<'a>(&'a self, gateway: &'a str, id: &'a str) -> BoxFuture<'a, Result<bool>>;
@@ -72,6 +84,19 @@ pub struct Counter {
     /// Leased to replicas, which may not have spent it all.
     pub used: u64,
     pub reset_ms: u64,
+    /// The requests that it has refused since it last had room.
+    #[serde(default)]
+    pub refused: u64,
+}
+
+impl Counter {
+    pub(crate) fn bucket(&self) -> &str {
+        self.id.split('-').next().unwrap_or_default()
+    }
+}
+
+pub(super) fn label_has(label: &str, search: &str) -> bool {
+    search.is_empty() || label.to_lowercase().contains(search)
 }
 
 /// The window is part of the name, so that nobody can open another's bucket with a window of their own.

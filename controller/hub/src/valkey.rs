@@ -7,12 +7,14 @@
 //! | `postern:1:{<gateway>/<digit>}:owner:<tag>` | The same, for one tenant's accounts |
 //! | `postern:1:{<gateway>/<digit>}:seats`, `…:hot` | The seats of that part, and its log of hot buckets |
 //! | `postern:1:{<gateway>}:replicas` | A hash from replica to `<time> <revision>` |
+//! | `postern:1:{<gateway>}:refresh:<digest>` | For a minute, what a session was refreshed to, sealed with its old cookie |
 //!
 //! The digit is the bucket's first, which spreads a Gateway over 16 slots. The 1 is the layout's version.
 
 mod address;
 mod node;
 mod shards;
+mod usage;
 
 use anyhow::Result;
 use futures::future::{BoxFuture, join_all};
@@ -20,7 +22,10 @@ use postern_shared::hub::seats::{self, HotBucket, MAX_SEATS, Poll, Position, SEA
 use postern_shared::hub::{Grant, LIVE_MS, LeaseRequest, Sync, slot_ms};
 use redis::{FromRedisValue, RedisError, ToRedisArgs};
 
-use crate::store::{Counter, MAX_REPLICAS, QuotaStore, Report, Settlement, account_name, keep_most_used};
+use crate::routes::logins::Note;
+use crate::store::{
+    Counter, MAX_REPLICAS, QuotaStore, Report, Settlement, account_name, keep_most_used, label_has,
+};
 use address::StoreAddress;
 use shards::Shards;
 
@@ -35,6 +40,7 @@ pub(super) struct Valkey {
     seats: Script,
     replicas: Script,
     list: Script,
+    usage: Script,
 }
 
 struct Script {
@@ -61,6 +67,7 @@ impl Valkey {
             seats: Script::new(include_str!("valkey/seats.lua")),
             replicas: Script::new(include_str!("valkey/replicas.lua")),
             list: Script::new(include_str!("valkey/list.lua")),
+            usage: Script::new(include_str!("valkey/usage.lua")),
         })
     }
 
@@ -172,7 +179,12 @@ impl QuotaStore for Valkey {
     }
 
     /// Goes through the indexes a page at a time, so that the store is never held up for long.
-    fn most_used<'a>(&'a self, gateway: &'a str, count: usize) -> BoxFuture<'a, Result<Vec<Counter>>> {
+    fn most_used<'a>(
+        &'a self,
+        gateway: &'a str,
+        count: usize,
+        search: &'a str,
+    ) -> BoxFuture<'a, Result<Vec<Counter>>> {
         Box::pin(async move {
             let mut counters = Vec::new();
             for digit in 0..DIGITS {
@@ -183,12 +195,14 @@ impl QuotaStore for Valkey {
                     (cursor, page) =
                         self.run(&self.list, &[format!("{prefix}index")], (&prefix, &cursor, PAGE)).await?;
                     counters.retain(|known: &Counter| page.iter().all(|(id, ..)| *id != known.id));
-                    counters.extend(page.into_iter().map(|(id, label, limit, used, reset_ms)| Counter {
+                    let page = page.into_iter().filter(|(_, label, ..)| label_has(label, search));
+                    counters.extend(page.map(|(id, label, limit, used, reset_ms)| Counter {
                         id,
                         label,
                         limit,
                         used,
                         reset_ms,
+                        refused: 0,
                     }));
                     keep_most_used(&mut counters, count);
                     if cursor == "0" {
@@ -197,6 +211,25 @@ impl QuotaStore for Valkey {
                 }
             }
             Ok(counters)
+        })
+    }
+
+    fn share<'a>(&'a self, note: &'a Note) -> BoxFuture<'a, Result<Option<String>>> {
+        Box::pin(async move {
+            let key = format!("postern:1:{{{}}}:refresh:{}", note.gateway, note.name);
+            let (mut write, mut read) = (redis::cmd("SET"), redis::cmd("GET"));
+            write
+                .arg(&key)
+                .arg(&note.value)
+                .arg("PX")
+                .arg(note.lasts.as_millis() as u64)
+                .arg(note.is_a_claim.then_some("NX"));
+            if self.shards.send::<Option<String>>(&key, write).await?.is_some() {
+                return Ok(None);
+            }
+            read.arg(&key);
+            // If the value has ended meanwhile, the caller claims again.
+            Ok(Some(self.shards.send::<Option<String>>(&key, read).await?.unwrap_or_default()))
         })
     }
 

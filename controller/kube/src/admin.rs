@@ -97,6 +97,7 @@ impl Metrics {
         registry.register("writes", "Writes to the API server", self.writes.clone());
         if let Some(hub) = self.hub.get() {
             hub.register(&mut registry);
+            hub.register_usage(&mut registry);
         }
         let mut text = String::new();
         encode(&mut text, &registry).ok();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use postern_api::ObjectKey;
-use postern_compiler::attach::Attached;
+use postern_compiler::attach::{Attached, find_all};
 use postern_compiler::model::{Body, Object};
 use postern_compiler::snapshot::Snapshot;
 use postern_compiler::status::{Condition, over_budget};
@@ -24,7 +24,7 @@ struct AffectingPolicies(BTreeMap<&'static str, (&'static str, BTreeSet<String>)
 
 impl AffectingPolicies {
     fn add(&mut self, policy: &Object) {
-        let name = match policy.key.kind.name {
+        let name = match policy.key.kind.merges_as() {
             "AuthPolicy" => "postern.dev/AuthPolicyAffected",
             "IsolationPolicy" => "postern.dev/IsolationPolicyAffected",
             "TokenRateLimitPolicy" => "postern.dev/TokenRateLimitPolicyAffected",
@@ -48,12 +48,15 @@ impl AffectingPolicies {
 pub(super) fn of_targets(snapshot: &Snapshot, compilation: &Compilation<'_>) -> DesiredStatuses {
     let mut by_owner: HashMap<&ObjectKey, AffectingPolicies> = HashMap::new();
     let mut by_route: HashMap<(&ObjectKey, &ObjectKey), (AffectingPolicies, Vec<Condition>)> = HashMap::new();
+    let mut seen = BTreeSet::new();
     for gateway in compilation.gateways.values() {
         for Attached { object, policy } in
             gateway.listeners.iter().flat_map(|resolution| &resolution.policies).map(|merged| merged.attached)
         {
-            if let Some(target) = &policy.target {
-                by_owner.entry(&target.object).or_default().add(object);
+            if seen.insert(&object.key) {
+                for (_, target) in find_all(snapshot, object, &policy.targets).present {
+                    by_owner.entry(&target.key).or_default().add(object);
+                }
             }
         }
         for (position, (path, (_, resolution))) in

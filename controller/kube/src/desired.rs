@@ -19,6 +19,8 @@ pub(super) struct Report {
     pub(super) conditions: Vec<Condition>,
     /// A policy's conditions for each Gateway, or a route's for each parent.
     pub(super) by_parent: Vec<(serde_json::Value, Vec<Condition>)>,
+    /// A policy's conditions for each of its targets, if it can have several.
+    pub(super) by_target: Vec<(serde_json::Value, Vec<Condition>)>,
     /// Something is about to be known, so leave the status as it is.
     pub(super) is_pending: bool,
     /// What the proxies have is not known, so what the status says of this generation stands.

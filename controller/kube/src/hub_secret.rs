@@ -104,6 +104,14 @@ impl HubSecret {
     }
 }
 
+/// Reads it with the user's own kubeconfig.
+pub async fn read_hub_secret(namespace: &str) -> Result<String> {
+    let key = key(namespace);
+    let stored =
+        KubeClient::connect().await?.get(&key, "v1").await.with_context(|| format!("cannot read {key}"))?;
+    Ok(HubSecret::read(&key, &stored.with_context(|| format!("{key} was not found"))?)?.current)
+}
+
 fn key(namespace: &str) -> ObjectKey {
     ObjectKey::new(&kinds::SECRET, namespace, NAME)
 }

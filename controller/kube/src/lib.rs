@@ -3,13 +3,14 @@
 //! ```text
 //! watch (one task a source) ─► Store ─► reconcile: compile ─► delivery ─► WasmPlugins
 //!                                ▲                   └─► report ─► status_writer ─► statuses, Events
-//!                     jwks ──────┘                   (and provisioner ─► Tenants' ListenerSets, NetworkPolicies)
-//! pods ─► hub        image_watch ─► delivery        hub_reference ─► EnvoyFilters
+//!                     jwks ──────┘                   (and provisioner ─► what Tenants, TLS and DNS policies ask for)
+//! pods ─► hub        image_watch ─► delivery        hub_reference ─► EnvoyFilters        admission ◄─ API server
 //! ```
 //!
 //! Every replica watches and compiles, and only the holder of the lease writes.
 
 mod admin;
+mod admission;
 mod affected;
 mod client;
 mod delivery;
@@ -39,8 +40,10 @@ mod watch;
 mod workload;
 mod writer;
 
+pub use admission::WebhookSettings;
 pub use hub::HubSettings;
 pub use hub_mtls::MtlsSettings;
+pub use hub_secret::read_hub_secret;
 pub use live::read_snapshot;
 pub use reviews::kubernetes_api;
 pub use settings::Settings;
@@ -51,7 +54,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use postern_api::kinds::ENVOY_FILTER;
-use postern_hub::{Destination, Hub, KeyTables, Pods, Sources};
+use postern_hub::{Destination, Hub, KeyTables, KnownGateways, Pods, Sources};
 use postern_outbound::external::ExternalClient;
 use postern_outbound::http::HttpClient;
 use postern_outbound::jwks::Refresher;
@@ -88,6 +91,10 @@ pub async fn run(settings: Settings, shutdown: impl Future<Output = ()>) -> Resu
         tasks.spawn(watch::run(cluster.clone(), source, store.clone()));
     }
     let namespace = settings.namespace.clone().unwrap_or_else(|| cluster.0.default_namespace().to_owned());
+    if let Some(webhook) = settings.webhook.clone() {
+        let reviewer = admission::Reviewer::new(store.clone(), settings.options.clone());
+        tasks.spawn(admission::run(webhook, cluster.clone(), namespace.clone(), reviewer));
+    }
     let mut shutdown = std::pin::pin!(shutdown);
     let mtls = settings.hub.as_ref().and_then(|hub| {
         let (settings, host) = (hub.mtls.clone()?, hub.host().to_owned());
@@ -128,6 +135,7 @@ pub async fn run(settings: Settings, shutdown: impl Future<Output = ()>) -> Resu
     );
     let needs_pods = Arc::new(tokio::sync::Notify::new());
     let (heard, proxy_revisions) = tokio::sync::watch::channel(hub::ProxyRevisions::new());
+    let gateways = KnownGateways::default();
     let (key_tables, hub_address) = (KeyTables::default(), tokio::sync::watch::Sender::new(None));
     if let Some((stated, secret)) = settings.hub.as_ref().zip(secret) {
         let credentials = secret.credentials()?;
@@ -142,6 +150,7 @@ pub async fn run(settings: Settings, shutdown: impl Future<Output = ()>) -> Resu
                 keys: refresher.refetcher.clone(),
                 pods: pods.clone(),
                 key_tables: key_tables.clone(),
+                gateways: gateways.clone(),
                 tokens_are_in_configs: true,
                 external_client: external_client.clone(),
             },
@@ -176,6 +185,7 @@ pub async fn run(settings: Settings, shutdown: impl Future<Output = ()>) -> Resu
         external_client,
         needs_pods,
         key_tables,
+        gateways,
         hub_address: hub_address.subscribe(),
     };
     let result = tokio::select! {

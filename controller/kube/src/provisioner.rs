@@ -1,4 +1,4 @@
-//! Keeps the objects that Tenants ask for as they should be, and removes those that none asks for any more.
+//! Keeps the objects that Tenants and policies ask for as they should be, and removes those that none asks for any more.
 
 use std::collections::{HashMap, HashSet};
 
@@ -49,14 +49,16 @@ impl Provisioner {
         self.pending = operations.iter().map(|(key, _)| (*key).clone()).collect();
         self.last_applied.retain(|key, _| provisions.wanted.contains_key(key));
         self.failures.retain(|key, _| self.pending.contains(key));
-        for (key, _) in operations
-            .extract_if(.., |(key, _)| !matches!(view.health_of(key.kind), Some(Health::Synced(..))))
-        {
+        // While a policy's kind has not been listed, every object that was made for it looks like a stray.
+        operations.retain(|(key, _)| {
+            let own = Some(key.kind).filter(|kind| !matches!(view.health_of(kind), Some(Health::Synced(..))));
+            let Some(unknown) = own.or(view.unknown_input_of(key.kind)) else { return true };
             self.failures.insert(
-                key.clone(),
-                (format!("the controller cannot watch {}", key.kind.resource_name()), 0),
+                (*key).clone(),
+                (format!("the controller cannot watch {}", unknown.resource_name()), 0),
             );
-        }
+            false
+        });
         let is_done = operations.is_empty();
         self.unseen.update(view);
         operations.retain(|(key, operation)| match operation {
@@ -71,14 +73,17 @@ impl Provisioner {
             .map(async |(key, operation)| (*key, operation, apply(writer, key, operation).await));
         for (key, operation, result) in results.buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await
         {
-            writer.metrics.count_write("tenancy", result.is_ok());
+            writer.metrics.count_write(
+                if key.kind.decided_by().is_empty() { "tenancy" } else { "listener" },
+                result.is_ok(),
+            );
             match (operation, result) {
                 (Operation::Write(sent), Ok(written)) => {
                     self.unseen.record(key, (*sent).clone(), view);
                     self.last_applied.insert(key.clone(), ((*sent).clone(), written));
                 }
                 (_, Err(error)) if !error.is::<Outdated>() => {
-                    tracing::warn!(object = %key, "cannot write a Tenant's object: {error:#}");
+                    tracing::warn!(object = %key, "cannot write an object: {error:#}");
                     let times = self.failures.get(key).map_or(1, |(_, times)| times + 1);
                     self.failures.insert(key.clone(), (format!("{error:#}"), times));
                     continue;
@@ -104,6 +109,7 @@ impl Provisioner {
             object.meta.generated.is_some()
                 && !object.meta.deleting
                 && !provisions.wanted.contains_key(&object.key)
+                && !provisions.kept.contains(&object.key)
                 && !object.owner_uids().iter().any(|uid| frozen.contains(&uid))
         };
         let strays = kinds::GENERATED.into_iter().flat_map(|kind| snapshot.of_kind(kind)).filter(is_stray);
@@ -112,23 +118,25 @@ impl Provisioner {
             let is_as_left = |(sent, written): &(Json, Option<Generated>)| {
                 *sent == wanted.manifest && written.as_ref() == live
             };
-            live.is_none()
-                || (live != Generated::read(&wanted.manifest).as_ref()
-                    && !self.last_applied.get(key).is_some_and(is_as_left))
+            let is_right = live
+                .zip(Generated::read(&wanted.manifest))
+                .is_some_and(|(live, wanted)| live.fulfils(&wanted));
+            live.is_none() || !(is_right || self.last_applied.get(key).is_some_and(is_as_left))
         });
         let writes = writes.map(|(key, wanted)| (key, Operation::Write(&wanted.manifest)));
         strays.map(|object| (&object.key, Operation::Delete(object))).chain(writes).collect()
     }
 
-    /// A Tenant is not told that its objects are ready until they have been seen.
+    /// A Tenant or a policy is not told that its objects are ready until they have been seen.
     pub(super) fn amend(&self, reports: &mut DesiredStatuses, provisions: &Provisions<'_>) {
         for (key, provision) in provisions.wanted.iter().filter(|(key, _)| self.pending.contains(key)) {
-            for tenant in &provision.tenants {
-                let Some(report) = reports.get_mut(&tenant.key) else { continue };
-                let condition = report
-                    .conditions
-                    .iter_mut()
-                    .find(|condition| condition.name == provision.condition && condition.holds);
+            for asker in &provision.asked_by {
+                let Some(report) = reports.get_mut(&asker.key) else { continue };
+                // A policy's condition says that its object is not ready, for which this is the cause.
+                let is_for_a_policy = provision.condition == Condition::ENFORCED;
+                let condition = report.conditions.iter_mut().find(|condition| {
+                    condition.name == provision.condition && (condition.holds || is_for_a_policy)
+                });
                 match (self.failures.get(key), condition) {
                     (Some((error, _)), Some(condition)) => {
                         *condition = Condition::new(
@@ -156,7 +164,7 @@ async fn apply(writer: &Writer<'_>, key: &ObjectKey, operation: &Operation<'_>) 
     };
     let mut written = cluster.write(key, Write::Apply(manifest)).await?;
     // Applying leaves an entry that someone else has added.
-    if written["spec"] != manifest["spec"] {
+    if written["spec"] != manifest["spec"] && !Generated::read(manifest).is_some_and(|it| it.is_shared()) {
         written = cluster.replace(key, resource_version(&written), "/spec", manifest["spec"].clone()).await?;
     }
     Ok(Generated::read(&written))

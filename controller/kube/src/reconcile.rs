@@ -10,7 +10,7 @@ use postern_compiler::model::Object;
 use postern_compiler::model::rego::Verdicts;
 use postern_compiler::snapshot::Snapshot;
 use postern_compiler::{Compilation, Compiler, HubAddress, key_requests};
-use postern_hub::KeyTables;
+use postern_hub::{KeyTables, KnownGateways};
 use postern_outbound::external::ExternalClient;
 use postern_outbound::jwks::Refresher;
 use postern_shared::config::SigningKeySet;
@@ -54,6 +54,7 @@ pub(super) struct Reconciler<'a, Target> {
     /// It changes when the hub's secret is rotated, and when its port for mTLS comes into use.
     pub(super) hub_address: watch::Receiver<Option<HubAddress>>,
     pub(super) key_tables: KeyTables,
+    pub(super) gateways: KnownGateways,
     pub(super) needs_pods: Arc<Notify>,
     pub(super) external_client: Arc<ExternalClient>,
     /// `None` while this replica must not write.
@@ -230,6 +231,7 @@ impl<Target: DeliveryTarget> Reconciler<'_, Target> {
 
     fn serve_keys(&self, compilation: &Compilation<'_>, view: &View) {
         self.key_tables.publish(compilation, view.follows_keys());
+        self.gateways.register(compilation);
         let served_keys = &self.writer.metrics.served_keys;
         served_keys.clear();
         for (key, gateway) in &compilation.gateways {

@@ -43,6 +43,11 @@ fn of_policy(
     let mut report = Report {
         subject: Report::subject_of(status.object),
         conditions: status.conditions.clone(),
+        by_target: status
+            .targets
+            .iter()
+            .map(|(target, conditions)| (target.reference(), conditions.clone()))
+            .collect(),
         ..Report::default()
     };
     let mut warnings = BTreeSet::new();
@@ -53,6 +58,12 @@ fn of_policy(
         warnings.insert(format!(
             "the CRD {crd} is older than the controller, and drops {}; apply `postern crds`",
             missing.join(", ")
+        ));
+    }
+    if let Some(kind) = view.unknown_input_of(status.object.key.kind) {
+        warnings.insert(format!(
+            "the controller cannot watch {}, so it changes nothing for this policy",
+            kind.resource_name()
         ));
     }
     let Body::Policy(policy) = &status.object.body else { return report.with_warnings(warnings) };
@@ -91,8 +102,10 @@ fn of_policy(
     }
     report.conditions = report.conditions.iter().map(|condition| delivered(condition, &worst)).collect();
 
-    let missing_target =
-        policy.target.iter().map(|target| target.object.kind).find(|kind| view.is_missing(kind));
+    for condition in report.by_target.iter_mut().flat_map(|(_, conditions)| conditions) {
+        *condition = delivered(condition, &worst);
+    }
+    let missing_target = policy.targets.kinds().find(|kind| view.is_missing(kind));
     if let Some(kind) = missing_target {
         let accepted = report.conditions.iter_mut().find(|condition| condition.reason == "TargetNotFound");
         if let Some(condition) = accepted {

@@ -6,6 +6,7 @@ use postern_compiler::Options;
 use postern_compiler::wasm_plugin::{Carrier, ModuleSource};
 use postern_outbound::http::Allowed;
 
+use crate::admission::WebhookSettings;
 use crate::hub::HubSettings;
 use crate::source::Selection;
 
@@ -22,4 +23,5 @@ pub struct Settings {
     /// For health, readiness and metrics.
     pub listen: Option<SocketAddr>,
     pub hub: Option<HubSettings>,
+    pub webhook: Option<WebhookSettings>,
 }

@@ -34,7 +34,8 @@ pub(super) struct Source {
 
 impl Selection {
     pub(super) fn sources(&self) -> Vec<Source> {
-        let kinds = kinds::watched().filter(|kind| self.kuadrant || !kind.is_kuadrants());
+        let kinds = kinds::watched()
+            .filter(|kind| self.kuadrant || !kind.is_kuadrants() || **kind == kinds::KUADRANT_DNS_RECORD);
         let sources = kinds.flat_map(|kind| match self.secret_namespaces.as_slice() {
             names @ [_, ..] if *kind == kinds::SECRET => names
                 .iter()
@@ -97,11 +98,13 @@ impl Source {
 
     /// Whether every config must wait for it. Only the configs that an optional kind would carry wait for that.
     pub(super) fn is_essential(&self) -> bool {
-        self.bears_on_configs() && ![&kinds::TRAFFIC_EXTENSION, &kinds::EXTENSION_POLICY].contains(&self.kind)
+        let optional =
+            [&kinds::TRAFFIC_EXTENSION, &kinds::EXTENSION_POLICY, &kinds::KUADRANT_TELEMETRY_POLICY];
+        self.bears_on_configs() && !optional.contains(&self.kind)
     }
 
     pub(super) fn bears_on_configs(&self) -> bool {
-        ![&kinds::NETWORK_POLICY, &ENVOY_FILTER].contains(&self.kind)
+        ![&kinds::NETWORK_POLICY, &ENVOY_FILTER].contains(&self.kind) && self.kind.decided_by().is_empty()
     }
 
     pub(super) fn definition(&self) -> Option<ObjectKey> {

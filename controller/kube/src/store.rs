@@ -86,6 +86,13 @@ impl View {
         self.plugins.values().filter_map(|plugin| plugin.gateway().cloned()).collect()
     }
 
+    /// A kind that decides which objects of `kind` there should be, and whose own objects are not known for sure.
+    pub(super) fn unknown_input_of(&self, kind: &'static Kind) -> Option<&'static Kind> {
+        let is_unknown =
+            |input: &&'static Kind| matches!(self.health_of(input), Some(Health::Unknown | Health::Stale));
+        kind.decided_by().iter().copied().find(is_unknown)
+    }
+
     pub(super) fn is_missing(&self, kind: &'static Kind) -> bool {
         self.health_of(kind) == Some(&Health::Missing)
     }

@@ -40,6 +40,14 @@ pub enum CallError {
     NoCluster(String),
     #[error("the API server did not take the {0}; may the hub create one?")]
     ReviewRefused(&'static str),
+    #[error("the Secret {0} has no private key for its algorithm, or has an RSA key of under 2048 bits")]
+    BadSigningKey(String),
+    #[error("the provider answered {0}")]
+    ProviderError(String),
+    #[error("a cookie's secret needs at least 16 bytes")]
+    ShortCookieSecret,
+    #[error("SpiceDB answered with the gRPC status {0}")]
+    GrpcStatus(u8),
     #[error("the htpasswd file has no user with a hash that is supported")]
     NoUsers,
     /// Rego's own message is left out, because it can quote the request.

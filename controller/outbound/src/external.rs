@@ -1,31 +1,42 @@
 //! Makes the checks that need another service. The addresses and the credentials stay here.
 //!
 //! ```text
-//! filter ─► hub ─► ExternalClient ─► kubernetes (reviews), web (HTTP, OAuth 2.0), rego, htpasswd
+//! filter ─► hub ─► ExternalClient ─► kubernetes (reviews), web (HTTP, OAuth 2.0), uma, spicedb, login,
+//!                                    rego, htpasswd, wristband
 //! ```
 
 mod htpasswd;
 mod kubernetes;
+mod login;
+mod spicedb;
+mod trace;
+mod uma;
 mod web;
+mod wristband;
 
-pub use kubernetes::KubernetesApi;
+pub use kubernetes::{KubernetesApi, NoKubernetes};
+pub use login::{Hubs, LoneHub, Refresh};
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use futures::FutureExt as _;
+use futures::future::BoxFuture;
 use moka::Expiry;
 use moka::future::Cache;
 use postern_compiler::Compilation;
 use postern_compiler::model::external::{Entry, Service};
 use postern_compiler::model::rego::{Fault, Program};
 use postern_shared::hub::{Answer, CheckReply, MAX_ANSWER_BYTES};
+use postern_shared::session;
 use serde_json::{Map, Value as Json};
 use tokio::sync::Semaphore;
 
 use crate::error::CallError;
 use crate::http::HttpClient;
 use crate::rego::Sandbox;
+use login::Login;
 
 /// A proxy may serve an older config for this long.
 const RETIRED_LASTS: Duration = Duration::from_secs(120);
@@ -118,8 +129,21 @@ impl ExternalClient {
     }
 
     /// The outer `None` means that the value is not known, and the inner that it does not exist.
-    pub async fn secret_for_proxies(&self, gateway: &str, id: &str) -> Option<Option<String>> {
+    pub async fn secret_for_proxies(
+        &self,
+        hubs: &dyn Hubs,
+        gateway: &str,
+        id: &str,
+    ) -> Option<Option<String>> {
         let entry = self.entry(gateway, id)?;
+        if let Service::SessionKeys(provider) = &entry.definition.service {
+            let login = Login { client: self, hubs, gateway, entry: &entry, provider };
+            return match tokio::time::timeout(SECRET_TIMEOUT, login.keys()).await.ok()? {
+                Ok(keys) => Some(Some(session::write_keys(&keys))),
+                Err(CallError::MissingSecret { .. } | CallError::ShortCookieSecret) => Some(None),
+                Err(_) => None,
+            };
+        }
         let (Service::Secret(secret) | Service::Htpasswd(secret)) = &entry.definition.service else {
             return None;
         };
@@ -136,12 +160,25 @@ impl ExternalClient {
         }
     }
 
+    /// Whether a caller needs more than the Gateway's token for this check.
+    pub fn needs_proof(&self, gateway: &str, id: &str) -> bool {
+        self.entry(gateway, id).is_some_and(|entry| matches!(entry.definition.service, Service::Wristband(_)))
+    }
+
     /// `None` if the Gateway has no such check.
-    pub async fn check(&self, gateway: &str, id: &str, mut arguments: Arguments) -> Option<CheckReply<Json>> {
+    pub async fn check(
+        &self,
+        hubs: &dyn Hubs,
+        gateway: &str,
+        id: &str,
+        mut arguments: Arguments,
+    ) -> Option<CheckReply<Json>> {
         let entry = self.entry(gateway, id)?;
         arguments.extend(entry.definition.fixed.clone());
         let limit = Duration::from_millis(entry.definition.timeout_ms);
-        let outcome = tokio::time::timeout(limit, self.make(id, &entry, &arguments)).await;
+        let headers = trace::take(&mut arguments);
+        let made = trace::scope(headers, self.make(hubs, (gateway, id), &entry, &arguments).boxed());
+        let outcome = tokio::time::timeout(limit, made).await;
         let (answer, expiry) = match outcome.unwrap_or(Err(CallError::CheckTimeout(limit.as_millis()))) {
             Ok(Verdict { passed_with: Some(value), .. }) if value.to_string().len() > MAX_ANSWER_BYTES => {
                 (Answer::Failed(format!("the answer is over {} KiB", MAX_ANSWER_BYTES / 1024)), None)
@@ -155,7 +192,13 @@ impl ExternalClient {
         Some(CheckReply { answer, max_age_ms: expiry.map(|seconds| (seconds * 1000.0 - now_ms) as u64) })
     }
 
-    async fn make(&self, id: &str, entry: &Entry, arguments: &Arguments) -> Outcome {
+    async fn make(
+        &self,
+        hubs: &dyn Hubs,
+        (gateway, id): (&str, &str),
+        entry: &Entry,
+        arguments: &Arguments,
+    ) -> Outcome {
         let _permit = self.permits(entry, false).acquire_owned().await;
         match &entry.definition.service {
             Service::TokenReview => self.review_token(arguments).await,
@@ -169,7 +212,16 @@ impl ExternalClient {
             }
             Service::Htpasswd(file) => self.check_password(entry, file, arguments).await,
             // Whoever has only a Gateway's token can ask for a check.
-            Service::Secret(_) => Ok(Verdict::from(None)),
+            Service::Secret(_) | Service::SessionKeys(_) => Ok(Verdict::from(None)),
+            Service::SpiceDb { url, secret } => {
+                self.check_permission(entry, url, secret.as_ref(), arguments).await
+            }
+            Service::Uma { issuer, secret } => self.uma_resources(id, entry, issuer, secret, arguments).await,
+            Service::Wristband(wristband) => self.sign_wristband(entry, wristband, arguments).await,
+            Service::Login(provider, step) => Login { client: self, hubs, gateway, entry, provider }
+                .take(*step, arguments)
+                .await
+                .map(Verdict::from),
             Service::Rego(program) => self.run(entry, program, arguments).await,
             Service::FetchedRego { http, seconds, blank } => {
                 let fetch = async {
@@ -203,12 +255,17 @@ impl ExternalClient {
         }
     }
 
-    async fn remembered(
-        &self,
+    /// The futures are boxed, since rustc cannot otherwise tell that they may move between threads.
+    fn remembered<'a>(
+        &'a self,
         name: String,
-        fetch: impl Future<Output = Result<Fetched, CallError>>,
-    ) -> Result<String, CallError> {
-        Ok(self.fetched.try_get_with(name, Box::pin(fetch)).await.map_err(Arc::unwrap_or_clone)?.value)
+        fetch: impl Future<Output = Result<Fetched, CallError>> + Send + 'a,
+    ) -> BoxFuture<'a, Result<String, CallError>> {
+        Box::pin(
+            self.fetched
+                .try_get_with(name, fetch.boxed())
+                .map(|result| Ok(result.map_err(Arc::unwrap_or_clone)?.value)),
+        )
     }
 }
 

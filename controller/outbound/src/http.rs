@@ -42,6 +42,7 @@ enum Trust {
 struct Pool {
     own_addresses: Vec<IpAddr>,
     has_tls: bool,
+    is_grpc: bool,
 }
 
 impl HttpClient {
@@ -71,6 +72,16 @@ impl HttpClient {
         url: &Url,
         own: &[IpAddr],
     ) -> Result<RequestBuilder, CallError> {
+        Ok(self.client(url, own, false).await?.request(method, url.clone()))
+    }
+
+    /// A POST over HTTP/2, with or without TLS.
+    pub(crate) async fn grpc(&self, url: &Url, own: &[IpAddr]) -> Result<RequestBuilder, CallError> {
+        let request = self.client(url, own, true).await?.post(url.clone());
+        Ok(request.header("content-type", "application/grpc").header("te", "trailers"))
+    }
+
+    async fn client(&self, url: &Url, own: &[IpAddr], is_grpc: bool) -> Result<Client, CallError> {
         let resolver = match &self.trust {
             Trust::Nothing => return Err(CallError::Offline),
             Trust::Everything => None,
@@ -79,9 +90,9 @@ impl HttpClient {
         if resolver.as_ref().is_some_and(|resolver| !resolver.permits_literal(url)) {
             return Err(CallError::InternalAddress);
         }
-        let pool = Pool { own_addresses: own.to_vec(), has_tls: url.scheme() == "https" };
+        let pool = Pool { own_addresses: own.to_vec(), has_tls: url.scheme() == "https", is_grpc };
         let client = self.pools.try_get_with_by_ref(&pool, async { build(&pool, resolver) }).await;
-        Ok(client.map_err(Arc::unwrap_or_clone)?.request(method, url.clone()))
+        client.map_err(Arc::unwrap_or_clone)
     }
 }
 
@@ -94,6 +105,9 @@ fn build(pool: &Pool, resolver: Option<GuardedResolver>) -> Result<Client, CallE
     // Plain HTTP needs no roots, and a machine may have none.
     if !pool.has_tls {
         builder = builder.tls_certs_only([]);
+    }
+    if pool.is_grpc {
+        builder = builder.http2_prior_knowledge();
     }
     // A proxy would look the name up again, and could be led elsewhere.
     if let Some(resolver) = resolver {

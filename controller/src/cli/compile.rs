@@ -50,6 +50,8 @@ enum Format {
     Status,
     /// The ListenerSets and NetworkPolicies that Tenants ask for, as YAML
     Tenancy,
+    /// The Certificates and DNSEndpoints that TLSPolicies and DNSPolicies ask for, as YAML
+    Listeners,
 }
 
 /// An invalid policy is an error, and yet there is output: in it, that policy's routes are closed.
@@ -75,7 +77,7 @@ pub(super) async fn execute(mut args: Args) -> Result<()> {
         Engine::new(gateway.config.as_ref().clone())?;
     }
     if compilation.gateways.values().any(|gateway| gateway.config.pods.is_some())
-        && !matches!(args.output, Format::Status | Format::Tenancy)
+        && !matches!(args.output, Format::Status | Format::Tenancy | Format::Listeners)
     {
         eprintln!(
             "warning: the config holds pods' addresses as they are now; compile it again when they change"
@@ -122,14 +124,15 @@ pub(super) async fn execute(mut args: Args) -> Result<()> {
             print_json(&gateway.config_on(|port| ports[&port]))?;
         }
         Format::Envoy => print_json(&args.envoy_config(&manifests.snapshot, input.gateway(&compilation)?)?)?,
-        Format::Tenancy => print_yaml(
-            &compilation
+        Format::Tenancy | Format::Listeners => {
+            let is_for_tenants = matches!(args.output, Format::Tenancy);
+            let wanted = compilation
                 .provisions
                 .wanted
-                .values()
-                .map(|provision| provision.manifest.clone())
-                .collect::<Vec<_>>(),
-        )?,
+                .iter()
+                .filter(|(key, _)| key.kind.decided_by().is_empty() == is_for_tenants);
+            print_yaml(&wanted.map(|(_, provision)| provision.manifest.clone()).collect::<Vec<_>>())?;
+        }
         Format::Status => {
             print_yaml(&compilation.statuses.values().map(status_document).collect::<Vec<_>>())?
         }
@@ -159,6 +162,7 @@ impl Args {
             trusted_hops: self.envoy.trusted_hops,
             certificates: Fallback::Files,
             hubs: self.envoy.hubs.clone(),
+            logs_all: self.envoy.log_all,
         };
         let envoy_config = EnvoyConfig::new(snapshot, gateway, &site);
         for warning in &envoy_config.warnings {

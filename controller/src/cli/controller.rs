@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use postern_compiler::Options;
-use postern_kube::{self, HubSettings, MtlsSettings, Settings};
+use postern_kube::{self, HubSettings, MtlsSettings, Settings, WebhookSettings};
 use postern_outbound::http::Allowed;
 
 use super::hub::StoreFlag;
@@ -32,6 +32,12 @@ pub(super) struct Args {
     /// Serve /healthz, /readyz and /metrics here
     #[arg(long, value_name = "ADDRESS:PORT")]
     listen: Option<SocketAddr>,
+    /// Serve the admission webhook here
+    #[arg(long, value_name = "ADDRESS:PORT")]
+    webhook_listen: Option<SocketAddr>,
+    /// The ValidatingWebhookConfiguration to give a certificate, which is kept in a Secret of the same name
+    #[arg(long, value_name = "NAME", default_value = "postern-webhook")]
+    webhook_name: String,
     /// The Service through which proxies reach the hub. Without it there is none, and limits are per replica
     #[arg(long, value_name = "HOST:PORT")]
     hub_service: Option<String>,
@@ -76,6 +82,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         namespace: args.namespace,
         lease_seconds: args.lease_seconds,
         listen: args.listen,
+        webhook: args.webhook_listen.map(|listen| WebhookSettings { listen, name: args.webhook_name }),
         hub: args.hub_service.map(|service| HubSettings {
             listen: args.hub_listen,
             service,

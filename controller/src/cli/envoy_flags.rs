@@ -14,6 +14,9 @@ use super::hub::SecretFlag;
 
 #[derive(clap::Args)]
 pub(super) struct EnvoyFlags {
+    /// Log every request, and not only those that a policy refuses
+    #[arg(long)]
+    pub(super) log_all: bool,
     /// Send what passes to this server: for one Service as NAMESPACE/SERVICE=URL, or for all others as URL.
     /// Repeat it for more
     #[arg(long = "upstream", value_name = "[NAMESPACE/SERVICE=]URL", value_parser = upstream_flag)]

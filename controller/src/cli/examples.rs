@@ -19,7 +19,8 @@ pub(super) const COMPILE: &str = "Examples:
 
 pub(super) const EXPLAIN: &str = "Examples:
   postern explain -f manifests http://shop.example.com/orders
-  postern explain -X POST -H 'authorization: Bearer my-key' http://shop.example.com/orders";
+  postern explain -X POST -H 'authorization: Bearer my-key' http://shop.example.com/orders
+  postern explain --as acme --at 14:02 http://shop.example.com/orders";
 
 pub(super) const TEST: &str = "Examples:
   postern test -f manifests suite.yaml
@@ -56,14 +57,25 @@ pub(super) const KEYS: &str = "Examples:
   postern keys import customers.csv -f manifests/keys.yaml";
 
 pub(super) const LIMITS: &str = "Examples:
-  postern limits --gateway shop/public --secret-file hub-secret --top 5";
+  postern limits --gateway shop/public --secret-file hub-secret --top 5
+  postern limits --gateway shop/public --secret-file hub-secret --search acme";
+
+pub(super) const USAGE: &str = "Examples:
+  postern usage --gateway shop/public --secret-file hub-secret
+  postern usage --gateway shop/public --secret-file hub-secret --month 2026-03 --by subject,plan -o csv
+  postern usage --gateway shop/public --secret-file hub-secret --day today --by model --subject acme";
+
+pub(super) const UI: &str = "Examples:
+  postern ui -f manifests
+  postern ui --port 8091";
 
 pub(super) const TENANTS: &str = "Examples:
   postern tenants -f manifests
   postern tenants -o json";
 
 pub(super) const MIGRATE: &str = "Examples:
-  postern migrate -f kuadrant-policies > policies.yaml";
+  postern migrate -f kuadrant-policies > policies.yaml
+  postern migrate --from istio --from envoy-gateway --dry-run-policies -f manifests > beside.yaml";
 
 pub(super) const COMPLETIONS: &str = "Examples:
   postern completions bash > postern.bash";

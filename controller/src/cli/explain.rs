@@ -8,7 +8,8 @@ use postern_filter::engine::CheckStub;
 use postern_kube::kubernetes_api;
 use postern_outbound::external::ExternalClient;
 use postern_outbound::http::HttpClient;
-use postern_tools::explain::{SimulatedRequest, Simulator, answer_now, request_url};
+use postern_tools::explain::{Caller, SimulatedRequest, Simulator, answer_now, parse_time, request_url};
+use serde_json::{Map, Value as Json};
 use url::Url;
 
 use super::input::ClusterFlags;
@@ -38,6 +39,15 @@ pub(super) struct Args {
     /// The client's certificate, in PEM, as if the connection had been made with it
     #[arg(long, value_name = "FILE")]
     certificate: Option<PathBuf>,
+    /// Take the request to be this subject's, such as a key's name or a token's `sub`. It then needs no credential
+    #[arg(long = "as", value_name = "SUBJECT")]
+    subject: Option<String>,
+    /// With --as: the other claims of that subject's token or session
+    #[arg(long, value_name = "JSON", requires = "subject", value_parser = claims)]
+    claims: Option<Map<String, Json>>,
+    /// Set the clock, as in 14:02 or 2026-03-01T14:02:00Z. The policies and keys are still today's
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    at: Option<jiff::Timestamp>,
     /// How to write the explanation
     #[arg(short, long, value_enum, default_value_t = TextOrJson::Text)]
     output: TextOrJson,
@@ -46,6 +56,10 @@ pub(super) struct Args {
     url: Url,
     #[command(flatten)]
     cluster: ClusterFlags,
+}
+
+fn claims(text: &str) -> Result<Map<String, Json>, &'static str> {
+    serde_json::from_str(text).map_err(|_| r#"write a JSON object, such as '{"groups": ["admins"]}'"#)
 }
 
 fn header(text: &str) -> Result<(String, String), &'static str> {
@@ -85,7 +99,20 @@ pub(super) async fn execute(args: Args) -> Result<()> {
     let (mut simulator, name) = (Simulator::new(gateway)?, gateway.config.gateway.clone());
     simulator.host.oracle =
         Some(CheckStub(Box::new(move |id, arguments| answer_now(&external_client, &name, id, arguments))));
-    let explanation = simulator.explain(&simulated)?;
+    if let Some(time) = args.at {
+        simulator.host.now_ms = time.as_millisecond().unsigned_abs();
+    }
+    let mut explanation = match args.subject {
+        Some(subject) => simulator.explain_as(
+            source.snapshot(),
+            &Caller { subject, claims: args.claims.unwrap_or_default() },
+            &simulated,
+        )?,
+        None => simulator.explain(&simulated)?,
+    };
+    if let Some(time) = args.at {
+        explanation.add_time_note(time);
+    }
     match args.output {
         TextOrJson::Text => print(format!("{explanation}\n")),
         TextOrJson::Json => print_json(&explanation),

@@ -8,17 +8,20 @@ use anyhow::{Context as _, Result};
 use postern_compiler::key_requests;
 use postern_compiler::{Options, compile};
 use postern_hub::{
-    Credentials, Hub, KeyTables, PREVIOUS_SECRET_VARIABLE, Pods, SECRET_VARIABLE, Sources, StoreSettings,
-    open_store,
+    Credentials, Hub, KeyTables, KnownGateways, OperatorClient, PREVIOUS_SECRET_VARIABLE, Pods,
+    SECRET_VARIABLE, Sources, StoreSettings, open_store,
 };
 use postern_kube::kubernetes_api;
 use postern_outbound::external::ExternalClient;
 use postern_outbound::http::HttpClient;
 use postern_outbound::jwks::Refresher;
 use tokio::net::TcpListener;
+use url::Url;
 
 use super::input::Input;
 use super::{Usage, log_as_json, print, shutdown_signal};
+
+pub(super) const DEFAULT_HUB: &str = "http://127.0.0.1:8082";
 
 #[derive(clap::Args)]
 #[command(mut_arg("paths", |paths| paths.required(false)))]
@@ -76,6 +79,22 @@ impl SecretFlag {
     }
 }
 
+/// How a command reaches a hub as its operator.
+#[derive(clap::Args)]
+pub(super) struct OperatorFlags {
+    /// The hub
+    #[arg(long, value_name = "URL", default_value = DEFAULT_HUB, value_parser = postern_compiler::model::web_address::parse_url)]
+    hub: Url,
+    #[command(flatten)]
+    secret: SecretFlag,
+}
+
+impl OperatorFlags {
+    pub(super) fn client(&self) -> Result<OperatorClient> {
+        OperatorClient::new(self.hub.clone(), &*self.secret.credentials()?)
+    }
+}
+
 fn read_secret(file: Option<&Path>, variable: &str) -> Result<Option<String>> {
     let read = |path: &Path| {
         std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
@@ -108,6 +127,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
                 .map(|gateway| (gateway.config.gateway.clone(), &gateway.config.signing_keys)),
         );
         sources.external_client.register(Some(&compilation));
+        sources.gateways.register(&compilation);
     }
     let (hub, shutdown) =
         (Hub::new(open_store(&args.store.settings())?, credentials, sources)?, shutdown_signal()?);
@@ -127,6 +147,7 @@ pub(super) fn sources_for_files(refresher: &Refresher) -> Sources {
         keys: refresher.refetcher.clone(),
         pods: Pods::default(),
         key_tables: KeyTables::default(),
+        gateways: KnownGateways::default(),
         tokens_are_in_configs: false,
         external_client: Arc::new(external_client),
     }

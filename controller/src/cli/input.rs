@@ -82,6 +82,13 @@ pub(super) enum Source {
 }
 
 impl Source {
+    pub(super) fn snapshot(&self) -> &Snapshot {
+        match self {
+            Self::Cluster(snapshot, _) => snapshot,
+            Self::Files(manifests, _) => &manifests.snapshot,
+        }
+    }
+
     /// Compiles, and prints the problems of files. A cluster has its own in statuses.
     pub(super) fn compile(&self) -> Compilation<'_> {
         match self {

@@ -7,10 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use postern_compiler::model::Body;
+use postern_compiler::model::external::Service;
 use postern_compiler::snapshot::Snapshot;
 use postern_compiler::{CompiledGateway, Options, compile, key_requests};
 use postern_filter::engine::Engine;
-use postern_hub::{Address, Credentials, Freshness, Hub, Sources, open_store};
+use postern_hub::{
+    Address, Credentials, Freshness, Hub, Sources, WRISTBAND_KEYS_PATH, WRISTBANDS_PATH, open_store,
+};
 use postern_outbound::http::HttpClient;
 use postern_outbound::jwks::Refresher;
 use postern_tools::envoy::{ChosenPorts, EnvoyConfig, EnvoyOptions, Fallback, Replica, Upstream, serve_echo};
@@ -21,9 +24,8 @@ use url::Url;
 use super::envoy_flags::{EnvoyFlags, plain_hub_address};
 use super::hub::{StoreFlag, sources_for_files};
 use super::input::{Input, report};
+use super::run_folder::{self, SECRET_FILE};
 use super::{Usage, print, shutdown_signal};
-
-const SECRET_FILE: &str = "hub-secret";
 
 /// Files are compared by content, which also works for links that are swapped and for mounted folders.
 const POLL_PERIOD: Duration = Duration::from_millis(200);
@@ -58,15 +60,13 @@ pub(super) async fn execute(mut args: Args) -> Result<()> {
         bail!(Usage("--port and --admin-port need different ports".to_owned()));
     }
     let upstreams = args.envoy.upstreams(Upstream::Echo(serve_echo().await?))?;
-    // Only its owner can read it, which matters because it holds the listeners' keys.
-    let folder = tempfile::Builder::new()
-        .prefix("postern-")
-        .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
-        .tempdir()?;
+    let folder = run_folder::create()?;
     let (shutdown, refresher) = (shutdown_signal()?, Refresher::new(HttpClient::trusting()));
     let sources = sources_for_files(&refresher);
     let (hubs, hub) = start_hub(&args, &sources, &folder.path().join(SECRET_FILE)).await?;
+    run_folder::announce(folder.path(), &args.input.paths, &hubs[0])?;
     let site = EnvoyOptions {
+        logs_all: args.envoy.log_all,
         address: "127.0.0.1",
         module: crate::module::MODULE,
         upstreams,
@@ -236,6 +236,7 @@ impl Run {
         );
         self.sources.key_tables.publish(&compilation, true);
         self.sources.external_client.register(Some(&compilation));
+        self.sources.gateways.register(&compilation);
         let said_before = std::mem::take(&mut self.said);
         let mut is_news = |line: &str| self.said.insert(line.to_owned()) && !said_before.contains(line);
         let diagnostics = self.manifests.diagnostics(compilation.findings.all());
@@ -276,25 +277,41 @@ impl Run {
                 .await?,
             );
         }
-        let addresses =
-            self.replicas.iter().flat_map(|replica| addresses(gateway, replica)).filter(|line| is_news(line));
-        let secret_file = folder.join(SECRET_FILE);
-        let limits = (is_starting && secret_file.exists()).then(|| {
-            let (hub, gateway) = (&self.hub.authority, &gateway.config.gateway);
-            format!(
-                "counters: postern limits --hub http://{hub} --gateway {gateway} --secret-file {}\n",
-                secret_file.display()
-            )
-        });
+        let addresses = self.replicas.iter().flat_map(|replica| addresses(gateway, replica));
+        let of_hub = hub_lines(gateway, &self.hub.authority, &folder.join(SECRET_FILE));
         let ready =
             self.replicas.iter().filter(|_| is_starting).filter_map(|replica| replica.port(first_port));
         print(
             addresses
-                .chain(limits)
+                .chain(of_hub)
+                .filter(|line| is_news(line))
                 .chain(ready.map(|port| format!("ready http://127.0.0.1:{port}\n")))
                 .collect::<String>(),
         )
     }
+}
+
+/// What can be asked of the hub, if it is this process's own.
+fn hub_lines(gateway: &CompiledGateway<'_>, hub: &str, secret_file: &Path) -> Vec<String> {
+    if !secret_file.exists() {
+        return Vec::new();
+    }
+    let flags = format!(
+        "--hub http://{hub} --gateway {} --secret-file {}",
+        gateway.config.gateway,
+        secret_file.display()
+    );
+    let mut lines = vec![format!("counters: postern limits {flags}\n")];
+    lines.extend(gateway.config.reporting.usage.then(|| format!("usage: postern usage {flags}\n")));
+    for (_, entry) in &gateway.services {
+        if let Service::Wristband(wristband) = &entry.definition.service {
+            lines.push(format!(
+                "wristband keys: http://{hub}{WRISTBANDS_PATH}/{}{WRISTBAND_KEYS_PATH}\n",
+                wristband.name
+            ));
+        }
+    }
+    lines
 }
 
 fn addresses(gateway: &CompiledGateway<'_>, replica: &Replica) -> Vec<String> {

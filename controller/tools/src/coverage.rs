@@ -28,6 +28,14 @@ pub enum ProtectionLevel {
 }
 
 impl ProtectionLevel {
+    /// That of one of the topology's paths.
+    pub fn of_path(gateway: &CompiledGateway<'_>, path: usize) -> Self {
+        let config = &gateway.config;
+        // The config leaves out the routes of a namespace that is far past its share.
+        let Some(rule) = config.rules.get(gateway.paths[path].0 as usize) else { return Self::Closed };
+        rule.plan.map_or(Self::Public, |plan| Self::of(config, &config.plans[plan as usize].enforce))
+    }
+
     fn of(config: &Config, checks: &Checks) -> Self {
         let layers: Vec<&AuthLayer> =
             checks.auth.iter().map(|layer| &config.auth[layer.1 as usize]).collect();
@@ -59,7 +67,7 @@ impl ProtectionLevel {
         }
     }
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Closed => "closed",
             Self::Protected => "protected",
@@ -182,7 +190,7 @@ fn as_read(set: &ApiKeySet, reads: &[&Read], programs: &[&String]) -> BTreeMap<V
 }
 
 /// Such as `POST /admin/* x-team=red`.
-fn describe(stated: &Match) -> String {
+pub fn describe(stated: &Match) -> String {
     let text = |text: &Text| match text {
         Text::Exact(text) => text.clone(),
         Text::Prefix(prefix) => format!("{prefix}/*"),

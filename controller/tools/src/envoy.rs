@@ -1,5 +1,6 @@
 //! Envoy without Istio: a config that routes as Istio's would, and a local Envoy to run it.
 
+mod access_log;
 mod backends;
 mod config;
 mod echo;

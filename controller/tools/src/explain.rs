@@ -1,8 +1,13 @@
 //! Says what the filter would do with a request, by running the filter's own engine on it.
 
+mod assumed;
 mod simulator;
+mod time;
+pub(crate) mod token;
 
+pub use assumed::Caller;
 pub use simulator::{SimulatedRequest, Simulator, answer_now, request_url};
+pub use time::parse_time;
 
 use std::fmt;
 
@@ -21,18 +26,20 @@ pub struct Explanation {
     pub reason: Option<String>,
     /// The policy that refused.
     pub refused_by: Option<String>,
+    /// Who the caller is, if a credential has shown that.
+    pub subject: Option<String>,
     gateway: String,
-    listener: Option<String>,
+    pub listener: Option<String>,
     pub route: Option<String>,
     route_kind: Option<&'static str>,
     rule: Option<usize>,
-    section_name: Option<String>,
-    policies: Vec<PolicyAccount>,
-    steps: Vec<Step>,
+    pub section_name: Option<String>,
+    pub policies: Vec<PolicyAccount>,
+    pub steps: Vec<Step>,
     /// What the backend would get: null for a header that is removed.
     pub request_headers: Vec<(String, Option<String>)>,
     pub response_headers: Vec<(String, String)>,
-    dry_run: Vec<DryRun>,
+    pub dry_run: Vec<DryRun>,
     /// Among the topology's paths.
     #[serde(skip)]
     pub path: Option<usize>,
@@ -43,51 +50,56 @@ pub struct Explanation {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct PolicyAccount {
-    kind: &'static str,
-    name: String,
-    target: String,
+pub struct PolicyAccount {
+    pub kind: &'static str,
+    pub name: String,
+    pub target: String,
     /// `defaults` or `overrides`.
-    form: &'static str,
-    strategy: &'static str,
-    dry_run: bool,
-    applies: Vec<String>,
-    lost: Vec<Loss>,
+    pub form: &'static str,
+    pub strategy: &'static str,
+    pub dry_run: bool,
+    pub applies: Vec<String>,
+    pub lost: Vec<Loss>,
 }
 
 #[derive(Serialize)]
-struct Loss {
-    rule: String,
-    to: String,
+pub struct Loss {
+    pub rule: String,
+    pub to: String,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Step {
-    stage: &'static str,
-    text: String,
-    dry_run: bool,
+pub struct Step {
+    pub stage: &'static str,
+    pub text: String,
+    pub dry_run: bool,
 }
 
 #[derive(Serialize)]
-struct DryRun {
-    policy: Option<String>,
-    status: u16,
-    reason: String,
+pub struct DryRun {
+    pub policy: Option<String>,
+    pub status: u16,
+    pub reason: String,
 }
 
 fn account(merged: &Merged<'_>) -> PolicyAccount {
     let (object, policy) = (merged.attached.object, merged.attached.policy);
-    let target = policy.target.iter().map(|target| {
+    let named = policy.targets.named.iter().map(|(_, target)| {
         target
             .section
             .iter()
             .fold(target.object.to_string(), |object, section| format!("{object} ({section})"))
     });
+    let selected = policy
+        .targets
+        .selectors
+        .iter()
+        .map(|(_, kind, selector)| format!("each {} with {selector}", kind.name));
     PolicyAccount {
         kind: object.key.kind.name,
         name: object.key.path(),
-        target: target.collect(),
+        target: named.chain(selected).collect::<Vec<_>>().join(", "),
         form: if policy.overrides { "overrides" } else { "defaults" },
         strategy: if policy.merges { "merge" } else { "atomic" },
         dry_run: policy.dry_run,
@@ -127,6 +139,7 @@ impl Explanation {
                 .map(|refusal| refusal.reason.to_string())
                 .or((outcome == Outcome::NoRoute).then(|| "no route fits".to_owned())),
             refused_by: refusal.and_then(|refusal| refusal.policy).map(str::to_owned),
+            subject: decision.subject().map(str::to_owned),
             gateway: gateway.topology.gateway.key.path(),
             listener: path.map(|path| gateway.topology.listeners[path.listener].title()),
             route: path.map(|path| path.object.key.path()),
@@ -148,6 +161,7 @@ impl Explanation {
                 .flat_map(|refusal| refusal.headers.clone())
                 .chain(quota)
                 .chain(decision.listed_quotas.clone())
+                .chain(decision.cookies.clone())
                 .collect(),
             dry_run: decision.dry_run.iter().map(dry_run).collect(),
             path: position,
@@ -201,6 +215,7 @@ impl fmt::Display for Explanation {
         write!(out, "\nVerdict   {} {}", self.status, self.outcome)?;
         self.reason.iter().try_for_each(|reason| write!(out, ": {reason}"))?;
         self.refused_by.iter().try_for_each(|policy| write!(out, " (by {policy})"))?;
+        self.subject.iter().try_for_each(|subject| write!(out, "\n  subject: {subject}"))?;
         for DryRun { policy, status, reason } in &self.dry_run {
             write!(
                 out,

@@ -10,3 +10,4 @@ pub mod migrate;
 pub mod policy_test;
 pub mod starter;
 pub mod tenant_report;
+pub mod usage_report;

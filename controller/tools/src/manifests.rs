@@ -32,6 +32,8 @@ pub struct Manifests {
     diagnostics: Vec<Diagnostic>,
     /// Every document, of whatever kind, if they were asked for.
     pub documents: Option<Vec<Json>>,
+    /// Where each of those stands.
+    document_places: Vec<(Arc<str>, Lines)>,
     /// Files that are not YAML, or could not be read, so that what they hold is unknown.
     unparsed: Vec<Arc<str>>,
 }
@@ -101,6 +103,7 @@ impl Manifests {
         } else {
             for documents in self.documents.iter_mut().filter(|_| !kind.is_empty()) {
                 documents.push(json.clone());
+                self.document_places.push((file.clone(), lines.clone()));
             }
             if let Some(problem) = unenforced::notice(&json) {
                 let line = Some(lines.of(&problem.field));
@@ -150,6 +153,17 @@ impl Manifests {
     /// The file that an object came from, if that file can no longer be parsed in `later`.
     pub fn is_lost_in(&self, key: &ObjectKey, later: &Self) -> bool {
         self.places.get(key).is_some_and(|(file, _)| later.unparsed.contains(file))
+    }
+
+    /// Places a problem of the document at that position.
+    pub(crate) fn in_document(&self, position: usize, problem: Problem) -> Diagnostic {
+        let (file, lines) = &self.document_places[position];
+        Diagnostic { file: file.clone(), line: Some(lines.of(&problem.field)), object: None, problem }
+    }
+
+    /// For a command that is about those policies.
+    pub fn drop_notes_of_other_enforcers(&mut self) {
+        self.diagnostics.retain(|diagnostic| diagnostic.problem.severity != Severity::Note);
     }
 
     /// Everything that reading found, and `more`, in the order of the files.

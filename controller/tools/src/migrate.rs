@@ -1,213 +1,67 @@
-//! Rewrites Kuadrant's policies in Postern's group. What a dialect implies is spelt out, so both compile to the same config.
+//! Rewrites other projects' policies as Postern's, and leaves every other document as it is.
+//!
+//! ```text
+//! documents ─► kuadrant, istio, envoy_gateway ─► Plan ─► verify (compiles the result) ─► documents
+//! ```
 
-mod differences;
+mod conditions;
+mod envoy_gateway;
+mod istio;
+mod kuadrant;
+mod plan;
+mod tokens;
+mod verify;
 
-use std::collections::{BTreeSet, HashMap};
+pub use kuadrant::{Migration, migrate};
 
-use postern_api::kinds::{self, Kind};
-use postern_api::{Field, ObjectKey, Problem};
-use postern_compiler::model::policy::{Content, Dialect, Policy, without_ports};
-use postern_compiler::model::{Body, Object};
-use postern_compiler::snapshot::Snapshot;
-use postern_compiler::{Compilation, kuadrant_limits_come_first};
-use serde_json::{Value as Json, json};
+use postern_compiler::{Compilation, Options};
+use serde_json::Value as Json;
 
-/// What the API server or Kuadrant has added. The time of creation stays, since it orders policies.
-const STORED_METADATA: [&str; 7] =
-    ["uid", "resourceVersion", "generation", "managedFields", "finalizers", "selfLink", "ownerReferences"];
+use crate::manifests::{Diagnostic, Manifests};
+use plan::Plan;
 
-pub struct Migration<'s> {
-    /// Those of other kinds are as they were.
-    pub documents: Vec<Json>,
-    pub notes: Vec<(&'s ObjectKey, Problem)>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Kuadrant,
+    Istio,
+    EnvoyGateway,
 }
 
-pub fn migrate<'s>(
-    documents: Vec<Json>,
-    snapshot: &'s Snapshot,
-    compilation: &Compilation<'s>,
-) -> Migration<'s> {
-    let (orders, mut notes) = (limit_orders(compilation), Vec::new());
-    let migrate_one = |mut document: Json| {
-        let Some((object, policy)) = kuadrant_policy(&document, snapshot) else { return Some(document) };
-        let mut note = |problem| notes.push((&object.key, problem));
-        let accepted = compilation.statuses.get(&object.key).and_then(|status| status.conditions.first());
-        if accepted.is_some_and(|condition| condition.reason == "Conflicted") {
-            note(
-                Field::of("spec.targetRef")
-                    .note("it is left out: it has no effect as it is, and would merge once it is migrated"),
-            );
-            return None;
-        }
-        let on_its_own = || BTreeSet::from([kuadrant_limits_come_first(policy.rules.iter())]);
-        let order = orders.get(&object.key).cloned().unwrap_or_else(on_its_own);
-        if order.len() > 1 {
-            note(Field::of("spec").note("its limits run before auth on some routes and after it on others; now they always run after it"));
-        }
-        differences::of(object, policy, snapshot).into_iter().for_each(note);
-        rewrite(&mut document, policy.dialect, !order.contains(&false) && !object.key.kind.counts_tokens());
-        Some(document)
-    };
-    Migration { documents: documents.into_iter().filter_map(migrate_one).collect(), notes }
+pub struct Outcome {
+    /// This is absent if some policy has no equal, since the rest would protect less than was meant.
+    pub documents: Option<Vec<Json>>,
+    pub diagnostics: Vec<Diagnostic>,
 }
 
-fn kuadrant_policy<'s>(document: &Json, snapshot: &'s Snapshot) -> Option<(&'s Object, &'s Policy)> {
-    let kind = Kind::find(document["apiVersion"].as_str()?, document["kind"].as_str()?).ok()??;
-    let (key, _) = postern_api::read_metadata(kind, document, postern_api::Origin::File).ok()?;
-    let object = snapshot.get(&key).filter(|_| kind.group == kinds::KUADRANT)?;
-    if let Body::Policy(policy) = &object.body { Some((object, policy)) } else { None }
-}
-
-/// For each v1 policy that has limits in force: whether they run before auth, on each of its paths.
-fn limit_orders<'s>(compilation: &Compilation<'s>) -> HashMap<&'s ObjectKey, BTreeSet<bool>> {
-    let mut orders: HashMap<_, BTreeSet<bool>> = HashMap::new();
-    for (_, resolution) in compilation.gateways.values().flat_map(|gateway| &gateway.paths) {
-        for merged in &resolution.policies {
-            if merged
-                .kept
-                .iter()
-                .any(|rule| matches!(&rule.content, Content::Limit(_, timing) if timing.as_kuadrant))
-            {
-                let peers = resolution
-                    .policies
-                    .iter()
-                    .filter(|other| other.attached.policy.dry_run == merged.attached.policy.dry_run);
-                orders
-                    .entry(&merged.attached.object.key)
-                    .or_default()
-                    .insert(kuadrant_limits_come_first(peers.flat_map(|other| other.kept.iter().copied())));
-            }
-        }
+/// With `dry_run` the new policies refuse nothing, and the old ones stay. `manifests` must have kept their documents.
+pub fn migrate_from<'s>(
+    sources: &[Source],
+    dry_run: bool,
+    manifests: &'s Manifests,
+    (compilation, options): (&Compilation<'s>, &Options),
+) -> Outcome {
+    let (documents, snapshot) = (manifests.documents.as_deref().unwrap_or_default(), &manifests.snapshot);
+    let (mut plan, mut diagnostics) = (Plan::new(documents, dry_run), Vec::new());
+    if sources.contains(&Source::Kuadrant) {
+        let notes = kuadrant::plan(&mut plan, snapshot, compilation);
+        diagnostics = manifests.diagnostics(notes.iter().map(|(key, note)| (*key, note)));
     }
-    orders
-}
-
-fn remove(parent: Option<&mut Json>, key: &str) -> Option<Json> {
-    parent?.as_object_mut()?.remove(key)
-}
-
-/// The values of the mapping, or the items of the list, at `pointer`.
-fn members<'a>(json: &'a mut Json, pointer: &str) -> Vec<&'a mut Json> {
-    match json.pointer_mut(pointer) {
-        Some(Json::Object(entries)) => entries.values_mut().collect(),
-        Some(Json::Array(items)) => items.iter_mut().collect(),
-        _ => Vec::new(),
+    if sources.contains(&Source::Istio) {
+        istio::plan(&mut plan, snapshot, options);
     }
-}
-
-fn set_default(parent: Option<&mut Json>, key: &str, value: Json) {
-    if let Some(Json::Object(fields)) = parent
-        && fields.get(key).is_none_or(Json::is_null)
-    {
-        fields.insert(key.to_owned(), value);
+    if sources.contains(&Source::EnvoyGateway) {
+        envoy_gateway::plan(&mut plan, snapshot);
     }
-}
-
-fn rewrite(document: &mut Json, dialect: Dialect, limits_come_first: bool) {
-    document["apiVersion"] = json!(kinds::AUTH_POLICY.api_version(kinds::VERSION));
-    remove(Some(document), "status");
-    for key in STORED_METADATA.iter() {
-        remove(document.get_mut("metadata"), key);
+    if !plan.has_errors() {
+        verify::check(&mut plan, snapshot, options);
     }
-    remove(document.pointer_mut("/metadata/annotations"), "kubectl.kubernetes.io/last-applied-configuration");
-    // Another namespace is an error, which must stay one.
-    let (stated, own) = (&document["spec"]["targetRef"]["namespace"], &document["metadata"]["namespace"]);
-    if stated == own || (own.is_null() && stated == "default") {
-        remove(document.pointer_mut("/spec/targetRef"), "namespace");
-    }
-    let form = ["/spec/overrides", "/spec/defaults"]
-        .into_iter()
-        .find(|form| document.pointer(form).is_some_and(Json::is_object));
-    // Kuadrant ignores a limit policy's `when` there.
-    if form.is_some() && document["kind"] != kinds::AUTH_POLICY.name {
-        remove(document.get_mut("spec"), "when");
-    }
-    let Some(body) = document.pointer_mut(form.unwrap_or("/spec")) else { return };
-    for auth_rule in members(body, "/rules/authentication") {
-        if auth_rule["jwt"]["issuerUrl"].is_string() {
-            set_default(auth_rule.get_mut("jwt"), "anyIssuer", json!(true));
-        }
-        if ["jwt", "kubernetesTokenReview", "oauth2Introspection"]
-            .iter()
-            .any(|method| auth_rule[method].is_object())
-        {
-            set_default(Some(auth_rule), "bareChallenge", json!(true));
-        }
-        keep_first_place(auth_rule.get_mut("credentials"));
-        for method in ["apiKey", "x509"].into_iter().filter(|_| dialect == Dialect::KuadrantV1) {
-            let secrets = auth_rule.get_mut(method).filter(|spec| spec["allNamespaces"] != true);
-            set_default(secrets, "kuadrantNamespace", json!(true));
-        }
-    }
-    for (rules, request) in
-        [("metadata", "/http"), ("callbacks", "/http"), ("authorization", "/opa/externalPolicy")]
-    {
-        for rule in members(body, &format!("/rules/{rules}")) {
-            keep_first_place(rule.pointer_mut(&format!("{request}/credentials")));
-        }
-    }
-    if dialect == Dialect::KuadrantV1Beta2 {
-        rewrite_v1beta2(body);
-        drop_ports(body);
-    } else if limits_come_first {
-        for limit in members(body, "/limits") {
-            set_default(Some(limit), "beforeAuth", json!(true));
-        }
-    }
-}
-
-/// Of several places for a credential, Kuadrant uses one.
-fn keep_first_place(credentials: Option<&mut Json>) {
-    let Some(Json::Object(places)) = credentials else { return };
-    let order = ["authorizationHeader", "customHeader", "queryString", "cookie"];
-    if let Some(first) = order.into_iter().find(|name| places.get(*name).is_some_and(Json::is_object)) {
-        places.retain(|name, _| name == first);
-    }
-}
-
-/// Names the attributes that have what v1beta2 means by an address.
-fn drop_ports(json: &mut Json) {
-    match json {
-        Json::Array(items) => items.iter_mut().for_each(drop_ports),
-        Json::Object(fields) => {
-            for (name, value) in fields.iter_mut().filter(|(name, _)| *name != "value") {
-                match (name.as_str(), value) {
-                    ("selector" | "url", Json::String(text)) => *text = without_ports(text),
-                    ("rego", Json::String(text)) => {
-                        *text = text
-                            .replace("input.source.address", "input.source.ip")
-                            .replace("input.destination.address", "input.destination.ip");
-                    }
-                    (_, other) => drop_ports(other),
-                }
-            }
-        }
-        _ => {}
-    }
-}
-
-fn rewrite_v1beta2(body: &mut Json) {
-    for pattern in members(body, "/patterns") {
-        *pattern = json!({"allOf": pattern.take()});
-    }
-    if let Some(success) = body.pointer_mut("/rules/response/success")
-        && let Some(Json::Object(exports)) = remove(Some(success), "dynamicMetadata")
-    {
-        for (name, export) in exports {
-            success["filters"][name] = export;
-        }
-    }
-    for limit in members(body, "/limits") {
-        set_default(Some(limit), "sharedBy", json!("Policy"));
-        for counter in members(limit, "/counters").into_iter().filter(|counter| counter.is_string()) {
-            *counter = json!({"selector": counter.take()});
-        }
-        for rate in members(limit, "/rates") {
-            if let (Some(count), Some(Json::String(unit))) =
-                (remove(Some(rate), "duration"), remove(Some(rate), "unit"))
-            {
-                rate["window"] = json!(format!("{}{unit:.1}", count.to_string().trim_matches(['"', ' '])));
-            }
-        }
-    }
+    let mut own: Vec<_> = plan
+        .problems
+        .iter()
+        .map(|(position, problem)| manifests.in_document(*position, problem.clone()))
+        .collect();
+    own.sort();
+    own.dedup();
+    diagnostics.extend(own);
+    Outcome { documents: (!plan.has_errors()).then(|| plan.into_documents()), diagnostics }
 }

@@ -57,7 +57,7 @@ struct Case {
     peer: Option<String>,
     /// The client's certificate: a file in PEM, relative to the suite's file.
     certificate: Option<String>,
-    /// The claims of a bearer token, which a mock of the issuer signs.
+    /// The claims of a bearer token, which a mock of the issuer signs, and of a browser's session.
     claims: Option<Json>,
     /// What other services reply, by the name of the rule that calls them.
     #[serde(default)]
@@ -130,6 +130,8 @@ impl Case {
         }
         let services = Services::new(stage, &self.answers)?;
         simulator.host.oracle = Some(services.check_stub());
+        (simulator.session, simulator.backend_status) =
+            (self.claims.clone(), self.reply.status.unwrap_or(200));
         let simulated = self.simulated(stage.issuers, folder, simulator.host.now_ms)?;
         let body = bytes(&self.reply.body);
         let count = self.repeat.map_or(1, u32::from);
@@ -150,7 +152,7 @@ impl Case {
 
     fn simulated(&self, issuers: &Issuers, folder: &Path, now_ms: u64) -> Result<SimulatedRequest> {
         let plain = SimulatedRequest::get(request_url(&self.url).map_err(anyhow::Error::msg)?);
-        let token = self.claims.as_ref().map(|claims| issuers.sign(claims, now_ms)).transpose()?;
+        let token = self.claims.as_ref().map(|claims| issuers.sign(claims, now_ms)).transpose()?.flatten();
         let stated = self.headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), value.clone()));
         let read = |name: &String| {
             std::fs::read_to_string(folder.join(name)).with_context(|| format!("cannot read {name}"))

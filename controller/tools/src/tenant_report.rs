@@ -11,26 +11,26 @@ use serde::Serialize;
 /// As JSON, this is a public format.
 #[derive(Serialize)]
 pub struct TenantReport {
-    tenants: Vec<Entry>,
-    calls: BTreeSet<Call>,
+    pub tenants: Vec<Entry>,
+    pub calls: BTreeSet<Call>,
 }
 
 #[derive(Serialize)]
-struct Entry {
-    name: String,
-    namespaces: Vec<String>,
-    hostnames: Vec<String>,
-    rates: Vec<String>,
+pub struct Entry {
+    pub name: String,
+    pub namespaces: Vec<String>,
+    pub hostnames: Vec<String>,
+    pub rates: Vec<String>,
 }
 
 /// Whoever is in no row is refused.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
-struct Call {
-    to: String,
+pub struct Call {
+    pub to: String,
     /// Absent: wherever there is isolation.
-    gateway: Option<String>,
-    from: String,
-    because: String,
+    pub gateway: Option<String>,
+    pub from: String,
+    pub because: String,
 }
 
 impl TenantReport {

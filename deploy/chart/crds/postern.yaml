@@ -211,7 +211,9 @@ spec:
                               description: For a rule that calls another service.
                               properties:
                                 key:
-                                  description: "Has no effect: an answer is reused only for the very same question."
+                                  description: >-
+                                    Requests with the same value and credential share an answer. By default only
+                                    those with the same question do.
                                   properties:
                                     expression:
                                       description: A CEL expression.
@@ -422,6 +424,77 @@ spec:
                               - endpoint
                               - credentialsRef
                               type: object
+                            oidc:
+                              description: Logs a browser in at an OpenID provider.
+                              properties:
+                                clientRef:
+                                  description: >-
+                                    A Secret in the policy's namespace with clientID and, unless the client is
+                                    public, clientSecret.
+                                  properties:
+                                    name:
+                                      description: The Secret's name.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                cookieSecretRef:
+                                  description: >-
+                                    What the cookie's key is derived from, of at least 16 bytes. The default is the
+                                    hub's own secret.
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                forwardAccessToken:
+                                  description: "The backend gets the user's access token, as `Authorization: Bearer`."
+                                  type: boolean
+                                issuerUrl:
+                                  description: The OpenID provider, whose discovery document says where its endpoints are.
+                                  type: string
+                                logoutPath:
+                                  description: The path that logs the user out. The default is /oauth2/logout.
+                                  type: string
+                                parameters:
+                                  additionalProperties:
+                                    type: string
+                                  description: More parameters for the provider's login page, such as audience or prompt.
+                                  type: object
+                                postLogoutUrl:
+                                  description: Where the browser goes after a logout. The provider must know this URL.
+                                  type: string
+                                previousCookieSecretRef:
+                                  description: The one before it, whose sessions go on while the key is rotated.
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                redirectUrl:
+                                  description: "Where the provider sends the browser back to: a path, or a whole URL. The default is /oauth2/callback."
+                                  type: string
+                                scopes:
+                                  description: The scopes to ask for beside openid.
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - issuerUrl
+                              - clientRef
+                              type: object
                             overrides:
                               additionalProperties:
                                 description: "A value: `expression`, else `selector`, else `value`."
@@ -588,7 +661,9 @@ spec:
                               description: For a rule that calls another service.
                               properties:
                                 key:
-                                  description: "Has no effect: an answer is reused only for the very same question."
+                                  description: >-
+                                    Requests with the same value and credential share an answer. By default only
+                                    those with the same question do.
                                   properties:
                                     expression:
                                       description: A CEL expression.
@@ -1014,8 +1089,111 @@ spec:
                                 type: object
                               type: array
                             spicedb:
-                              description: Not supported yet.
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: A permission that SpiceDB must confirm.
+                              properties:
+                                endpoint:
+                                  description: The host and port of its gRPC interface.
+                                  type: string
+                                insecure:
+                                  description: Connect without TLS.
+                                  type: boolean
+                                permission:
+                                  description: The permission's name.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                resource:
+                                  description: What the permission is on.
+                                  properties:
+                                    kind:
+                                      description: Its type.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    name:
+                                      description: Its id.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                  required:
+                                  - kind
+                                  - name
+                                  type: object
+                                sharedSecretRef:
+                                  description: Its preshared key.
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                subject:
+                                  description: Who must have the permission.
+                                  properties:
+                                    kind:
+                                      description: Its type.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    name:
+                                      description: Its id.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                  required:
+                                  - kind
+                                  - name
+                                  type: object
+                                timeout:
+                                  description: In milliseconds, up to 10000. The default is 5000.
+                                  minimum: 0
+                                  type: integer
+                              type: object
                             when:
                               description: The rule applies only to requests that meet all of these.
                               items:
@@ -1063,13 +1241,15 @@ spec:
                         type: object
                       callbacks:
                         additionalProperties:
-                          description: A call that no request waits for.
+                          description: A call that decides nothing.
                           properties:
                             cache:
                               description: For a rule that calls another service.
                               properties:
                                 key:
-                                  description: "Has no effect: an answer is reused only for the very same question."
+                                  description: >-
+                                    Requests with the same value and credential share an answer. By default only
+                                    those with the same question do.
                                   properties:
                                     expression:
                                       description: A CEL expression.
@@ -1340,13 +1520,15 @@ spec:
                         type: object
                       metadata:
                         additionalProperties:
-                          description: One of `http` or `userInfo`.
+                          description: One of `http`, `userInfo` or `uma`.
                           properties:
                             cache:
                               description: For a rule that calls another service.
                               properties:
                                 key:
-                                  description: "Has no effect: an answer is reused only for the very same question."
+                                  description: >-
+                                    Requests with the same value and credential share an answer. By default only
+                                    those with the same question do.
                                   properties:
                                     expression:
                                       description: A CEL expression.
@@ -1571,8 +1753,28 @@ spec:
                                 type: object
                               type: array
                             uma:
-                              description: Not supported yet.
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: The resources that a UMA server has for the request's path.
+                              properties:
+                                credentialsRef:
+                                  description: A Secret in the policy's namespace with clientID and clientSecret.
+                                  properties:
+                                    name:
+                                      description: The Secret's name.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                endpoint:
+                                  description: The server's issuer, under which its discovery document is.
+                                  type: string
+                                timeout:
+                                  description: In milliseconds, up to 10000. The default is 5000.
+                                  minimum: 0
+                                  type: integer
+                              required:
+                              - endpoint
+                              - credentialsRef
+                              type: object
                             userInfo:
                               description: What an OpenID Connect provider says of the caller's token.
                               properties:
@@ -1663,13 +1865,15 @@ spec:
                             properties:
                               filters:
                                 additionalProperties:
-                                  description: One of `plain`, `json` or `secretRef`.
+                                  description: One of `plain`, `json`, `wristband` or `secretRef`.
                                   properties:
                                     cache:
                                       description: For a rule that calls another service.
                                       properties:
                                         key:
-                                          description: "Has no effect: an answer is reused only for the very same question."
+                                          description: >-
+                                            Requests with the same value and credential share an answer. By default only
+                                            those with the same question do.
                                           properties:
                                             expression:
                                               description: A CEL expression.
@@ -1816,20 +2020,75 @@ spec:
                                         type: object
                                       type: array
                                     wristband:
-                                      description: Not supported yet.
-                                      x-kubernetes-preserve-unknown-fields: true
+                                      description: A JWT that the hub signs.
+                                      properties:
+                                        customClaims:
+                                          additionalProperties:
+                                            description: "A value: `expression`, else `selector`, else `value`."
+                                            properties:
+                                              expression:
+                                                description: A CEL expression.
+                                                type: string
+                                              selector:
+                                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                                type: string
+                                              value:
+                                                description: A constant.
+                                                x-kubernetes-preserve-unknown-fields: true
+                                            type: object
+                                          description: Its claims beside iss, iat, exp and sub.
+                                          type: object
+                                        issuer:
+                                          description: The token's `iss`.
+                                          type: string
+                                        kuadrantNamespace:
+                                          description: >-
+                                            Also look for those Secrets in Kuadrant's namespace, as a kuadrant.io/v1 policy
+                                            does.
+                                          type: boolean
+                                        signingKeyRefs:
+                                          description: The first signs, and all are published.
+                                          items:
+                                            properties:
+                                              algorithm:
+                                                description: What the key signs with.
+                                                enum:
+                                                - ES256
+                                                - ES384
+                                                - ES512
+                                                - RS256
+                                                - RS384
+                                                - RS512
+                                                type: string
+                                              name:
+                                                description: >-
+                                                  A Secret in the policy's namespace, whose key.pem has the private key. Its name
+                                                  is the token's `kid`.
+                                                type: string
+                                            required:
+                                            - name
+                                            - algorithm
+                                            type: object
+                                          type: array
+                                        tokenDuration:
+                                          description: For how many seconds it is valid. The default is 300.
+                                          minimum: 0
+                                          type: integer
+                                      type: object
                                   type: object
                                 description: Values that limits read as `auth.<name>`.
                                 type: object
                               headers:
                                 additionalProperties:
-                                  description: One of `plain`, `json` or `secretRef`.
+                                  description: One of `plain`, `json`, `wristband` or `secretRef`.
                                   properties:
                                     cache:
                                       description: For a rule that calls another service.
                                       properties:
                                         key:
-                                          description: "Has no effect: an answer is reused only for the very same question."
+                                          description: >-
+                                            Requests with the same value and credential share an answer. By default only
+                                            those with the same question do.
                                           properties:
                                             expression:
                                               description: A CEL expression.
@@ -1976,8 +2235,61 @@ spec:
                                         type: object
                                       type: array
                                     wristband:
-                                      description: Not supported yet.
-                                      x-kubernetes-preserve-unknown-fields: true
+                                      description: A JWT that the hub signs.
+                                      properties:
+                                        customClaims:
+                                          additionalProperties:
+                                            description: "A value: `expression`, else `selector`, else `value`."
+                                            properties:
+                                              expression:
+                                                description: A CEL expression.
+                                                type: string
+                                              selector:
+                                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                                type: string
+                                              value:
+                                                description: A constant.
+                                                x-kubernetes-preserve-unknown-fields: true
+                                            type: object
+                                          description: Its claims beside iss, iat, exp and sub.
+                                          type: object
+                                        issuer:
+                                          description: The token's `iss`.
+                                          type: string
+                                        kuadrantNamespace:
+                                          description: >-
+                                            Also look for those Secrets in Kuadrant's namespace, as a kuadrant.io/v1 policy
+                                            does.
+                                          type: boolean
+                                        signingKeyRefs:
+                                          description: The first signs, and all are published.
+                                          items:
+                                            properties:
+                                              algorithm:
+                                                description: What the key signs with.
+                                                enum:
+                                                - ES256
+                                                - ES384
+                                                - ES512
+                                                - RS256
+                                                - RS384
+                                                - RS512
+                                                type: string
+                                              name:
+                                                description: >-
+                                                  A Secret in the policy's namespace, whose key.pem has the private key. Its name
+                                                  is the token's `kid`.
+                                                type: string
+                                            required:
+                                            - name
+                                            - algorithm
+                                            type: object
+                                          type: array
+                                        tokenDuration:
+                                          description: For how many seconds it is valid. The default is 300.
+                                          minimum: 0
+                                          type: integer
+                                      type: object
                                   type: object
                                 description: Headers for the backend, by name. The client's copies never get through.
                                 type: object
@@ -2088,6 +2400,21 @@ spec:
                                     x-kubernetes-preserve-unknown-fields: true
                                 type: object
                             type: object
+                        type: object
+                      subject:
+                        description: >-
+                          Who the caller is, in logs and in usage. The default is `sub`, the API key's
+                          name or the user's name.
+                        properties:
+                          expression:
+                            description: A CEL expression.
+                            type: string
+                          selector:
+                            description: A path such as auth.identity.sub, or text with such paths in braces.
+                            type: string
+                          value:
+                            description: A constant.
+                            x-kubernetes-preserve-unknown-fields: true
                         type: object
                     type: object
                   strategy:
@@ -2310,7 +2637,9 @@ spec:
                               description: For a rule that calls another service.
                               properties:
                                 key:
-                                  description: "Has no effect: an answer is reused only for the very same question."
+                                  description: >-
+                                    Requests with the same value and credential share an answer. By default only
+                                    those with the same question do.
                                   properties:
                                     expression:
                                       description: A CEL expression.
@@ -2521,6 +2850,77 @@ spec:
                               - endpoint
                               - credentialsRef
                               type: object
+                            oidc:
+                              description: Logs a browser in at an OpenID provider.
+                              properties:
+                                clientRef:
+                                  description: >-
+                                    A Secret in the policy's namespace with clientID and, unless the client is
+                                    public, clientSecret.
+                                  properties:
+                                    name:
+                                      description: The Secret's name.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                cookieSecretRef:
+                                  description: >-
+                                    What the cookie's key is derived from, of at least 16 bytes. The default is the
+                                    hub's own secret.
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                forwardAccessToken:
+                                  description: "The backend gets the user's access token, as `Authorization: Bearer`."
+                                  type: boolean
+                                issuerUrl:
+                                  description: The OpenID provider, whose discovery document says where its endpoints are.
+                                  type: string
+                                logoutPath:
+                                  description: The path that logs the user out. The default is /oauth2/logout.
+                                  type: string
+                                parameters:
+                                  additionalProperties:
+                                    type: string
+                                  description: More parameters for the provider's login page, such as audience or prompt.
+                                  type: object
+                                postLogoutUrl:
+                                  description: Where the browser goes after a logout. The provider must know this URL.
+                                  type: string
+                                previousCookieSecretRef:
+                                  description: The one before it, whose sessions go on while the key is rotated.
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                redirectUrl:
+                                  description: "Where the provider sends the browser back to: a path, or a whole URL. The default is /oauth2/callback."
+                                  type: string
+                                scopes:
+                                  description: The scopes to ask for beside openid.
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - issuerUrl
+                              - clientRef
+                              type: object
                             overrides:
                               additionalProperties:
                                 description: "A value: `expression`, else `selector`, else `value`."
@@ -2687,7 +3087,9 @@ spec:
                               description: For a rule that calls another service.
                               properties:
                                 key:
-                                  description: "Has no effect: an answer is reused only for the very same question."
+                                  description: >-
+                                    Requests with the same value and credential share an answer. By default only
+                                    those with the same question do.
                                   properties:
                                     expression:
                                       description: A CEL expression.
@@ -3113,8 +3515,111 @@ spec:
                                 type: object
                               type: array
                             spicedb:
-                              description: Not supported yet.
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: A permission that SpiceDB must confirm.
+                              properties:
+                                endpoint:
+                                  description: The host and port of its gRPC interface.
+                                  type: string
+                                insecure:
+                                  description: Connect without TLS.
+                                  type: boolean
+                                permission:
+                                  description: The permission's name.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                resource:
+                                  description: What the permission is on.
+                                  properties:
+                                    kind:
+                                      description: Its type.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    name:
+                                      description: Its id.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                  required:
+                                  - kind
+                                  - name
+                                  type: object
+                                sharedSecretRef:
+                                  description: Its preshared key.
+                                  properties:
+                                    key:
+                                      description: The entry in it.
+                                      type: string
+                                    name:
+                                      description: A Secret in the policy's namespace.
+                                      type: string
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                subject:
+                                  description: Who must have the permission.
+                                  properties:
+                                    kind:
+                                      description: Its type.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    name:
+                                      description: Its id.
+                                      properties:
+                                        expression:
+                                          description: A CEL expression.
+                                          type: string
+                                        selector:
+                                          description: A path such as auth.identity.sub, or text with such paths in braces.
+                                          type: string
+                                        value:
+                                          description: A constant.
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                  required:
+                                  - kind
+                                  - name
+                                  type: object
+                                timeout:
+                                  description: In milliseconds, up to 10000. The default is 5000.
+                                  minimum: 0
+                                  type: integer
+                              type: object
                             when:
                               description: The rule applies only to requests that meet all of these.
                               items:
@@ -3162,13 +3667,15 @@ spec:
                         type: object
                       callbacks:
                         additionalProperties:
-                          description: A call that no request waits for.
+                          description: A call that decides nothing.
                           properties:
                             cache:
                               description: For a rule that calls another service.
                               properties:
                                 key:
-                                  description: "Has no effect: an answer is reused only for the very same question."
+                                  description: >-
+                                    Requests with the same value and credential share an answer. By default only
+                                    those with the same question do.
                                   properties:
                                     expression:
                                       description: A CEL expression.
@@ -3439,13 +3946,15 @@ spec:
                         type: object
                       metadata:
                         additionalProperties:
-                          description: One of `http` or `userInfo`.
+                          description: One of `http`, `userInfo` or `uma`.
                           properties:
                             cache:
                               description: For a rule that calls another service.
                               properties:
                                 key:
-                                  description: "Has no effect: an answer is reused only for the very same question."
+                                  description: >-
+                                    Requests with the same value and credential share an answer. By default only
+                                    those with the same question do.
                                   properties:
                                     expression:
                                       description: A CEL expression.
@@ -3670,8 +4179,28 @@ spec:
                                 type: object
                               type: array
                             uma:
-                              description: Not supported yet.
-                              x-kubernetes-preserve-unknown-fields: true
+                              description: The resources that a UMA server has for the request's path.
+                              properties:
+                                credentialsRef:
+                                  description: A Secret in the policy's namespace with clientID and clientSecret.
+                                  properties:
+                                    name:
+                                      description: The Secret's name.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                endpoint:
+                                  description: The server's issuer, under which its discovery document is.
+                                  type: string
+                                timeout:
+                                  description: In milliseconds, up to 10000. The default is 5000.
+                                  minimum: 0
+                                  type: integer
+                              required:
+                              - endpoint
+                              - credentialsRef
+                              type: object
                             userInfo:
                               description: What an OpenID Connect provider says of the caller's token.
                               properties:
@@ -3762,13 +4291,15 @@ spec:
                             properties:
                               filters:
                                 additionalProperties:
-                                  description: One of `plain`, `json` or `secretRef`.
+                                  description: One of `plain`, `json`, `wristband` or `secretRef`.
                                   properties:
                                     cache:
                                       description: For a rule that calls another service.
                                       properties:
                                         key:
-                                          description: "Has no effect: an answer is reused only for the very same question."
+                                          description: >-
+                                            Requests with the same value and credential share an answer. By default only
+                                            those with the same question do.
                                           properties:
                                             expression:
                                               description: A CEL expression.
@@ -3915,20 +4446,75 @@ spec:
                                         type: object
                                       type: array
                                     wristband:
-                                      description: Not supported yet.
-                                      x-kubernetes-preserve-unknown-fields: true
+                                      description: A JWT that the hub signs.
+                                      properties:
+                                        customClaims:
+                                          additionalProperties:
+                                            description: "A value: `expression`, else `selector`, else `value`."
+                                            properties:
+                                              expression:
+                                                description: A CEL expression.
+                                                type: string
+                                              selector:
+                                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                                type: string
+                                              value:
+                                                description: A constant.
+                                                x-kubernetes-preserve-unknown-fields: true
+                                            type: object
+                                          description: Its claims beside iss, iat, exp and sub.
+                                          type: object
+                                        issuer:
+                                          description: The token's `iss`.
+                                          type: string
+                                        kuadrantNamespace:
+                                          description: >-
+                                            Also look for those Secrets in Kuadrant's namespace, as a kuadrant.io/v1 policy
+                                            does.
+                                          type: boolean
+                                        signingKeyRefs:
+                                          description: The first signs, and all are published.
+                                          items:
+                                            properties:
+                                              algorithm:
+                                                description: What the key signs with.
+                                                enum:
+                                                - ES256
+                                                - ES384
+                                                - ES512
+                                                - RS256
+                                                - RS384
+                                                - RS512
+                                                type: string
+                                              name:
+                                                description: >-
+                                                  A Secret in the policy's namespace, whose key.pem has the private key. Its name
+                                                  is the token's `kid`.
+                                                type: string
+                                            required:
+                                            - name
+                                            - algorithm
+                                            type: object
+                                          type: array
+                                        tokenDuration:
+                                          description: For how many seconds it is valid. The default is 300.
+                                          minimum: 0
+                                          type: integer
+                                      type: object
                                   type: object
                                 description: Values that limits read as `auth.<name>`.
                                 type: object
                               headers:
                                 additionalProperties:
-                                  description: One of `plain`, `json` or `secretRef`.
+                                  description: One of `plain`, `json`, `wristband` or `secretRef`.
                                   properties:
                                     cache:
                                       description: For a rule that calls another service.
                                       properties:
                                         key:
-                                          description: "Has no effect: an answer is reused only for the very same question."
+                                          description: >-
+                                            Requests with the same value and credential share an answer. By default only
+                                            those with the same question do.
                                           properties:
                                             expression:
                                               description: A CEL expression.
@@ -4075,8 +4661,61 @@ spec:
                                         type: object
                                       type: array
                                     wristband:
-                                      description: Not supported yet.
-                                      x-kubernetes-preserve-unknown-fields: true
+                                      description: A JWT that the hub signs.
+                                      properties:
+                                        customClaims:
+                                          additionalProperties:
+                                            description: "A value: `expression`, else `selector`, else `value`."
+                                            properties:
+                                              expression:
+                                                description: A CEL expression.
+                                                type: string
+                                              selector:
+                                                description: A path such as auth.identity.sub, or text with such paths in braces.
+                                                type: string
+                                              value:
+                                                description: A constant.
+                                                x-kubernetes-preserve-unknown-fields: true
+                                            type: object
+                                          description: Its claims beside iss, iat, exp and sub.
+                                          type: object
+                                        issuer:
+                                          description: The token's `iss`.
+                                          type: string
+                                        kuadrantNamespace:
+                                          description: >-
+                                            Also look for those Secrets in Kuadrant's namespace, as a kuadrant.io/v1 policy
+                                            does.
+                                          type: boolean
+                                        signingKeyRefs:
+                                          description: The first signs, and all are published.
+                                          items:
+                                            properties:
+                                              algorithm:
+                                                description: What the key signs with.
+                                                enum:
+                                                - ES256
+                                                - ES384
+                                                - ES512
+                                                - RS256
+                                                - RS384
+                                                - RS512
+                                                type: string
+                                              name:
+                                                description: >-
+                                                  A Secret in the policy's namespace, whose key.pem has the private key. Its name
+                                                  is the token's `kid`.
+                                                type: string
+                                            required:
+                                            - name
+                                            - algorithm
+                                            type: object
+                                          type: array
+                                        tokenDuration:
+                                          description: For how many seconds it is valid. The default is 300.
+                                          minimum: 0
+                                          type: integer
+                                      type: object
                                   type: object
                                 description: Headers for the backend, by name. The client's copies never get through.
                                 type: object
@@ -4187,6 +4826,21 @@ spec:
                                     x-kubernetes-preserve-unknown-fields: true
                                 type: object
                             type: object
+                        type: object
+                      subject:
+                        description: >-
+                          Who the caller is, in logs and in usage. The default is `sub`, the API key's
+                          name or the user's name.
+                        properties:
+                          expression:
+                            description: A CEL expression.
+                            type: string
+                          selector:
+                            description: A path such as auth.identity.sub, or text with such paths in braces.
+                            type: string
+                          value:
+                            description: A constant.
+                            x-kubernetes-preserve-unknown-fields: true
                         type: object
                     type: object
                   strategy:
@@ -4400,7 +5054,9 @@ spec:
                           description: For a rule that calls another service.
                           properties:
                             key:
-                              description: "Has no effect: an answer is reused only for the very same question."
+                              description: >-
+                                Requests with the same value and credential share an answer. By default only
+                                those with the same question do.
                               properties:
                                 expression:
                                   description: A CEL expression.
@@ -4611,6 +5267,77 @@ spec:
                           - endpoint
                           - credentialsRef
                           type: object
+                        oidc:
+                          description: Logs a browser in at an OpenID provider.
+                          properties:
+                            clientRef:
+                              description: >-
+                                A Secret in the policy's namespace with clientID and, unless the client is
+                                public, clientSecret.
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            cookieSecretRef:
+                              description: >-
+                                What the cookie's key is derived from, of at least 16 bytes. The default is the
+                                hub's own secret.
+                              properties:
+                                key:
+                                  description: The entry in it.
+                                  type: string
+                                name:
+                                  description: A Secret in the policy's namespace.
+                                  type: string
+                              required:
+                              - name
+                              - key
+                              type: object
+                            forwardAccessToken:
+                              description: "The backend gets the user's access token, as `Authorization: Bearer`."
+                              type: boolean
+                            issuerUrl:
+                              description: The OpenID provider, whose discovery document says where its endpoints are.
+                              type: string
+                            logoutPath:
+                              description: The path that logs the user out. The default is /oauth2/logout.
+                              type: string
+                            parameters:
+                              additionalProperties:
+                                type: string
+                              description: More parameters for the provider's login page, such as audience or prompt.
+                              type: object
+                            postLogoutUrl:
+                              description: Where the browser goes after a logout. The provider must know this URL.
+                              type: string
+                            previousCookieSecretRef:
+                              description: The one before it, whose sessions go on while the key is rotated.
+                              properties:
+                                key:
+                                  description: The entry in it.
+                                  type: string
+                                name:
+                                  description: A Secret in the policy's namespace.
+                                  type: string
+                              required:
+                              - name
+                              - key
+                              type: object
+                            redirectUrl:
+                              description: "Where the provider sends the browser back to: a path, or a whole URL. The default is /oauth2/callback."
+                              type: string
+                            scopes:
+                              description: The scopes to ask for beside openid.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - issuerUrl
+                          - clientRef
+                          type: object
                         overrides:
                           additionalProperties:
                             description: "A value: `expression`, else `selector`, else `value`."
@@ -4777,7 +5504,9 @@ spec:
                           description: For a rule that calls another service.
                           properties:
                             key:
-                              description: "Has no effect: an answer is reused only for the very same question."
+                              description: >-
+                                Requests with the same value and credential share an answer. By default only
+                                those with the same question do.
                               properties:
                                 expression:
                                   description: A CEL expression.
@@ -5203,8 +5932,111 @@ spec:
                             type: object
                           type: array
                         spicedb:
-                          description: Not supported yet.
-                          x-kubernetes-preserve-unknown-fields: true
+                          description: A permission that SpiceDB must confirm.
+                          properties:
+                            endpoint:
+                              description: The host and port of its gRPC interface.
+                              type: string
+                            insecure:
+                              description: Connect without TLS.
+                              type: boolean
+                            permission:
+                              description: The permission's name.
+                              properties:
+                                expression:
+                                  description: A CEL expression.
+                                  type: string
+                                selector:
+                                  description: A path such as auth.identity.sub, or text with such paths in braces.
+                                  type: string
+                                value:
+                                  description: A constant.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            resource:
+                              description: What the permission is on.
+                              properties:
+                                kind:
+                                  description: Its type.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                name:
+                                  description: Its id.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                              required:
+                              - kind
+                              - name
+                              type: object
+                            sharedSecretRef:
+                              description: Its preshared key.
+                              properties:
+                                key:
+                                  description: The entry in it.
+                                  type: string
+                                name:
+                                  description: A Secret in the policy's namespace.
+                                  type: string
+                              required:
+                              - name
+                              - key
+                              type: object
+                            subject:
+                              description: Who must have the permission.
+                              properties:
+                                kind:
+                                  description: Its type.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                name:
+                                  description: Its id.
+                                  properties:
+                                    expression:
+                                      description: A CEL expression.
+                                      type: string
+                                    selector:
+                                      description: A path such as auth.identity.sub, or text with such paths in braces.
+                                      type: string
+                                    value:
+                                      description: A constant.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                              required:
+                              - kind
+                              - name
+                              type: object
+                            timeout:
+                              description: In milliseconds, up to 10000. The default is 5000.
+                              minimum: 0
+                              type: integer
+                          type: object
                         when:
                           description: The rule applies only to requests that meet all of these.
                           items:
@@ -5252,13 +6084,15 @@ spec:
                     type: object
                   callbacks:
                     additionalProperties:
-                      description: A call that no request waits for.
+                      description: A call that decides nothing.
                       properties:
                         cache:
                           description: For a rule that calls another service.
                           properties:
                             key:
-                              description: "Has no effect: an answer is reused only for the very same question."
+                              description: >-
+                                Requests with the same value and credential share an answer. By default only
+                                those with the same question do.
                               properties:
                                 expression:
                                   description: A CEL expression.
@@ -5529,13 +6363,15 @@ spec:
                     type: object
                   metadata:
                     additionalProperties:
-                      description: One of `http` or `userInfo`.
+                      description: One of `http`, `userInfo` or `uma`.
                       properties:
                         cache:
                           description: For a rule that calls another service.
                           properties:
                             key:
-                              description: "Has no effect: an answer is reused only for the very same question."
+                              description: >-
+                                Requests with the same value and credential share an answer. By default only
+                                those with the same question do.
                               properties:
                                 expression:
                                   description: A CEL expression.
@@ -5760,8 +6596,28 @@ spec:
                             type: object
                           type: array
                         uma:
-                          description: Not supported yet.
-                          x-kubernetes-preserve-unknown-fields: true
+                          description: The resources that a UMA server has for the request's path.
+                          properties:
+                            credentialsRef:
+                              description: A Secret in the policy's namespace with clientID and clientSecret.
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            endpoint:
+                              description: The server's issuer, under which its discovery document is.
+                              type: string
+                            timeout:
+                              description: In milliseconds, up to 10000. The default is 5000.
+                              minimum: 0
+                              type: integer
+                          required:
+                          - endpoint
+                          - credentialsRef
+                          type: object
                         userInfo:
                           description: What an OpenID Connect provider says of the caller's token.
                           properties:
@@ -5852,13 +6708,15 @@ spec:
                         properties:
                           filters:
                             additionalProperties:
-                              description: One of `plain`, `json` or `secretRef`.
+                              description: One of `plain`, `json`, `wristband` or `secretRef`.
                               properties:
                                 cache:
                                   description: For a rule that calls another service.
                                   properties:
                                     key:
-                                      description: "Has no effect: an answer is reused only for the very same question."
+                                      description: >-
+                                        Requests with the same value and credential share an answer. By default only
+                                        those with the same question do.
                                       properties:
                                         expression:
                                           description: A CEL expression.
@@ -6005,20 +6863,75 @@ spec:
                                     type: object
                                   type: array
                                 wristband:
-                                  description: Not supported yet.
-                                  x-kubernetes-preserve-unknown-fields: true
+                                  description: A JWT that the hub signs.
+                                  properties:
+                                    customClaims:
+                                      additionalProperties:
+                                        description: "A value: `expression`, else `selector`, else `value`."
+                                        properties:
+                                          expression:
+                                            description: A CEL expression.
+                                            type: string
+                                          selector:
+                                            description: A path such as auth.identity.sub, or text with such paths in braces.
+                                            type: string
+                                          value:
+                                            description: A constant.
+                                            x-kubernetes-preserve-unknown-fields: true
+                                        type: object
+                                      description: Its claims beside iss, iat, exp and sub.
+                                      type: object
+                                    issuer:
+                                      description: The token's `iss`.
+                                      type: string
+                                    kuadrantNamespace:
+                                      description: >-
+                                        Also look for those Secrets in Kuadrant's namespace, as a kuadrant.io/v1 policy
+                                        does.
+                                      type: boolean
+                                    signingKeyRefs:
+                                      description: The first signs, and all are published.
+                                      items:
+                                        properties:
+                                          algorithm:
+                                            description: What the key signs with.
+                                            enum:
+                                            - ES256
+                                            - ES384
+                                            - ES512
+                                            - RS256
+                                            - RS384
+                                            - RS512
+                                            type: string
+                                          name:
+                                            description: >-
+                                              A Secret in the policy's namespace, whose key.pem has the private key. Its name
+                                              is the token's `kid`.
+                                            type: string
+                                        required:
+                                        - name
+                                        - algorithm
+                                        type: object
+                                      type: array
+                                    tokenDuration:
+                                      description: For how many seconds it is valid. The default is 300.
+                                      minimum: 0
+                                      type: integer
+                                  type: object
                               type: object
                             description: Values that limits read as `auth.<name>`.
                             type: object
                           headers:
                             additionalProperties:
-                              description: One of `plain`, `json` or `secretRef`.
+                              description: One of `plain`, `json`, `wristband` or `secretRef`.
                               properties:
                                 cache:
                                   description: For a rule that calls another service.
                                   properties:
                                     key:
-                                      description: "Has no effect: an answer is reused only for the very same question."
+                                      description: >-
+                                        Requests with the same value and credential share an answer. By default only
+                                        those with the same question do.
                                       properties:
                                         expression:
                                           description: A CEL expression.
@@ -6165,8 +7078,61 @@ spec:
                                     type: object
                                   type: array
                                 wristband:
-                                  description: Not supported yet.
-                                  x-kubernetes-preserve-unknown-fields: true
+                                  description: A JWT that the hub signs.
+                                  properties:
+                                    customClaims:
+                                      additionalProperties:
+                                        description: "A value: `expression`, else `selector`, else `value`."
+                                        properties:
+                                          expression:
+                                            description: A CEL expression.
+                                            type: string
+                                          selector:
+                                            description: A path such as auth.identity.sub, or text with such paths in braces.
+                                            type: string
+                                          value:
+                                            description: A constant.
+                                            x-kubernetes-preserve-unknown-fields: true
+                                        type: object
+                                      description: Its claims beside iss, iat, exp and sub.
+                                      type: object
+                                    issuer:
+                                      description: The token's `iss`.
+                                      type: string
+                                    kuadrantNamespace:
+                                      description: >-
+                                        Also look for those Secrets in Kuadrant's namespace, as a kuadrant.io/v1 policy
+                                        does.
+                                      type: boolean
+                                    signingKeyRefs:
+                                      description: The first signs, and all are published.
+                                      items:
+                                        properties:
+                                          algorithm:
+                                            description: What the key signs with.
+                                            enum:
+                                            - ES256
+                                            - ES384
+                                            - ES512
+                                            - RS256
+                                            - RS384
+                                            - RS512
+                                            type: string
+                                          name:
+                                            description: >-
+                                              A Secret in the policy's namespace, whose key.pem has the private key. Its name
+                                              is the token's `kid`.
+                                            type: string
+                                        required:
+                                        - name
+                                        - algorithm
+                                        type: object
+                                      type: array
+                                    tokenDuration:
+                                      description: For how many seconds it is valid. The default is 300.
+                                      minimum: 0
+                                      type: integer
+                                  type: object
                               type: object
                             description: Headers for the backend, by name. The client's copies never get through.
                             type: object
@@ -6278,6 +7244,21 @@ spec:
                             type: object
                         type: object
                     type: object
+                  subject:
+                    description: >-
+                      Who the caller is, in logs and in usage. The default is `sub`, the API key's
+                      name or the user's name.
+                    properties:
+                      expression:
+                        description: A CEL expression.
+                        type: string
+                      selector:
+                        description: A path such as auth.identity.sub, or text with such paths in braces.
+                        type: string
+                      value:
+                        description: A constant.
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
                 type: object
               targetRef:
                 description: The object that the policy applies to, in the policy's own namespace.
@@ -6310,6 +7291,95 @@ spec:
                 - kind
                 - name
                 type: object
+              targetRefs:
+                description: Several targets.
+                items:
+                  description: The object that the policy applies to, in the policy's own namespace.
+                  properties:
+                    group:
+                      description: "`gateway.networking.k8s.io`; `networking.istio.io` for a VirtualService or Istio's own Gateway; empty for a Service."
+                      type: string
+                    kind:
+                      description: Gateway, ListenerSet, HTTPRoute, GRPCRoute, VirtualService or Service.
+                      enum:
+                      - Gateway
+                      - ListenerSet
+                      - XListenerSet
+                      - HTTPRoute
+                      - GRPCRoute
+                      - VirtualService
+                      - Service
+                      type: string
+                    name:
+                      description: The object's name.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    sectionName:
+                      description: >-
+                        One listener, server, port, rule or route, by name. Unnamed rules answer to
+                        rule-1, rule-2 and so on.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+              targetSelectors:
+                description: Targets that are chosen by their labels.
+                items:
+                  description: The objects of one kind, in the policy's own namespace, that have some labels.
+                  properties:
+                    group:
+                      description: As in `targetRef`.
+                      type: string
+                    kind:
+                      description: As in `targetRef`.
+                      enum:
+                      - Gateway
+                      - ListenerSet
+                      - XListenerSet
+                      - HTTPRoute
+                      - GRPCRoute
+                      - VirtualService
+                      - Service
+                      type: string
+                    matchExpressions:
+                      description: Requirements that must all hold.
+                      items:
+                        properties:
+                          key:
+                            description: The label's name.
+                            type: string
+                          operator:
+                            description: How the label relates to the values.
+                            enum:
+                            - In
+                            - NotIn
+                            - Exists
+                            - DoesNotExist
+                            type: string
+                          values:
+                            description: For `In` and `NotIn`.
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - key
+                        - operator
+                        type: object
+                      type: array
+                    matchLabels:
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                      type: object
+                  required:
+                  - kind
+                  type: object
+                maxItems: 16
+                type: array
               when:
                 description: The policy applies only to requests that meet all of these.
                 items:
@@ -6352,12 +7422,12 @@ spec:
                       type: string
                   type: object
                 type: array
-            required:
-            - targetRef
             type: object
             x-kubernetes-validations:
             - message: "a policy has its rules in exactly one place: under defaults, under overrides, or directly in spec"
               rule: "[has(self.defaults), has(self.overrides), has(self.rules)].exists_one(present, present)"
+            - message: a policy needs a targetRef, targetRefs or targetSelectors
+              rule: has(self.targetRef) || has(self.targetRefs) || has(self.targetSelectors)
           status:
             description: What the controller has made of the object.
             properties:
@@ -6455,6 +7525,65 @@ spec:
                 description: The generation of the object that this is about.
                 format: int64
                 type: integer
+              targets:
+                description: >-
+                  The conditions for each of `targetRefs` and `targetSelectors`. Of over 100,
+                  those that need attention come first.
+                items:
+                  properties:
+                    conditions:
+                      description: Whether the object is accepted and in force, and what needs attention.
+                      items:
+                        properties:
+                          lastTransitionTime:
+                            description: When the status last changed.
+                            format: date-time
+                            type: string
+                          message:
+                            description: The cause, for people.
+                            type: string
+                          observedGeneration:
+                            description: The generation of the object that this is about.
+                            format: int64
+                            type: integer
+                          reason:
+                            description: The cause, in one word.
+                            type: string
+                          status:
+                            description: True, False or Unknown.
+                            type: string
+                          type:
+                            description: The condition's name.
+                            type: string
+                        required:
+                        - type
+                        - status
+                        type: object
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - type
+                      x-kubernetes-list-type: map
+                    controllerName:
+                      description: Who wrote this entry.
+                      type: string
+                    targetRef:
+                      description: The target.
+                      properties:
+                        group:
+                          description: Its group.
+                          type: string
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        sectionName:
+                          description: Its section.
+                          type: string
+                      type: object
+                  type: object
+                type: array
             type: object
         required:
         - spec
@@ -6776,6 +7905,95 @@ spec:
                 - kind
                 - name
                 type: object
+              targetRefs:
+                description: Several targets.
+                items:
+                  description: The object that the policy applies to, in the policy's own namespace.
+                  properties:
+                    group:
+                      description: "`gateway.networking.k8s.io`; `networking.istio.io` for a VirtualService or Istio's own Gateway; empty for a Service."
+                      type: string
+                    kind:
+                      description: Gateway, ListenerSet, HTTPRoute, GRPCRoute, VirtualService or Service.
+                      enum:
+                      - Gateway
+                      - ListenerSet
+                      - XListenerSet
+                      - HTTPRoute
+                      - GRPCRoute
+                      - VirtualService
+                      - Service
+                      type: string
+                    name:
+                      description: The object's name.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    sectionName:
+                      description: >-
+                        One listener, server, port, rule or route, by name. Unnamed rules answer to
+                        rule-1, rule-2 and so on.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+              targetSelectors:
+                description: Targets that are chosen by their labels.
+                items:
+                  description: The objects of one kind, in the policy's own namespace, that have some labels.
+                  properties:
+                    group:
+                      description: As in `targetRef`.
+                      type: string
+                    kind:
+                      description: As in `targetRef`.
+                      enum:
+                      - Gateway
+                      - ListenerSet
+                      - XListenerSet
+                      - HTTPRoute
+                      - GRPCRoute
+                      - VirtualService
+                      - Service
+                      type: string
+                    matchExpressions:
+                      description: Requirements that must all hold.
+                      items:
+                        properties:
+                          key:
+                            description: The label's name.
+                            type: string
+                          operator:
+                            description: How the label relates to the values.
+                            enum:
+                            - In
+                            - NotIn
+                            - Exists
+                            - DoesNotExist
+                            type: string
+                          values:
+                            description: For `In` and `NotIn`.
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - key
+                        - operator
+                        type: object
+                      type: array
+                    matchLabels:
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                      type: object
+                  required:
+                  - kind
+                  type: object
+                maxItems: 16
+                type: array
               when:
                 description: The policy applies only to requests that meet all of these.
                 items:
@@ -6818,12 +8036,12 @@ spec:
                       type: string
                   type: object
                 type: array
-            required:
-            - targetRef
             type: object
             x-kubernetes-validations:
             - message: "a policy has its rules in exactly one place: under defaults, under overrides, or directly in spec"
               rule: "[has(self.defaults), has(self.overrides), (has(self.identify) || has(self.allow))].exists_one(present, present)"
+            - message: a policy needs a targetRef, targetRefs or targetSelectors
+              rule: has(self.targetRef) || has(self.targetRefs) || has(self.targetSelectors)
           status:
             description: What the controller has made of the object.
             properties:
@@ -6921,6 +8139,65 @@ spec:
                 description: The generation of the object that this is about.
                 format: int64
                 type: integer
+              targets:
+                description: >-
+                  The conditions for each of `targetRefs` and `targetSelectors`. Of over 100,
+                  those that need attention come first.
+                items:
+                  properties:
+                    conditions:
+                      description: Whether the object is accepted and in force, and what needs attention.
+                      items:
+                        properties:
+                          lastTransitionTime:
+                            description: When the status last changed.
+                            format: date-time
+                            type: string
+                          message:
+                            description: The cause, for people.
+                            type: string
+                          observedGeneration:
+                            description: The generation of the object that this is about.
+                            format: int64
+                            type: integer
+                          reason:
+                            description: The cause, in one word.
+                            type: string
+                          status:
+                            description: True, False or Unknown.
+                            type: string
+                          type:
+                            description: The condition's name.
+                            type: string
+                        required:
+                        - type
+                        - status
+                        type: object
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - type
+                      x-kubernetes-list-type: map
+                    controllerName:
+                      description: Who wrote this entry.
+                      type: string
+                    targetRef:
+                      description: The target.
+                      properties:
+                        group:
+                          description: Its group.
+                          type: string
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        sectionName:
+                          description: Its section.
+                          type: string
+                      type: object
+                  type: object
+                type: array
             type: object
         required:
         - spec
@@ -7842,6 +9119,95 @@ spec:
                 - kind
                 - name
                 type: object
+              targetRefs:
+                description: Several targets.
+                items:
+                  description: The object that the policy applies to, in the policy's own namespace.
+                  properties:
+                    group:
+                      description: "`gateway.networking.k8s.io`; `networking.istio.io` for a VirtualService or Istio's own Gateway; empty for a Service."
+                      type: string
+                    kind:
+                      description: Gateway, ListenerSet, HTTPRoute, GRPCRoute, VirtualService or Service.
+                      enum:
+                      - Gateway
+                      - ListenerSet
+                      - XListenerSet
+                      - HTTPRoute
+                      - GRPCRoute
+                      - VirtualService
+                      - Service
+                      type: string
+                    name:
+                      description: The object's name.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    sectionName:
+                      description: >-
+                        One listener, server, port, rule or route, by name. Unnamed rules answer to
+                        rule-1, rule-2 and so on.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+              targetSelectors:
+                description: Targets that are chosen by their labels.
+                items:
+                  description: The objects of one kind, in the policy's own namespace, that have some labels.
+                  properties:
+                    group:
+                      description: As in `targetRef`.
+                      type: string
+                    kind:
+                      description: As in `targetRef`.
+                      enum:
+                      - Gateway
+                      - ListenerSet
+                      - XListenerSet
+                      - HTTPRoute
+                      - GRPCRoute
+                      - VirtualService
+                      - Service
+                      type: string
+                    matchExpressions:
+                      description: Requirements that must all hold.
+                      items:
+                        properties:
+                          key:
+                            description: The label's name.
+                            type: string
+                          operator:
+                            description: How the label relates to the values.
+                            enum:
+                            - In
+                            - NotIn
+                            - Exists
+                            - DoesNotExist
+                            type: string
+                          values:
+                            description: For `In` and `NotIn`.
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - key
+                        - operator
+                        type: object
+                      type: array
+                    matchLabels:
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                      type: object
+                  required:
+                  - kind
+                  type: object
+                maxItems: 16
+                type: array
               when:
                 description: The policy applies only to requests that meet all of these.
                 items:
@@ -7884,12 +9250,12 @@ spec:
                       type: string
                   type: object
                 type: array
-            required:
-            - targetRef
             type: object
             x-kubernetes-validations:
             - message: "a policy has its rules in exactly one place: under defaults, under overrides, or directly in spec"
               rule: "[has(self.defaults), has(self.overrides), has(self.limits)].exists_one(present, present)"
+            - message: a policy needs a targetRef, targetRefs or targetSelectors
+              rule: has(self.targetRef) || has(self.targetRefs) || has(self.targetSelectors)
           status:
             description: What the controller has made of the object.
             properties:
@@ -7987,6 +9353,65 @@ spec:
                 description: The generation of the object that this is about.
                 format: int64
                 type: integer
+              targets:
+                description: >-
+                  The conditions for each of `targetRefs` and `targetSelectors`. Of over 100,
+                  those that need attention come first.
+                items:
+                  properties:
+                    conditions:
+                      description: Whether the object is accepted and in force, and what needs attention.
+                      items:
+                        properties:
+                          lastTransitionTime:
+                            description: When the status last changed.
+                            format: date-time
+                            type: string
+                          message:
+                            description: The cause, for people.
+                            type: string
+                          observedGeneration:
+                            description: The generation of the object that this is about.
+                            format: int64
+                            type: integer
+                          reason:
+                            description: The cause, in one word.
+                            type: string
+                          status:
+                            description: True, False or Unknown.
+                            type: string
+                          type:
+                            description: The condition's name.
+                            type: string
+                        required:
+                        - type
+                        - status
+                        type: object
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - type
+                      x-kubernetes-list-type: map
+                    controllerName:
+                      description: Who wrote this entry.
+                      type: string
+                    targetRef:
+                      description: The target.
+                      properties:
+                        group:
+                          description: Its group.
+                          type: string
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        sectionName:
+                          description: Its section.
+                          type: string
+                      type: object
+                  type: object
+                type: array
             type: object
         required:
         - spec
@@ -9025,6 +10450,95 @@ spec:
                 - kind
                 - name
                 type: object
+              targetRefs:
+                description: Several targets.
+                items:
+                  description: The object that the policy applies to, in the policy's own namespace.
+                  properties:
+                    group:
+                      description: "`gateway.networking.k8s.io`; `networking.istio.io` for a VirtualService or Istio's own Gateway; empty for a Service."
+                      type: string
+                    kind:
+                      description: Gateway, ListenerSet, HTTPRoute, GRPCRoute, VirtualService or Service.
+                      enum:
+                      - Gateway
+                      - ListenerSet
+                      - XListenerSet
+                      - HTTPRoute
+                      - GRPCRoute
+                      - VirtualService
+                      - Service
+                      type: string
+                    name:
+                      description: The object's name.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    sectionName:
+                      description: >-
+                        One listener, server, port, rule or route, by name. Unnamed rules answer to
+                        rule-1, rule-2 and so on.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+              targetSelectors:
+                description: Targets that are chosen by their labels.
+                items:
+                  description: The objects of one kind, in the policy's own namespace, that have some labels.
+                  properties:
+                    group:
+                      description: As in `targetRef`.
+                      type: string
+                    kind:
+                      description: As in `targetRef`.
+                      enum:
+                      - Gateway
+                      - ListenerSet
+                      - XListenerSet
+                      - HTTPRoute
+                      - GRPCRoute
+                      - VirtualService
+                      - Service
+                      type: string
+                    matchExpressions:
+                      description: Requirements that must all hold.
+                      items:
+                        properties:
+                          key:
+                            description: The label's name.
+                            type: string
+                          operator:
+                            description: How the label relates to the values.
+                            enum:
+                            - In
+                            - NotIn
+                            - Exists
+                            - DoesNotExist
+                            type: string
+                          values:
+                            description: For `In` and `NotIn`.
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - key
+                        - operator
+                        type: object
+                      type: array
+                    matchLabels:
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                      type: object
+                  required:
+                  - kind
+                  type: object
+                maxItems: 16
+                type: array
               when:
                 description: The policy applies only to requests that meet all of these.
                 items:
@@ -9067,12 +10581,12 @@ spec:
                       type: string
                   type: object
                 type: array
-            required:
-            - targetRef
             type: object
             x-kubernetes-validations:
             - message: "a policy has its rules in exactly one place: under defaults, under overrides, or directly in spec"
               rule: "[has(self.defaults), has(self.overrides), has(self.limits)].exists_one(present, present)"
+            - message: a policy needs a targetRef, targetRefs or targetSelectors
+              rule: has(self.targetRef) || has(self.targetRefs) || has(self.targetSelectors)
           status:
             description: What the controller has made of the object.
             properties:
@@ -9170,6 +10684,65 @@ spec:
                 description: The generation of the object that this is about.
                 format: int64
                 type: integer
+              targets:
+                description: >-
+                  The conditions for each of `targetRefs` and `targetSelectors`. Of over 100,
+                  those that need attention come first.
+                items:
+                  properties:
+                    conditions:
+                      description: Whether the object is accepted and in force, and what needs attention.
+                      items:
+                        properties:
+                          lastTransitionTime:
+                            description: When the status last changed.
+                            format: date-time
+                            type: string
+                          message:
+                            description: The cause, for people.
+                            type: string
+                          observedGeneration:
+                            description: The generation of the object that this is about.
+                            format: int64
+                            type: integer
+                          reason:
+                            description: The cause, in one word.
+                            type: string
+                          status:
+                            description: True, False or Unknown.
+                            type: string
+                          type:
+                            description: The condition's name.
+                            type: string
+                        required:
+                        - type
+                        - status
+                        type: object
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - type
+                      x-kubernetes-list-type: map
+                    controllerName:
+                      description: Who wrote this entry.
+                      type: string
+                    targetRef:
+                      description: The target.
+                      properties:
+                        group:
+                          description: Its group.
+                          type: string
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        sectionName:
+                          description: Its section.
+                          type: string
+                      type: object
+                  type: object
+                type: array
             type: object
         required:
         - spec
@@ -9519,6 +11092,659 @@ spec:
                 description: The generation of the object that this is about.
                 format: int64
                 type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    gateway.networking.k8s.io/policy: Direct
+  name: tlspolicies.postern.dev
+spec:
+  group: postern.dev
+  names:
+    categories:
+    - postern
+    kind: TLSPolicy
+    plural: tlspolicies
+    shortNames:
+    - ptls
+    singular: tlspolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.targetRef.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.targetRef.name
+      name: Target
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Enforced")].status
+      name: Enforced
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Warning")].reason
+      name: Warning
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Has cert-manager keep a certificate for each of a Gateway's listeners.
+        properties:
+          spec:
+            description: The policy.
+            properties:
+              commonName:
+                description: The certificates' common name.
+                type: string
+              duration:
+                description: How long a certificate lasts, such as 2160h.
+                type: string
+              issuerRef:
+                description: The cert-manager issuer that signs the certificates.
+                properties:
+                  group:
+                    description: The default is cert-manager.io.
+                    type: string
+                  kind:
+                    description: Issuer (the default), ClusterIssuer, or the kind of an external issuer.
+                    type: string
+                  name:
+                    description: The issuer's name. An Issuer is in the namespace of the listener's Secret.
+                    type: string
+                required:
+                - name
+                type: object
+              privateKey:
+                description: How the private key is made.
+                properties:
+                  algorithm:
+                    description: The kind of key.
+                    enum:
+                    - RSA
+                    - ECDSA
+                    - Ed25519
+                    type: string
+                  encoding:
+                    description: How the Secret holds the key.
+                    enum:
+                    - PKCS1
+                    - PKCS8
+                    type: string
+                  rotationPolicy:
+                    description: Whether a renewal makes a new key.
+                    enum:
+                    - Never
+                    - Always
+                    type: string
+                  size:
+                    description: The key's size in bits.
+                    minimum: 0
+                    type: integer
+                type: object
+              renewBefore:
+                description: How long before its end a certificate is renewed.
+                type: string
+              revisionHistoryLimit:
+                description: How many old CertificateRequests cert-manager keeps.
+                type: integer
+              targetRef:
+                description: The object that the policy applies to, in the policy's own namespace.
+                properties:
+                  group:
+                    description: "`gateway.networking.k8s.io`; `networking.istio.io` for a VirtualService or Istio's own Gateway; empty for a Service."
+                    type: string
+                  kind:
+                    description: Gateway, ListenerSet, HTTPRoute, GRPCRoute, VirtualService or Service.
+                    enum:
+                    - Gateway
+                    - ListenerSet
+                    - XListenerSet
+                    - HTTPRoute
+                    - GRPCRoute
+                    - VirtualService
+                    - Service
+                    type: string
+                  name:
+                    description: The object's name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  sectionName:
+                    description: >-
+                      One listener, server, port, rule or route, by name. Unnamed rules answer to
+                      rule-1, rule-2 and so on.
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              targetRefs:
+                description: Several targets.
+                items:
+                  description: The object that the policy applies to, in the policy's own namespace.
+                  properties:
+                    group:
+                      description: "`gateway.networking.k8s.io`; `networking.istio.io` for a VirtualService or Istio's own Gateway; empty for a Service."
+                      type: string
+                    kind:
+                      description: Gateway, ListenerSet, HTTPRoute, GRPCRoute, VirtualService or Service.
+                      enum:
+                      - Gateway
+                      - ListenerSet
+                      - XListenerSet
+                      - HTTPRoute
+                      - GRPCRoute
+                      - VirtualService
+                      - Service
+                      type: string
+                    name:
+                      description: The object's name.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    sectionName:
+                      description: >-
+                        One listener, server, port, rule or route, by name. Unnamed rules answer to
+                        rule-1, rule-2 and so on.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+              targetSelectors:
+                description: Targets that are chosen by their labels.
+                items:
+                  description: The objects of one kind, in the policy's own namespace, that have some labels.
+                  properties:
+                    group:
+                      description: As in `targetRef`.
+                      type: string
+                    kind:
+                      description: As in `targetRef`.
+                      enum:
+                      - Gateway
+                      - ListenerSet
+                      - XListenerSet
+                      - HTTPRoute
+                      - GRPCRoute
+                      - VirtualService
+                      - Service
+                      type: string
+                    matchExpressions:
+                      description: Requirements that must all hold.
+                      items:
+                        properties:
+                          key:
+                            description: The label's name.
+                            type: string
+                          operator:
+                            description: How the label relates to the values.
+                            enum:
+                            - In
+                            - NotIn
+                            - Exists
+                            - DoesNotExist
+                            type: string
+                          values:
+                            description: For `In` and `NotIn`.
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - key
+                        - operator
+                        type: object
+                      type: array
+                    matchLabels:
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                      type: object
+                  required:
+                  - kind
+                  type: object
+                maxItems: 16
+                type: array
+              usages:
+                description: >-
+                  The key usages, in cert-manager's words. The default is digital signature and
+                  key encipherment.
+                items:
+                  type: string
+                type: array
+            required:
+            - issuerRef
+            type: object
+            x-kubernetes-validations:
+            - message: a policy needs a targetRef, targetRefs or targetSelectors
+              rule: has(self.targetRef) || has(self.targetRefs) || has(self.targetSelectors)
+          status:
+            description: What the controller has made of the object.
+            properties:
+              conditions:
+                description: Whether the object is accepted and in force, and what needs attention.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this is about.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The condition's name.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the object that this is about.
+                format: int64
+                type: integer
+              targets:
+                description: >-
+                  The conditions for each of `targetRefs` and `targetSelectors`. Of over 100,
+                  those that need attention come first.
+                items:
+                  properties:
+                    conditions:
+                      description: Whether the object is accepted and in force, and what needs attention.
+                      items:
+                        properties:
+                          lastTransitionTime:
+                            description: When the status last changed.
+                            format: date-time
+                            type: string
+                          message:
+                            description: The cause, for people.
+                            type: string
+                          observedGeneration:
+                            description: The generation of the object that this is about.
+                            format: int64
+                            type: integer
+                          reason:
+                            description: The cause, in one word.
+                            type: string
+                          status:
+                            description: True, False or Unknown.
+                            type: string
+                          type:
+                            description: The condition's name.
+                            type: string
+                        required:
+                        - type
+                        - status
+                        type: object
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - type
+                      x-kubernetes-list-type: map
+                    controllerName:
+                      description: Who wrote this entry.
+                      type: string
+                    targetRef:
+                      description: The target.
+                      properties:
+                        group:
+                          description: Its group.
+                          type: string
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        sectionName:
+                          description: Its section.
+                          type: string
+                      type: object
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    gateway.networking.k8s.io/policy: Direct
+  name: dnspolicies.postern.dev
+spec:
+  group: postern.dev
+  names:
+    categories:
+    - postern
+    kind: DNSPolicy
+    plural: dnspolicies
+    shortNames:
+    - pdns
+    singular: dnspolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.targetRef.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.targetRef.name
+      name: Target
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Enforced")].status
+      name: Enforced
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Warning")].reason
+      name: Warning
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Has external-dns lead the hostnames of a Gateway's listeners to its addresses.
+        properties:
+          spec:
+            description: The policy.
+            properties:
+              delegate:
+                description: "Has no effect: the records are written in this cluster."
+                type: boolean
+              excludeAddresses:
+                description: The Gateway's addresses that get no record, as addresses, CIDRs or hostnames.
+                items:
+                  type: string
+                type: array
+              healthCheck:
+                description: "Has no effect: external-dns checks no health."
+                x-kubernetes-preserve-unknown-fields: true
+              loadBalancing:
+                description: >-
+                  Shares each hostname with other Gateways, by weight and region. Only
+                  external-dns's provider for Route 53 can do that.
+                properties:
+                  defaultGeo:
+                    description: Its region also serves the clients of no other.
+                    type: boolean
+                  geo:
+                    description: "The clients that it serves: a continent such as GEO-EU, a country such as US, or a state such as US-CA."
+                    type: string
+                  weight:
+                    description: This Gateway's share among those of its region. The default is 120.
+                    minimum: 0
+                    type: integer
+                type: object
+              providerRefs:
+                description: "Has no effect: external-dns has the provider's credentials."
+                items:
+                  properties:
+                    name:
+                      description: The Secret's name.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              targetRef:
+                description: The object that the policy applies to, in the policy's own namespace.
+                properties:
+                  group:
+                    description: "`gateway.networking.k8s.io`; `networking.istio.io` for a VirtualService or Istio's own Gateway; empty for a Service."
+                    type: string
+                  kind:
+                    description: Gateway, ListenerSet, HTTPRoute, GRPCRoute, VirtualService or Service.
+                    enum:
+                    - Gateway
+                    - ListenerSet
+                    - XListenerSet
+                    - HTTPRoute
+                    - GRPCRoute
+                    - VirtualService
+                    - Service
+                    type: string
+                  name:
+                    description: The object's name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  sectionName:
+                    description: >-
+                      One listener, server, port, rule or route, by name. Unnamed rules answer to
+                      rule-1, rule-2 and so on.
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              targetRefs:
+                description: Several targets.
+                items:
+                  description: The object that the policy applies to, in the policy's own namespace.
+                  properties:
+                    group:
+                      description: "`gateway.networking.k8s.io`; `networking.istio.io` for a VirtualService or Istio's own Gateway; empty for a Service."
+                      type: string
+                    kind:
+                      description: Gateway, ListenerSet, HTTPRoute, GRPCRoute, VirtualService or Service.
+                      enum:
+                      - Gateway
+                      - ListenerSet
+                      - XListenerSet
+                      - HTTPRoute
+                      - GRPCRoute
+                      - VirtualService
+                      - Service
+                      type: string
+                    name:
+                      description: The object's name.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    sectionName:
+                      description: >-
+                        One listener, server, port, rule or route, by name. Unnamed rules answer to
+                        rule-1, rule-2 and so on.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+              targetSelectors:
+                description: Targets that are chosen by their labels.
+                items:
+                  description: The objects of one kind, in the policy's own namespace, that have some labels.
+                  properties:
+                    group:
+                      description: As in `targetRef`.
+                      type: string
+                    kind:
+                      description: As in `targetRef`.
+                      enum:
+                      - Gateway
+                      - ListenerSet
+                      - XListenerSet
+                      - HTTPRoute
+                      - GRPCRoute
+                      - VirtualService
+                      - Service
+                      type: string
+                    matchExpressions:
+                      description: Requirements that must all hold.
+                      items:
+                        properties:
+                          key:
+                            description: The label's name.
+                            type: string
+                          operator:
+                            description: How the label relates to the values.
+                            enum:
+                            - In
+                            - NotIn
+                            - Exists
+                            - DoesNotExist
+                            type: string
+                          values:
+                            description: For `In` and `NotIn`.
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - key
+                        - operator
+                        type: object
+                      type: array
+                    matchLabels:
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                      type: object
+                  required:
+                  - kind
+                  type: object
+                maxItems: 16
+                type: array
+            type: object
+            x-kubernetes-validations:
+            - message: a policy needs a targetRef, targetRefs or targetSelectors
+              rule: has(self.targetRef) || has(self.targetRefs) || has(self.targetSelectors)
+          status:
+            description: What the controller has made of the object.
+            properties:
+              conditions:
+                description: Whether the object is accepted and in force, and what needs attention.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this is about.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The condition's name.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the object that this is about.
+                format: int64
+                type: integer
+              targets:
+                description: >-
+                  The conditions for each of `targetRefs` and `targetSelectors`. Of over 100,
+                  those that need attention come first.
+                items:
+                  properties:
+                    conditions:
+                      description: Whether the object is accepted and in force, and what needs attention.
+                      items:
+                        properties:
+                          lastTransitionTime:
+                            description: When the status last changed.
+                            format: date-time
+                            type: string
+                          message:
+                            description: The cause, for people.
+                            type: string
+                          observedGeneration:
+                            description: The generation of the object that this is about.
+                            format: int64
+                            type: integer
+                          reason:
+                            description: The cause, in one word.
+                            type: string
+                          status:
+                            description: True, False or Unknown.
+                            type: string
+                          type:
+                            description: The condition's name.
+                            type: string
+                        required:
+                        - type
+                        - status
+                        type: object
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - type
+                      x-kubernetes-list-type: map
+                    controllerName:
+                      description: Who wrote this entry.
+                      type: string
+                    targetRef:
+                      description: The target.
+                      properties:
+                        group:
+                          description: Its group.
+                          type: string
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        sectionName:
+                          description: Its section.
+                          type: string
+                      type: object
+                  type: object
+                type: array
             type: object
         required:
         - spec

@@ -27,3 +27,9 @@ subjects:
 {{- define "postern.mtls" -}}
 {{- if and .Values.hub.enabled (dig "mtls" "enabled" true .Values.hub) (not .Values.hub.meshTls) }}true{{ end }}
 {{- end }}
+
+{{/* The webhook's port, or nothing if it is off. An upgrade with --reuse-values has no webhook. */}}
+{{- define "postern.webhook" -}}
+{{- $webhook := .Values.webhook | default dict }}
+{{- if dig "enabled" true $webhook }}{{ dig "port" 9443 $webhook }}{{ end }}
+{{- end }}

@@ -77,6 +77,10 @@ spec:
             {{- range .Values.allowFetch }}
             - {{ printf "--allow-fetch=%s" . | quote }}
             {{- end }}
+            {{- with include "postern.webhook" . }}
+            - --webhook-listen=0.0.0.0:{{ . }}
+            - --webhook-name={{ $.Release.Name }}-webhook
+            {{- end }}
             {{- if .Values.hub.enabled }}
             - --hub-listen=0.0.0.0:8082
             - --hub-service={{ .Release.Name }}-hub.{{ .Release.Namespace }}.svc.{{ .Values.hub.clusterDomain }}:8082
@@ -115,6 +119,9 @@ spec:
             - {name: http, containerPort: 8081}
             - {name: hub, containerPort: 8082}
             - {name: hub-mtls, containerPort: 8083}
+            {{- with include "postern.webhook" . }}
+            - {name: webhook, containerPort: {{ . }}}
+            {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

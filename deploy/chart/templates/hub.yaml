@@ -73,6 +73,10 @@ spec:
   ingress:
     # Health and metrics. A sidecar serves them on ports of its own.
     - ports: [{port: 8081}, {port: 15020}, {port: 15021}, {port: 15090}]
+    {{- with include "postern.webhook" . }}
+    # No selector can name the API server.
+    - ports: [{port: {{ . }}}]
+    {{- end }}
     # The hub, and the tunnel that leads to it in ambient mode.
     - ports: [{port: 8082}, {port: 8083}, {port: 15008}]
       from:

@@ -7,23 +7,23 @@ kind: ClusterRole
 {{ include "postern.metadata" (list $ "") }}
 rules:
   - apiGroups: [postern.dev]
-    resources: [apikeysets, authpolicies, isolationpolicies, ratelimitpolicies, tenants, tokenratelimitpolicies]
+    resources: [apikeysets, authpolicies, dnspolicies, isolationpolicies, ratelimitpolicies, tenants, tlspolicies, tokenratelimitpolicies]
     verbs: [list, watch]
   - apiGroups: [postern.dev]
-    resources: [apikeysets/status, authpolicies/status, isolationpolicies/status, ratelimitpolicies/status, tenants/status, tokenratelimitpolicies/status]
+    resources: [apikeysets/status, authpolicies/status, dnspolicies/status, isolationpolicies/status, ratelimitpolicies/status, tenants/status, tlspolicies/status, tokenratelimitpolicies/status]
     verbs: [patch]
   {{- if .Values.kuadrant.enabled }}
   - apiGroups: [kuadrant.io]
-    resources: [authpolicies, ratelimitpolicies, tokenratelimitpolicies]
+    resources: [authpolicies, dnspolicies, ratelimitpolicies, tlspolicies, tokenratelimitpolicies]
     verbs: [list, watch]
   - apiGroups: [kuadrant.io]
-    resources: [authpolicies/status, ratelimitpolicies/status, tokenratelimitpolicies/status]
+    resources: [authpolicies/status, dnspolicies/status, ratelimitpolicies/status, tlspolicies/status, tokenratelimitpolicies/status]
     verbs: [patch]
   - apiGroups: [extensions.kuadrant.io]
-    resources: [oidcpolicies, planpolicies]
+    resources: [oidcpolicies, planpolicies, telemetrypolicies]
     verbs: [list, watch]
   - apiGroups: [extensions.kuadrant.io]
-    resources: [oidcpolicies/status, planpolicies/status]
+    resources: [oidcpolicies/status, planpolicies/status, telemetrypolicies/status]
     verbs: [patch]
   {{- end }}
   - apiGroups: [gateway.networking.k8s.io, gateway.networking.x-k8s.io]
@@ -52,6 +52,26 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [list, watch, create, patch, delete]
+  # What TLSPolicies and DNSPolicies ask for, and what can stand in their way.
+  - apiGroups: [cert-manager.io]
+    resources: [certificates]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [cert-manager.io]
+    resources: [clusterissuers, issuers]
+    verbs: [list, watch]
+  - apiGroups: [externaldns.k8s.io]
+    resources: [dnsendpoints]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [kuadrant.io]
+    resources: [dnsrecords]
+    verbs: [list, watch]
+  {{- if include "postern.webhook" . }}
+  # To give the API server the webhook's certificate.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [{{ .Release.Name }}-webhook]
+    verbs: [get, patch]
+  {{- end }}
   - apiGroups: [extensions.istio.io]
     resources: [wasmplugins, trafficextensions]
     verbs: [list, watch, create, patch, delete]
@@ -97,14 +117,14 @@ rules:
     resources: [leases]
     resourceNames: [postern]
     verbs: [get, patch, update]
-  {{- if $.Values.hub.enabled }}
-  # The hub's secret, which the first replica makes.
+  {{- if or $.Values.hub.enabled (include "postern.webhook" $) }}
+  # The hub's secret and the webhook's certificate, which the first replica makes.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [postern-hub]
+    resourceNames: [postern-hub, {{ $.Release.Name }}-webhook]
     verbs: [get]
   {{- end }}
   {{- if include "postern.mtls" $ }}

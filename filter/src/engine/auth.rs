@@ -5,6 +5,7 @@ mod authenticate;
 mod authorize;
 mod callouts;
 mod credential;
+mod exports;
 mod failure;
 mod last_edits;
 mod methods;
@@ -12,37 +13,44 @@ mod reply;
 mod signature;
 mod token_only;
 
-pub(super) use credential::{SUBPROTOCOL_HEADER, as_sent as credential_as_sent};
+pub(super) use credential::{as_sent as credential_as_sent, header_of};
 pub(super) use last_edits::set_secret_headers;
 pub(super) use methods::AuthCaches;
 pub use methods::api_key::{api_key_digest, salted_key_digest};
 pub(super) use methods::jwt::{KeySets, NewToken};
+pub(super) use methods::oidc::Login;
 pub use signature::check_signing_key;
 pub(super) use token_only::TokenOnly;
 
 use std::rc::Rc;
 
-use postern_shared::config::{self, Checks, Config, Credential, SecretHeader};
+use postern_shared::config::{self, Checks, Config, Credential, Index, SecretHeader};
 use postern_shared::expr::{Attribute, EvalError, Expression, ParseError, Predicate, Scope};
 use smallvec::SmallVec;
 
-use super::auth_context::{AuthContext, Edits, Filter};
+use super::attribution::{first_name, name_in};
+use super::auth_context::{AuthContext, Edits, Origin};
 use super::body::BodyReads;
 use super::context::{EvalContext, RequestContext};
-use super::fault;
 use super::key_table::KeyTable;
 use super::load::{LoadError, PolicyNames, resolve};
 use super::parser::{Parser, Precondition};
 use super::reply::Reply;
-use super::request::{Request, header_text};
+use super::request::Request;
 use authenticate::Authenticator;
 use authorize::Requirement;
 use callouts::Callout;
+use exports::{Export, same_to_a_backend};
 use methods::Verifiers;
+use methods::oidc::Visit;
 
 pub(super) struct Auth {
     layers: Vec<Layer>,
     verifiers: Verifiers,
+    /// The paths that some login answers itself.
+    pub(super) login_paths: Vec<String>,
+    /// Some callback needs the response's status.
+    pub(super) has_late_callbacks: bool,
 }
 
 struct Layer {
@@ -52,10 +60,10 @@ struct Layer {
     metadata: Vec<Callout>,
     authorization: Vec<Requirement>,
     callbacks: Vec<Callout>,
-    headers: Vec<Export>,
+    exports: Vec<Export>,
     secret_headers: Vec<(Predicate, Rc<SecretHeader>)>,
     strip: Vec<Credential>,
-    filters: Vec<Export>,
+    subject: Option<Expression>,
     unauthenticated: Option<Reply>,
     unauthorized: Option<Reply>,
     calls_a_service: bool,
@@ -64,16 +72,18 @@ struct Layer {
     body_reads: BodyReads,
 }
 
-struct Export {
-    key: String,
-    when: Predicate,
-    value: Expression,
-}
-
 impl Auth {
     pub(super) fn load(config: &Config) -> Result<Self, LoadError> {
-        let layers = config.auth.iter().map(|layer| Layer::load(layer, config)).collect::<Result<_, _>>()?;
-        Ok(Self { layers, verifiers: Verifiers::load(config)? })
+        let layers: Vec<_> =
+            config.auth.iter().map(|layer| Layer::load(layer, config)).collect::<Result<_, _>>()?;
+        let mut login_paths = Vec::<String>::new();
+        for path in layers.iter().flat_map(Layer::logins).flat_map(Login::paths) {
+            if let Err(position) = login_paths.binary_search_by(|known| known.as_str().cmp(path)) {
+                login_paths.insert(position, path.to_owned());
+            }
+        }
+        let has_late_callbacks = layers.iter().any(Layer::has_late_callbacks);
+        Ok(Self { layers, verifiers: Verifiers::load(config)?, login_paths, has_late_callbacks })
     }
 
     pub(super) fn key_sets(&self) -> &KeySets {
@@ -103,7 +113,74 @@ impl Auth {
         for place in self.stripped(checks) {
             last_edits::strip(place, context, &mut edits);
         }
+        if !self.login_paths.is_empty() {
+            for (_, login) in self.logins(checks) {
+                login.edit_request(context, &mut edits);
+            }
+        }
         edits
+    }
+
+    /// Each comes with the index of its policy.
+    #[inline(never)]
+    pub(super) fn logins(&self, checks: &Checks) -> Vec<(Index, &Login)> {
+        let mut logins = Vec::new();
+        for (policy, layer) in resolve(&self.layers, &checks.auth) {
+            logins.extend(layer.logins().map(|login| (policy, login)));
+        }
+        logins
+    }
+
+    /// The headers of a request that the logins of `checks` edit.
+    pub(super) fn edited_by_logins(&self, checks: &Checks) -> Vec<&str> {
+        let mut names = Vec::new();
+        for (_, login) in self.logins(checks) {
+            names.extend(["cookie", login.forwarded_in().map_or("cookie", header_of)]);
+        }
+        names
+    }
+
+    #[inline(never)]
+    pub(super) fn is_login_path(&self, path: &[u8]) -> bool {
+        self.login_paths.binary_search_by(|known| known.as_bytes().cmp(path)).is_ok()
+    }
+
+    pub(super) fn visit<'a>(
+        &self,
+        login: &'a Login,
+        eval: &'a EvalContext<'a>,
+        caches: &'a AuthCaches,
+    ) -> Visit<'a> {
+        login.visit(eval, caches, self.verifiers.hub)
+    }
+
+    pub(super) fn calls_back_late(&self, checks: &Checks) -> bool {
+        resolve(&self.layers, &checks.auth).any(|(_, layer)| layer.has_late_callbacks())
+    }
+
+    /// Who `caller` is: what a policy's `subject` says, or else what its kind of credential calls its holder.
+    pub(super) fn subject(
+        &self,
+        checks: &Checks,
+        eval: EvalContext<'_>,
+        caller: &AuthContext,
+    ) -> Option<String> {
+        const NAMES: [&[&str]; 6] = [
+            &["sub"],
+            &["metadata", "name"],
+            &["username"],
+            &["user", "username"],
+            &["CommonName"],
+            &["client_id"],
+        ];
+        let identity =
+            caller.identity.as_ref().filter(|identity| !matches!(identity.origin, Origin::Unverified))?;
+        // A filter may have taken the name `identity`.
+        let caller = caller.as_authenticated();
+        let stated = resolve(&self.layers, &checks.auth).find_map(|(_, layer)| layer.subject.as_ref());
+        let value =
+            stated.and_then(|it| eval.context.as_dry_run(|| it.evaluate(&eval.with_caller(&caller)).ok()));
+        value.as_ref().and_then(name_in).or_else(|| first_name(&identity.value, &NAMES))
     }
 
     pub(super) fn reads_path(&self, checks: &Checks) -> bool {
@@ -162,21 +239,23 @@ impl Auth {
 impl Layer {
     fn header_names(&self) -> impl Iterator<Item = &str> {
         let of_secrets = self.secret_headers.iter().map(|(_, header)| header.key.as_str());
-        self.headers.iter().map(|export| export.key.as_str()).chain(of_secrets)
+        self.exports
+            .iter()
+            .filter(|export| export.is_header)
+            .map(|export| export.key.as_str())
+            .chain(of_secrets)
+    }
+
+    fn logins(&self) -> impl Iterator<Item = &Login> {
+        self.authentication.iter().filter_map(Authenticator::login)
+    }
+
+    fn has_late_callbacks(&self) -> bool {
+        self.callbacks.iter().any(|callback| callback.reads_status)
     }
 
     fn load(layer: &config::AuthLayer, config: &Config) -> Result<Self, ParseError> {
         let parser = &mut Parser::new(Scope::Auth);
-        let exports = |parser: &mut Parser, exports: &[config::Export]| -> Result<Vec<_>, ParseError> {
-            let load = |export: &config::Export| {
-                Ok(Export {
-                    key: export.key.clone(),
-                    when: parser.predicate(&export.when)?,
-                    value: parser.expression(&export.value)?,
-                })
-            };
-            exports.iter().map(load).collect()
-        };
         let callouts = |parser: &mut Parser, callouts: &[config::Callout]| {
             callouts.iter().map(|callout| Callout::load(callout, parser)).collect::<Result<_, _>>()
         };
@@ -195,14 +274,14 @@ impl Layer {
                 .iter()
                 .map(|rule| Authenticator::load(rule, config, parser))
                 .collect::<Result<_, _>>()?,
-            headers: exports(parser, &layer.headers)?,
+            exports: Export::load_all(layer, parser)?,
             secret_headers: layer
                 .secret_headers
                 .iter()
                 .map(|header| Ok((parser.predicate(&header.when)?, Rc::new(header.clone()))))
                 .collect::<Result<_, ParseError>>()?,
             strip: layer.strip.clone(),
-            filters: exports(parser, &layer.filters)?,
+            subject: parser.optional(layer.subject.as_ref())?,
             unauthenticated: layer
                 .unauthenticated
                 .as_ref()
@@ -211,6 +290,7 @@ impl Layer {
             unauthorized: layer.unauthorized.as_ref().map(|reply| Reply::load(reply, parser)).transpose()?,
             calls_a_service: !layer.metadata.is_empty()
                 || !layer.callbacks.is_empty()
+                || layer.wristbands().next().is_some()
                 || layer.authorization.iter().any(|rule| rule.outside.is_some()),
             reads_authorization: parser.reads().iter().any(|read| read.attribute == Attribute::Authorization),
             reads_path: parser.read_the_path(),
@@ -277,64 +357,4 @@ impl<'e> Layers<'e> {
             ..*eval
         }
     }
-
-    /// Works out the success headers and filters. A header that gets no value is removed, even where its
-    /// policy does not apply, so that the backend never takes the client's copy for the gateway's.
-    pub(super) fn export(&self, eval: &EvalContext<'_>, holds_headers: bool, caller: &mut AuthContext) {
-        let (context, mut awaits_body) = (eval.context, false);
-        let (mut edits, mut filters) = (Vec::<(String, Option<String>)>::new(), Vec::new());
-        let mut secret_headers = Vec::new();
-        for (position, gated) in self.gated.iter().enumerate() {
-            let (eval, asks) = (self.view_from(position, eval, caller), context.body_asks());
-            let value_of = |export: &Export| {
-                let applies = gated.applies != Some(false) && export.when.evaluate(&eval) == Ok(true);
-                applies.then(|| export.value.evaluate(&eval).ok()).flatten().filter(|value| !value.is_null())
-            };
-            for export in &gated.layer.headers {
-                if let Some(text) = value_of(export).as_ref().and_then(header_text) {
-                    edits.retain(|(name, _)| *name != export.key);
-                    edits.push((export.key.clone(), Some(text)));
-                }
-            }
-            for (when, header) in &gated.layer.secret_headers {
-                if gated.applies != Some(false) && when.evaluate(&eval) == Ok(true) {
-                    secret_headers.push(header.clone());
-                }
-            }
-            let has_headers = gated.layer.header_names().next().is_some();
-            if !holds_headers && (context.body_asks() != asks || (gated.awaits_body && has_headers)) {
-                context.fail(fault::HEADERS_GO_FIRST);
-            }
-            let below_override = caller.override_index.is_some_and(|vouching| position > vouching);
-            for export in &gated.layer.filters {
-                filters.extend(value_of(export).map(|value| Filter {
-                    key: export.key.clone(),
-                    value,
-                    below_override,
-                }));
-            }
-            awaits_body |= gated.awaits_body || context.body_asks() != asks;
-        }
-        // Headers that go on before the signature is verified must not vouch for the caller.
-        if context.awaits_signed_body() {
-            (awaits_body, edits, secret_headers) = (true, Vec::new(), Vec::new());
-        }
-        for injected in self.gated.iter().flat_map(|gated| gated.layer.header_names()) {
-            for (name, _) in
-                eval.context.request.headers().filter(|(name, _)| same_to_a_backend(name, injected))
-            {
-                if edits.iter().all(|(edited, _)| edited.as_bytes() != name) {
-                    edits.push((String::from_utf8_lossy(name).into_owned(), None));
-                }
-            }
-        }
-        (caller.edits, caller.filters, caller.secret_headers) = (edits, filters, secret_headers);
-        caller.awaits_body = awaits_body;
-    }
-}
-
-/// CGI-style backends read `x_user` and `x-user` as the same variable.
-fn same_to_a_backend(sent: &[u8], injected: &str) -> bool {
-    let fold = |byte: u8| if byte == b'_' { b'-' } else { byte };
-    sent.len() == injected.len() && sent.iter().copied().map(fold).eq(injected.bytes().map(fold))
 }

@@ -49,11 +49,16 @@ pub(super) struct Alternative {
     pub(super) first_layer: usize,
 }
 
-/// The identities that the controller knows in advance.
+/// The controller knows the first two of these in advance.
 #[derive(Clone, Copy)]
 pub(super) enum Origin {
     Anonymous,
-    ApiKey { set: Index, row: usize },
+    ApiKey {
+        set: Index,
+        row: usize,
+    },
+    /// It is whatever the request says, so it names no subject.
+    Unverified,
     Other,
 }
 

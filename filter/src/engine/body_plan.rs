@@ -7,6 +7,9 @@ use super::body::BodyReads;
 use super::limit::Limits;
 use super::load::resolve;
 
+/// Envoy's router takes this over the route's own setting, and does not pass it on.
+pub(super) const RETRIES_HEADER: &str = "x-envoy-max-retries";
+
 pub(super) struct BodyPlan {
     pub(super) enforced: BodyReads,
     pub(super) dry_run: BodyReads,

@@ -37,7 +37,7 @@ pub struct BodyReader {
     progress_after_reply: Option<(u64, usize)>,
     early_status: Option<u16>,
     editing: Editing,
-    resume_state: ResumeState,
+    pub(super) resume_state: ResumeState,
     pub(super) early_edits: Option<Vec<(String, Option<String>)>>,
 }
 
@@ -80,10 +80,6 @@ impl BodyReader {
             resume_state: ResumeState::default(),
             early_edits: None,
         }
-    }
-
-    pub(super) fn resuming(self, resume_state: ResumeState) -> Self {
-        Self { resume_state, ..self }
     }
 
     /// Whether the body must be kept from the backend until the next decision. Otherwise only a dry run reads it.

@@ -45,6 +45,8 @@ pub(super) struct RequestContext<'a> {
     /// The tag of the route's tenant, once the request is bound.
     owner: Cell<u64>,
     has_waited: bool,
+    /// It is present once the client has its response, or has left.
+    pub(super) response_code: Option<u16>,
     /// The shortcut has tried the token of the plan's only rule, so that need not be done again.
     has_wrong_signature: bool,
     effort: Effort,
@@ -86,6 +88,7 @@ impl<'a> RequestContext<'a> {
             turns,
             owner: Cell::new(0),
             has_waited: false,
+            response_code: None,
             has_wrong_signature: false,
             effort: Effort::default(),
             now_ms: OnceCell::new(),
@@ -124,6 +127,10 @@ impl<'a> RequestContext<'a> {
 
     pub(super) fn resumed(self, resume_state: ResumeState) -> Self {
         Self { resume_state: RefCell::new(ResumeState { is_admitted: false, ..resume_state }), ..self }
+    }
+
+    pub(super) fn answered(self, status: u16) -> Self {
+        Self { response_code: Some(status), ..self }
     }
 
     pub(super) fn with_wrong_signature(self, has_wrong_signature: bool) -> Self {

@@ -1,8 +1,12 @@
 //! What the engine decides.
 
+use std::rc::Rc;
+
 use postern_shared::config::Index;
 
+use super::attribution::Attribution;
 use super::body_reader::BodyReader;
+use super::kept_request::KeptRequest;
 use super::limit::{Permits, ReplyCharges, UsageTracker};
 use super::reply_editor::ReplyEditor;
 use super::usage_asker::UsageAsker;
@@ -35,6 +39,12 @@ pub struct Decision<'e> {
     pub quota: Option<Quota>,
     /// More headers for the response, of the limits that list each of their buckets.
     pub listed_quotas: Vec<(String, String)>,
+    /// Headers to add to the response, whatever it is. They renew a session's cookies.
+    pub cookies: Vec<(String, String)>,
+    /// Present if there are callbacks to make when the response's status is known.
+    pub callbacks: Option<Box<KeptRequest>>,
+    /// Present if a policy has refused the request or would have, or if the Gateway reports allowed ones too.
+    pub attribution: Option<Rc<Attribution>>,
     /// Present if the reply's tokens are to be counted.
     pub meter: Option<Box<UsageTracker>>,
     /// For the response, be it the backend's or the refusal.
@@ -50,6 +60,10 @@ pub struct Decision<'e> {
 }
 
 impl Decision<'_> {
+    pub fn subject(&self) -> Option<&str> {
+        self.attribution.as_ref()?.subject.as_deref()
+    }
+
     pub fn outcome(&self) -> Outcome {
         match &self.refusal {
             Some(refusal) => refusal.outcome,

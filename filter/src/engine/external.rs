@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use postern_shared::config::{Config, Credential, ExternalCheck};
 use postern_shared::expr::{Expression, ParseError, Value};
-use postern_shared::hub::{CREDENTIAL_ARGUMENT, CheckReply};
+use postern_shared::hub::{CREDENTIAL_ARGUMENT, CheckReply, TRACE_ARGUMENT, TRACE_HEADERS};
 use sha2::{Digest, Sha256};
 
 use super::cache::Cache;
@@ -15,6 +15,8 @@ use super::wait::{Answer, Awaited, CheckKey, PendingCheck};
 
 /// Any answer, a failure too, lasts long enough for the requests that wait for it to take it.
 const SHORTEST_LIFE_MS: u64 = 100;
+/// W3C asks that this much of `tracestate` be passed on.
+const MAX_TRACE_HEADER_BYTES: usize = 512;
 const ENTRY_BYTES: usize = 200;
 /// About how many times its text a parsed value takes.
 const PARSED_FACTOR: usize = 4;
@@ -22,6 +24,8 @@ const PARSED_FACTOR: usize = 4;
 pub(super) struct Check {
     stated: Rc<ExternalCheck>,
     arguments: Vec<(String, Expression)>,
+    /// It comes with its own text, since rules with different keys may have the same check.
+    cache_key: Option<(Expression, String)>,
 }
 
 /// Why a check neither passed nor was refused.
@@ -70,7 +74,13 @@ struct Kept {
 
 impl Check {
     pub(super) fn load(stated: &ExternalCheck, parser: &mut Parser) -> Result<Self, ParseError> {
-        Ok(Self { arguments: parser.named(&stated.arguments)?, stated: Rc::new(stated.clone()) })
+        Ok(Self {
+            arguments: parser.named(&stated.arguments)?,
+            cache_key: parser
+                .optional(stated.cache_key.as_ref())?
+                .zip(serde_json::to_string(stated.cache_key.as_slice()).ok()),
+            stated: Rc::new(stated.clone()),
+        })
     }
 
     pub(super) fn id(&self) -> &str {
@@ -98,7 +108,19 @@ impl Check {
         // With the tenant, because each keeps its own answers.
         let owner = eval.context.owner();
         let digest = Sha256::new().chain_update(owner.to_le_bytes()).chain_update(&self.stated.id);
-        let (key, bytes) = (digest.chain_update(&*text).finalize().into(), text.len());
+        let digest = match self
+            .cache_key
+            .as_ref()
+            .and_then(|(key, source)| Some((key.evaluate(eval).ok()?, source)))
+        {
+            // One client's credential never gets the answer about another's, whatever the policy's key is.
+            Some((key, source)) if !key.is_null() && key.as_str() != Some("") => {
+                let parts = given.iter().map(|(_, text)| Value::from(*text)).chain([key]);
+                digest.chain_update(source).chain_update(&*Value::List(parts.collect()).text())
+            }
+            _ => digest.chain_update(&*text),
+        };
+        let (key, bytes) = (digest.finalize().into(), text.len());
         Ok(PendingCheck { key, check: self.stated.clone(), arguments, bytes, owner })
     }
 
@@ -142,7 +164,7 @@ impl Check {
             known.or_else(|| answers.get(&pending_check, context.now_ms())).or_else(by_host)
         else {
             return match self.may_be_sent(hub) {
-                Ok(()) => CheckResult::Pending(Awaited::Answer(pending_check)),
+                Ok(()) => CheckResult::Pending(Awaited::Answer(traced(pending_check, eval))),
                 Err(cause) => CheckResult::NoAnswer(cause),
             };
         };
@@ -161,9 +183,25 @@ impl Check {
     pub(super) fn notify(&self, eval: &EvalContext<'_>, hub: HubConnection) -> Result<(), NoAnswer> {
         let pending_check = self.pending_check(eval, &[])?;
         self.may_be_sent(hub)?;
-        eval.context.send_later(pending_check, false);
+        eval.context.send_later(traced(pending_check, eval), false);
         Ok(())
     }
+}
+
+/// Adds the request's trace context to a question that is about to be sent.
+fn traced(mut pending_check: PendingCheck, eval: &EvalContext<'_>) -> PendingCheck {
+    let mut headers = Vec::new();
+    for name in TRACE_HEADERS {
+        let value = eval.context.request.pseudo(name).unwrap_or_default();
+        if (1..=MAX_TRACE_HEADER_BYTES).contains(&value.len()) {
+            pending_check.bytes += name.len() + value.len();
+            headers.push((name.into(), value.into()));
+        }
+    }
+    if let (Value::Map(arguments), false) = (&mut pending_check.arguments, headers.is_empty()) {
+        Rc::make_mut(arguments).insert(TRACE_ARGUMENT.into(), Value::map(headers));
+    }
+    pending_check
 }
 
 impl HubConnection {

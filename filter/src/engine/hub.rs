@@ -16,6 +16,7 @@ mod pods;
 mod seat;
 mod secrets;
 mod sync;
+mod usage;
 
 pub use calls::Call;
 
@@ -80,6 +81,7 @@ pub(super) struct HubClient {
     worker: RefCell<Worker>,
     backlog: Rc<RefCell<Backlog>>,
     outbox: Rc<checks::Outbox>,
+    ledger: Rc<RefCell<usage::Ledger>>,
 }
 
 /// The calls that this config has under way on this worker.
@@ -107,12 +109,14 @@ impl HubClient {
             worker: RefCell::default(),
             backlog: Rc::default(),
             outbox: Rc::default(),
+            ledger: Rc::default(),
             settings,
         })
     }
 
     /// Takes on what the earlier config has yet to tell the same hub.
     pub(super) fn inherit_queues(&mut self, previous: &Self) {
+        self.ledger = previous.ledger.clone();
         if self.settings.cluster == previous.settings.cluster {
             self.backlog = previous.backlog.clone();
             self.outbox = previous.outbox.clone();

@@ -17,6 +17,7 @@ mod tiers;
 mod tokens;
 
 pub(super) use counters::Counters;
+pub(super) use meter::Spending;
 pub use meter::UsageTracker;
 pub use permits::Permits;
 pub use replies::ReplyCharges;
@@ -100,8 +101,8 @@ struct Limit {
     llm_errors: bool,
     /// Changes to its 429.
     limited: Option<Rc<Reply>>,
-    /// The hub may be told the counters' values, because they cannot be a credential.
-    shows_values: bool,
+    /// For each counter, this says whether the hub may be told its value, because that cannot be a credential.
+    shows_values: Vec<bool>,
     /// Has been fed what makes this limit itself: not its maximum, so that editing that keeps the count.
     identity: SipHasher13,
 }
@@ -111,7 +112,7 @@ pub(super) struct Hit<'e> {
     policy: &'e str,
     limit: &'e Limit,
     route: &'e str,
-    /// The counters' values, if the hub may be told them.
+    /// The counters' values, if the hub may be told any of them.
     values: Option<Rc<[Value]>>,
     bucket: Bucket,
     /// It is present if the response decides whether the request is charged.
@@ -159,8 +160,10 @@ impl<'e> Hit<'e> {
         let mut label = String::with_capacity(MAX_LABEL_BYTES / 4);
         label.extend([self.policy, " ", &self.limit.name]);
         label.extend([" on ", self.route].into_iter().filter(|_| !self.route.is_empty()));
-        for value in self.values.iter().flat_map(|values| values.iter()) {
-            label.extend([" [", &value.text(), "]"]);
+        for (value, is_shown) in
+            self.values.iter().flat_map(|values| values.iter()).zip(&self.limit.shows_values)
+        {
+            label.extend([" [", &if *is_shown { value.text() } else { "hidden".into() }, "]"]);
         }
         label.truncate(label.floor_char_boundary(MAX_LABEL_BYTES));
         let is_plain = label.bytes().all(|byte| matches!(byte, b' '..=b'~'));
@@ -346,14 +349,16 @@ impl Limit {
         let read_before_reply = limit
             .counts_replies
             .then(|| SavedRequest::attributes(parser.reads().get(first_read..).unwrap_or_default()));
-        let first_read = parser.reads().len();
+        let (mut counters, mut shows_values) = (Vec::new(), Vec::new());
+        for counter in &limit.counters {
+            let first_read = parser.reads().len();
+            counters.push(parser.expression(counter)?);
+            shows_values
+                .push(config.hub.is_some() && parser.reads().iter().skip(first_read).all(is_showable));
+        }
         Ok(Self {
-            counters: limit
-                .counters
-                .iter()
-                .map(|counter| parser.expression(counter))
-                .collect::<Result<_, _>>()?,
-            shows_values: config.hub.is_some() && parser.reads().iter().skip(first_read).all(is_showable),
+            counters,
+            shows_values,
             name: limit.name.clone(),
             rates: limit
                 .all_rates()
@@ -421,7 +426,7 @@ impl Limit {
         for value in values.iter() {
             feed(&mut identity, &value.text());
         }
-        let values = (self.shows_values && !values.is_empty()).then(|| Rc::from(values));
+        let values = (self.shows_values.contains(&true) && !values.is_empty()).then(|| Rc::from(values));
         let (cost, price) = match &self.tokens {
             Some(tokens) => (tokens.reservation(eval), tokens.price(eval)),
             None => (

@@ -2,6 +2,7 @@
 
 use postern_shared::config::{Config, Credential, Index, Plan, ProxyKind, ProxyProtocol, ResponsePart};
 
+use super::attribution::Reports;
 use super::auth::{Auth, TokenOnly};
 use super::body_plan::BodyPlan;
 use super::context::Forwarding;
@@ -33,6 +34,7 @@ pub(super) struct LoadedConfig {
     pub(super) forwarding: Forwarding,
     pub(super) proxy_protocol: ProxyProtocol,
     pub(super) policies: PolicyNames,
+    pub(super) reports: Reports,
     pub(super) auth: Auth,
     pub(super) isolation: Isolation,
     pub(super) tenants: Tenants,
@@ -63,7 +65,12 @@ impl LoadedConfig {
                 .iter()
                 .flatten()
                 .map(|body_plan| body_plan.response_part())
+                .chain(
+                    (auth.has_late_callbacks || !auth.login_paths.is_empty())
+                        .then_some(ResponsePart::Headers),
+                )
                 .fold(config.response_part(), ResponsePart::max),
+            reports: Reports::load(&config.reporting)?,
             has_protected_resource: body_plans.iter().flatten().any(|plan| plan.protected_resource.is_some()),
             body_plans: if body_plans.iter().all(Option::is_none) { Vec::new() } else { body_plans },
             holds_headers: config.holds_headers,

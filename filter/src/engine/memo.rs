@@ -11,6 +11,7 @@ use std::rc::Rc;
 
 use postern_shared::config::{Config, Index};
 
+use super::attribution::Attribution;
 use super::evidence::Observation;
 use super::limit::SavedHit;
 use super::request::are_equal;
@@ -58,6 +59,8 @@ pub(super) struct Admission {
     /// Only the credential's own header is removed here, since any other removal depends on the request.
     pub(super) edits: Vec<(String, Option<String>)>,
     pub(super) hits: Vec<SavedHit>,
+    /// It is present if the Gateway reports allowed requests.
+    pub(super) attribution: Option<Rc<Attribution>>,
 }
 
 /// What the memo has for one request.

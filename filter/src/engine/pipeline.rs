@@ -1,9 +1,13 @@
 //! The order in which a request is checked. Any step can respond to it or pause it, and only the last lets it through.
 
+mod attribute;
 mod bodies;
+mod logins;
 mod remember;
 mod replies;
 mod steps;
+
+use std::rc::Rc;
 
 use postern_shared::expr::Value;
 use postern_shared::hostname;
@@ -123,6 +127,24 @@ pub(super) fn judge_tools(
     tools.iter().map(|tool| pipeline.may_call(tool)).collect()
 }
 
+/// Makes the callbacks that read the response's status. Returns how many there was no room for.
+pub(super) fn call_back(
+    config: &LoadedConfig,
+    state: &WorkerState,
+    context: &RequestContext<'_>,
+    bound: wait::Bound,
+) -> u32 {
+    let (path, _) = split_target(context.request.pseudo(":path").unwrap_or_default());
+    let Pipeline { eval, .. } = pinned(config, state, EvalContext::new(context, path), &[], bound);
+    let caller = context.resume_state.borrow_mut().caller.take();
+    if let Some((plan, caller)) = config.plan(bound.plan).zip(caller) {
+        let layers = config.auth.layers(&config.policies, &state.auth_caches, &plan.enforce, &eval);
+        // These are never waited for, so none can stop anything.
+        layers.call_back(&eval, &mut Rc::unwrap_or_clone(caller)).ok();
+    }
+    state.hub.as_ref().map_or(0, |hub| hub.send_later(context.take_background_checks()))
+}
+
 /// For a request whose headers have passed all that [`route_and_check`] does before the plan.
 fn pinned<'e, 'r>(
     config: &'e LoadedConfig,
@@ -172,6 +194,13 @@ fn route_and_check<'e>(
         let rule = if let Ok(Bound::Route(binding)) = &bound { binding.rule } else { None };
         if let Some((rule, answer)) = replies::resource_metadata(config, context, &name, path, rule) {
             decision.rule = Some(rule);
+            return Err(answer);
+        }
+    }
+    if config.auth.is_login_path(path.as_bytes()) && !matches!(bound, Ok(Bound::Neighbour)) {
+        let binding = if let Ok(Bound::Route(binding)) = &bound { Some(binding) } else { None };
+        let eval = EvalContext::new(context, path);
+        if let Some(answer) = logins::answer((config, state), &eval, &name, binding, decision) {
             return Err(answer);
         }
     }

@@ -8,8 +8,7 @@ pub(super) use messages::rpc_error;
 use postern_shared::expr::Value;
 
 use super::buffers::Room;
-use super::request::Request;
-use super::wait::{Bound, ResumeState};
+use super::kept_request::KeptRequest;
 use events::EventEnds;
 
 /// A longer event cannot be the one with the usage, so it goes on unread.
@@ -39,24 +38,10 @@ enum State {
 }
 
 /// A request for an MCP server's tools, which is judged again as a call of each.
+#[derive(Debug)]
 pub(super) struct Listing {
-    pub(super) headers: Vec<(Vec<u8>, Vec<u8>)>,
-    pub(super) bound: Bound,
-    pub(super) resume_state: ResumeState,
+    pub(super) kept: KeptRequest,
     pub(super) id: Value,
-}
-
-/// The headers may hold a credential.
-impl std::fmt::Debug for Listing {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("Listing")
-    }
-}
-
-impl Listing {
-    pub(super) fn request(&self) -> Request<'_> {
-        Request::new(self.headers.iter().map(|(name, value)| (name.as_slice(), value.as_slice())).collect())
-    }
 }
 
 /// Says of each tool's name whether the caller may call it.

@@ -61,6 +61,12 @@ impl<'a> Request<'a> {
         })
     }
 
+    /// Each cookie, as `name=value`.
+    pub(super) fn cookies(&self) -> Vec<&'a [u8]> {
+        let cookies = self.values("cookie").flat_map(|header| header.split(|byte| *byte == b';'));
+        cookies.map(<[u8]>::trim_ascii).filter(|cookie| !cookie.is_empty()).collect()
+    }
+
     /// A pseudo-header: empty if it is absent, `None` if it is not UTF-8.
     pub(super) fn pseudo(&self, name: &str) -> Option<&'a str> {
         str::from_utf8(self.values(name).next().unwrap_or_default()).ok()

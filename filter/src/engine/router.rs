@@ -199,6 +199,18 @@ impl Router {
         Some(first.entry.0)
     }
 
+    /// The matches that Envoy is expected to have for the request's host.
+    pub(super) fn expected_matches<'a>(
+        &'a self,
+        context: &RequestContext<'_>,
+        name: &str,
+        binding: Option<&Binding<'a>>,
+    ) -> &'a [(Index, Index)] {
+        let host = binding.and_then(|binding| binding.host);
+        host.or_else(|| self.by_connection(context).table?.expected_host(name))
+            .map_or(&[], |host| &host.expected.order)
+    }
+
     /// Whether each match gives the same answer for this request as it gave for an earlier one.
     #[inline(always)]
     pub(super) fn fit_as_before(&self, tried: &TriedMatches, request: &Request<'_>, path: &[u8]) -> bool {

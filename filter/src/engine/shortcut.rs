@@ -10,6 +10,7 @@ use std::rc::Rc;
 
 use postern_shared::config::Index;
 
+use super::attribution::Attribution;
 use super::auth::{self, NewToken, TokenOnly};
 use super::context::RequestContext;
 use super::decision::Decision;
@@ -46,12 +47,24 @@ impl Pass {
     pub fn edits(&self) -> &[(String, Option<String>)] {
         self.admission.as_ref().map_or(&[], |admission| &admission.edits)
     }
+
+    pub fn attribution(&self) -> Option<&Rc<Attribution>> {
+        self.admission.as_ref()?.attribution.as_ref()
+    }
 }
 
 impl From<Pass> for Decision<'_> {
     fn from(pass: Pass) -> Self {
         let Pass { rule, plan, quota, evictions, .. } = pass;
-        Self { rule: Some(rule), plan, quota, evictions, edits: pass.edits().to_vec(), ..Self::default() }
+        Self {
+            rule: Some(rule),
+            plan,
+            quota,
+            evictions,
+            edits: pass.edits().to_vec(),
+            attribution: pass.attribution().cloned(),
+            ..Self::default()
+        }
     }
 }
 
@@ -116,6 +129,9 @@ impl Shortcut<'_> {
         if !path::has_one_reading(path)
             || !self.config.router.fit_as_before(&binding.matches, self.request, path)
         {
+            return None;
+        }
+        if !self.config.auth.login_paths.is_empty() && self.config.auth.is_login_path(path) {
             return None;
         }
         // The pipeline would have to remove those, which can change the route.

@@ -114,8 +114,24 @@ pub(super) struct ResumeState {
     pub(super) arrived_ms: Option<u64>,
     pub(super) body: Option<Rc<ReadBody>>,
     pub(super) is_admitted: bool,
+    pub(super) session: Option<Rc<Session>>,
     /// It is present for a request that has passed, and that a dry run or a list of tools judges again.
     pub(super) caller: Option<Rc<AuthContext>>,
+}
+
+/// The browser's session that has authenticated a request.
+pub(super) struct Session {
+    /// The name of its login's cookies.
+    pub(super) login: String,
+    pub(super) members: Value,
+    /// The headers that renew it, if it has been refreshed.
+    pub(super) cookies: Vec<(String, String)>,
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Session")
+    }
 }
 
 /// A body that has ended, or that cannot be read any further.

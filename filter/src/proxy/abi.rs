@@ -46,6 +46,13 @@ unsafe extern "C" {
         value: *const u8,
         value_size: usize,
     ) -> u32;
+    fn proxy_add_header_map_value(
+        map: u32,
+        name: *const u8,
+        name_size: usize,
+        value: *const u8,
+        value_size: usize,
+    ) -> u32;
     fn proxy_remove_header_map_value(map: u32, name: *const u8, name_size: usize) -> u32;
     fn proxy_get_header_map_value(
         map: u32,
@@ -248,6 +255,13 @@ pub(super) fn remove_response_header(name: &str) {
 
 pub(super) fn set_response_header(name: &str, value: &str) {
     replace_header(RESPONSE_HEADERS, name, value);
+}
+
+pub(super) fn add_response_header(name: &str, value: &str) {
+    // SAFETY: the host only reads the two strings.
+    unsafe {
+        proxy_add_header_map_value(RESPONSE_HEADERS, name.as_ptr(), name.len(), value.as_ptr(), value.len())
+    };
 }
 
 /// Envoy uses `grpc_status` only if the request is gRPC. `details` is for its access log.

@@ -18,7 +18,7 @@ use super::stream::{
 };
 use super::vm_local::VmLocal;
 use super::worker::Worker;
-use super::{quotas, stats};
+use super::{quotas, report, stats};
 use crate::engine::{Miss, Pass, Request, Wait};
 
 const NO_PARENT: u32 = 0;
@@ -95,6 +95,9 @@ fn let_pass(id: u32, worker: &Worker, pass: &Pass) -> HeadersStatus {
         return close(id, Some(worker), UNSET_HEADERS);
     }
     worker.stats_buffer.borrow_mut().add(Some(pass.rule), pass.plan);
+    if worker.engine.attributes_all() {
+        report::pass(&worker.engine, pass);
+    }
     if pass.evictions > 0 {
         stats::add("counters.evicted", pass.evictions);
     }

@@ -9,7 +9,7 @@ use siphasher::sip::SipHasher13;
 use super::envoy::Envoy;
 use super::stats_buffer::StatsBuffer;
 use super::{abi, stats};
-use crate::engine::{Decision, Engine, Host, Outcome, Refusal};
+use crate::engine::{Decision, Engine, Host, Outcome, Pass, Refusal};
 
 const MAX_LOG_LINES_PER_SECOND: u32 = 20;
 /// As many of a revision's hex digits as a float holds exactly.
@@ -34,7 +34,7 @@ pub(super) fn log(level: LogLevel, line: &str) {
     hostcalls::log(level, line).ok();
 }
 
-pub(super) fn decision(active: Option<ActiveConfig<'_>>, decision: &Decision<'_>) {
+pub(super) fn decision(active: Option<ActiveConfig<'_>>, decision: &mut Decision<'_>) {
     let outcome = decision.outcome();
     match active {
         Some(active) if outcome == Outcome::Allowed => {
@@ -42,12 +42,18 @@ pub(super) fn decision(active: Option<ActiveConfig<'_>>, decision: &Decision<'_>
         }
         _ => stats::add_named("requests", outcome, [], 1),
     }
+    if let Some(engine) = active.map(|active| active.engine)
+        && (engine.attributes_all() || decision.refusal.is_some())
+    {
+        engine.count(decision, &Envoy);
+        if outcome == Outcome::Allowed && engine.logs_allowed() && decision.rule.or(decision.plan).is_some() {
+            log_allowed(decision.subject());
+        }
+    }
     // Not for a request that passes, which each of these would make several percent dearer.
     if let Some(refusal) = &decision.refusal {
-        abi::set_filter_state("postern.verdict", outcome.name());
-        abi::set_filter_state("postern.reason", refusal.cause());
+        log_refusal("postern.", refusal, decision.subject());
         if let Some(policy) = refusal.policy {
-            abi::set_filter_state("postern.policy", policy);
             stats::add_for_policy(outcome, policy, 1);
         }
         if let Some(tenant) = active.zip(decision.rule).and_then(|(active, rule)| active.engine.tenant(rule))
@@ -63,12 +69,56 @@ pub(super) fn side_effects(decision: &Decision<'_>) {
     if decision.evictions > 0 {
         stats::add("counters.evicted", decision.evictions);
     }
-    if decision.dropped_calls > 0 {
-        stats::add("hub.calls.dropped", decision.dropped_calls);
+    dropped_calls(decision.dropped_calls);
+    if let Some(first) = decision.dry_run.first() {
+        log_refusal("postern.dry_run.", first, decision.subject());
     }
     for refusal in &decision.dry_run {
-        dry_run(refusal);
+        dry_run(refusal, decision.subject());
     }
+}
+
+pub(super) fn dropped_calls(count: u32) {
+    if count > 0 {
+        stats::add("hub.calls.dropped", count);
+    }
+}
+
+/// For a Gateway that reports allowed requests.
+#[inline(never)]
+pub(super) fn pass(engine: &Engine, pass: &Pass) {
+    engine.count_pass(pass, &Envoy);
+    if engine.logs_allowed() {
+        log_allowed(pass.attribution().and_then(|attribution| attribution.subject.as_deref()));
+    }
+}
+
+fn log_allowed(subject: Option<&str>) {
+    abi::set_filter_state("postern.verdict", Outcome::Allowed.name());
+    log_subject(subject);
+}
+
+fn log_subject(subject: Option<&str>) {
+    if let Some(subject) = subject {
+        abi::set_filter_state("postern.subject", subject);
+    }
+}
+
+/// Leaves it in the filter state, for Envoy's access log.
+#[inline(never)]
+fn log_refusal(prefix: &str, refusal: &Refusal<'_>, subject: Option<&str>) {
+    let fields = [
+        ("verdict", Some(refusal.outcome.name())),
+        ("reason", Some(refusal.cause())),
+        ("policy", refusal.policy),
+        ("rule", refusal.check),
+    ];
+    for (name, value) in fields {
+        if let Some(value) = value {
+            abi::set_filter_state(&[prefix, name].concat(), value);
+        }
+    }
+    log_subject(subject);
 }
 
 /// With a hub the revision is the one that the controller knows; without, a digest of the config's text.
@@ -101,7 +151,7 @@ pub(super) fn checks_delayed() {
     }
 }
 
-fn dry_run(refusal: &Refusal<'_>) {
+fn dry_run(refusal: &Refusal<'_>, subject: Option<&str>) {
     let policy = refusal.policy.unwrap_or_default();
     stats::add_named("dry_run", refusal.outcome, policy.split('/').chain(refusal.check), 1);
 
@@ -110,10 +160,11 @@ fn dry_run(refusal: &Refusal<'_>) {
     LOGGED.set((second, lines));
     if lines <= MAX_LOG_LINES_PER_SECOND {
         let check = refusal.check.map(|check| format!(", by {check:?}")).unwrap_or_default();
+        let subject = subject.map(|subject| format!(", for {subject:?}")).unwrap_or_default();
         let (status, outcome) = (refusal.status, refusal.outcome.name());
         log(
             LogLevel::Warn,
-            &format!("postern: dry run: {policy} would refuse with {status} ({outcome}){check}"),
+            &format!("postern: dry run: {policy} would refuse with {status} ({outcome}){check}{subject}"),
         );
     }
 }

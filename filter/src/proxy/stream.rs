@@ -17,8 +17,8 @@ use super::report::{self, ActiveConfig};
 use super::request_body::{RequestBody, Stage};
 use super::stats_buffer::StatsBuffer;
 use crate::engine::{
-    Decision, Engine, Host, Outcome, PausedRequests, Permits, Quota, Refusal, ReplyCharges, ReplyEditor,
-    Request, Ticket, UsageTracker, Wait,
+    Decision, Engine, Host, KeptRequest, Outcome, PausedRequests, Permits, Quota, Refusal, ReplyCharges,
+    ReplyEditor, Request, Ticket, UsageTracker, Wait,
 };
 
 pub(super) const UNREADABLE_HEADERS: &str = "the request's headers could not be read";
@@ -52,6 +52,8 @@ pub(super) struct StreamState {
     is_unfinished: bool,
     pub(super) quota: Cell<Option<Quota>>,
     pub(super) listed_quotas: RefCell<Vec<(String, String)>>,
+    cookies: RefCell<Vec<(String, String)>>,
+    callbacks: RefCell<Option<Box<KeptRequest>>>,
     pub(super) reply_charges: RefCell<ReplyCharges>,
     pub(super) permits: RefCell<Permits>,
     pub(super) meter: RefCell<Option<Box<UsageTracker>>>,
@@ -87,6 +89,8 @@ impl StreamState {
         self.meter.borrow().is_some()
             || self.body.borrow().is_some()
             || !self.listed_quotas.borrow().is_empty()
+            || !self.cookies.borrow().is_empty()
+            || self.callbacks.borrow().is_some()
             || !self.reply_charges.borrow().is_empty()
             || !self.permits.borrow().is_empty()
     }
@@ -178,10 +182,12 @@ impl StreamState {
     pub(super) fn apply(
         &self,
         active: Option<ActiveConfig<'_>>,
-        decision: Decision<'_>,
+        mut decision: Decision<'_>,
         is_grpc: bool,
     ) -> Progress {
-        report::decision(active, &decision);
+        report::decision(active, &mut decision);
+        self.cookies.replace(decision.cookies);
+        self.callbacks.replace(decision.callbacks);
         self.quota.set(decision.quota);
         self.listed_quotas.replace(decision.listed_quotas);
         self.reply_charges.replace(decision.reply_charges);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AddressLists, Index, Precondition, is_default};
+use super::{AddressLists, Index, Login, Precondition, is_default};
 use crate::expr::{Condition, Source};
 
 /// The rules of one AuthPolicy that are left after merging.
@@ -42,6 +42,15 @@ pub struct AuthLayer {
     pub unauthorized: Option<Reply>,
     #[serde(skip_serializing_if = "is_default")]
     pub protected_resource: Option<ProtectedResource>,
+    /// Who the caller is, for logs and usage.
+    #[serde(skip_serializing_if = "is_default")]
+    pub subject: Option<Source>,
+}
+
+impl AuthLayer {
+    pub fn wristbands(&self) -> impl Iterator<Item = &ExternalCheck> {
+        self.headers.iter().chain(&self.filters).flat_map(|export| &export.wristband)
+    }
 }
 
 /// What tells an OAuth client where to get a token for a route, as RFC 9728 has it.
@@ -102,6 +111,7 @@ pub enum Method {
     /// The check's id is also that of a secret, which changes whenever the file of passwords does.
     Basic(ExternalCheck),
     Hmac(Hmac),
+    Oidc(Box<Login>),
 }
 
 /// A webhook's signature.
@@ -150,7 +160,8 @@ impl Method {
             | Self::X509 { .. }
             | Self::Outside(_)
             | Self::Basic(_)
-            | Self::Hmac(_) => None,
+            | Self::Hmac(_)
+            | Self::Oidc(_) => None,
         }
     }
 
@@ -163,20 +174,27 @@ impl Method {
             | Self::X509 { .. }
             | Self::Outside(_)
             | Self::Basic(_)
-            | Self::Hmac(_) => None,
+            | Self::Hmac(_)
+            | Self::Oidc(_) => None,
         }
     }
 
-    /// Returns the call to another service that the method makes, if it makes one.
+    /// Returns the first of [`Self::external_checks`].
     pub fn external_check(&self) -> Option<&ExternalCheck> {
+        self.external_checks().first()
+    }
+
+    /// Returns the calls to other services that the method makes.
+    pub fn external_checks(&self) -> &[ExternalCheck] {
         match self {
-            Self::Outside(check) | Self::Basic(check) => Some(check),
+            Self::Outside(check) | Self::Basic(check) => std::slice::from_ref(check),
+            Self::Oidc(login) => &login.steps,
             Self::Anonymous
             | Self::Plain(_)
             | Self::ApiKey(_)
             | Self::Jwt { .. }
             | Self::X509 { .. }
-            | Self::Hmac(_) => None,
+            | Self::Hmac(_) => &[],
         }
     }
 
@@ -185,6 +203,7 @@ impl Method {
         match self {
             Self::Basic(check) => std::slice::from_ref(&check.id),
             Self::Hmac(hmac) => &hmac.secrets,
+            Self::Oidc(login) => std::slice::from_ref(&login.keys),
             Self::Anonymous
             | Self::Plain(_)
             | Self::ApiKey(_)
@@ -202,7 +221,8 @@ impl Method {
             | Self::X509 { .. }
             | Self::Outside(_)
             | Self::Basic(_)
-            | Self::Hmac(_) => true,
+            | Self::Hmac(_)
+            | Self::Oidc(_) => true,
             Self::Anonymous | Self::Plain(_) => false,
         }
     }
@@ -246,6 +266,9 @@ pub struct ExternalCheck {
     pub confidential: bool,
     pub timeout_ms: u64,
     pub cache_ms: u64,
+    /// Where this has a value, it takes the place of `arguments` in telling one question from another.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cache_key: Option<Source>,
 }
 
 /// A call that does not by itself decide anything.
@@ -312,6 +335,14 @@ pub struct Export {
     #[serde(default, skip_serializing_if = "is_default")]
     pub when: Vec<Condition>,
     pub value: Source,
+    /// The hub signs a token, which takes the place of `value`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wristband: Option<ExternalCheck>,
+    /// This and `priority` are present only where some rule reads `auth.response`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub priority: i32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -68,7 +68,7 @@ pub enum Attribute {
     DestinationIp,
     /// One of Authorino's that the gateway has no value for, by its name.
     Unset(&'static str),
-    /// `response.code`, in a limit's own `when`.
+    /// `response.code`, in a limit's own `when` or in a callback.
     ResponseCode,
     /// `request.body`, as text.
     Body,
@@ -79,6 +79,9 @@ pub enum Attribute {
     McpTool,
     /// What a reply says that it used, in a token limit's `cost`.
     Usage(UsagePart),
+    /// `auth.response` and `auth.callbacks`: the values of earlier success rules and callbacks.
+    Responses,
+    Callbacks,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -220,18 +223,15 @@ const UNSET: &[&str] = &[
     "destination.service",
 ];
 
-/// What Authorino also keeps under `auth`.
-const UNSUPPORTED_AUTH: &[&str] = &["response", "callbacks"];
-
 impl Attribute {
     /// Finds the attribute that `path` starts with, and how many of its segments that takes.
     fn resolve(path: &[&str], Context { scope, keeps_port }: Context) -> Result<(Self, usize), ParseError> {
         match path {
             ["auth"] if scope == Scope::Limit => return Ok((Self::Exports, 1)),
-            ["response", "code"] if scope == Scope::Limit => return Ok((Self::ResponseCode, 2)),
+            ["response", "code"] if scope != Scope::Request => return Ok((Self::ResponseCode, 2)),
             ["response", ..] => {
                 return Err(ParseError::new(
-                    "of the response only `response.code` can be read, and only by a limit's `when`",
+                    "of the response only `response.code` can be read, and only by a limit's `when` or a callback",
                 ));
             }
             ["request", "auth", "claims", ..] => {
@@ -273,9 +273,8 @@ impl Attribute {
             }
             (Scope::Auth, Some("metadata")) => Ok(Self::Metadata),
             (Scope::Auth, Some("authorization")) => Ok(Self::Authorization),
-            (_, Some(name)) if UNSUPPORTED_AUTH.contains(&name) => {
-                Err(ParseError::new(format!("`auth.{name}` is not supported yet")))
-            }
+            (Scope::Auth, Some("response")) => Ok(Self::Responses),
+            (Scope::Auth, Some("callbacks")) => Ok(Self::Callbacks),
             (_, name) => {
                 Err(ParseError::new(format!("unknown attribute `auth.{}`", name.unwrap_or_default()))
                     .with_hint("did you mean `auth.identity`?"))

@@ -7,6 +7,22 @@ pub const CHECK_PATH: &str = "/v1/check";
 pub const CREDENTIAL_ARGUMENT: &str = "credential";
 /// The argument that says which revision of a file of passwords the proxy asks about.
 pub const REVISION_ARGUMENT: &str = "revision";
+/// The argument that makes a question differ from an earlier request's. The hub does not read it.
+pub const ARRIVED_ARGUMENT: &str = "arrived";
+/// The argument that holds the request's [`TRACE_HEADERS`]. It has no part in the answer.
+pub const TRACE_ARGUMENT: &str = "trace";
+/// Those of W3C's Trace Context, of B3 and of Envoy, which the hub passes on to the service.
+pub const TRACE_HEADERS: [&str; 9] = [
+    "traceparent",
+    "tracestate",
+    "b3",
+    "x-b3-traceid",
+    "x-b3-spanid",
+    "x-b3-parentspanid",
+    "x-b3-sampled",
+    "x-b3-flags",
+    "x-request-id",
+];
 pub const MAX_ANSWER_BYTES: usize = 256 * 1024;
 
 #[derive(Clone, Serialize, Deserialize)]

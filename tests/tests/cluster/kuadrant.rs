@@ -73,7 +73,7 @@ fn v1_policies_are_taken_only_when_asked_for() {
     cluster.install(Crds::Kuadrant("v1"));
     let auth =
         route_policy("AuthPolicy", "a/orders", NEEDS_KEY).replace("postern.dev/v1alpha1", "kuadrant.io/v1");
-    cluster.install(Crds::KuadrantPlans);
+    cluster.install(Crds::KuadrantExtensions);
     let plans = route_policy(
         "PlanPolicy",
         "a/orders",

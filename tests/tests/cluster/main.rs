@@ -1,5 +1,6 @@
 //! The controller against a real API server, under the chart's own RBAC.
 
+mod admission;
 mod attachment;
 mod budget;
 mod containment;
@@ -11,6 +12,7 @@ mod hub;
 mod image;
 mod keys;
 mod kuadrant;
+mod listeners;
 mod manual;
 mod mesh_settings;
 mod monitoring;

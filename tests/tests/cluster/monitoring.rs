@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use postern_tests::manifest::{GATEWAY, NEEDS_KEY, route, route_policy, tenant};
+use postern_tests::manifest::{GATEWAY, NEEDS_KEY, annotated_gateway, per_hour, route, route_policy, tenant};
 use postern_tests::{
     Admin, Folder, Istio, PlainEnvoy, Process, documents, eventually, free_port, get, http_client, postern,
     repository,
@@ -18,8 +18,17 @@ fn stated(file: &str) -> Json {
 #[test]
 fn every_query_has_data_and_an_outage_raises_its_alerts() {
     let published = Published::start();
-    let mut controller = published
-        .controller(&[], &(shop() + &tenant("red-team", "{namespaces: [a], hostnames: [red.test]}")));
+    let manifests = [
+        shop().replace(GATEWAY, &annotated_gateway("usage", "on")),
+        tenant("red-team", "{namespaces: [a], hostnames: [red.test]}"),
+        route_policy("TokenRateLimitPolicy", "a/orders", &per_hour(1 << 40)),
+        route_policy(
+            "RateLimitPolicy",
+            "a/orders",
+            "limits: {none: {when: [{predicate: \"request.query == 'more'\"}], rates: [{limit: 0, window: 1h}]}}",
+        ),
+    ];
+    let mut controller = published.controller(&[], &manifests.concat());
     let mut proxy =
         Istio::with_hub(&published.cluster, ([127, 0, 0, 1], free_port()).into(), controller.hub_port);
     proxy.wait_for_status(&get("/orders"), 401);
@@ -45,7 +54,9 @@ fn every_query_has_data_and_an_outage_raises_its_alerts() {
                 .unwrap();
         eventually(query, || {
             // A rate needs requests between two scrapes.
-            proxy.send(&get("/orders"));
+            for request in [get("/orders"), get("/orders").bearer("key"), get("/orders?more").bearer("key")] {
+                proxy.send(&request);
+            }
             let reply: Json = http_client().build().unwrap().get(url.clone()).send().ok()?.json().ok()?;
             items(&reply["data"]["result"]).next().cloned()
         })
@@ -54,6 +65,8 @@ fn every_query_has_data_and_an_outage_raises_its_alerts() {
     for panel in items(&stated("dashboard.json")["panels"]) {
         let expectations: &[&str] = match panel["title"].as_str().unwrap() {
             "Requests by outcome" | "Refusals by policy" | "Requests by tenant" => &["> 0"],
+            "Busiest subjects" | "Refusals by subject" | "Requests that limits refuse" => &["> 0"],
+            "Tokens by model" | "Cost by subject" => &["> 0"],
             "Calls to the hub" => &["> 0", "== 0"],
             "Proxies by config revision" => &["== 1"],
             "Age of failing signing keys" | "Counters evicted" => &["== 0"],

@@ -20,9 +20,7 @@ fn migrate(manifests: &str) -> Output {
 #[test]
 fn other_projects_policies_get_a_warning_or_a_note_and_close_nothing() {
     for (version, kind, severity) in [
-        ("extensions.kuadrant.io/v1alpha1", "TelemetryPolicy", "warning"),
-        ("kuadrant.io/v1", "DNSPolicy", "warning"),
-        ("kuadrant.io/v1", "TLSPolicy", "warning"),
+        ("kuadrant.io/v1alpha1", "DNSRecord", "warning"),
         ("authorino.kuadrant.io/v1beta3", "AuthConfig", "warning"),
         ("security.istio.io/v1", "AuthorizationPolicy", "note"),
         ("security.istio.io/v1", "RequestAuthentication", "note"),

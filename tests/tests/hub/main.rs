@@ -1,9 +1,13 @@
 //! Limits across replicas of real Envoy, through real hubs and Valkey.
 
 mod bodies;
+mod console;
 mod in_flight;
 mod key_rotation;
 mod kinds_of_limit;
+mod logins;
+mod logs;
+mod other_services;
 mod outages;
 mod outside;
 mod passwords;
@@ -11,9 +15,11 @@ mod paused_requests;
 mod quota;
 mod routes;
 mod sdks;
+mod sessions;
 mod standing;
 mod store_failures;
 mod token_limits;
+mod usage;
 mod webhooks;
 
 use std::net::TcpStream;

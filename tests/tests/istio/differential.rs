@@ -17,7 +17,7 @@ use topology::{PATHS, Topology, pick};
 const HOSTS: [&str; 5] =
     ["shop.example.com", "www.red.example.com", "api.red.example.com", "new.example.com", "other.test"];
 
-fn setting(name: &str, default: u64) -> u64 {
+pub(crate) fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).ok().filter(|text| !text.is_empty()).map_or(default, |text| text.parse().unwrap())
 }
 

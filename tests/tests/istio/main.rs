@@ -4,6 +4,7 @@ mod bodies;
 mod differential;
 mod envoy_gateway;
 mod ingress;
+mod migration;
 mod operations;
 mod private_channel;
 mod scenarios;

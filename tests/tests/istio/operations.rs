@@ -1,7 +1,9 @@
 //! Installs that are not the plainest: a gateway deployed by hand, a strict mesh, and a wrong image.
 
-use postern_tests::manifest::{GATEWAY, NEEDS_KEY, api_key, route, route_policy};
-use postern_tests::{GatewayPod, Mesh, MeshSettings, Proxy, condition, eventually, get};
+use postern_tests::manifest::{GATEWAY, NEEDS_KEY, annotated_gateway, api_key, route, route_policy};
+use postern_tests::{
+    GatewayPod, Mesh, MeshSettings, Proxy, condition, documents, eventually, get, manifests_in,
+};
 use rustix::process::Signal;
 use serde_json::{Value as Json, json};
 
@@ -134,4 +136,39 @@ fn a_wrong_image_does_not_take_a_working_gateway_down() {
     proxy.wait_for_status(&alice, 401);
     proxy.wait_for_status(&get("/orders").bearer("another"), 200);
     assert_eq!(cluster.get(PLUGIN)["spec"]["url"], working);
+}
+
+#[test]
+fn the_manuals_access_log_has_subjects_and_usage_reaches_the_controllers_metrics() {
+    let guide = documents(&manifests_in("docs/usage.md"));
+    let providers = guide.iter().find_map(|it| it.pointer("/meshConfig/extensionProviders")).unwrap();
+    let telemetry = guide.iter().find(|it| it["kind"] == "Telemetry").unwrap();
+    let mesh = Mesh::with(&MeshSettings {
+        mesh: vec![("extensionProviders", providers.clone())],
+        ..MeshSettings::default()
+    });
+    let controller = mesh.install_postern(&[]);
+    let limit = route_policy(
+        "RateLimitPolicy",
+        "a/orders",
+        "limits: {none: {when: [{predicate: \"request.query != ''\"}], rates: [{limit: 0, window: 1h}]}}",
+    );
+    mesh.cluster
+        .apply(&[annotated_gateway("usage", "on"), orders(), limit, format!("---\n{telemetry}\n")].concat());
+    let proxy = mesh.start_gateway(&GatewayPod::default());
+    assert_enforced(&proxy);
+
+    proxy.wait_for_status(&get("/orders/refused?key=secret").bearer("key"), 429);
+
+    let entries = || {
+        Vec::from_iter(proxy.agent.log().lines().filter_map(|line| serde_json::from_str::<Json>(line).ok()))
+    };
+    let entry = eventually("the log", || entries().into_iter().find(|entry| entry["status"] == 429));
+    assert_eq!(
+        ["path", "verdict", "subject", "policy", "rule"].map(|name| &entry[name]),
+        ["/orders/refused", "limited", "alice", "a/orders", "none"]
+    );
+    assert!(entries().iter().all(|entry| entry["status"] != 200));
+    let counted = "usage_requests_total{gateway=\"infra/gw\",outcome=\"limited\"";
+    eventually("the usage", || (controller.metric(counted) >= 1.0).then_some(()));
 }

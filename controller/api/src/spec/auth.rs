@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::{
     AccessReviewSpec, AnyValue, ApiKeySpec, BasicSpec, CredentialsSpec, HmacSpec, HttpSpec,
-    IntrospectionSpec, JwtSpec, OpaSpec, Pattern, RouteSelectorSpec, TokenReviewSpec, Unsupported,
-    UserInfoSpec, ValueSpec, X509Spec,
+    IntrospectionSpec, JwtSpec, OidcSpec, OpaSpec, Pattern, RouteSelectorSpec, SpiceDbSpec, TokenReviewSpec,
+    UmaSpec, UserInfoSpec, ValueSpec, WristbandSpec, X509Spec,
 };
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -39,6 +39,8 @@ pub struct AuthRules {
     pub authentication: BTreeMap<String, AuthenticationSpec>,
     /// Checks on the caller, by name. All must pass, or 403.
     pub authorization: BTreeMap<String, AuthorizationSpec>,
+    /// Who the caller is, in logs and in usage. The default is `sub`, the API key's name or the user's name.
+    pub subject: Option<ValueSpec>,
     /// What the backend and a refused caller are told.
     pub response: ResponseSpec,
     /// What to fetch about the caller, as `auth.metadata.<name>`. One that fails is absent.
@@ -80,6 +82,8 @@ auth_rule! {
         pub basic: Option<BasicSpec>,
         /// A webhook's signature of its body.
         pub hmac: Option<HmacSpec>,
+        /// Logs a browser in at an OpenID provider.
+        pub oidc: Option<OidcSpec>,
         /// Admits everyone.
         pub anonymous: Option<Empty>,
         /// Takes the identity from the request, unverified.
@@ -106,27 +110,26 @@ pub struct Empty {}
 
 #[derive(Deserialize, JsonSchema)]
 pub struct CacheSpec {
-    /// Has no effect: an answer is reused only for the very same question.
-    #[serde(rename = "key")]
-    _key: Option<ValueSpec>,
+    /// Requests with the same value and credential share an answer. By default only those with the same question do.
+    pub key: Option<ValueSpec>,
     /// For how many seconds, up to 3600. The default is 60, or 10 without `cache`.
     pub ttl: Option<u32>,
 }
 
 auth_rule! {
-    /// One of `http` or `userInfo`.
+    /// One of `http`, `userInfo` or `uma`.
     MetadataSpec {
         /// The answer to a request.
         pub http: Option<HttpSpec>,
         /// What an OpenID Connect provider says of the caller's token.
         pub user_info: Option<UserInfoSpec>,
-        /// Not supported yet.
-        pub uma: Unsupported,
+        /// The resources that a UMA server has for the request's path.
+        pub uma: Option<UmaSpec>,
     }
 }
 
 auth_rule! {
-    /// A call that no request waits for.
+    /// A call that decides nothing.
     CallbackSpec {
         /// The request to make.
         pub http: Option<HttpSpec>,
@@ -144,8 +147,8 @@ auth_rule! {
         pub opa: Option<OpaSpec>,
         /// What Kubernetes' RBAC must allow.
         pub kubernetes_subject_access_review: Option<AccessReviewSpec>,
-        /// Not supported yet.
-        pub spicedb: Unsupported,
+        /// A permission that SpiceDB must confirm.
+        pub spicedb: Option<SpiceDbSpec>,
     }
 }
 
@@ -199,7 +202,7 @@ pub struct SuccessSpec {
 }
 
 auth_rule! {
-    /// One of `plain`, `json` or `secretRef`.
+    /// One of `plain`, `json`, `wristband` or `secretRef`.
     ExportSpec {
         /// The name to use in place of the entry's own.
         pub key: Option<String>,
@@ -209,8 +212,8 @@ auth_rule! {
         pub json: Option<JsonSpec>,
         /// For a header only: a value that no config, log or expression ever has.
         pub secret_ref: Option<SecretHeaderSpec>,
-        /// Not supported yet.
-        pub wristband: Unsupported,
+        /// A JWT that the hub signs.
+        pub wristband: Option<WristbandSpec>,
     }
 }
 

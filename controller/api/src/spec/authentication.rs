@@ -5,6 +5,7 @@ mod basic;
 mod external;
 mod hmac;
 mod jwt;
+mod oidc;
 mod x509;
 
 pub use api_key::*;
@@ -12,4 +13,5 @@ pub use basic::*;
 pub use external::*;
 pub use hmac::*;
 pub use jwt::*;
+pub use oidc::*;
 pub use x509::*;

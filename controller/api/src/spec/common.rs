@@ -24,6 +24,18 @@ pub struct TargetRef {
     pub namespace: Option<String>,
 }
 
+/// The most entries in `targetRefs`, and in `targetSelectors`.
+pub const MAX_TARGETS: usize = 16;
+
+/// The objects of one kind, in the policy's own namespace, that have some labels.
+#[derive(Deserialize, JsonSchema)]
+pub struct TargetSelector {
+    /// As in `targetRef`.
+    pub group: Option<String>,
+    /// As in `targetRef`.
+    pub kind: TargetKind,
+}
+
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 pub enum TargetKind {
     Gateway,
@@ -104,9 +116,6 @@ pub struct RouteSelectorSpec {
     #[schemars(with = "Vec<AnyObject>")]
     pub matches: Vec<AnyValue>,
 }
-
-/// A field that Postern refuses. It is in the schema so that the API server does not drop it unseen.
-pub type Unsupported = Option<AnyValue>;
 
 #[derive(Debug, PartialEq, Deserialize)]
 pub struct AnyValue(pub Json);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CredentialsSpec, ValueSpec};
+use super::{CredentialsSpec, SecretName, ValueSpec};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct SecretEntry {
@@ -135,4 +135,76 @@ pub enum RegoVersion {
     #[default]
     V0,
     V1,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct UmaSpec {
+    /// The server's issuer, under which its discovery document is.
+    pub endpoint: String,
+    /// A Secret in the policy's namespace with clientID and clientSecret.
+    pub credentials_ref: SecretName,
+    /// In milliseconds, up to 10000. The default is 5000.
+    pub timeout: Option<u32>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SpiceDbSpec {
+    /// The host and port of its gRPC interface.
+    pub endpoint: String,
+    /// Connect without TLS.
+    pub insecure: bool,
+    /// Its preshared key.
+    pub shared_secret_ref: Option<SecretEntry>,
+    /// Who must have the permission.
+    pub subject: Option<SpiceDbObjectSpec>,
+    /// What the permission is on.
+    pub resource: Option<SpiceDbObjectSpec>,
+    /// The permission's name.
+    pub permission: Option<ValueSpec>,
+    /// In milliseconds, up to 10000. The default is 5000.
+    pub timeout: Option<u32>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SpiceDbObjectSpec {
+    /// Its type.
+    pub kind: ValueSpec,
+    /// Its id.
+    pub name: ValueSpec,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WristbandSpec {
+    /// The token's `iss`.
+    pub issuer: String,
+    /// Its claims beside iss, iat, exp and sub.
+    pub custom_claims: BTreeMap<String, ValueSpec>,
+    /// For how many seconds it is valid. The default is 300.
+    pub token_duration: Option<u32>,
+    /// The first signs, and all are published.
+    pub signing_key_refs: Vec<SigningKeyRef>,
+    /// Also look for those Secrets in Kuadrant's namespace, as a kuadrant.io/v1 policy does.
+    pub kuadrant_namespace: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SigningKeyRef {
+    /// A Secret in the policy's namespace, whose key.pem has the private key. Its name is the token's `kid`.
+    pub name: String,
+    /// What the key signs with.
+    pub algorithm: SigningAlgorithm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum SigningAlgorithm {
+    Es256,
+    Es384,
+    Es512,
+    Rs256,
+    Rs384,
+    Rs512,
 }

@@ -66,6 +66,17 @@ impl<'s> SecretAccess<'s> {
                                 stranger.map(|stranger| (Withheld::FromProxies, stranger)),
                             )
                         }
+                        // Whoever runs the proxies could have any claims signed.
+                        Content::Header(export) | Content::Filter(export)
+                            if let Some(check) = &export.wristband =>
+                        {
+                            let stranger =
+                                Readers { context, policy, named: &[] }.stranger_running(topology, path);
+                            (
+                                std::slice::from_ref(&check.id),
+                                stranger.map(|stranger| (Withheld::FromProxies, stranger)),
+                            )
+                        }
                         _ => continue,
                     };
                     let Some((how, namespace)) = withholding else {

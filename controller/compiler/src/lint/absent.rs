@@ -172,6 +172,9 @@ impl Site<'_> {
         match &read.attribute {
             // Envoy calls it `:authority`.
             Attribute::Header(name) if &**name == "host" => Presence::Never,
+            Attribute::Header(name) if [":authority", ":method", ":path"].contains(&&**name) => {
+                Presence::Always
+            }
             Attribute::Header(name) => {
                 let is_injected = self.limit.is_some_and(|limit| !limit.before_auth)
                     && rules(&path.auth)
@@ -263,7 +266,9 @@ impl Site<'_> {
             (AuthMethod::Basic(_), ["username"]) | (AuthMethod::Hmac(_), ["scheme"]) => Presence::Always,
             (AuthMethod::Basic(_) | AuthMethod::Hmac(_), _) => Presence::Never,
             (AuthMethod::Jwt(jwt), ["aud"]) if !jwt.audiences.is_empty() => Presence::Always,
-            (AuthMethod::Jwt(_) | AuthMethod::X509(_) | AuthMethod::External(_), _) => Presence::Sometimes,
+            (AuthMethod::Jwt(_) | AuthMethod::Oidc(_) | AuthMethod::X509(_) | AuthMethod::External(_), _) => {
+                Presence::Sometimes
+            }
         })
     }
 }

@@ -20,6 +20,8 @@ const TRUSTED_HOPS: &str = "postern.dev/trusted-hops";
 const WASM_PLUGIN: &str = "postern.dev/wasm-plugin";
 const HUB_TOKEN: &str = "postern.dev/hub-token";
 pub const CERTIFICATE_HEADERS: &str = "postern.dev/trusted-certificate-headers";
+pub const USAGE: &str = "postern.dev/usage";
+const ACCESS_LOG: &str = "postern.dev/access-log";
 const ROUTE_NAMES: &str = "postern.dev/route-names";
 const PROXY_PROTOCOL: &str = "postern.dev/proxy-protocol";
 const CHANGED_HEADERS: &str = "postern.dev/changed-headers";
@@ -69,6 +71,14 @@ pub struct Gateway {
     /// The headers that other filters on its proxies set or remove.
     #[serde(skip)]
     pub changed_headers: Vec<String>,
+    #[serde(skip)]
+    pub counts_usage: bool,
+    /// The access log gets the subject of an allowed request too.
+    #[serde(skip)]
+    pub logs_allowed: bool,
+    /// The addresses and hostnames in its status.
+    #[serde(skip)]
+    pub reported_addresses: Vec<String>,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -220,14 +230,22 @@ pub struct ReferenceGrant {
 impl ReferenceGrant {
     /// Whether it lets `user` refer to the Service of that name, in the grant's own namespace.
     pub fn grants_service(&self, user: &ObjectKey, name: &str) -> bool {
+        self.grants(user, &["Service", "ServiceImport"], name)
+    }
+
+    pub fn grants_secret(&self, user: &ObjectKey, name: &str) -> bool {
+        self.grants(user, &[kinds::SECRET.name], name)
+    }
+
+    fn grants(&self, user: &ObjectKey, kinds: &[&str], name: &str) -> bool {
         let is_for_user = self.from.iter().any(|from| {
             from.kind.as_deref() == Some(user.kind.name) && from.namespace.as_ref() == Some(&user.namespace)
         });
-        let names_service = |to: &Reference| {
-            matches!(to.kind.as_deref(), Some("Service" | "ServiceImport"))
+        let names_it = |to: &Reference| {
+            to.kind.as_deref().is_some_and(|kind| kinds.contains(&kind))
                 && (to.name.is_empty() || to.name == name)
         };
-        is_for_user && self.to.iter().any(names_service)
+        is_for_user && self.to.iter().any(names_it)
     }
 }
 
@@ -247,6 +265,10 @@ pub(super) fn read_gateway(input: &Input<'_>, problems: &mut Vec<Problem>) -> Re
     let mut conditions = input.json["status"]["conditions"].as_array().into_iter().flatten();
     gateway.is_programmed =
         conditions.any(|condition| condition["type"] == "Programmed" && condition["status"] == "True");
+    let addresses = input.json["status"]["addresses"].as_array().into_iter().flatten();
+    let addresses = addresses
+        .filter(|it| it["type"].as_str().is_none_or(|kind| ["IPAddress", "Hostname"].contains(&kind)));
+    gateway.reported_addresses = addresses.filter_map(|it| Some(it["value"].as_str()?.to_owned())).collect();
     Ok(Body::Gateway(with_annotations(gateway, &input.json["metadata"]["annotations"], problems)))
 }
 
@@ -272,6 +294,8 @@ fn with_annotations(mut gateway: Gateway, annotations: &Json, problems: &mut Vec
     };
     gateway.ignore_route_names = switch(ROUTE_NAMES, [("istio", false), ("ignore", true)]);
     gateway.wasm_plugin_off = switch(WASM_PLUGIN, [("enabled", false), ("disabled", true)]);
+    gateway.counts_usage = switch(USAGE, [("off", false), ("on", true)]);
+    gateway.logs_allowed = switch(ACCESS_LOG, [("refused", false), ("all", true)]);
     gateway.hub_token_in_environment = switch(HUB_TOKEN, [("config", false), ("environment", true)]);
     let hops = decode::<Option<u32>>(
         &annotations[TRUSTED_HOPS],

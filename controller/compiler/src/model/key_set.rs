@@ -23,7 +23,7 @@ pub struct KeySet {
     pub standing: Standing,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SetKey {
     pub name: Box<str>,
     pub sha256: [u8; 32],

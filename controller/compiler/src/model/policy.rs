@@ -9,14 +9,14 @@ mod isolation;
 mod limit;
 mod limit_values;
 mod lowering;
-pub(super) mod oidc;
+mod oidc_policy;
+mod other_services;
 mod plan;
 mod protected_resource;
 mod rates;
 mod rego;
 mod reply;
 mod route_selectors;
-mod target;
 mod time_zone;
 mod usage;
 pub mod weight;
@@ -33,21 +33,20 @@ use postern_api::decode::{Input, Unknown, decode};
 use postern_api::spec::{Mode, Pattern, Strategy};
 use postern_api::{Field, ObjectKey, Problem, Severity};
 use postern_shared::config::{self, Precondition};
-use postern_shared::expr::{Attribute, Condition, Read, Scope};
+use postern_shared::expr::{Attribute, Condition, Read, Scope, Source};
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::Body;
+use super::targets::{self, Targets};
 use crate::model::external::Definition;
 use lowering::Lowering;
-use target::{apparent_target, check_target};
 use weight::Weight;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Policy {
     pub dialect: Dialect,
-    /// Absent if `targetRef` is beyond reading.
-    pub target: Option<Target>,
+    pub targets: Targets,
     pub dry_run: bool,
     pub overrides: bool,
     pub merges: bool,
@@ -86,12 +85,6 @@ pub enum Dialect {
     KuadrantV1Beta2,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Target {
-    pub object: ObjectKey,
-    pub section: Option<String>,
-}
-
 /// What merging keeps or drops as a whole. Two rules with the same section and name are rivals.
 #[derive(Debug, PartialEq)]
 pub struct Rule {
@@ -102,7 +95,7 @@ pub struct Rule {
     pub weight: Weight,
     /// Its own expressions, or its program, read the request's body.
     pub reads_body: bool,
-    /// Which of `auth.metadata` and `auth.authorization` it reads.
+    /// Which of `auth.metadata`, `auth.authorization` and `auth.response` it reads.
     pub results_read: Vec<Attribute>,
 }
 
@@ -123,6 +116,7 @@ pub enum Content {
     Unauthenticated(config::Reply),
     Unauthorized(config::Reply),
     ProtectedResource(config::ProtectedResource),
+    Subject(Source),
     Limit(Box<config::Limit>, LimitTiming),
     Identify(Vec<config::Identify>),
     Allow(config::Allow),
@@ -197,6 +191,7 @@ impl Rule {
             | Content::Callback(_)
             | Content::Unauthenticated(_)
             | Content::Unauthorized(_)
+            | Content::Subject(_)
             | Content::ProtectedResource(_)
             | Content::Limit(..)
             | Content::Identify(_) => None,
@@ -229,6 +224,8 @@ impl Rule {
 pub(super) trait PolicyBody: DeserializeOwned {
     /// Whether an error closes the policy's routes, rather than dropping the rule that has it.
     const FAILS_CLOSED: bool;
+    /// Whether it is an override, although its rules stand directly in `spec`.
+    const OVERRIDES: bool = false;
     const WHEN_SCOPE: Scope;
 
     fn when(&self) -> &[Pattern];
@@ -237,7 +234,8 @@ pub(super) trait PolicyBody: DeserializeOwned {
     fn lower(&self, field: &Field, lowering: &mut Lowering<'_>) -> Result<(), Problem>;
 }
 
-const ENVELOPE: &[&str] = &["targetRef", "mode", "allowPreflight", "defaults", "overrides"];
+const ENVELOPE: &[&str] =
+    &["targetRef", "targetRefs", "targetSelectors", "mode", "allowPreflight", "defaults", "overrides"];
 
 /// Never fails: a policy that cannot be read still closes whatever it seems to be about.
 pub(super) fn read<B: PolicyBody>(input: &Input<'_>, problems: &mut Vec<Problem>) -> Result<Body, Problem> {
@@ -249,7 +247,7 @@ pub(super) fn read<B: PolicyBody>(input: &Input<'_>, problems: &mut Vec<Problem>
     };
     let policy = Policy {
         dialect,
-        target: apparent_target(&spec["targetRef"], &input.key.namespace),
+        targets: Targets::apparent(spec, &input.key.namespace),
         dry_run: spec["mode"] == "DryRun",
         // Until the form is known, assume the one that no other policy can displace.
         overrides: true,
@@ -263,6 +261,7 @@ pub(super) fn read<B: PolicyBody>(input: &Input<'_>, problems: &mut Vec<Problem>
             gate: Precondition::default(),
             gate_weight: Weight::default(),
             gate_reads_body: false,
+            merges: policy.merges && !B::OVERRIDES,
             rules: vec![Rule::broken(input.key)],
             reads: Vec::new(),
             inherited_patterns: Vec::new(),
@@ -286,7 +285,7 @@ fn lower<B: PolicyBody>(spec: &Json, lowering: &mut Lowering<'_>) -> Result<(), 
     };
     let (body, field) = match ["overrides", "defaults"].into_iter().find(|form| !spec[form].is_null()) {
         None => {
-            lowering.policy.overrides = false;
+            lowering.policy.overrides = B::OVERRIDES;
             (bare?, root.clone())
         }
         Some(form) => {
@@ -298,7 +297,7 @@ fn lower<B: PolicyBody>(spec: &Json, lowering: &mut Lowering<'_>) -> Result<(), 
             (decode(&spec[form], &field, Unknown::Refuse, &["strategy"])?, field)
         }
     };
-    check_target(spec, &lowering.key.namespace)?;
+    targets::check(spec, &lowering.key.namespace)?;
     optional::<Mode>(spec, &root, "mode")?;
     lowering.policy.gate = Precondition {
         allow_preflight: optional(spec, &root, "allowPreflight")?,

@@ -35,6 +35,7 @@ pub(super) fn check<'s>(
         let is_of_kind = |rule: &Rule| match rule.content {
             Content::Metadata(_) => *attribute == Attribute::Metadata,
             Content::Authorization(..) => *attribute == Attribute::Authorization,
+            Content::Header(_) | Content::Filter(_) => *attribute == Attribute::Responses,
             _ => false,
         };
         policies.iter().any(|merged| {

@@ -21,7 +21,10 @@ pub fn listener_sets(snapshot: &Snapshot) -> Vec<(ObjectKey, Object)> {
     let (mut provisions, findings) = (Provisions::default(), &mut Findings::default());
     provide(snapshot, &Tenants::new(snapshot, findings), &mut provisions, findings);
     let sets = provisions.wanted.into_iter().filter_map(|(key, set)| {
-        Some((set.tenants.first()?.key.clone(), Object::read(key.kind, &set.manifest, Origin::Cluster).ok()?))
+        Some((
+            set.asked_by.first()?.key.clone(),
+            Object::read(key.kind, &set.manifest, Origin::Cluster).ok()?,
+        ))
     });
     sets.collect()
 }

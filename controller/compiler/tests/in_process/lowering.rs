@@ -87,6 +87,6 @@ fn a_faulty_limit_is_dropped_and_its_siblings_stay() {
 fn a_policy_whose_form_cannot_be_read_is_taken_for_an_override() {
     let object = policy("AuthPolicy", "shop/auth", &format!("{ON_ROUTE}, overides: {{}}"));
     let policy = lowered(&object);
-    assert!(policy.overrides && policy.target.is_some());
+    assert!(policy.overrides && !policy.targets.named.is_empty());
     assert_eq!(policy.rules[0].content, Content::Broken);
 }

@@ -2,21 +2,31 @@
 
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{ConnectInfo, State};
 use axum::response::Response;
 use postern_shared::hub::{Answer, CHECK_PATH, CheckRequest};
 use serde_json::{Map, Value as Json};
 
 use crate::call::{Call, CallError};
+use crate::mtls::Peer;
 use crate::state::{Fault, Hub};
 
-pub(crate) async fn check(State(hub): State<Arc<Hub>>, call: Call) -> Result<Response, CallError> {
+pub(crate) async fn check(
+    State(hub): State<Arc<Hub>>,
+    ConnectInfo(peer): ConnectInfo<Peer>,
+    call: Call,
+) -> Result<Response, CallError> {
     let request = call.of_gateway::<CheckRequest<Map<String, Json>>>(|request| &request.gateway)?;
-    let external_client = hub.sources.external_client.clone();
-    let (gateway, id) = (request.gateway.clone(), request.check.clone());
+    let (gateway, id, own) = (request.gateway.clone(), request.check.clone(), hub.clone());
+    if hub.sources.external_client.needs_proof(&gateway, &id) && !hub.has_proof(&peer, &gateway) {
+        return Err(CallError::NoIdentity);
+    }
     // As a task of its own, a callback is still made if the proxy reloads and drops its connection.
     let task = tokio::spawn(async move {
-        external_client.check(&request.gateway, &request.check, request.arguments).await
+        own.sources
+            .external_client
+            .check(own.as_ref(), &request.gateway, &request.check, request.arguments)
+            .await
     });
     let reply = task.await.ok().flatten().ok_or(CallError::UnknownCheck)?;
     if let Answer::Failed(reason) = &reply.answer {

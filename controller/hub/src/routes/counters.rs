@@ -18,6 +18,9 @@ const MAX_LISTED: usize = 1_000;
 pub struct Listing {
     pub gateway: String,
     pub count: usize,
+    /// Text that the label must have, in any case.
+    #[serde(default)]
+    pub search: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -28,8 +31,17 @@ pub struct Reset {
 
 pub(crate) async fn list(State(hub): State<Arc<Hub>>, call: Call) -> Result<Json<Vec<Counter>>, CallError> {
     let listing: Listing = call.of_operator()?;
-    let counters = hub.store.most_used(&listing.gateway, listing.count.min(MAX_LISTED)).await;
-    counters.map(Json).map_err(|error| store_unavailable(&hub, &error))
+    let (gateway, search) = (&listing.gateway, listing.search.to_lowercase());
+    let counters = async {
+        let mut counters = hub.store.most_used(gateway, listing.count.min(MAX_LISTED), &search).await?;
+        let buckets: Vec<&str> = counters.iter().map(Counter::bucket).collect();
+        let counts = hub.store.refused_by(gateway, &buckets).await?;
+        for (counter, refused) in counters.iter_mut().zip(counts) {
+            counter.refused = refused;
+        }
+        Ok(Json(counters))
+    };
+    counters.await.map_err(|error| store_unavailable(&hub, &error))
 }
 
 pub(crate) async fn reset(State(hub): State<Arc<Hub>>, call: Call) -> Result<Json<()>, CallError> {

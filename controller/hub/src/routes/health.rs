@@ -29,6 +29,10 @@ pub(crate) async fn readiness(State(hub): State<Arc<Hub>>) -> (StatusCode, &'sta
 pub(crate) async fn metrics(State(hub): State<Arc<Hub>>) -> Response {
     let (mut registry, mut text) = (Registry::with_prefix("postern"), String::new());
     hub.metrics.register(&mut registry);
+    // The controller has a port of its own for these.
+    if !hub.sources.tokens_are_in_configs {
+        hub.metrics.register_usage(&mut registry);
+    }
     encode(&mut text, &registry).ok();
     ([(CONTENT_TYPE, METRICS_CONTENT_TYPE)], text).into_response()
 }

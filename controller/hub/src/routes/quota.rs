@@ -82,7 +82,7 @@ pub(crate) async fn sync(State(hub): State<Arc<Hub>>, call: Call) -> Result<Json
     Ok(Json(reply))
 }
 
-fn is_name(text: &str) -> bool {
+pub(super) fn is_name(text: &str) -> bool {
     text.len() <= MAX_NAME_BYTES && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 

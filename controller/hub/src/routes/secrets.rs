@@ -19,15 +19,15 @@ pub(crate) async fn values(
     call: Call,
 ) -> Result<Response, CallError> {
     let request = call.of_gateway::<SecretsRequest>(|request| &request.gateway)?;
-    let home = request.gateway.split('/').next();
-    if hub.sources.tokens_are_in_configs && peer.namespace.as_deref() != home {
+    if !hub.has_proof(&peer, &request.gateway) {
         return Err(CallError::NoIdentity);
     }
     if request.secrets.len() > MAX_SECRETS_IN_A_CALL {
         return Err(CallError::OutOfRange);
     }
     let values = request.secrets.iter().map(async |id| {
-        let value = hub.sources.external_client.secret_for_proxies(&request.gateway, id).await?;
+        let value =
+            hub.sources.external_client.secret_for_proxies(hub.as_ref(), &request.gateway, id).await?;
         Some((id.clone(), value.filter(|value| (1..=MAX_SECRET_BYTES).contains(&value.len()))))
     });
     let reply: SecretsReply = join_all(values).await.into_iter().flatten().collect();

@@ -4,3 +4,4 @@ globals:
   redis: {any: true}
   KEYS: {any: true}
   ARGV: {any: true}
+  cjson: {any: true}

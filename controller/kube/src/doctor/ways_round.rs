@@ -19,7 +19,7 @@ use crate::workload;
 
 pub(super) async fn check(reader: &Reader<'_>, gateways: &[Gateway<'_>], policies: &[Policy], root: &str) {
     let policies: Vec<Object> = policies.iter().filter_map(Policy::object).collect();
-    let targets_istio = |object: &Object| matches!(&object.body, Body::Policy(policy) if policy.target.as_ref().is_some_and(|it| it.object.kind.group == kinds::ISTIO_NETWORKING));
+    let targets_istio = |object: &Object| matches!(&object.body, Body::Policy(policy) if policy.targets.kinds().any(|kind| kind.group == kinds::ISTIO_NETWORKING));
     if !policies.iter().any(targets_istio)
         && gateways.iter().all(|gateway| gateway.proxy == ProxyKind::IstioGateway)
     {

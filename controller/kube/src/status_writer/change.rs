@@ -142,11 +142,14 @@ fn of_our_own(object: &Object, live: &Json, report: &Report) -> Option<Change> {
         Vec::new()
     };
     ancestors.truncate(MAX_ANCESTORS);
+    let live_targets: Vec<Json> = items(&live["targets"]).cloned().collect();
+    let targets = by_parent(&report.by_target, "targetRef", &live_targets, generation, report.keeps_enforced);
 
     let ours = items(&live["conditions"])
         .filter(|condition| Condition::ALL.iter().any(|name| condition["type"] == *name));
     if are_same(&wanted, ours.clone())
         && ancestors == live_ancestors
+        && targets == live_targets
         && live["observedGeneration"] == json!(generation)
     {
         return None;
@@ -168,8 +171,10 @@ fn of_our_own(object: &Object, live: &Json, report: &Report) -> Option<Change> {
         })
         .cloned();
     let mut status = json!({"observedGeneration": generation, "conditions": wanted});
-    if !ancestors.is_empty() {
-        status["ancestors"] = json!(ancestors);
+    for (name, entries) in [("ancestors", ancestors), ("targets", targets)] {
+        if !entries.is_empty() {
+            status[name] = json!(entries);
+        }
     }
     Some(Change { news, ..Change::new(status) })
 }

@@ -68,9 +68,37 @@ impl ExternalClient {
         Ok(Verdict::from(is_allowed.then_some(json!(true))))
     }
 
-    /// An entry of a Secret in the policy's own namespace.
+    /// An entry of a Secret in the policy's own namespace, or else in the one that it may share.
     pub(super) async fn secret(&self, entry: &Entry, name: &str, key: &str) -> Result<String, CallError> {
-        let secret = ObjectKey::new(&kinds::SECRET, &entry.definition.namespace, name);
+        let own = self.secret_in(&entry.definition.namespace, entry, name, key).await;
+        match (own, &entry.shared_namespace) {
+            (Err(CallError::MissingSecret { .. }), Some(shared)) => {
+                self.secret_in(shared, entry, name, key).await
+            }
+            (own, _) => own,
+        }
+    }
+
+    pub(super) async fn optional_secret(
+        &self,
+        entry: &Entry,
+        name: &str,
+        key: &str,
+    ) -> Result<Option<String>, CallError> {
+        match self.secret(entry, name, key).await {
+            Err(CallError::MissingSecret { .. }) => Ok(None),
+            found => found.map(|value| Some(value).filter(|value| !value.is_empty())),
+        }
+    }
+
+    async fn secret_in(
+        &self,
+        namespace: &str,
+        entry: &Entry,
+        name: &str,
+        key: &str,
+    ) -> Result<String, CallError> {
+        let secret = ObjectKey::new(&kinds::SECRET, namespace, name);
         let missing = || CallError::MissingSecret { secret: secret.to_string(), entry: key.to_owned() };
         let from_cluster = async {
             // The name goes into a URL.
@@ -94,4 +122,25 @@ impl ExternalClient {
 fn expiry_of(token: &str) -> Option<f64> {
     serde_json::from_slice::<Json>(&URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()?["exp"]
         .as_f64()
+}
+
+/// For a command that must ask no cluster.
+pub struct NoKubernetes;
+
+impl KubernetesApi for NoKubernetes {
+    fn token_review(&self, _spec: Json) -> BoxFuture<'_, Result<Json, CallError>> {
+        Box::pin(std::future::ready(Err(CallError::Offline)))
+    }
+
+    fn access_review(&self, _spec: Json) -> BoxFuture<'_, Result<bool, CallError>> {
+        Box::pin(std::future::ready(Err(CallError::Offline)))
+    }
+
+    fn secret<'a>(
+        &'a self,
+        _secret: &'a ObjectKey,
+        _entry: &'a str,
+    ) -> BoxFuture<'a, Result<Option<String>, CallError>> {
+        Box::pin(std::future::ready(Err(CallError::Offline)))
+    }
 }

@@ -13,20 +13,20 @@ use reqwest::RequestBuilder;
 use serde_json::Value as Json;
 use url::{Url, form_urlencoded};
 
-use super::{Arguments, ExternalClient, Fetched, Outcome, Verdict, text};
+use super::{Arguments, ExternalClient, Fetched, Outcome, Verdict, text, trace};
 use crate::error::CallError;
 use crate::http::{next_url, read_body};
 use crate::jwks::discovery_url;
 
 const FORM: &str = "application/x-www-form-urlencoded";
-const ENDPOINT_SECONDS: f64 = 300.0;
+pub(super) const ENDPOINT_SECONDS: f64 = 300.0;
 /// A token is replaced this long before it expires.
 const TOKEN_MARGIN_SECONDS: f64 = 10.0;
 
 pub(super) struct Response {
-    status: u16,
+    pub(super) status: u16,
     is_json: bool,
-    body: String,
+    pub(super) body: String,
 }
 
 impl Response {
@@ -38,11 +38,11 @@ impl Response {
             .unwrap_or(Json::String(self.body))
     }
 
-    fn successful(self) -> Result<Self, CallError> {
+    pub(super) fn successful(self) -> Result<Self, CallError> {
         if self.status == 200 { Ok(self) } else { Err(CallError::ServiceStatus(self.status)) }
     }
 
-    fn object(self) -> Result<Json, CallError> {
+    pub(super) fn object(self) -> Result<Json, CallError> {
         serde_json::from_str(&self.successful()?.body)
             .ok()
             .filter(Json::is_object)
@@ -61,7 +61,7 @@ impl Response {
     }
 }
 
-fn with_form<'a>(
+pub(super) fn with_form<'a>(
     request: RequestBuilder,
     fields: impl IntoIterator<Item = (&'a str, String)>,
 ) -> RequestBuilder {
@@ -71,7 +71,7 @@ fn with_form<'a>(
 }
 
 /// OAuth 2.0 has both parts form-encoded before they are joined.
-fn as_client(request: RequestBuilder, id: &str, secret: &str) -> RequestBuilder {
+pub(super) fn as_client(request: RequestBuilder, id: &str, secret: &str) -> RequestBuilder {
     let encode = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
     request.basic_auth(encode(id), Some(encode(secret)))
 }
@@ -86,12 +86,15 @@ fn is_about_another(answer: &Json, token: &str) -> bool {
 }
 
 /// The arguments whose names start with `prefix`, without it.
-fn prefixed<'a>(arguments: &'a Arguments, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Json)> {
+pub(super) fn prefixed<'a>(
+    arguments: &'a Arguments,
+    prefix: &'a str,
+) -> impl Iterator<Item = (&'a str, &'a Json)> {
     arguments.iter().filter_map(move |(name, value)| Some((name.strip_prefix(prefix)?, value)))
 }
 
 impl ExternalClient {
-    async fn send(
+    pub(super) async fn send(
         &self,
         entry: &Entry,
         method: &str,
@@ -103,7 +106,7 @@ impl ExternalClient {
             .request(method.parse().unwrap_or_default(), &url, &entry.own_addresses)
             .await?
             .timeout(std::time::Duration::from_millis(entry.definition.timeout_ms));
-        let response = build(request).send().await?;
+        let response = trace::send(build(request)).await?;
         let is_json = response
             .headers()
             .get("content-type")
@@ -225,7 +228,11 @@ impl ExternalClient {
         self.send(entry, &http.method, url, build).await
     }
 
-    async fn client_token(&self, entry: &Entry, client: &OAuth2Spec) -> Result<Fetched, CallError> {
+    pub(super) async fn client_token(
+        &self,
+        entry: &Entry,
+        client: &OAuth2Spec,
+    ) -> Result<Fetched, CallError> {
         let password =
             self.secret(entry, &client.client_secret_ref.name, &client.client_secret_ref.key).await?;
         let scope = (!client.scopes.is_empty()).then(|| ("scope", client.scopes.join(" ")));

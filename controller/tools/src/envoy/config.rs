@@ -13,6 +13,7 @@ use postern_shared::hub::TOKEN_VARIABLE;
 use postern_shared::profile::istio;
 use serde_json::{Value as Json, json};
 
+use super::access_log::access_log;
 use super::backends::{Clusters, Upstreams};
 use super::routes;
 use super::tls::{Certificates, Fallback};
@@ -32,6 +33,8 @@ pub struct EnvoyOptions {
     pub trusted_hops: Option<u32>,
     pub certificates: Fallback,
     pub hubs: Vec<url::Url>,
+    /// Every request is logged, whatever the Gateway's annotation says.
+    pub logs_all: bool,
 }
 
 pub enum Module<'a> {
@@ -187,6 +190,10 @@ impl<'a> EnvoyConfig<'a> {
         files
     }
 
+    fn logs_all(&self) -> bool {
+        self.site.logs_all || self.gateway.config.reporting.logs_allowed
+    }
+
     fn trusted_hops(&self) -> u32 {
         self.site.trusted_hops.unwrap_or(self.gateway.config.trusted_hops)
     }
@@ -194,6 +201,7 @@ impl<'a> EnvoyConfig<'a> {
     fn wasm_filter(&self, bound: &BTreeMap<u16, u16>, module: &Module<'_>) -> Json {
         let mut config = self.gateway.config_on(|port| bound.get(&port).copied().unwrap_or(port));
         config.trusted_hops = self.trusted_hops();
+        config.reporting.logs_allowed = self.logs_all();
         let code = match module {
             Module::Inline(bytes) => json!({"inline_bytes": STANDARD.encode(bytes)}),
             Module::File(path) => json!({"filename": path}),
@@ -243,6 +251,7 @@ impl<'a> EnvoyConfig<'a> {
             "path_with_escaped_slashes_action": "KEEP_UNCHANGED",
             "forward_client_cert_details": "SANITIZE_SET",
             "set_current_client_cert_details": {"subject": true, "uri": true, "dns": true, "cert": true},
+            "access_log": access_log(self.logs_all()),
             "upgrade_configs": [{"upgrade_type": "websocket"}],
             routing_key: routing,
             "http_filters": [

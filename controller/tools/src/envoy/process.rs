@@ -12,6 +12,7 @@ use anyhow::{Context as _, Result, bail};
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep};
 
+use super::access_log::print_lines;
 use super::config::{EnvoyConfig, Module};
 
 const POLL_PERIOD: Duration = Duration::from_millis(20);
@@ -215,10 +216,13 @@ fn spawn(folder: &Path, workers: u16, hub_token: &str) -> Result<Child> {
     ]);
     // Open connections move to a changed listener soon, so that they do not keep its old rules.
     command.args(["--drain-time-s", "1", "--drain-strategy", "immediate"]);
+    command.args(["--file-flush-interval-msec", "100"]);
+    let (log, output) = std::io::pipe()?;
+    print_lines(log);
     command
         .env(postern_shared::hub::TOKEN_VARIABLE, hub_token)
         .stdin(Stdio::null())
-        .stdout(Stdio::null())
+        .stdout(output)
         .kill_on_drop(true);
     command.spawn().with_context(|| {
         format!("cannot start {}; put Envoy on PATH, or name it in POSTERN_ENVOY", program.display())

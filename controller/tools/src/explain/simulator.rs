@@ -8,24 +8,27 @@ use postern_compiler::model::web_address::{InvalidUrl, parse_url};
 use postern_compiler::topology::{Entry, Table};
 use postern_compiler::{CompiledGateway, some_of};
 use postern_filter::engine::{
-    Decision, Engine, EnvoyRoute, MemoryHost, Property, ReplyCharges, ReplyEditor, Request, Step,
+    CheckStub, Decision, Engine, EnvoyRoute, MemoryHost, Property, ReplyCharges, ReplyEditor, Request, Step,
     UsageTracker,
 };
-use postern_outbound::external::ExternalClient;
+use postern_outbound::external::{ExternalClient, LoneHub};
 use postern_shared::config::{
-    Config, Index, ProxyKind, RouteTable, Rule, UnknownRoutes, VERSION, VirtualHost,
+    Authentication, Config, Index, Method, ProxyKind, RouteTable, Rule, UnknownRoutes, VERSION, VirtualHost,
 };
-use postern_shared::expr::Value;
+use postern_shared::expr::{Value, canonical_host};
 use postern_shared::hostname;
 use postern_shared::hub::Answer;
 use postern_shared::profile::istio;
 use postern_shared::service::without_cluster_domain;
-use serde_json::json;
+use postern_shared::session;
+use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::Explanation;
+use super::token::{SESSION_KEY, session_cookies};
 
+#[derive(Clone)]
 pub struct SimulatedRequest {
     pub method: String,
     pub url: Url,
@@ -84,6 +87,10 @@ pub struct Simulator<'a> {
     /// The match that each of the router's rules stands for.
     entries: Vec<Entry>,
     pub host: MemoryHost,
+    /// The claims of the session that the client has with any login.
+    pub session: Option<Json>,
+    /// What callbacks are told that the backend has answered.
+    pub backend_status: u16,
     /// For the reply to the last request.
     meter: Option<Box<UsageTracker>>,
     reply_charges: ReplyCharges,
@@ -92,12 +99,17 @@ pub struct Simulator<'a> {
 
 impl<'a> Simulator<'a> {
     pub fn new(gateway: &'a CompiledGateway<'a>) -> Result<Self> {
-        let config = gateway.config_on(|port| port);
         let mut host = MemoryHost::new(0, jiff::Timestamp::now().as_millisecond().unsigned_abs());
         for (id, entry) in &gateway.services {
-            if let Service::Secret(_) = entry.definition.service {
-                let values = entry.secrets.iter().flat_map(|from_files| from_files.values());
-                host.secrets.extend(values.map(|value| (id.clone(), value.trim().into())));
+            match entry.definition.service {
+                Service::Secret(_) => {
+                    let values = entry.secrets.iter().flat_map(|from_files| from_files.values());
+                    host.secrets.extend(values.map(|value| (id.clone(), value.trim().into())));
+                }
+                Service::SessionKeys(_) => {
+                    host.secrets.extend([(id.clone(), session::write_keys(&[SESSION_KEY]).into())])
+                }
+                _ => {}
             }
         }
         let (routing, entries) = routing_only(gateway);
@@ -105,12 +117,59 @@ impl<'a> Simulator<'a> {
             gateway,
             router: Engine::new(routing)?,
             entries,
-            engine: Engine::new(config)?,
+            engine: Engine::new(explained_config(gateway))?,
             host,
+            session: None,
+            backend_status: 200,
             meter: None,
             reply_charges: ReplyCharges::default(),
             reply_editor: None,
         })
+    }
+
+    pub(super) fn config(&self) -> Config {
+        explained_config(self.gateway)
+    }
+
+    /// Those of a path's enforced policies, and then those of its dry runs.
+    pub(super) fn authentication_rules(&self, path: usize) -> Vec<&'a Authentication> {
+        let config = &self.gateway.config;
+        let plan = config.rules.get(self.gateway.paths[path].0 as usize).and_then(|rule| rule.plan);
+        let checks = plan
+            .into_iter()
+            .flat_map(|plan| [&config.plans[plan as usize].enforce, &config.plans[plan as usize].dry_run]);
+        checks
+            .flat_map(|checks| &checks.auth)
+            .flat_map(|layer| &config.auth[layer.1 as usize].authentication)
+            .collect()
+    }
+
+    /// Goes on with another config and empty counters. `answer` has a check's id, and what that passes with from now on.
+    pub(super) fn start_over(&mut self, config: Config, answer: Option<(String, Json)>) -> Result<()> {
+        let mut host = MemoryHost::new(0, self.host.now_ms);
+        (host.secrets, host.oracle) = (std::mem::take(&mut self.host.secrets), self.host.oracle.take());
+        if let Some((assumed, json)) = answer {
+            let (value, others): (Value, _) = (serde_json::from_value(json)?, host.oracle.take());
+            host.oracle = Some(CheckStub(Box::new(move |id, arguments| match &others {
+                _ if id == assumed => Answer::Passed(value.clone()),
+                Some(CheckStub(respond)) => respond(id, arguments),
+                None => Answer::Failed("no service is called".to_owned()),
+            })));
+        }
+        (self.engine, self.host) = (Engine::new(config)?, host);
+        Ok(())
+    }
+
+    /// The `Cookie` headers that [`Self::session`] stands for on a path.
+    fn session_headers(&self, path: Option<usize>, authority: &str, is_tls: bool) -> Result<Vec<String>> {
+        let Some((claims, path)) = self.session.as_ref().zip(path) else { return Ok(Vec::new()) };
+        let logins = self
+            .authentication_rules(path)
+            .into_iter()
+            .filter_map(|rule| if let Method::Oidc(login) = &rule.method { Some(login) } else { None });
+        logins
+            .map(|login| session_cookies(login, &canonical_host(authority), is_tls, claims, self.host.now_ms))
+            .collect()
     }
 
     pub fn explain(&mut self, simulated: &SimulatedRequest) -> Result<Explanation> {
@@ -140,13 +199,22 @@ impl<'a> Simulator<'a> {
         let stated =
             simulated.headers.iter().filter(|(name, _)| name != "host").chain(&forwarded).chain(&of_body);
         let headers = pseudo.into_iter().chain(stated.map(|(name, value)| (name.as_str(), value.as_str())));
-        let request =
-            Request::new(headers.map(|(name, value)| (name.as_bytes(), value.as_bytes())).collect());
+        let headers = headers.map(|(name, value)| (name.as_bytes(), value.as_bytes()));
 
         self.host.route = EnvoyRoute::Unnamed;
-        let picked = self.router.decide(&request, &self.host).rule;
-        self.pick_route(picked.and_then(|rule| self.router_entry(rule, table, simulated.authority())));
-        let (mut decision, steps) = explain_whole(&self.engine, &self.host, &request, &simulated.body);
+        let picked = self.router.decide(&Request::new(headers.clone().collect()), &self.host).rule;
+        let picked = picked.and_then(|rule| self.router_entry(rule, table, simulated.authority()));
+        self.pick_route(picked);
+        let cookies =
+            self.session_headers(picked.map(|(_, entry)| entry.path), simulated.authority(), is_tls)?;
+        let mut headers: Vec<_> = headers.collect();
+        headers.extend(cookies.iter().map(|cookie| (&b"cookie"[..], cookie.as_bytes())));
+        let request = Request::new(headers.into_iter().collect());
+        let (mut decision, mut steps) = explain_whole(&self.engine, &self.host, &request, &simulated.body);
+        if let Some(kept) = decision.callbacks.take() {
+            let status = decision.refusal.as_ref().map_or(self.backend_status, |refusal| refusal.status);
+            steps.extend(self.engine.explain_callbacks(*kept, &self.host, status));
+        }
         // Requests are simulated one at a time.
         std::mem::take(&mut decision.permits).release(&self.engine, &self.host);
         (self.meter, self.reply_editor) = (decision.meter.take(), decision.reply_editor.take());
@@ -228,6 +296,13 @@ impl<'a> Simulator<'a> {
     }
 }
 
+/// It names the subject of an allowed request too.
+fn explained_config(gateway: &CompiledGateway<'_>) -> Config {
+    let mut config = gateway.config_on(|port| port);
+    config.reporting.logs_allowed = true;
+    config
+}
+
 /// Decides at the headers, and again if something reads the body. The result stands for both decisions.
 fn explain_whole<'e>(
     engine: &'e Engine,
@@ -267,8 +342,12 @@ pub fn answer_now(
     id: &str,
     arguments: &Value,
 ) -> Answer<Value> {
-    let check =
-        external_client.check(gateway, id, serde_json::from_value(json!(arguments)).unwrap_or_default());
+    let check = external_client.check(
+        &LoneHub,
+        gateway,
+        id,
+        serde_json::from_value(json!(arguments)).unwrap_or_default(),
+    );
     let reply = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(check));
     let answer = reply.and_then(|reply| serde_json::from_value(json!(reply.answer)).ok());
     answer.unwrap_or_else(|| Answer::Failed("there is no such check".to_owned()))

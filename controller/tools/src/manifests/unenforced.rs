@@ -24,10 +24,8 @@ pub(super) fn notice(document: &Json) -> Option<Problem> {
 
 fn remedy(kind: &str) -> &'static str {
     match kind {
-        "TelemetryPolicy" => "its metric labels will not exist; docs/operations.md lists Postern's stats",
         "AuthConfig" => "it protects nothing here; write its rules in an AuthPolicy",
-        "DNSPolicy" | "DNSRecord" => "keep Kuadrant's operator for it, or use external-dns",
-        "TLSPolicy" => "keep Kuadrant's operator for it, or use cert-manager's annotations on the Gateway",
+        "DNSRecord" => "write a DNSPolicy for the Gateway, or a DNSEndpoint of external-dns's",
         _ => "it has an effect only while Kuadrant's own operators run",
     }
 }

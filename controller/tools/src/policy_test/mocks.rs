@@ -5,58 +5,57 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use base64::Engine as _;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
 use postern_compiler::key_requests;
 use postern_compiler::model::external::Service;
 use postern_compiler::model::jwks::{KeyOrigin, KeySet, KeyState};
+use postern_compiler::model::policy::AuthMethod;
 use postern_compiler::snapshot::Snapshot;
 use postern_filter::engine::CheckStub;
 use postern_outbound::external::ExternalClient;
-use postern_shared::config::{Config, Jwk};
+use postern_shared::config::{Config, LoginStep};
 use postern_shared::expr::Value;
 use postern_shared::hub::Answer;
-use ring::rand::SystemRandom;
-use ring::signature::{Ed25519KeyPair, KeyPair as _};
+
 use serde::Deserialize as _;
 use serde_json::{Value as Json, json};
 
 use super::Stage;
 use crate::explain::answer_now;
-
-const TOKEN_SECONDS: u64 = 3600;
+use crate::explain::token::Signer;
 
 /// A key that lasts one run, under a different id for each URL that keys would be fetched from.
 pub struct Issuers {
-    key: Ed25519KeyPair,
+    signer: Signer,
     urls: BTreeSet<String>,
     /// Some policy is invalid, so its issuers are not known. Its routes refuse whatever token a case has.
     is_incomplete: bool,
+    has_logins: bool,
 }
 
 impl Issuers {
     pub fn stand_in(snapshot: &mut Snapshot) -> Result<Self> {
-        let key = Ed25519KeyPair::generate_pkcs8(&SystemRandom::new()).ok();
-        let key =
-            key.and_then(|key| Ed25519KeyPair::from_pkcs8(key.as_ref()).ok()).context("cannot make a key")?;
+        let signer = Signer::new()?;
         let mut urls = BTreeSet::new();
         for request in key_requests(snapshot).into_keys() {
             let url = request.origin.url().as_str().trim_end_matches('/').to_owned();
-            let x = URL_SAFE_NO_PAD.encode(key.public_key());
-            let jwk: Jwk =
-                serde_json::from_value(json!({"kid": url, "kty": "OKP", "crv": "Ed25519", "x": x}))?;
+
             let issuer = matches!(request.origin, KeyOrigin::Discovery(_)).then(|| url.clone());
-            let set = KeySet { issuer, keys: vec![jwk], skipped: Vec::new() };
+            let set = KeySet { issuer, keys: vec![signer.public_key(&url)?], skipped: Vec::new() };
             snapshot.signing_keys.insert(request, KeyState { set, ..KeyState::default() });
             urls.insert(url);
         }
         let is_incomplete =
             snapshot.policies().any(|(object, _)| object.has_errors() && !object.key.kind.is_limit());
-        Ok(Self { key, urls, is_incomplete })
+        let has_logins = snapshot
+            .policies()
+            .flat_map(|(_, policy)| &policy.rules)
+            .any(|rule| matches!(rule.auth_method(), Some(AuthMethod::Oidc(_))));
+        Ok(Self { signer, urls, is_incomplete, has_logins })
     }
 
-    /// `iss` chooses among several issuers: it is the start of the URL.
-    pub(super) fn sign(&self, claims: &Json, now_ms: u64) -> Result<String> {
+    /// `iss` chooses among several issuers: it is the start of the URL. `None` if the claims can be only a session's.
+    pub(super) fn sign(&self, claims: &Json, now_ms: u64) -> Result<Option<String>> {
         let mut claims = claims.as_object().context("`claims` must be a mapping")?.clone();
         let stated =
             claims.get("iss").and_then(Json::as_str).unwrap_or_default().trim_end_matches('/').to_owned();
@@ -66,6 +65,7 @@ impl Issuers {
         let url = match fitting.as_slice() {
             [only] => only.as_str(),
             _ if self.is_incomplete && !self.urls.contains(stated) => stated,
+            _ if self.has_logins && !self.urls.contains(stated) => return Ok(None),
             _ if self.urls.is_empty() => {
                 bail!("`claims` needs a policy that has an `issuerUrl` or a `jwksUrl`")
             }
@@ -75,14 +75,11 @@ impl Issuers {
                 .with_context(|| format!("set `iss` to the start of one of {:?}", self.urls))?,
         };
         claims.entry("iss").or_insert(json!(url));
-        claims.entry("exp").or_insert(json!(now_ms / 1000 + TOKEN_SECONDS));
-        let parts = [json!({"alg": "EdDSA", "kid": url}), claims.into()];
-        let signed = parts.map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
-        Ok(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(self.key.sign(signed.as_bytes()))))
+        Ok(Some(self.signer.sign(url, claims, now_ms)))
     }
 }
 
-/// The answers of one case. Inline Rego is run and passwords are checked, unless the case answers for it.
+/// The answers of one case. What needs no other service is done for real, unless the case answers for it.
 pub(super) struct Services {
     /// Each check's id, its rule's name, and its answer.
     checks: Vec<(String, String, Option<Answer<Value>>)>,
@@ -109,10 +106,15 @@ impl Services {
                 "no rule called {name} asks another service"
             );
         }
-        let programs =
-            stage.gateway.services.iter().filter(|(_, entry)| {
-                matches!(entry.definition.service, Service::Rego(_) | Service::Htpasswd(_))
-            });
+        let programs = stage.gateway.services.iter().filter(|(_, entry)| {
+            matches!(
+                entry.definition.service,
+                Service::Rego(_)
+                    | Service::Htpasswd(_)
+                    | Service::Wristband(_)
+                    | Service::Login(_, LoginStep::Start | LoginStep::Logout)
+            )
+        });
         Ok(Rc::new(Self {
             checks,
             programs: programs.map(|(id, _)| id.clone()).collect(),

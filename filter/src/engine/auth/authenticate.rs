@@ -7,6 +7,7 @@ use postern_shared::expr::{Expression, ParseError, Predicate, Value};
 use smallvec::SmallVec;
 
 use super::failure::{Failure, Unidentified};
+use super::methods::oidc::Login;
 use super::methods::{AuthCaches, Method, Verifiers, anonymous};
 use super::{Gated, Layers, reply};
 use crate::engine::auth_context::{Alternative, AuthContext, Identity, Origin};
@@ -50,6 +51,10 @@ impl Authenticator {
         self.method.reads_only_its_credential().then_some(&self.credential)
     }
 
+    pub(super) fn login(&self) -> Option<&Login> {
+        if let Method::Oidc(login) = &self.method { Some(login) } else { None }
+    }
+
     fn challenge(&self) -> Option<&str> {
         self.method.challenge(&self.credential)
     }
@@ -83,6 +88,8 @@ impl Authenticator {
     fn extend(&self, identity: Identity, eval: &EvalContext<'_>) -> Result<Identity, Failure> {
         let failure = Failure::Invalid("the identity lacks something that the policy extends it with");
         let Value::Map(mut properties) = identity.value.clone() else { return Err(failure) };
+        let origin =
+            if matches!(identity.origin, Origin::Unverified) { identity.origin } else { Origin::Other };
         let caller = AuthContext { identity: Some(identity), ..AuthContext::default() };
         let eval = EvalContext { caller: Some(&caller), ..*eval };
         let missing = self.defaults.iter().filter(|(name, _)| {
@@ -92,7 +99,7 @@ impl Authenticator {
             Rc::make_mut(&mut properties)
                 .insert(name.as_str().into(), expression.evaluate(&eval).map_err(|_| failure)?);
         }
-        Ok(Identity { value: Value::Map(properties), origin: Origin::Other })
+        Ok(Identity { value: Value::Map(properties), origin })
     }
 }
 
@@ -199,6 +206,14 @@ impl<'e> Layers<'e> {
             |outcome| Refusal::new(outcome, worst.failure.reason()).by(worst.policy, Some(&worst.rule.name));
         if matches!(worst.failure, Failure::Unverifiable(_) | Failure::NoAnswer(_)) {
             return refusal(Outcome::Closed).into();
+        }
+        for Attempt { policy, rule, failure } in attempts.iter().filter(|it| it.failure != Failure::Skipped) {
+            let visit = rule.login().map(|login| login.visit(eval, self.caches, self.verifiers.hub));
+            // A token whose key may only be missing gets its chance first.
+            let has_other_hope = matches!(worst.failure, Failure::UnknownKey(Some(_)));
+            if let Some(visit) = visit.filter(|visit| visit.wants_redirect() && !has_other_hope) {
+                return visit.start(failure.reason()).by(policy, Some(&rule.name));
+            }
         }
         let challenges = attempts.iter().filter_map(|Attempt { rule, failure, .. }| {
             let realm = rule.name.replace('\\', "\\\\").replace('"', "\\\"");

@@ -74,7 +74,7 @@ impl Requirement {
             self.precomputed.as_ref().map(|precomputed| match eval.caller?.identity.as_ref()?.origin {
                 Origin::Anonymous => precomputed.anonymous,
                 Origin::ApiKey { set, row } => verifiers.api_keys.verdict(set, row, &precomputed.program),
-                Origin::Other => None,
+                Origin::Unverified | Origin::Other => None,
             });
         match (known, &self.outside) {
             (None, None) => Ok(passed),

@@ -5,6 +5,8 @@ use std::rc::Rc;
 use postern_shared::config;
 use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Scope, Value};
 
+use postern_shared::hub::ARRIVED_ARGUMENT;
+
 use super::{Layers, credential};
 use crate::engine::auth_context::{AuthContext, RuleResult};
 use crate::engine::context::EvalContext;
@@ -17,17 +19,26 @@ pub(super) struct Callout {
     priority: i32,
     when: Predicate,
     check: Check,
+    /// It reads `response.code`, so it is made when the response comes.
+    pub(super) reads_status: bool,
+    /// It reads `auth.callbacks`, so the callbacks before it are waited for.
+    reads_callbacks: bool,
     /// For the account of a callback that `explain` and `test` give.
     stated: config::ExternalCheck,
 }
 
 impl Callout {
     pub(super) fn load(stated: &config::Callout, parser: &mut Parser) -> Result<Self, ParseError> {
+        let first_read = parser.reads().len();
+        let (when, check) = (parser.predicate(&stated.when)?, Check::load(&stated.check, parser)?);
+        let reads = |wanted| parser.reads().iter().skip(first_read).any(|read| read.attribute == wanted);
         Ok(Self {
             name: stated.name.as_str().into(),
             priority: stated.priority,
-            when: parser.predicate(&stated.when)?,
-            check: Check::load(&stated.check, parser)?,
+            when,
+            check,
+            reads_status: reads(Attribute::ResponseCode),
+            reads_callbacks: reads(Attribute::Callbacks),
             stated: stated.check.clone(),
         })
     }
@@ -104,36 +115,76 @@ impl<'e> Layers<'e> {
         }
     }
 
-    pub(in crate::engine) fn call_back(&self, eval: &EvalContext<'_>, caller: &AuthContext) {
+    /// Makes the callbacks that are due: at the verdict, or else at the response for those that read its status.
+    #[inline]
+    pub(in crate::engine) fn call_back(
+        &self,
+        eval: &EvalContext<'_>,
+        caller: &mut AuthContext,
+    ) -> StepResult<'e> {
         if self.gated.iter().all(|gated| gated.layer.callbacks.is_empty()) || eval.context.puts_off_calls() {
-            return;
+            return Ok(());
         }
         // Filters are for limits. Here one called `identity` must not hide the identity.
-        let caller = AuthContext { filters: Vec::new(), ..caller.clone() };
+        let filters = std::mem::take(&mut caller.filters);
+        let result = self.make_callbacks(eval, caller);
+        caller.filters = filters;
+        result
+    }
+
+    #[inline(never)]
+    fn make_callbacks(&self, eval: &EvalContext<'_>, caller: &mut AuthContext) -> StepResult<'e> {
+        let is_answered = eval.context.response_code.is_some();
         for (position, gated) in self.active() {
-            for callback in &gated.layer.callbacks {
-                let (eval, name, policy) =
-                    (&self.view_from(position, eval, &caller), &callback.name, gated.policy);
+            let callbacks = &gated.layer.callbacks;
+            for callback in callbacks.iter().filter(|callback| callback.reads_status == is_answered) {
+                let (eval, name) = (&self.view_from(position, eval, caller), &callback.name);
                 if callback.when.evaluate(eval) != Ok(true) {
                     continue;
                 }
-                if callback.check.notify(eval, self.verifiers.hub) == Err(NoAnswer::MissingInput) {
-                    eval.context.note("callback", || {
-                        format!("\"{name}\" of {policy} is dropped: {}", NoAnswer::MissingInput.reason())
-                    });
+                let is_read = |later: &Callout| later.reads_callbacks && later.priority > callback.priority;
+                if is_answered || !callbacks.iter().any(is_read) {
+                    self.send(callback, gated.policy, eval);
                     continue;
                 }
-                eval.context
-                    .note("callback", || format!("\"{name}\" of {policy} applies; it is not made here"));
-                eval.context.note("sends", || {
-                    let fields = [
-                        ("callback".into(), Value::String(name.clone())),
-                        ("id".into(), callback.stated.id.as_str().into()),
-                        ("with".into(), callback.account(eval).unwrap_or_default()),
-                    ];
-                    Value::map(fields).text().into_owned()
-                });
+                // Each request makes its own, so the question must differ from an earlier request's.
+                let arrived = eval.context.arrived_ms().to_string();
+                match callback.check.evaluate_with(
+                    eval,
+                    &[(ARRIVED_ARGUMENT, &arrived)],
+                    &self.caches.answers,
+                    self.verifiers.hub,
+                ) {
+                    CheckResult::Passed(value) => caller.results.push(RuleResult {
+                        layer: position,
+                        attribute: Attribute::Callbacks,
+                        name: name.clone(),
+                        value: Some(value),
+                    }),
+                    CheckResult::Pending(awaited) => {
+                        return Err(Stop::until(awaited).by(gated.policy, Some(name)));
+                    }
+                    CheckResult::Refused | CheckResult::NoAnswer(_) => {}
+                }
             }
         }
+        Ok(())
+    }
+
+    fn send(&self, callback: &Callout, policy: &str, eval: &EvalContext<'_>) {
+        let (context, name) = (eval.context, &callback.name);
+        if callback.check.notify(eval, self.verifiers.hub) == Err(NoAnswer::MissingInput) {
+            let reason = NoAnswer::MissingInput.reason();
+            return context.note("callback", || format!("\"{name}\" of {policy} is dropped: {reason}"));
+        }
+        context.note("callback", || format!("\"{name}\" of {policy} applies; it is not made here"));
+        context.note("sends", || {
+            let fields = [
+                ("callback".into(), Value::String(name.clone())),
+                ("id".into(), callback.stated.id.as_str().into()),
+                ("with".into(), callback.account(eval).unwrap_or_default()),
+            ];
+            Value::map(fields).text().into_owned()
+        });
     }
 }

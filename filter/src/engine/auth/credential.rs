@@ -10,7 +10,7 @@ use crate::engine::request::{Request, query_pairs};
 
 /// Several times the largest tokens in use.
 pub(super) const MAX_BYTES: usize = 32 * 1024;
-pub(in crate::engine) const SUBPROTOCOL_HEADER: &str = "sec-websocket-protocol";
+pub(super) const SUBPROTOCOL_HEADER: &str = "sec-websocket-protocol";
 
 #[inline(never)]
 pub(super) fn find<'a>(credential: &Credential, request: &Request<'a>) -> Result<Cow<'a, str>, Failure> {
@@ -34,9 +34,10 @@ pub(super) fn find<'a>(credential: &Credential, request: &Request<'a>) -> Result
             }
         }
         Credential::Cookie(name) => {
-            let cookies = request.values("cookie").flat_map(|header| header.split(|byte| *byte == b';'));
-            let mut values = cookies
-                .filter_map(|cookie| cookie.trim_ascii().strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+            let mut values = request
+                .cookies()
+                .into_iter()
+                .filter_map(|cookie| cookie.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
             // Browsers repeat a cookie that is set for several paths, the most specific first.
             text(values.next().ok_or(Failure::Absent)?)?.into()
         }
@@ -92,4 +93,15 @@ pub(super) fn challenge_name(credential: &Credential) -> &str {
     | Credential::Cookie(name)
     | Credential::Subprotocol(name)) = credential;
     name
+}
+
+/// The header that has the credential.
+pub(in crate::engine) fn header_of(place: &Credential) -> &str {
+    match place {
+        Credential::Prefix(_) => "authorization",
+        Credential::Header(name) => name,
+        Credential::Query(_) => ":path",
+        Credential::Cookie(_) => "cookie",
+        Credential::Subprotocol(_) => SUBPROTOCOL_HEADER,
+    }
 }

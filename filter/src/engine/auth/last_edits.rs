@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use postern_shared::config::{Credential, SecretHeader};
 
-use super::credential::{SUBPROTOCOL_HEADER, subprotocols};
+use super::credential::{SUBPROTOCOL_HEADER, header_of, subprotocols};
 use crate::engine::auth_context::Edits;
 use crate::engine::context::RequestContext;
 use crate::engine::path::percent_decode;
@@ -39,11 +39,7 @@ pub(super) fn strip(place: &Credential, context: &RequestContext<'_>, edits: &mu
             let target = request.pseudo(":path").unwrap_or_default();
             without_parameter(target, name).map(|target| (":path", Some(target)))
         }
-        Credential::Cookie(name) => {
-            context.mark_request_read();
-            let cookies = request.values("cookie").flat_map(|header| header.split(|byte| *byte == b';'));
-            without_cookie(cookies, name).map(|rest| ("cookie", Some(rest).filter(|rest| !rest.is_empty())))
-        }
+        Credential::Cookie(name) => return strip_cookies(&|sent| sent == name.as_bytes(), context, edits),
         Credential::Subprotocol(prefix) => {
             context.mark_request_read();
             let (removed, kept): (Vec<&[u8]>, Vec<&[u8]>) =
@@ -54,9 +50,13 @@ pub(super) fn strip(place: &Credential, context: &RequestContext<'_>, edits: &mu
         }
     };
     if let Some((name, value)) = edit {
-        edits.retain(|(edited, _)| edited != name);
-        edits.push((name.to_owned(), value));
+        set(edits, name, value);
     }
+}
+
+fn set(edits: &mut Edits, name: &str, value: Option<String>) {
+    edits.retain(|(edited, _)| edited != name);
+    edits.push((name.to_owned(), value));
 }
 
 /// `None` if the target does not have it.
@@ -68,14 +68,44 @@ fn without_parameter(target: &str, name: &str) -> Option<String> {
         .then(|| if kept.is_empty() { path.to_owned() } else { format!("{path}?{}", kept.join("&")) })
 }
 
-/// `None` if there is no such cookie.
-fn without_cookie<'a>(cookies: impl Iterator<Item = &'a [u8]>, name: &str) -> Option<String> {
-    let is_named = |cookie: &&[u8]| {
-        cookie.split(|byte| *byte == b'=').next().unwrap_or_default().trim_ascii() == name.as_bytes()
+/// Removes the cookies whose names `is_named` holds for.
+pub(super) fn strip_cookies(
+    is_named: &dyn Fn(&[u8]) -> bool,
+    context: &RequestContext<'_>,
+    edits: &mut Edits,
+) {
+    context.mark_request_read();
+    let mut cookies = context.request.edited(edits).cookies();
+    let count = cookies.len();
+    cookies.retain(|cookie| {
+        !is_named(cookie.split(|byte| *byte == b'=').next().unwrap_or_default().trim_ascii())
+    });
+    if cookies.len() < count {
+        let rest =
+            (!cookies.is_empty()).then(|| String::from_utf8_lossy(&cookies.join(&b"; "[..])).into_owned());
+        set(edits, "cookie", rest);
+    }
+}
+
+/// Puts a token in the place of whatever the client has sent there. The compiler names no other places.
+pub(super) fn set_credential(
+    place: &Credential,
+    token: &str,
+    context: &RequestContext<'_>,
+    edits: &mut Edits,
+) {
+    strip(place, context, edits);
+    let value = match place {
+        Credential::Prefix(scheme) => [scheme, " ", token].concat(),
+        Credential::Header(_) => token.to_owned(),
+        Credential::Cookie(name) => {
+            let (own, mut cookies) = ([name, "=", token].concat(), context.request.edited(edits).cookies());
+            cookies.push(own.as_bytes());
+            String::from_utf8_lossy(&cookies.join(&b"; "[..])).into_owned()
+        }
+        Credential::Query(_) | Credential::Subprotocol(_) => return,
     };
-    let cookies = cookies.map(<[u8]>::trim_ascii).filter(|cookie| !cookie.is_empty());
-    let (removed, kept): (Vec<&[u8]>, Vec<&[u8]>) = cookies.partition(is_named);
-    (!removed.is_empty()).then(|| String::from_utf8_lossy(&kept.join(&b"; "[..])).into_owned())
+    set(edits, header_of(place), header_value(value.into()));
 }
 
 /// `namespace` is that of the request's route, if the config has the route.
@@ -104,8 +134,7 @@ pub(in crate::engine) fn set_secret_headers(
         let value = header_value([&header.prefix, &*secret].concat().into());
         let value =
             value.ok_or_else(|| closed("the Secret of a header for the backend has control characters"))?;
-        edits.retain(|(name, _)| *name != header.key);
-        edits.push((header.key.clone(), Some(value)));
+        set(edits, &header.key, Some(value));
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ mod basic;
 mod external;
 mod hmac;
 pub(super) mod jwt;
+pub(super) mod oidc;
 mod x509;
 
 use std::rc::Rc;
@@ -30,6 +31,7 @@ pub(super) enum Method {
     External(Check),
     Basic(Check),
     Hmac(config::Hmac),
+    Oidc(Box<oidc::Login>),
 }
 
 /// What the config gives all rules to verify credentials with.
@@ -84,6 +86,7 @@ impl Method {
             config::Method::Outside(check) => Self::External(Check::load(&check, parser)?),
             config::Method::Basic(check) => Self::Basic(Check::load(&check, parser)?),
             config::Method::Hmac(rule) => Self::Hmac(rule),
+            config::Method::Oidc(login) => Self::Oidc(Box::new(oidc::Login::load(*login, parser)?)),
         })
     }
 
@@ -91,7 +94,7 @@ impl Method {
     pub(super) fn rank(&self) -> u8 {
         match self {
             Self::ApiKey(_) | Self::Jwt(_) | Self::X509(_) => 0,
-            Self::External(_) | Self::Basic(_) => 1,
+            Self::External(_) | Self::Basic(_) | Self::Oidc(_) => 1,
             // It makes the request wait for its body, which any other credential spares it.
             Self::Hmac(_) => 2,
             Self::Plain(_) => 3,
@@ -105,6 +108,7 @@ impl Method {
             Self::Anonymous | Self::Plain(_) => None,
             Self::X509(_) => Some("Certificate"),
             Self::Hmac(_) => Some("Signature"),
+            Self::Oidc(_) => Some("Cookie"),
             Self::ApiKey(_) | Self::Jwt(_) | Self::External(_) | Self::Basic(_) => {
                 Some(credential::challenge_name(place))
             }
@@ -120,7 +124,8 @@ impl Method {
             | Self::ApiKey(_)
             | Self::X509(_)
             | Self::Basic(_)
-            | Self::Hmac(_) => false,
+            | Self::Hmac(_)
+            | Self::Oidc(_) => false,
         }
     }
 
@@ -132,7 +137,8 @@ impl Method {
             | Self::X509(_)
             | Self::External(_)
             | Self::Basic(_)
-            | Self::Hmac(_) => false,
+            | Self::Hmac(_)
+            | Self::Oidc(_) => false,
         }
     }
 
@@ -147,7 +153,8 @@ impl Method {
         let value = match self {
             Self::Anonymous => return Ok(anonymous()),
             Self::Plain(expression) => {
-                expression.evaluate(eval).ok().filter(|value| !value.is_null()).ok_or(Failure::Absent)?
+                let value = expression.evaluate(eval).ok().filter(|value| !value.is_null());
+                return Ok(Identity { value: value.ok_or(Failure::Absent)?, origin: Origin::Unverified });
             }
             Self::ApiKey(keys) => return verifiers.api_keys.identify(*keys, &credential()?, eval.context),
             Self::Jwt(expected) => {
@@ -159,6 +166,7 @@ impl Method {
             }
             Self::Basic(check) => basic::verify(check, &credential()?, eval, caches, verifiers.hub)?,
             Self::Hmac(rule) => hmac::verify(rule, eval.context, &caches.secrets)?,
+            Self::Oidc(login) => login.visit(eval, caches, verifiers.hub).identify()?,
         };
         Ok(Identity { value, origin: Origin::Other })
     }

@@ -1,7 +1,7 @@
 //! A plan that asks for a valid JWT and for nothing else, so that a new token needs none of the pipeline's steps.
 
 use postern_shared::config::{
-    self, AuthLayer, Authentication, Checks, Config, Credential, Plan, Precondition,
+    self, AuthLayer, Authentication, Checks, Config, Credential, Plan, Precondition, Reporting,
 };
 
 use super::methods::jwt::{Expected, NewToken};
@@ -39,10 +39,13 @@ impl TokenOnly {
             unauthenticated: layer.unauthenticated.clone(),
             unauthorized: layer.unauthorized.clone(),
             protected_resource: layer.protected_resource.clone(),
+            subject: layer.subject.clone(),
             ..AuthLayer::default()
         };
         let bare_plan = Plan { enforce: Checks { auth: vec![only], ..Checks::default() }, ..Plan::default() };
-        (*plan == bare_plan && *layer == bare_layer).then(|| Self {
+        // The claims are not kept, so there would be no subject to report.
+        let reports_nothing = config.reporting == Reporting::default();
+        (reports_nothing && *plan == bare_plan && *layer == bare_layer).then(|| Self {
             place: rule.credential.clone(),
             expected: Expected { keys, issuer, audiences, optional_expiry },
         })

@@ -76,7 +76,7 @@ impl<'a> EvalContext<'a> {
             Attribute::Auth(name) => {
                 self.caller.and_then(|caller| caller.value(name, self.overriding)).cloned()
             }
-            Attribute::Metadata | Attribute::Authorization => {
+            Attribute::Metadata | Attribute::Authorization | Attribute::Responses | Attribute::Callbacks => {
                 return self
                     .caller
                     .map(|caller| caller.results_under(attribute, self.last_layer))
@@ -85,6 +85,9 @@ impl<'a> EvalContext<'a> {
             Attribute::Claims => self.caller.and_then(AuthContext::identity).cloned(),
             Attribute::Exports => self.caller.map(|caller| caller.exports(self.overriding)),
             Attribute::Unset(_) => None,
+            Attribute::ResponseCode if let Some(code) = context.response_code => {
+                Some(Value::Int(code.into()))
+            }
             Attribute::ResponseCode | Attribute::Usage(_) => return Err(EvalError::NoResponseYet),
             Attribute::Body
             | Attribute::BodyJson(_)
@@ -150,9 +153,14 @@ impl Environment for EvalContext<'_> {
             (Attribute::Headers, _) => {
                 self.context.request.headers().map(|(name, value)| 64 + name.len() + value.len()).sum()
             }
-            (Attribute::Metadata | Attribute::Authorization | Attribute::Exports, _) => {
-                64 * self.caller.map_or(0, AuthContext::result_count)
-            }
+            (
+                Attribute::Metadata
+                | Attribute::Authorization
+                | Attribute::Responses
+                | Attribute::Callbacks
+                | Attribute::Exports,
+                _,
+            ) => 64 * self.caller.map_or(0, AuthContext::result_count),
             (_, Some(Value::String(text))) => text.len(),
             _ => 0,
         };

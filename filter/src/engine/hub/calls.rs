@@ -54,7 +54,9 @@ impl Call {
             Purpose::ApiKeys(_) => 2 * api_keys::MAX_SHARD_BYTES,
             // JSON can write a byte as six.
             Purpose::Secrets => 2 << 20,
-            Purpose::Sync { .. } | Purpose::Keys(..) | Purpose::Check { .. } => 512 << 10,
+            Purpose::Sync { .. } | Purpose::Keys(..) | Purpose::Check { .. } | Purpose::Usage { .. } => {
+                512 << 10
+            }
         }
     }
 }
@@ -66,6 +68,7 @@ pub(super) enum Purpose {
     Pods(PodsRequest),
     ApiKeys(api_keys::Request),
     Secrets,
+    Usage { sequence: u64 },
     Check { pending_check: PendingCheck, keeps_answer: bool, _room: Claim },
 }
 
@@ -96,6 +99,7 @@ impl HubClient {
             }
         }
         calls.extend(self.sync_call(data.in_flight, host, waits, now_ms));
+        calls.extend(self.usage_call(host, now_ms));
         calls
     }
 
@@ -108,7 +112,13 @@ impl HubClient {
         body: Option<&[u8]>,
     ) -> Option<Call> {
         let now_ms = host.now_ms();
-        if body.is_none() && call.tries < MAX_TRIES && now_ms.abs_diff(call.sent_ms) < QUICK_FAILURE_MS {
+        // A report is sent again in its own time.
+        let is_urgent = !matches!(call.purpose, Purpose::Usage { .. });
+        if is_urgent
+            && body.is_none()
+            && call.tries < MAX_TRIES
+            && now_ms.abs_diff(call.sent_ms) < QUICK_FAILURE_MS
+        {
             return Some(Call { tries: call.tries + 1, ..call });
         }
         match &call.purpose {
@@ -127,6 +137,7 @@ impl HubClient {
             Purpose::ApiKeys(request) => {
                 self.key_tables_replied(data.key_tables, &call, request, body, now_ms)
             }
+            Purpose::Usage { sequence } => self.usage_replied(&call, *sequence, body.is_some()),
             Purpose::Secrets => self.secrets_replied(data.secrets, &call, body, now_ms),
             Purpose::Sync { buckets, polls_seats } => {
                 self.synced(data.in_flight, host, (buckets, *polls_seats), body, call.sent_ms)

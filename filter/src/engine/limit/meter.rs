@@ -8,9 +8,11 @@ mod scanner;
 use std::rc::Rc;
 
 use postern_shared::config::Usage;
+use postern_shared::hub::usage::{Key, Totals};
 
 use super::Stores;
 use super::tokens::{Price, Tokens};
+use crate::engine::attribution::short_line;
 use crate::engine::bucket::Payment;
 use crate::engine::host::Host;
 use crate::engine::request::Request;
@@ -33,6 +35,15 @@ pub struct UsageTracker {
     has_failed: bool,
     request_bytes: u64,
     reply_bytes: u64,
+    /// It is present if the Gateway counts usage.
+    spending: Option<Spending>,
+}
+
+/// What a request and its reply come to.
+#[derive(Debug)]
+pub(in crate::engine) struct Spending {
+    pub(in crate::engine) key: Key,
+    pub(in crate::engine) totals: Totals,
 }
 
 #[derive(Debug, Default)]
@@ -53,6 +64,10 @@ impl UsageTracker {
             Some(account) => account.payments.push(payment),
             None => self.accounts.push(Account::new(usage.clone(), price, payment)),
         }
+    }
+
+    pub(in crate::engine) fn count_under(&mut self, key: Key, requests: u64) {
+        self.spending = Some(Spending { key, totals: [requests, 0, 0] });
     }
 
     /// One for the limits of two decisions on the same request.
@@ -97,7 +112,7 @@ impl UsageTracker {
             Form::Stream(events) => events.read(chunk, |data| match data {
                 Some(data) => self.scanner.read(data, &mut take),
                 // What comes next is a new document, even if the last was not JSON.
-                None => self.scanner = Scanner::default(),
+                None => self.scanner.begin_document(),
             }),
             Form::Compressed => {}
         }
@@ -106,17 +121,32 @@ impl UsageTracker {
         }
     }
 
-    pub(in crate::engine) fn charge_rest(mut self, stores: Stores<'_>, host: &dyn Host, is_complete: bool) {
+    pub(in crate::engine) fn charge_rest(
+        mut self,
+        stores: Stores<'_>,
+        host: &dyn Host,
+        is_complete: bool,
+    ) -> Option<Spending> {
         let output = match &self.form {
             Form::Json => self.reply_bytes / BYTES_PER_TOKEN,
             Form::Stream(events) => events.count,
             Form::Compressed => self.reply_bytes,
         };
         let estimate = Tokens { input: self.request_bytes / BYTES_PER_TOKEN, output, ..Tokens::default() };
+        let (mut tokens, mut price) = (None, None);
         for account in &mut self.accounts {
-            let cost =
-                if self.has_failed { 0 } else { account.final_cost(&self.reported, estimate, is_complete) };
+            let (used, cost) = if self.has_failed {
+                (0, 0)
+            } else {
+                account.final_cost(&self.reported, estimate, is_complete)
+            };
             account.settle(cost, stores, host);
+            (tokens, price) = (tokens.or(Some(used)), price.or(account.has_price().then_some(cost)));
         }
+        let Spending { mut key, totals: [requests, ..] } = self.spending?;
+        if key.model.is_empty() {
+            key.model = short_line(&String::from_utf8_lossy(self.scanner.model()));
+        }
+        Some(Spending { key, totals: [requests, tokens.unwrap_or(0), price.unwrap_or(0)] })
     }
 }

@@ -33,6 +33,8 @@ pub(in crate::engine) struct Reservation<'e> {
     kept: usize,
     /// The bucket that refused the request.
     refused: Option<Entry<'e>>,
+    /// Its id, if the hub has it.
+    full_bucket: Option<[u8; 16]>,
     now_ms: u64,
     pub(in crate::engine) evictions: u32,
     reply_charges: ReplyCharges,
@@ -74,6 +76,7 @@ impl<'e> Reservation<'e> {
             charged: SmallVec::new(),
             kept: 0,
             refused: None,
+            full_bucket: None,
             now_ms: 0,
             evictions: 0,
             reply_charges: ReplyCharges::default(),
@@ -141,7 +144,7 @@ impl<'e> Reservation<'e> {
         trial.refund(context);
         let Err(Stop::Respond(refusal)) = result else { return Ok(()) };
         self.refund(context);
-        self.refused = trial.refused;
+        (self.refused, self.full_bucket) = (trial.refused, trial.full_bucket);
         Err(refusal)
     }
 
@@ -324,6 +327,7 @@ impl<'e> Reservation<'e> {
         context.note("limit", || format!("{}; no room for this request", describe(hit, bucket, level)));
         let quota = bucket.quota_when_full(level, self.now_ms);
         self.refused = Some(Entry { limit: hit.limit, window: bucket.window(), quota });
+        self.full_bucket = (!hit.limit.replica_only).then_some(bucket.id);
         let reason = format!("over the limit \"{}\" of {}", hit.limit.name, bucket.describe_rate());
         too_many::refusal(hit.limit, quota, reason).by(hit.policy, Some(&hit.limit.name))
     }

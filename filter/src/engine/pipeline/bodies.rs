@@ -11,11 +11,12 @@ use postern_shared::expr::Value;
 use super::steps::Pipeline;
 use crate::engine::auth_context::{AuthContext, Edits};
 use crate::engine::body::BodyReads;
-use crate::engine::body_plan::BodyPlan;
+use crate::engine::body_plan::{BodyPlan, RETRIES_HEADER};
 use crate::engine::body_reader::BodyReader;
 use crate::engine::buffers::Room;
 use crate::engine::decision::Decision;
 use crate::engine::fault;
+use crate::engine::kept_request::KeptRequest;
 use crate::engine::limit::{Hit, Phase, Reservation};
 use crate::engine::reply_editor::{Listing, ReplyEditor};
 use crate::engine::signed_body::SignedBody;
@@ -76,6 +77,11 @@ impl<'e> Pipeline<'e, '_> {
         let may_count_tokens = context.needs_body() && self.config.limits.any_counts_tokens(&plan.enforce);
         if body_plan.filters_tools || may_count_tokens {
             set("accept-encoding", Some("identity".to_owned()));
+        }
+        // While a body waits for quota it is in Envoy's buffer, from which a retry would send it to the backend.
+        let may_wait_for_quota = !plan.enforce.limits.is_empty() || self.config.limits.has_share(self.target);
+        if context.needs_body() && !self.config.holds_headers && may_wait_for_quota {
+            set(RETRIES_HEADER, Some("0".to_owned()));
         }
         let will_edit = self.asks_for_usage(body_plan, Some(hits));
         match context.read_body().map(|read| read.editing) {
@@ -162,16 +168,7 @@ impl<'e> Pipeline<'e, '_> {
             && let Ok(body) = &read.enforced
             && body.lists_tools()
         {
-            let listing = Listing {
-                headers: context
-                    .request
-                    .headers()
-                    .map(|(name, value)| (name.to_vec(), value.to_vec()))
-                    .collect(),
-                bound: self.bound(),
-                resume_state: self.resume_state_with(caller),
-                id: body.rpc_id(),
-            };
+            let listing = Listing { kept: self.kept(caller), id: body.rpc_id() };
             decision.reply_editor = Some(Box::new(ReplyEditor::filtering_tools(listing, self.room())));
         }
     }
@@ -189,6 +186,7 @@ impl<'e> Pipeline<'e, '_> {
         });
         let own_caller = self.admit_in_dry_run(plan, &caller, decision);
         self.charge_in_dry_run(plan, own_caller.as_ref(), &caller, dry_run, decision);
+        self.attribute(&plan.enforce, &caller, decision);
     }
 
     /// Whether the caller may call the tool, as far as that can be told from its name.
@@ -209,13 +207,25 @@ impl<'e> Pipeline<'e, '_> {
         let context = self.eval.context;
         let mut reader =
             BodyReader::new(purpose, self.bound(), reads, context.request, self.room(), context.now_ms());
+        reader.resume_state = resume_state;
         let [enforced, dry_run] = reads.map(|reads| reads.is_signed);
         if enforced || dry_run {
             // A rule that has not been reached at the headers has not said what it signs.
             let has_unreached_rule = purpose != Purpose::DryRun && (dry_run || !context.awaits_signed_body());
             reader.signed = Some(Ok(SignedBody::new(context.take_signings(), has_unreached_rule)));
         }
-        Box::new(reader.resuming(resume_state))
+        Box::new(reader)
+    }
+
+    #[inline(never)]
+    pub(super) fn kept(&self, caller: &AuthContext) -> KeptRequest {
+        let headers =
+            self.eval.context.request.headers().map(|(name, value)| (name.to_vec(), value.to_vec()));
+        KeptRequest {
+            headers: headers.collect(),
+            bound: self.bound(),
+            resume_state: self.resume_state_with(caller),
+        }
     }
 
     fn resume_state_with(&self, caller: &AuthContext) -> ResumeState {

@@ -1,8 +1,12 @@
 //! Puts conclusions in the [memo](crate::engine::memo), if it can hold all that they depend on.
 
-use postern_shared::config::{Checks, Credential, Index};
+use std::rc::Rc;
 
-use crate::engine::auth;
+use postern_shared::config::{Checks, Index};
+
+use crate::engine::attribution::Attribution;
+use crate::engine::auth::{self, header_of};
+use crate::engine::body_plan::RETRIES_HEADER;
 use crate::engine::context::RequestContext;
 use crate::engine::host::EnvoyRoute;
 use crate::engine::limit::Hit;
@@ -27,9 +31,10 @@ impl Recorder<'_> {
         let checks = &config.plan(plan).unwrap_or(&config.empty_plan).enforce;
         let headers = || config.auth.header_names(checks);
         let reads_bodies = config.limits.any_counts_tokens(checks) || config.body_plan(plan).is_some();
-        let other_edits = ["accept-encoding", "content-length"].into_iter().filter(|_| reads_bodies);
+        let other_edits =
+            ["accept-encoding", "content-length", RETRIES_HEADER].into_iter().filter(|_| reads_bodies);
         let edited = headers().chain(other_edits).chain(config.auth.stripped(checks).map(header_of));
-        if !config.router.is_settled(binding, edited) {
+        if !config.router.is_settled(binding, edited.chain(config.auth.edited_by_logins(checks))) {
             return None;
         }
         memo.keep_binding(KnownBinding {
@@ -53,6 +58,7 @@ impl Recorder<'_> {
         checks: &Checks,
         edits: &[(String, Option<String>)],
         hits: &[Hit<'_>],
+        attribution: Option<&Rc<Attribution>>,
     ) -> Option<()> {
         let Self { config, memo, context } = self;
         let place = config.sole_credential(plan)?;
@@ -72,18 +78,8 @@ impl Recorder<'_> {
                 .cloned()
                 .collect(),
             hits: config.limits.save(&config.policies, checks, hits)?,
+            attribution: attribution.cloned(),
         });
         Some(())
-    }
-}
-
-/// The header that has the credential.
-fn header_of(place: &Credential) -> &str {
-    match place {
-        Credential::Prefix(_) => "authorization",
-        Credential::Header(name) => name,
-        Credential::Query(_) => ":path",
-        Credential::Cookie(_) => "cookie",
-        Credential::Subprotocol(_) => auth::SUBPROTOCOL_HEADER,
     }
 }

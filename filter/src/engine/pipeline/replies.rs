@@ -21,26 +21,40 @@ pub(super) fn resource_metadata(
     bound: Option<Index>,
 ) -> Option<(Index, Refusal<'static>)> {
     let path = protected_resource::described_path(context.request, path)?;
-    let rule_of = |method: &str, path: &str| {
-        let edits = [(":method", method), (":path", path)]
-            .map(|(name, value)| (name.to_owned(), Some(value.to_owned())));
-        config.router.expected_rule(
-            context,
-            name,
-            Matching::new(&context.request.edited(&edits), path).probe(),
-        )
-    };
-    // Another tenant's route for this very path keeps its requests. One that takes every path does not.
-    let may_answer = |own: &Index| {
-        let owner = |rule| config.tenants.of_rule(rule).tag;
-        bound.is_none_or(|bound| owner(bound) == owner(*own) || rule_of("GET", "/") == Some(bound))
-    };
-    let own = rule_of("POST", path).filter(may_answer);
+    let own = expected_rule(config, context, name, "POST", path);
+    let own = own.filter(|own| may_answer_for(config, context, name, *own, bound));
     [own, bound].into_iter().flatten().find_map(|rule| {
         let target = config.target(Some(rule));
         config.tenants.check_target(context, name, target).ok()?;
         let stated = config.body_plan(target.rule?.plan)?.protected_resource.as_ref()?;
         Some((rule, protected_resource::metadata(stated, context.request, path)))
+    })
+}
+
+fn expected_rule(
+    config: &LoadedConfig,
+    context: &RequestContext<'_>,
+    name: &str,
+    method: &str,
+    path: &str,
+) -> Option<Index> {
+    let edits =
+        [(":method", method), (":path", path)].map(|(name, value)| (name.to_owned(), Some(value.to_owned())));
+    config.router.expected_rule(context, name, Matching::new(&context.request.edited(&edits), path).probe())
+}
+
+/// Whether Postern may answer, for the rule `own`, a request that is bound to another. Another tenant's route for this
+/// very path keeps its requests. One that takes every path does not.
+pub(super) fn may_answer_for(
+    config: &LoadedConfig,
+    context: &RequestContext<'_>,
+    name: &str,
+    own: Index,
+    bound: Option<Index>,
+) -> bool {
+    let owner = |rule| config.tenants.of_rule(rule).tag;
+    bound.is_none_or(|bound| {
+        owner(bound) == owner(own) || expected_rule(config, context, name, "GET", "/") == Some(bound)
     })
 }
 

@@ -1,6 +1,7 @@
 //! The steps of a plan: limits before auth, auth, isolation, and the other limits. Each has its dry run after it.
 
 use std::cell::Cell;
+use std::rc::Rc;
 
 use postern_shared::config::{Checks, Index, Plan, Rule};
 
@@ -59,6 +60,7 @@ impl<'e> Pipeline<'e, '_> {
         let turn = if is_costly.is_some_and(Cell::get) { context.take_turn() } else { Ok(()) };
         let has_passed = self.body_plan.is_some()
             && context.read_body().is_some_and(|read| read.purpose == Purpose::DryRun);
+        let mut caller = AuthContext::default();
         let result = match turn {
             // A dry run delays no request, so one that gets no turn has no verdict.
             Err(_) if has_passed => Ok(()),
@@ -66,7 +68,7 @@ impl<'e> Pipeline<'e, '_> {
                 self.finish_dry_run(plan, &mut dry_run, decision);
                 Ok(())
             }
-            Ok(()) => self.check(plan, &mut enforced, &mut dry_run, decision),
+            Ok(()) => self.check(plan, &mut caller, (&mut enforced, &mut dry_run), decision),
             Err(awaited) => Err(Stop::until(awaited)),
         };
         if let Some(is_costly) = is_costly
@@ -75,6 +77,23 @@ impl<'e> Pipeline<'e, '_> {
             is_costly.set(true);
         }
         context.end_turn();
+        if result.is_err() || !decision.dry_run.is_empty() {
+            self.attribute(&plan.enforce, &caller, decision);
+            if let Some(attribution) = decision.attribution.as_mut().and_then(Rc::get_mut) {
+                attribution.full_bucket = enforced.full_bucket();
+            }
+        }
+        if let Some(session) = &context.resume_state.borrow().session {
+            decision.cookies.clone_from(&session.cookies);
+        }
+        if self.config.auth.has_late_callbacks
+            && !has_passed
+            && self.config.auth.calls_back_late(&plan.enforce)
+        {
+            // A webhook whose signature is still to be verified has named nobody.
+            let caller = if context.awaits_signed_body() { &AuthContext::default() } else { &caller };
+            decision.callbacks = Some(Box::new(self.kept(caller)));
+        }
 
         let mut is_paused = false;
         let verdict = match result {
@@ -141,8 +160,8 @@ impl<'e> Pipeline<'e, '_> {
     fn check(
         &self,
         plan: &Plan,
-        enforced: &mut Reservation<'e>,
-        dry_run: &mut Reservation<'e>,
+        caller: &mut AuthContext,
+        (enforced, dry_run): (&mut Reservation<'e>, &mut Reservation<'e>),
         decision: &mut Decision<'e>,
     ) -> StepResult<'e> {
         let context = self.eval.context;
@@ -159,23 +178,27 @@ impl<'e> Pipeline<'e, '_> {
             self.charge(&plan.dry_run, Phase::BeforeAuth, None, dry_run)
         });
 
-        let admitted = self.admit(&plan.enforce, None);
+        let admitted = self.admit(&plan.enforce, None, caller);
         // These limits guard other services, so a request that calls one stays charged, even if its client leaves.
         let awaits_answer =
             matches!(&admitted, Err(Stop::Pause { awaited, .. }) if matches!(**awaited, Awaited::Answer(_)));
         if awaits_answer || context.uses_another_service() {
             enforced.keep();
         }
-        let mut caller = admitted?;
-        self.assign_plan(&plan.enforce, &mut caller);
-        let mut hits = self.hits(&plan.enforce, Phase::AfterAuth, Some(&caller))?;
-        let mut last_edits = self.last_edits(&plan.enforce, &caller)?;
+        admitted?;
+        self.assign_plan(&plan.enforce, caller);
+        let mut hits = self.hits(&plan.enforce, Phase::AfterAuth, Some(caller))?;
+        let mut last_edits = self.last_edits(&plan.enforce, caller)?;
+        if self.config.reports.attributes_all {
+            self.attribute(&plan.enforce, caller, decision);
+        }
         if let Some((recorder, rule_and_plan)) = self.recorder.zip(self.rule.zip(self.plan)) {
             recorder.admission(
                 rule_and_plan,
                 &plan.enforce,
                 last_edits.as_ref().unwrap_or(&caller.edits),
                 &hits,
+                decision.attribution.as_ref(),
             );
         }
         let edits = last_edits.as_mut().unwrap_or(&mut caller.edits);
@@ -184,24 +207,24 @@ impl<'e> Pipeline<'e, '_> {
         self.complete(edits, &mut hits)?;
         // An edited body is held with its headers where it can be, so that they can state its length.
         if context.needs_body() || (will_edit_body && self.config.holds_headers) {
-            let stop = self.await_body(&caller, &hits, enforced);
+            let stop = self.await_body(caller, &hits, enforced);
             dry_run.refund(context);
-            decision.edits = last_edits.unwrap_or(caller.edits);
+            decision.edits = last_edits.unwrap_or_else(|| std::mem::take(&mut caller.edits));
             return Err(stop);
         }
-        let dry_run_caller = self.admit_in_dry_run(plan, &caller, decision);
+        let dry_run_caller = self.admit_in_dry_run(plan, caller, decision);
 
         if let Err(stop) = enforced.charge(context, &hits) {
             dry_run.refund(context);
             context.resume_state.borrow_mut().is_admitted = true;
-            return Err(enforced.reword(stop, &self.eval.with_caller(&caller)));
+            return Err(enforced.reword(stop, &self.eval.with_caller(caller)));
         }
-        self.charge_in_dry_run(plan, dry_run_caller.as_ref(), &caller, dry_run, decision);
+        self.charge_in_dry_run(plan, dry_run_caller.as_ref(), caller, dry_run, decision);
 
         if let Some(body_plan) = self.body_plan {
-            self.follow_bodies(body_plan, &caller, will_edit_body, dry_run, decision);
+            self.follow_bodies(body_plan, caller, will_edit_body, dry_run, decision);
         }
-        decision.edits = last_edits.unwrap_or(caller.edits);
+        decision.edits = last_edits.unwrap_or_else(|| std::mem::take(&mut caller.edits));
         Ok(())
     }
 
@@ -213,10 +236,18 @@ impl<'e> Pipeline<'e, '_> {
         caller: &AuthContext,
         decision: &mut Decision<'e>,
     ) -> Option<AuthContext> {
-        self.dry_run_checks(decision, &plan.dry_run, || {
+        if plan.dry_run.is_empty() {
+            return None;
+        }
+        let mut own = AuthContext::default();
+        let admitted = self.dry_run(decision, || {
             self.check_open(&plan.dry_run)?;
-            self.admit(&plan.dry_run, Some(caller))
-        })
+            self.admit(&plan.dry_run, Some(caller), &mut own)
+        });
+        if !plan.dry_run.auth.is_empty() && plan.enforce.auth.is_empty() {
+            self.attribute(&plan.dry_run, &own, decision);
+        }
+        admitted.map(|()| own)
     }
 
     #[inline]
@@ -319,22 +350,28 @@ impl<'e> Pipeline<'e, '_> {
     }
 
     /// Policies that test the path must admit the request under each reading of it.
-    fn admit(&self, checks: &Checks, known: Option<&AuthContext>) -> StepResult<'e, AuthContext> {
+    /// `caller` gets what is known of the caller, even if the request is refused.
+    fn admit(
+        &self,
+        checks: &Checks,
+        known: Option<&AuthContext>,
+        caller: &mut AuthContext,
+    ) -> StepResult<'e> {
         let config = self.config;
-        let mut caller = self.admit_as(checks, self.eval, known)?;
+        self.admit_as(checks, self.eval, known, caller)?;
         if !self.normalizations.is_empty()
             && (config.auth.reads_path(checks) || config.isolation.reads_path(checks))
         {
             for path in self.normalizations {
                 self.eval.context.note("path", || format!("a backend may read the path as {path}"));
-                let other = self.admit_as(checks, EvalContext { path, ..self.eval }, known)?;
+                let mut other = AuthContext::default();
+                self.admit_as(checks, EvalContext { path, ..self.eval }, known, &mut other)?;
                 if !caller.is_authenticated() {
-                    caller = other;
+                    *caller = other;
                 }
             }
         }
-        self.eval.context.check_expressions()?;
-        Ok(caller)
+        Ok(self.eval.context.check_expressions()?)
     }
 
     fn admit_as(
@@ -342,28 +379,29 @@ impl<'e> Pipeline<'e, '_> {
         checks: &Checks,
         eval: EvalContext<'_>,
         known: Option<&AuthContext>,
-    ) -> StepResult<'e, AuthContext> {
+        caller: &mut AuthContext,
+    ) -> StepResult<'e> {
         let config = self.config;
         let layers = config.auth.layers(&config.policies, &self.state.auth_caches, checks, &eval);
-        let mut caller = AuthContext::default();
         let mut steps = || -> StepResult<'e> {
-            caller = match eval.context.unless_body_is_awaited(|| layers.authenticate(&eval, known)) {
+            *caller = match eval.context.unless_body_is_awaited(|| layers.authenticate(&eval, known)) {
                 Some(result) if self.body_plan.is_none() || !layers.authentication_awaits_body() => result?,
                 _ => return Err(self.await_body_to_authenticate()),
             };
-            let identified = EvalContext { caller: Some(&caller), ..eval };
+            let identified = EvalContext { caller: Some(caller), ..eval };
             config.isolation.check(self.isolation_inputs(), checks, &identified)?;
-            layers.fetch_metadata(&eval, &mut caller)?;
-            layers.authorize(&eval, &mut caller)?;
-            layers.export(&eval, config.holds_headers || eval.context.is_dry_run(), &mut caller);
-            Ok(())
+            layers.fetch_metadata(&eval, caller)?;
+            layers.authorize(&eval, caller)?;
+            layers.export(&eval, config.holds_headers || eval.context.is_dry_run(), caller)
         };
         let result = steps();
         // Once for a request, and not for each reading of its path.
-        if std::ptr::eq(eval.path, self.eval.path) && !eval.context.is_dry_run() {
-            layers.call_back(&eval, &caller);
+        let is_paused =
+            matches!(&result, Err(Stop::Pause { awaited, .. }) if matches!(**awaited, Awaited::Answer(_)));
+        if std::ptr::eq(eval.path, self.eval.path) && !eval.context.is_dry_run() && !is_paused {
+            layers.call_back(&eval, caller)?;
         }
-        result.map(|()| caller)
+        result
     }
 
     fn isolation_inputs(&self) -> isolation::Inputs<'e> {

@@ -138,6 +138,7 @@ impl StreamState {
         }
         let mut decision = config.engine.decide_with_body(&Request::borrowing(&headers), &Envoy, reader);
         report::side_effects(&decision);
+        config.engine.count_tokens(&mut decision, &Envoy);
         self.reply_charges.borrow_mut().append(&mut decision.reply_charges);
         self.permits.borrow_mut().append(&mut decision.permits);
         self.meter.replace(UsageTracker::join(self.meter.take(), decision.meter));

@@ -2,8 +2,8 @@
 
 use super::{Enforcing, StreamState};
 use crate::engine::Quota;
-use crate::proxy::abi;
 use crate::proxy::envoy::Envoy;
+use crate::proxy::{abi, report};
 
 /// The most of a reply that is read at a time.
 const PIECE_BYTES: usize = 64 * 1024;
@@ -40,6 +40,14 @@ impl StreamState {
         }
         for (name, value) in self.listed_quotas.take() {
             abi::set_response_header(&name, &value);
+        }
+        let cookies = self.cookies.take();
+        if !cookies.is_empty() {
+            // A shared cache must not give one user's session to another.
+            abi::add_response_header("cache-control", "private");
+        }
+        for (name, value) in cookies {
+            abi::add_response_header(&name, &value);
         }
         if let Some(quota) = self.quota.get() {
             set_quota_headers(quota);
@@ -88,6 +96,9 @@ impl StreamState {
         let charges = self.reply_charges.take();
         if !charges.is_empty() {
             charges.settle(config.engine, &Envoy, status().unwrap_or(0));
+        }
+        if let Some(kept) = self.callbacks.take() {
+            report::dropped_calls(config.engine.call_back(*kept, &Envoy, status().unwrap_or(0)));
         }
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use postern_api::decode::{Unknown, decode};
 use postern_api::spec::{
     AuthBody, AuthenticationSpec, AuthorizationSpec, CallbackSpec, ExportSpec, MetadataSpec, NamedPattern,
-    Pattern, ResponseSpec, SecretEntry, SecretHeaderSpec,
+    Pattern, ResponseSpec, SecretEntry, SecretHeaderSpec, ValueSpec,
 };
 use postern_api::{Field, Problem};
 use postern_shared::config::{self, Credential};
@@ -15,7 +15,7 @@ use serde_json::Value as Json;
 use super::addresses;
 use super::authentication::{self, AuthMethod, Authentication};
 use super::credential::{credential, header_name};
-use super::external::Call;
+use super::external::{Call, cache_key};
 use super::lowering::{Lowering, exactly_one, non_empty};
 use super::protected_resource::protected_resource;
 use super::reply::reply;
@@ -72,6 +72,10 @@ impl PolicyBody for AuthBody {
             lowering.add("authorization", name, field, |lowering, field| {
                 authorization(name, spec, field, lowering)
             });
+        }
+        if let Some(spec) = &rules.subject {
+            lowering
+                .add("subject", "", field.key("subject"), |lowering, field| subject(spec, field, lowering));
         }
         response(&rules.response, &field.key("response"), lowering)?;
         if let Some(spec) = &rules.response.protected_resource {
@@ -140,13 +144,28 @@ fn named_pattern(json: &Json, field: &Field, lowering: &mut Lowering<'_>) -> Res
     }
 }
 
+/// A client cannot choose what is read here, and it is no credential.
+fn subject(spec: &ValueSpec, field: &Field, lowering: &mut Lowering<'_>) -> Result<Content, Problem> {
+    let first_read = lowering.policy.reads.len();
+    let source = lowering.value(spec, field)?;
+    if !lowering.policy.reads[first_read..].iter().all(|read| matches!(read.attribute, Attribute::Auth(_))) {
+        let problem =
+            field.invalid("the subject can read only `auth.identity`, so that no client can choose it");
+        return Err(problem.hint("write, for instance, auth.identity.email"));
+    }
+    Ok(Content::Subject(source))
+}
+
 fn authentication(
     spec: &AuthenticationSpec,
     field: &Field,
     lowering: &mut Lowering<'_>,
 ) -> Result<Content, Problem> {
     let mut credential = credential(&spec.credentials, &field.key("credentials"), lowering)?;
-    let method = authentication::method(spec, field, lowering)?;
+    let mut method = authentication::method(spec, field, lowering)?;
+    if let AuthMethod::External(check) = &mut method {
+        check.cache_key = cache_key(spec.cache.as_ref(), field, lowering);
+    }
     let has_own_prefix = spec
         .credentials
         .authorization_header
@@ -157,7 +176,11 @@ fn authentication(
     }
     let reads_credential = !matches!(
         method,
-        AuthMethod::X509(_) | AuthMethod::Hmac(_) | AuthMethod::Plain(_) | AuthMethod::Anonymous
+        AuthMethod::X509(_)
+            | AuthMethod::Oidc(_)
+            | AuthMethod::Hmac(_)
+            | AuthMethod::Plain(_)
+            | AuthMethod::Anonymous
     );
     if spec.credentials.strip && !reads_credential {
         let problem =
@@ -183,29 +206,40 @@ fn authorization(
     field: &Field,
     lowering: &mut Lowering<'_>,
 ) -> Result<Content, Problem> {
-    field.refuse_unsupported(&[("spicedb", spec.spicedb.is_some())])?;
     let when = common_fields!(lowering, spec, field, spec.pattern_matching.is_none() && spec.ip.is_none());
     let (mut rule, mut rego) =
         (config::Authorization { name: name.to_owned(), when, ..config::Authorization::default() }, None);
     let call = |key| Call::new(field.key(key), spec.cache.as_ref());
-    match (&spec.pattern_matching, &spec.opa, &spec.kubernetes_subject_access_review, &spec.ip) {
-        (Some(matching), None, None, None) => {
+    match (&spec.pattern_matching, &spec.opa, &spec.kubernetes_subject_access_review, &spec.ip, &spec.spicedb)
+    {
+        (Some(matching), None, None, None, None) => {
             rule.require = lowering.conditions(
                 &matching.patterns,
                 &field.key("patternMatching").key("patterns"),
                 Scope::Auth,
             )?;
         }
-        (None, Some(opa), None, None) => {
+        (None, Some(opa), None, None, None) => {
             (rule.outside, rego) = call("opa").opa(opa, lowering).map(|(check, rego)| (Some(check), rego))?
         }
-        (None, None, None, Some(lists)) => {
+        (None, None, None, Some(lists), None) => {
             rule.addresses = Some(addresses::lists(lists, &field.key("ip"), lowering)?)
         }
-        (None, None, Some(review), None) => {
+        (None, None, Some(review), None, None) => {
             rule.outside = Some(call("kubernetesSubjectAccessReview").access_review(review, lowering)?)
         }
-        _ => return Err(exactly_one(field, "patternMatching, ip, opa, kubernetesSubjectAccessReview")),
+        (None, None, None, None, Some(permission)) => {
+            rule.outside = Some(call("spicedb").spicedb(permission, lowering)?)
+        }
+        _ => {
+            return Err(exactly_one(
+                field,
+                "patternMatching, ip, opa, kubernetesSubjectAccessReview, spicedb",
+            ));
+        }
+    }
+    if let Some(check) = &mut rule.outside {
+        check.cache_key = cache_key(spec.cache.as_ref(), field, lowering);
     }
     Ok(Content::Authorization(Box::new(rule), rego))
 }
@@ -217,13 +251,14 @@ fn metadata(
     field: &Field,
     lowering: &mut Lowering<'_>,
 ) -> Result<Content, Problem> {
-    field.refuse_unsupported(&[("uma", spec.uma.is_some())])?;
     let call = |key| Call::new(field.key(key), spec.cache.as_ref());
-    let check = match (&spec.http, &spec.user_info) {
-        (Some(http), None) => call("http").http(http, lowering)?,
-        (None, Some(user_info)) => call("userInfo").user_info(user_info, auth_rules, lowering)?,
-        _ => return Err(exactly_one(field, "http, userInfo")),
+    let mut check = match (&spec.http, &spec.user_info, &spec.uma) {
+        (Some(http), None, None) => call("http").http(http, lowering)?,
+        (None, Some(user_info), None) => call("userInfo").user_info(user_info, auth_rules, lowering)?,
+        (None, None, Some(uma)) => call("uma").uma(uma, lowering)?,
+        _ => return Err(exactly_one(field, "http, userInfo, uma")),
     };
+    check.cache_key = cache_key(spec.cache.as_ref(), field, lowering);
     let when = common_fields!(lowering, spec, field, true);
     Ok(Content::Metadata(Box::new(config::Callout {
         name: name.to_owned(),
@@ -256,7 +291,9 @@ fn response(spec: &ResponseSpec, field: &Field, lowering: &mut Lowering<'_>) -> 
     let success = field.key("success");
     for (name, spec) in by_priority(&spec.success.headers, |spec| spec.priority) {
         lowering.add("header", name, success.key("headers").key(name), |lowering, field| {
-            if let (Some(secret), None, None) = (&spec.secret_ref, &spec.plain, &spec.json) {
+            if let (Some(secret), None, None, None) =
+                (&spec.secret_ref, &spec.plain, &spec.json, &spec.wristband)
+            {
                 return secret_header(name, spec, secret, field, lowering);
             }
             let export = export(name, spec, field, lowering)?;
@@ -300,7 +337,6 @@ fn secret_header(
     field: &Field,
     lowering: &mut Lowering<'_>,
 ) -> Result<Content, Problem> {
-    field.refuse_unsupported(&[("wristband", spec.wristband.is_some())])?;
     let reference = field.key("secretRef");
     if secret.prefix.contains(char::is_control) {
         return Err(reference.key("prefix").invalid("a header cannot have control characters"));
@@ -322,23 +358,34 @@ fn export(
     field: &Field,
     lowering: &mut Lowering<'_>,
 ) -> Result<config::Export, Problem> {
-    field.refuse_unsupported(&[("wristband", spec.wristband.is_some())])?;
     if spec.secret_ref.is_some() {
         let problem = field.key("secretRef").invalid("a Secret can be only the whole value of a header");
         return Err(
             problem.hint("use it under `headers`, with no `plain` or `json`; `prefix` puts text before it")
         );
     }
-    let value = match (&spec.plain, &spec.json) {
-        (Some(plain), None) => lowering.value(plain, &field.key("plain"))?,
-        (None, Some(json)) => {
+    let mut wristband = None;
+    let value = match (&spec.plain, &spec.json, &spec.wristband) {
+        (None, None, Some(stated)) => {
+            let check = Call::new(field.key("wristband"), None).wristband(name, stated, lowering)?;
+            wristband = Some(config::ExternalCheck {
+                cache_key: cache_key(spec.cache.as_ref(), field, lowering),
+                ..check
+            });
+            Source::Json(Json::Null.to_string())
+        }
+        (Some(plain), None, None) => lowering.value(plain, &field.key("plain"))?,
+        (None, Some(json), None) => {
             Source::Object(lowering.values(&json.properties, &field.key("json").key("properties"))?)
         }
-        _ => return Err(exactly_one(field, "plain, json")),
+        _ => return Err(exactly_one(field, "plain, json, wristband")),
     };
     Ok(config::Export {
         key: non_empty(&spec.key).unwrap_or(name).to_owned(),
-        when: common_fields!(lowering, spec, field, false),
+        when: common_fields!(lowering, spec, field, wristband.is_some()),
         value,
+        wristband,
+        name: Some(name.to_owned()),
+        priority: spec.priority,
     })
 }

@@ -6,7 +6,8 @@ mod api_key;
 mod basic;
 mod external;
 mod hmac;
-mod jwt;
+pub(super) mod jwt;
+pub(super) mod oidc;
 mod secrets;
 mod x509;
 
@@ -16,7 +17,7 @@ pub use x509::X509;
 
 use postern_api::spec::AuthenticationSpec;
 use postern_api::{Field, Problem};
-use postern_shared::config::{Credential, ExternalCheck, Hmac};
+use postern_shared::config::{Credential, ExternalCheck, Hmac, Login};
 use postern_shared::expr::{Condition, Source};
 
 use super::external::Call;
@@ -47,9 +48,15 @@ pub enum AuthMethod {
     External(ExternalCheck),
     Basic(ExternalCheck),
     Hmac(Hmac),
+    Oidc(Login),
 }
 
 impl AuthMethod {
+    /// Whether it lets a caller in without a credential.
+    pub fn is_unverified(&self) -> bool {
+        matches!(self, Self::Anonymous | Self::Plain(_))
+    }
+
     /// Returns the Secrets whose names and labels become callers' identities.
     pub fn key_secrets(&self) -> Option<&SecretQuery> {
         match self {
@@ -60,7 +67,8 @@ impl AuthMethod {
             | Self::X509(_)
             | Self::External(_)
             | Self::Basic(_)
-            | Self::Hmac(_) => None,
+            | Self::Hmac(_)
+            | Self::Oidc(_) => None,
         }
     }
 
@@ -73,7 +81,8 @@ impl AuthMethod {
             | Self::Jwt(_)
             | Self::External(_)
             | Self::Basic(_)
-            | Self::Hmac(_) => None,
+            | Self::Hmac(_)
+            | Self::Oidc(_) => None,
         }
     }
 
@@ -82,6 +91,7 @@ impl AuthMethod {
         match self {
             Self::Basic(check) => std::slice::from_ref(&check.id),
             Self::Hmac(hmac) => &hmac.secrets,
+            Self::Oidc(login) => std::slice::from_ref(&login.keys),
             Self::Anonymous
             | Self::Plain(_)
             | Self::ApiKey(_)
@@ -100,7 +110,8 @@ impl AuthMethod {
             | Self::ApiKey(_)
             | Self::X509(_)
             | Self::Basic(_)
-            | Self::Hmac(_) => false,
+            | Self::Hmac(_)
+            | Self::Oidc(_) => false,
         }
     }
 }
@@ -116,6 +127,7 @@ pub(super) fn method(
         jwt,
         basic,
         hmac,
+        oidc,
         x509,
         kubernetes_token_review,
         oauth2_introspection,
@@ -145,6 +157,9 @@ pub(super) fn method(
     if let Some(spec) = hmac {
         methods.push(AuthMethod::Hmac(hmac::lower(spec, &field.key("hmac"), lowering)));
     }
+    if let Some(spec) = oidc {
+        methods.push(AuthMethod::Oidc(oidc::lower(spec, &field.key("oidc"), lowering)?));
+    }
     if let Some(spec) = x509 {
         methods.push(AuthMethod::X509(x509::lower(spec, &field.key("x509"), lowering)?));
     }
@@ -172,7 +187,7 @@ pub(super) fn method(
         Ok([method]) => Ok(method),
         Err(_) => Err(exactly_one(
             field,
-            "apiKey, jwt, basic, hmac, x509, kubernetesTokenReview, oauth2Introspection, plain, anonymous",
+            "apiKey, jwt, oidc, basic, hmac, x509, kubernetesTokenReview, oauth2Introspection, plain, anonymous",
         )),
     }
 }

@@ -79,7 +79,7 @@ impl Call {
         Self { field, cache_seconds, arguments: Vec::new(), fixed: BTreeMap::new(), credential: None }
     }
 
-    fn add(&mut self, name: &str, source: Source) {
+    pub(super) fn add(&mut self, name: &str, source: Source) {
         match source {
             Source::Json(text) => {
                 drop(self.fixed.insert(name.to_owned(), serde_json::from_str(&text).unwrap_or_default()))
@@ -88,7 +88,7 @@ impl Call {
         }
     }
 
-    fn add_value(
+    pub(super) fn add_value(
         &mut self,
         name: &str,
         spec: Option<&ValueSpec>,
@@ -137,6 +137,7 @@ impl Call {
             confidential,
             timeout_ms,
             cache_ms: u64::from(self.cache_seconds) * 1000,
+            cache_key: None,
         }
     }
 
@@ -354,4 +355,18 @@ fn leading_literal(expression: &str) -> Option<&str> {
     let quote = expression.chars().next().filter(|c| "'\"".contains(*c))?;
     let (text, rest) = expression[1..].split_once(quote)?;
     (!text.contains('\\') && (rest.is_empty() || rest.trim_start().starts_with('+'))).then_some(text)
+}
+
+/// A key that cannot be used only makes answers less widely shared, so it is no error.
+pub(super) fn cache_key(
+    cache: Option<&CacheSpec>,
+    rule: &Field,
+    lowering: &mut Lowering<'_>,
+) -> Option<Source> {
+    let key = lowering.value(cache?.key.as_ref()?, &rule.key("cache").key("key"));
+    key.map_err(|problem| {
+        let warning = problem.field.warning(format!("the key has no effect: {}", problem.message));
+        lowering.problems.push(Problem { hint: problem.hint, ..warning });
+    })
+    .ok()
 }

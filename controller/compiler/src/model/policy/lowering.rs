@@ -69,8 +69,9 @@ impl<'a> Lowering<'a> {
                 if let Content::Authorization(_, Some(rego)) = &content { &rego.reads[..] } else { &[] };
             let reads =
                 || self.policy.reads[first_read..].iter().chain(of_program).map(|read| &read.attribute);
+            reads().try_for_each(|attribute| check_is_known_in(section, attribute, &field))?;
             let reads_body = reads().any(Attribute::is_of_body);
-            let mut results_read = vec![Attribute::Metadata, Attribute::Authorization];
+            let mut results_read = vec![Attribute::Metadata, Attribute::Authorization, Attribute::Responses];
             results_read.retain(|result| reads().any(|attribute| attribute == result));
             if reads_body {
                 self.check_pointer_count(of_program, &field)?;
@@ -284,6 +285,22 @@ impl Rule {
     fn inherits_patterns(&self) -> bool {
         !matches!(self.content, Content::Limit(..) | Content::Identify(_) | Content::Allow(_))
     }
+}
+
+/// Refuses an attribute that gets its value only after the rules of `section` have run.
+fn check_is_known_in(section: &str, attribute: &Attribute, field: &Field) -> Result<(), Problem> {
+    let (readers, message): (&[&str], _) = match attribute {
+        Attribute::Responses => (
+            &["header", "filter", "callback"],
+            "only success headers, filters and callbacks can read `auth.response`",
+        ),
+        Attribute::Callbacks => (&["callback"], "only a callback can read `auth.callbacks`"),
+        Attribute::ResponseCode => {
+            (&["callback", "limit"], "only a callback or a limit's `when` can read `response.code`")
+        }
+        _ => return Ok(()),
+    };
+    if readers.contains(&section) { Ok(()) } else { Err(field.invalid(message)) }
 }
 
 pub(super) fn unset_attribute(name: &str, field: &Field) -> Problem {

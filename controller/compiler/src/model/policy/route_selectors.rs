@@ -35,7 +35,7 @@ impl Lowering<'_> {
             return Ok(None);
         }
         let field = parent.key("routeSelectors");
-        if self.policy.target.as_ref().is_some_and(|target| *target.object.kind != kinds::HTTP_ROUTE) {
+        if self.policy.targets.kinds().any(|kind| *kind != kinds::HTTP_ROUTE) {
             return Err(field
                 .invalid("`routeSelectors` need an HTTPRoute as the target")
                 .hint("use `when` instead"));

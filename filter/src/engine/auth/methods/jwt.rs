@@ -213,9 +213,14 @@ impl Verified {
         if let Some(claims) = self.claims.get() {
             return Some(claims.clone());
         }
-        let claims = object(self.token.split('.').nth(1)?).ok()?;
+        let claims = unverified_claims(&self.token)?;
         Some(self.claims.get_or_init(|| claims).clone())
     }
+}
+
+/// For a token that something else vouches for.
+pub(super) fn unverified_claims(token: &str) -> Option<Value> {
+    object(token.split('.').nth(1)?).ok()
 }
 
 fn is_among(keys: &[Key], fingerprint: &Fingerprint) -> bool {

@@ -73,17 +73,24 @@ impl Account {
         }
     }
 
-    /// `estimate` is by the sizes of the request and the reply.
-    pub(super) fn final_cost(&self, reported: &Reported, estimate: Tokens, is_complete: bool) -> u64 {
+    pub(super) fn has_price(&self) -> bool {
+        self.price.is_some()
+    }
+
+    /// Returns the tokens, and their cost. `estimate` is by the sizes of the request and the reply.
+    pub(super) fn final_cost(&self, reported: &Reported, estimate: Tokens, is_complete: bool) -> (u64, u64) {
         let known = self.tokens(reported);
         if let Some(tokens) = known.filter(|_| is_complete || self.has_all_numbers(reported)) {
-            return self.cost(tokens);
+            return (tokens.total, self.cost(tokens));
         }
         let known = known.unwrap_or_default();
         let input = if known.input > 0 { known.input } else { estimate.input };
         let output = known.output.max(estimate.output);
         let total = input.saturating_add(output).max(known.total).max(self.usage.when_missing);
-        self.cost(Tokens { input, output: total - input, cached: known.cached, total }).max(self.paid)
+        (
+            total,
+            self.cost(Tokens { input, output: total - input, cached: known.cached, total }).max(self.paid),
+        )
     }
 
     /// Charges or refunds the difference from what has been paid.

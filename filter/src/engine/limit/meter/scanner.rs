@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use crate::engine::json::plain_text_length;
 
 const MAX_NUMBER_BYTES: usize = 32;
+const MAX_MODEL_BYTES: usize = 128;
 
 #[derive(Debug, Default)]
 pub(super) struct Scanner {
@@ -16,6 +17,9 @@ pub(super) struct Scanner {
     in_text: bool,
     escaped: bool,
     number: String,
+    /// The first name of a model that the reply has given.
+    model: Vec<u8>,
+    in_model: bool,
 }
 
 #[derive(Debug)]
@@ -36,7 +40,7 @@ impl Scanner {
             at += 1;
             if self.in_text {
                 self.continue_text(byte);
-                if self.in_text && !self.escaped && !self.is_in_key() {
+                if self.in_text && !self.escaped && !self.in_model && !self.is_in_key() {
                     at += plain_text_length(bytes.get(at..).unwrap_or_default());
                 }
             } else if matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E') {
@@ -51,6 +55,23 @@ impl Scanner {
                 self.punctuate(byte);
             }
         }
+    }
+
+    pub(super) fn begin_document(&mut self) {
+        *self = Self { model: std::mem::take(&mut self.model), ..Self::default() };
+    }
+
+    pub(super) fn model(&self) -> &[u8] {
+        &self.model
+    }
+
+    fn is_at_model(&mut self) -> bool {
+        !self.is_in_key()
+            && self.deeper == 0
+            && matches!(
+                self.keys().as_deref(),
+                Some([b"model" | b"modelVersion"] | [b"message" | b"response", b"model"])
+            )
     }
 
     /// The number that has just ended, rounded up. `None` if it is negative.
@@ -89,6 +110,10 @@ impl Scanner {
     fn continue_text(&mut self, byte: u8) {
         self.in_text = byte != b'"' || self.escaped;
         self.escaped = byte == b'\\' && !self.escaped;
+        self.in_model &= self.in_text && self.model.len() < MAX_MODEL_BYTES;
+        if self.in_model && !self.escaped {
+            self.model.push(byte);
+        }
         if self.in_text
             && let Some(Step::Key { key, is_whole: false }) = self.step()
             && key.len() <= Usage::MAX_KEY_BYTES
@@ -99,7 +124,7 @@ impl Scanner {
 
     fn punctuate(&mut self, byte: u8) {
         match byte {
-            b'"' => self.in_text = true,
+            b'"' => (self.in_text, self.in_model) = (true, self.model.is_empty() && self.is_at_model()),
             b'{' | b'[' if self.path.len() == Usage::MAX_DEPTH => self.deeper = self.deeper.saturating_add(1),
             b'{' => self.path.push(Step::Key { key: Vec::new(), is_whole: false }),
             b'[' => self.path.push(Step::Index(0)),

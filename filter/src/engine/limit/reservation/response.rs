@@ -33,6 +33,11 @@ impl<'e> Reservation<'e> {
             .min_by_key(|quota| (quota.remaining, u64::MAX - quota.reset_seconds))
     }
 
+    /// The hub's name for the bucket that refused, and in how many seconds that has room.
+    pub(in crate::engine) fn full_bucket(&self) -> Option<(String, u64)> {
+        Some((hex::encode(self.full_bucket?), self.refused.as_ref()?.quota.reset_seconds))
+    }
+
     /// Whether the response or the request's end needs more than [`Self::quota`].
     #[inline]
     pub(in crate::engine) fn has_more_to_do(&self) -> bool {

@@ -26,7 +26,11 @@ pub enum SigningKeys {
     Fetched { origin: KeyOrigin, refresh_seconds: u32, checks_issuer: bool },
 }
 
-pub(super) fn lower(spec: &JwtSpec, field: &Field, lowering: &mut Lowering<'_>) -> Result<Jwt, Problem> {
+pub(in crate::model::policy) fn lower(
+    spec: &JwtSpec,
+    field: &Field,
+    lowering: &mut Lowering<'_>,
+) -> Result<Jwt, Problem> {
     Ok(Jwt {
         keys: signing_keys(spec, field, lowering)?,
         issuer: non_empty(&spec.issuer).map(str::to_owned),

@@ -11,7 +11,7 @@ const CACHED: &str =
 
 pub(super) fn of(object: &Object, policy: &Policy, snapshot: &Snapshot) -> Vec<Problem> {
     let has_sibling = snapshot.policies().any(|(other, theirs)| {
-        other.key != object.key && other.key.kind == object.key.kind && theirs.target == policy.target
+        other.key != object.key && other.key.kind == object.key.kind && theirs.targets == policy.targets
     });
     let general = [
         (
@@ -64,6 +64,9 @@ fn of_method(method: &AuthMethod) -> Vec<&'static str> {
         ),
         AuthMethod::External(_) => notes.push(CACHED),
         AuthMethod::Anonymous => notes.push("at equal priority, a good credential now always wins over this"),
+        AuthMethod::Oidc(_) => {
+            notes.push("the session is an encrypted cookie of Postern's own, so users log in once more")
+        }
         AuthMethod::ApiKey(_) | AuthMethod::Plain(_) | AuthMethod::Basic(_) | AuthMethod::Hmac(_) => {}
     }
     notes
@@ -86,6 +89,9 @@ fn of_rule(rule: &Rule, policy: &Policy) -> Vec<&'static str> {
         ],
         Content::Metadata(_) => vec![(true, CACHED)],
         Content::Callback(_) => vec![(true, "the request does not wait for the callback")],
+        Content::Header(export) | Content::Filter(export) if export.wristband.is_some() => {
+            vec![(true, "the hub signs the wristband and publishes its keys, so point `issuer` at the hub")]
+        }
         Content::Header(_) | Content::SecretHeader(_) => {
             vec![(true, "the client's own copy of the header is removed, even when there is no value")]
         }

@@ -1,0 +1,175 @@
+use postern_tests::manifest::{
+    GATEWAY, NEEDS_KEY, ingress_service, istio_gateway, route, route_policy, virtual_service, written,
+};
+use postern_tests::{documents, postern_with_input};
+
+use super::{assert_refused, assert_verdicts, key_set, migrate, names};
+
+const ON_GATEWAY: &str = "targetRefs: [{group: gateway.networking.k8s.io, kind: Gateway, name: gw}]";
+
+fn shop() -> String {
+    GATEWAY.to_owned() + &route("a/orders")
+}
+
+fn authorization(path: &str, spec: &str) -> String {
+    written("security.istio.io/v1", "AuthorizationPolicy", path, &format!("spec: {{{spec}}}"))
+}
+
+fn authentication(path: &str, target: &str, more: &str) -> String {
+    written(
+        "security.istio.io/v1",
+        "RequestAuthentication",
+        path,
+        &format!("spec: {{jwtRules: [{{issuer: id, jwks: {}, {more}}}], {target}}}", key_set()),
+    )
+}
+
+#[test]
+fn a_deny_comes_before_any_allow_and_a_missing_token_passes_where_a_bad_one_does_not() {
+    let tokens = shop()
+        + &authentication("infra/tokens", ON_GATEWAY, "outputClaimToHeaders: [{header: x-user, claim: sub}]");
+    let bad = "headers: {authorization: Bearer nonsense}";
+    let forwarded =
+        "token: {iss: id, sub: ann}, expect: {requestHeaders: {x-user: ann, authorization: null}}";
+    assert_verdicts(
+        "istio",
+        &tokens,
+        &[
+            (200, ""),
+            (401, bad),
+            (401, "token: {iss: other}"),
+            (200, "headers: {authorization: Basic eDp5}"),
+            (200, forwarded),
+        ],
+    );
+
+    let policies = [
+        authorization(
+            "infra/users",
+            &format!("{ON_GATEWAY}, rules: [{{from: [{{source: {{requestPrincipals: ['id/*']}}}}]}}]"),
+        ),
+        authorization(
+            "infra/public",
+            &format!(
+                "{ON_GATEWAY}, rules: [{{to: [{{operation: {{methods: [GET], paths: ['/orders/public*']}}}}]}}]"
+            ),
+        ),
+        authorization(
+            "infra/admin",
+            &format!(
+                "{ON_GATEWAY}, action: DENY, rules: [{{to: [{{operation: {{paths: ['*/admin']}}}}], when: [{{key: 'request.auth.claims[groups]', notValues: [admins]}}]}}]"
+            ),
+        ),
+    ];
+    let cases = [
+        (403, ""),
+        (200, "url: /orders/public/1"),
+        (403, "url: /orders/public/1, method: POST"),
+        (403, "url: /orders/public/admin"),
+        (200, "token: {iss: id, sub: ann}"),
+        (403, "url: /orders/admin, token: {iss: id, sub: ann, groups: [staff]}"),
+        (200, "url: /orders/admin, token: {iss: id, sub: ann, groups: [staff, admins]}"),
+    ];
+    assert_verdicts("istio", &(tokens + &policies.concat()), &cases);
+    assert_verdicts("istio", &(shop() + &authorization("infra/nothing", ON_GATEWAY)), &[(403, "")]);
+}
+
+#[test]
+fn the_output_is_whole_and_a_dry_run_keeps_the_old_policies_until_it_is_migrated_in_its_turn() {
+    let others = authorization(
+        "a/sidecar",
+        "selector: {matchLabels: {app: orders}}, rules: [{from: [{source: {namespaces: [b]}}]}]",
+    ) + &written("apps/v1", "Deployment", "a/orders", "spec: {replicas: 2}");
+    let manifests = shop() + &others + &authorization("infra/nothing", ON_GATEWAY);
+    assert_eq!(
+        documents(&postern_with_input(&["migrate", "-f", "-"], &manifests).text()),
+        documents(&manifests)
+    );
+
+    let (enforced, beside) = (
+        migrate("istio", &manifests, &[]).text(),
+        migrate("istio", &manifests, &["--dry-run-policies"]).text(),
+    );
+
+    assert_eq!(documents(&enforced)[..4], documents(&manifests)[..4]);
+    assert_eq!(names(&enforced)[4..], ["AuthPolicy/gw-from-istio"]);
+    assert_eq!(documents(&beside)[..5], documents(&manifests));
+    assert_eq!(documents(&beside)[5]["spec"]["mode"], "DryRun");
+    assert_eq!(migrate("istio", &beside, &[]).text(), enforced);
+}
+
+#[test]
+fn what_is_also_on_sidecars_stays_with_all_that_it_needs() {
+    let manifests = [
+        shop(),
+        authentication("infra/tokens", ON_GATEWAY, ""),
+        authorization("istio-system/users", "rules: [{from: [{source: {requestPrincipals: ['*']}}]}]"),
+        authorization(
+            "infra/reads",
+            &format!("{ON_GATEWAY}, rules: [{{to: [{{operation: {{methods: [GET]}}}}]}}]"),
+        ),
+    ]
+    .concat();
+
+    let expected = [
+        "RequestAuthentication/tokens",
+        "AuthPolicy/gw-from-istio",
+        "AuthorizationPolicy/gw-left-to-postern-1",
+        "AuthorizationPolicy/users",
+    ];
+    let output = migrate("istio", &manifests, &[]).text();
+    assert_eq!(names(&output)[2..], expected);
+    assert!(!output.contains("strip"));
+    assert_verdicts(
+        "istio",
+        &manifests,
+        &[(200, ""), (403, "method: POST"), (200, "method: POST, token: {iss: id, sub: ann}")],
+    );
+}
+
+#[test]
+fn an_ingress_gateways_policies_go_to_its_service_or_else_to_its_gateways() {
+    let routes = istio_gateway("infra/public") + &virtual_service("a/orders", "orders");
+    let policy = authorization(
+        "istio-system/blocked",
+        "selector: {matchLabels: {istio: ingressgateway}}, action: DENY, rules: [{from: [{source: {ipBlocks: [192.0.2.0/24]}}]}]",
+    );
+    for (service, kind) in [(ingress_service("istio-system/ingress"), "Service"), (String::new(), "Gateway")]
+    {
+        let manifests = [routes.as_str(), &service, &policy].concat();
+        assert_eq!(
+            documents(&migrate("istio", &manifests, &[]).text()).last().unwrap()["spec"]["targetRef"]["kind"],
+            kind
+        );
+        let host = "headers: {host: shop.example.com}";
+        assert_verdicts("istio", &manifests, &[(200, host), (403, &format!("{host}, from: 192.0.2.7"))]);
+    }
+    assert_refused("istio", &shop(), &policy, "selector");
+}
+
+#[test]
+fn what_has_no_equal_is_named_with_its_line_and_nothing_is_written() {
+    let with = |spec: &str| authorization("infra/policy", &format!("{ON_GATEWAY}, {spec}"));
+    for (policy, key) in [
+        (with("action: CUSTOM, provider: {name: opa}, rules: [{}]"), "action"),
+        (with("rules: [{from: [{source: {principals: [cluster.local/ns/a/sa/b]}}]}]"), "principals"),
+        (with("action: DENY, rules: [{from: [{source: {notNamespaces: [a]}}]}]"), "notNamespaces"),
+        (with("rules: [{to: [{operation: {pathz: [/a]}}]}]"), "pathz"),
+        (with("rules: [{when: [{key: 'experimental.envoy.filters.a[b]', values: [c]}]}]"), "key"),
+        (with("rulez: [{}]"), "rulez"),
+        (
+            authentication("infra/policy", ON_GATEWAY, "outputPayloadToHeader: x-payload"),
+            "outputPayloadToHeader",
+        ),
+    ] {
+        assert_refused("istio", &shop(), &policy, key);
+    }
+    let tcp = format!("{GATEWAY}    - {{name: db, port: 5432, protocol: TCP}}\n");
+    assert_refused("istio", &tcp, &with("rules: [{}]"), "spec");
+    assert_refused(
+        "istio",
+        &(shop() + &route_policy("AuthPolicy", "a/orders", NEEDS_KEY)),
+        &with("rules: [{}]"),
+        "spec",
+    );
+}
