@@ -26,7 +26,8 @@ fn bars(first_day: u64, values: &[u64]) -> anyhow::Result<String> {
         chart
             .configure_mesh()
             .disable_x_mesh()
-            .max_light_lines(0)
+            .max_light_lines(1)
+            .light_line_style(TRANSPARENT)
             .bold_line_style(GRID)
             .axis_style(GRID)
             .label_style(("sans-serif", 15))

@@ -28,7 +28,7 @@ subjects:
 {{- if and .Values.hub.enabled (dig "mtls" "enabled" true .Values.hub) (not .Values.hub.meshTls) }}true{{ end }}
 {{- end }}
 
-{{/* The webhook's port, or nothing if it is off. An upgrade with --reuse-values has no webhook. */}}
+{{/* The webhook's port, or nothing if it is off. After an upgrade with --reuse-values, these values are absent. */}}
 {{- define "postern.webhook" -}}
 {{- $webhook := .Values.webhook | default dict }}
 {{- if dig "enabled" true $webhook }}{{ dig "port" 9443 $webhook }}{{ end }}

@@ -125,6 +125,30 @@ fn each_recipe_passes_its_own_suite() {
 }
 
 #[test]
+fn the_login_guide_passes_its_suite() {
+    let guide = postern_tests::manifests_in("docs/login.md");
+    let (manifests, suite) = guide.rsplit_once("---\n").unwrap();
+    let folder = Folder::with(&[("all.yaml", manifests), ("suite.yaml", suite)]);
+
+    postern(&["check", "--strict", "-f", &folder.file("all.yaml")]).text();
+    let output = postern(&["test", "-f", &folder.file("all.yaml"), &folder.file("suite.yaml")]).text();
+
+    assert!(output.ends_with("3 passed, 0 failed\n"), "{output}");
+}
+
+#[test]
+fn the_guide_to_certificates_and_dns_gives_one_of_each() {
+    let folder = Folder::with(&[("all.yaml", &postern_tests::manifests_in("docs/listeners.md"))]);
+
+    let output = postern(&["compile", "-o", "listeners", "-f", folder.path()]).text();
+
+    let objects = postern_tests::documents(&output);
+    let kinds: Vec<_> = objects.iter().map(|object| &object["kind"]).collect();
+    assert_eq!(kinds, ["Certificate", "DNSEndpoint"]);
+    assert!(objects.iter().all(|object| object["metadata"]["name"] == "web-api"));
+}
+
+#[test]
 fn completions_know_the_commands() {
     for shell in ["bash", "zsh", "fish"] {
         assert!(postern(&["completions", shell]).text().contains("topology"), "{shell}");

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::http::StatusCode;
 use axum::{Json as JsonBody, Router};
 use postern_tests::manifest::{GATEWAY, api_key, route, route_policy};
 use postern_tests::{
@@ -262,6 +263,40 @@ fn a_global_limit_counts_by_the_body_and_its_waits_lose_nothing() {
             }
         }
         assert_eq!(gateway.envoy.admin.stat("postern.hub.calls.failed"), 0);
+    }
+}
+
+/// Has Envoy try each request that fails twice more.
+fn add_retries(config: &mut Json) {
+    match config {
+        Json::Object(fields) if fields.contains_key("match") && fields.contains_key("route") => {
+            fields["route"]["retry_policy"] = json!({"retry_on": "5xx", "num_retries": 2});
+        }
+        Json::Object(fields) => fields.values_mut().for_each(add_retries),
+        Json::Array(items) => items.iter_mut().for_each(add_retries),
+        _ => {}
+    }
+}
+
+#[test]
+fn a_body_that_may_wait_for_quota_behind_its_headers_is_not_retried() {
+    let limit = "limits: {models: {rates: [{limit: 9, window: 1h}], counters: [{expression: llm.model}]}}";
+    let manifests =
+        [GATEWAY, &route("a/llm"), &route("a/open"), &route_policy("RateLimitPolicy", "a/llm", limit)].concat();
+    let folder = Folder::with(&[("all.yaml", &manifests)]);
+    let hub = Hub::with(&["-f", folder.path()]);
+    for headers in Headers::ALL {
+        let (port, backend) = (free_port(), Server::start(Router::new().fallback(StatusCode::BAD_GATEWAY)));
+        let mut bootstrap = hub.bootstrap(&folder, headers, port, &backend.url);
+        add_retries(&mut bootstrap);
+        let _envoy = PlainEnvoy::start(bootstrap);
+
+        for path in ["/llm", "/open"] {
+            assert_eq!(post(path, &prompt(3, "small")).send(port).status, 502);
+        }
+
+        let tries = |path| backend.received().iter().filter(|call| call.line.ends_with(path)).count();
+        assert_eq!([tries("/llm"), tries("/open")], [if headers == Headers::GoFirst { 1 } else { 3 }, 3]);
     }
 }
 
