@@ -45,7 +45,10 @@ def the_form_works_by_keyboard(page: Page, url: str) -> None:
     page.goto(url + "/explain")
     for key in ["Tab", "Enter", "Tab", "Tab"]:
         page.keyboard.press(key)
-    page.keyboard.type("toys.example.com/admin\tacme\n")
+    page.keyboard.type("toys.example.com/admin")
+    page.keyboard.press("Tab")
+    page.keyboard.type("acme")
+    page.keyboard.press("Enter")
     expect(page.get_by_role("status")).to_contain_text("403 unauthorized")
     expect(page.locator("ol.steps")).to_contain_text("admins-only")
 

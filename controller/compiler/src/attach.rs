@@ -146,7 +146,7 @@ pub struct Found<'s> {
 
 pub fn find_all<'s>(snapshot: &'s Snapshot, policy: &Object, targets: &Targets) -> Found<'s> {
     let (mut found, namespace) = (Found { present: Vec::new(), missing: Vec::new() }, &policy.key.namespace);
-    for (field, target) in targets.resolve(snapshot, namespace) {
+    for (field, target) in snapshot.resolve(targets, namespace) {
         match find(snapshot, field, &target) {
             Ok(object) => found.present.push((target, object)),
             Err(problem) => found.missing.push((Some(target), problem)),

@@ -1,16 +1,17 @@
 //! Everything that compiling depends on, at one moment.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use postern_api::ObjectKey;
 use postern_api::kinds::{self, Kind};
+use postern_api::{Field, ObjectKey};
 use postern_shared::config::{ProxyKind, SigningKeySet};
 
 use crate::model::gateway::{Class, Gateway};
 use crate::model::jwks::{KeyRequest, KeyState};
 use crate::model::policy::Policy;
 use crate::model::rego::Verdicts;
+use crate::model::targets::{Target, Targets};
 use crate::model::{Body, Object};
 
 /// Ordered, so that the order in which objects arrived cannot show in the output.
@@ -42,6 +43,19 @@ impl Snapshot {
 
     pub fn of_kind(&self, kind: &'static Kind) -> impl Iterator<Item = &Object> {
         self.in_namespace_onwards(kind, "").take_while(move |object| object.key.kind == kind)
+    }
+
+    /// A policy's targets, each once. One that is named need not exist.
+    pub fn resolve<'t>(&self, targets: &'t Targets, namespace: &str) -> Vec<(&'t Field, Target)> {
+        let mut all: Vec<_> = targets.named.iter().map(|(field, target)| (field, target.clone())).collect();
+        for (field, kind, selector) in &targets.selectors {
+            let selected =
+                self.in_namespace(kind, namespace).filter(|object| selector.matches(&object.meta.labels));
+            all.extend(selected.map(|object| (field, Target { object: object.key.clone(), section: None })));
+        }
+        let mut seen = HashSet::new();
+        all.retain(|(_, target)| seen.insert(target.clone()));
+        all
     }
 
     pub fn in_namespace<'a>(

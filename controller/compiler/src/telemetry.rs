@@ -27,7 +27,7 @@ fn labels<'s>(snapshot: &'s Snapshot, gateway: &'s ObjectKey) -> Vec<(&'s Object
         else {
             continue;
         };
-        let mut resolved = targets.resolve(snapshot, &gateway.namespace).into_iter();
+        let mut resolved = snapshot.resolve(targets, &gateway.namespace).into_iter();
         if !resolved
             .any(|(field, target)| target.object == *gateway && find(snapshot, field, &target).is_ok())
         {
@@ -43,14 +43,18 @@ fn labels<'s>(snapshot: &'s Snapshot, gateway: &'s ObjectKey) -> Vec<(&'s Object
 }
 
 /// Also returns what that reads of a caller's identity, which API keys must then have in the config.
-pub(crate) fn reporting<'s>(snapshot: &'s Snapshot, topology: &Topology<'s>) -> (Reporting, Vec<Read>) {
+pub(crate) fn reporting<'s>(
+    snapshot: &'s Snapshot,
+    topology: &Topology<'s>,
+    names_keys: bool,
+) -> (Reporting, Vec<Read>) {
     let labels = labels(snapshot, &topology.gateway.key);
     let of_a_key = |fields: &[&str]| Read {
         attribute: Attribute::Auth("identity".into()),
         fields: ["metadata"].iter().chain(fields).map(|field| (*field).to_owned()).collect(),
     };
     // A key's name is its holder's subject.
-    let mut reads = vec![of_a_key(&["name"])];
+    let mut reads = Vec::from_iter(names_keys.then(|| of_a_key(&["name"])));
     reads.extend(topology.spec.counts_usage.then(|| of_a_key(&["labels", Reporting::PLAN])));
     reads.extend(labels.iter().flat_map(|(_, label)| label.reads.clone()));
     let reporting = Reporting {

@@ -22,7 +22,7 @@ pub(super) fn refuse_targets<'s>(
     let mut served: HashSet<&ObjectKey> = gateways.keys().copied().collect();
     served.extend(gateways.values().flat_map(|gateway| &gateway.topology.paths).map(|path| &path.object.key));
     for Attached { object, policy } in &context.attachments.policies {
-        for (field, target) in policy.targets.resolve(context.snapshot, &object.key.namespace) {
+        for (field, target) in context.snapshot.resolve(&policy.targets, &object.key.namespace) {
             let unserved = context.snapshot.get(&target.object).filter(|it| !served.contains(&it.key));
             let Some((cause, remedy)) = unserved.and_then(|it| why_not(context.snapshot, it)) else {
                 continue;

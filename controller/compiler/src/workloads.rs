@@ -267,6 +267,6 @@ fn has_policies(context: &Context<'_>, topology: &Topology<'_>, gateways: &[&Obj
     keys.extend(bound.into_iter().chain(topology.is_an_ingress().then_some(&topology.gateway.key)));
     let policies = context.attachments.policies.iter();
     let mut targets =
-        policies.flat_map(|it| it.policy.targets.resolve(context.snapshot, &it.object.key.namespace));
+        policies.flat_map(|it| context.snapshot.resolve(&it.policy.targets, &it.object.key.namespace));
     targets.any(|(_, target)| keys.contains(&target.object))
 }

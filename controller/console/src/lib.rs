@@ -15,7 +15,8 @@ mod site;
 mod source;
 
 pub use page::FindHub;
-pub use source::{Read, Reading};
+pub use site::Reading;
+pub use source::Read;
 
 use std::sync::Arc;
 

@@ -2,10 +2,15 @@
 
 use postern_compiler::snapshot::Snapshot;
 use postern_compiler::{Options, compile, with_only_keys};
+use postern_tools::manifests::Manifests;
 use postern_tools::tenant_report::TenantReport;
 
 use crate::map::GatewayMap;
-use crate::source::Reading;
+
+pub struct Reading {
+    pub manifests: Manifests,
+    pub options: Options,
+}
 
 pub(crate) struct Site {
     /// It has every API key.

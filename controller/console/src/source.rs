@@ -4,21 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use postern_compiler::Options;
-use postern_tools::manifests::Manifests;
 use tokio::sync::{Notify, watch};
 
-use crate::site::Site;
+use crate::site::{Reading, Site};
 
 /// A page waits this long for a reading, and not at all for one that is known to be slower.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// After a slow reading, the next waits this many times as long.
 const REST: u32 = 5;
-
-pub struct Reading {
-    pub manifests: Manifests,
-    pub options: Options,
-}
 
 /// It may block. `None`: nothing has changed since the last call.
 pub type Read = Box<dyn FnMut() -> Result<Option<Reading>> + Send>;

@@ -13,9 +13,8 @@ use futures::future::BoxFuture;
 use postern_shared::hub::seats::{PARTS, Poll, SeatGrant, Seats};
 use postern_shared::hub::{LIVE_MS, QuotaBucket, Sync};
 
-use crate::routes::logins::Note;
 use crate::store::{
-    Counter, MAX_REPLICAS, QuotaStore, Report, Settlement, account_name, keep_most_used, label_has,
+    Counter, MAX_REPLICAS, Note, QuotaStore, Report, Settlement, account_name, keep_most_used, label_has,
 };
 
 /// For each Gateway, so that one's flood of keys cannot push out another's.

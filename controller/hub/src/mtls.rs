@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::connect_info::Connected;
 use axum::serve::{IncomingStream, Listener};
@@ -13,7 +14,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use x509_parser::extensions::GeneralName;
 
-use crate::state::TIMEOUT;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The hub's side of the mesh's mTLS.
 #[derive(Clone)]
@@ -55,8 +56,10 @@ pub(crate) struct MtlsListener {
 
 async fn handshake(stream: TcpStream, identity: MeshIdentity) -> Option<(TlsStream<TcpStream>, Peer)> {
     stream.set_nodelay(true).ok();
-    let stream =
-        tokio::time::timeout(TIMEOUT, TlsAcceptor::from(identity.tls).accept(stream)).await.ok()?.ok()?;
+    let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(identity.tls).accept(stream))
+        .await
+        .ok()?
+        .ok()?;
     let peer = spiffe_id(stream.get_ref().1.peer_certificates()?.first()?);
     Some((
         stream,

@@ -1,13 +1,25 @@
 //! Where the hub keeps its accounts.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use futures::future::BoxFuture;
 use postern_shared::hub::seats::{Poll, SeatGrant};
 use postern_shared::hub::{Grant, LeaseRequest, Sync};
 use serde::{Deserialize, Serialize};
 
-use crate::routes::logins::Note;
 use crate::usage::UsageStore;
+
+/// A value that stands under a name for a while.
+#[derive(Serialize, Deserialize)]
+pub struct Note {
+    pub(crate) gateway: String,
+    pub(crate) name: String,
+    pub(crate) value: String,
+    pub(crate) lasts: Duration,
+    /// It is written only if the name is free.
+    pub(crate) is_a_claim: bool,
+}
 
 /// More than this many live replicas of one Gateway are not counted.
 pub(super) const MAX_REPLICAS: usize = 10_000;

@@ -22,9 +22,8 @@ use postern_shared::hub::seats::{self, HotBucket, MAX_SEATS, Poll, Position, SEA
 use postern_shared::hub::{Grant, LIVE_MS, LeaseRequest, Sync, slot_ms};
 use redis::{FromRedisValue, RedisError, ToRedisArgs};
 
-use crate::routes::logins::Note;
 use crate::store::{
-    Counter, MAX_REPLICAS, QuotaStore, Report, Settlement, account_name, keep_most_used, label_has,
+    Counter, MAX_REPLICAS, Note, QuotaStore, Report, Settlement, account_name, keep_most_used, label_has,
 };
 use address::StoreAddress;
 use shards::Shards;

@@ -92,7 +92,7 @@ kind: AuthPolicy
 metadata: {name: unsupported, namespace: a}
 spec:
   targetRef: {group: gateway.networking.k8s.io, kind: HTTPRoute, name: unsupported}
-  rules: {authorization: {deny: {spicedb: {}}}}
+  rules: {authorization: {deny: {patternMatching: {patterns: [{predicate: request.raw_body == 1}]}}}}
 ---
 apiVersion: postern.dev/v1alpha1
 kind: AuthPolicy
@@ -115,7 +115,7 @@ metadata: {name: trial, namespace: a}
 spec:
   targetRef: {group: gateway.networking.k8s.io, kind: HTTPRoute, name: trial}
   mode: DryRun
-  rules: {authorization: {deny: {spicedb: {}}}}
+  rules: {authorization: {deny: {patternMatching: {patterns: [{predicate: request.raw_body == 1}]}}}}
 ---
 apiVersion: postern.dev/v1alpha1
 kind: RateLimitPolicy

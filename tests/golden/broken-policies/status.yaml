@@ -5,9 +5,9 @@ AuthPolicy a/pattern:
 AuthPolicy a/section:
   Accepted: ["False", TargetNotFound, "HTTPRoute a/section has no section `rule-2`"]
 AuthPolicy a/trial:
-  Accepted: ["False", Invalid, "AuthPolicy is invalid, so it has no effect: spec.rules.authorization.deny.spicedb: `spicedb` is not supported yet (docs/policies.md lists what is)"]
+  Accepted: ["False", Invalid, "AuthPolicy is invalid, so it has no effect: spec.rules.authorization.deny.patternMatching.patterns[0].predicate: `request.raw_body` is not supported (read `request.body`, or a part of it with requestBodyJSON('/model'))"]
 AuthPolicy a/unsupported:
-  Accepted: ["False", Invalid, "AuthPolicy is invalid, so the routes where it is in force answer 503: spec.rules.authorization.deny.spicedb: `spicedb` is not supported yet (docs/policies.md lists what is)"]
+  Accepted: ["False", Invalid, "AuthPolicy is invalid, so the routes where it is in force answer 503: spec.rules.authorization.deny.patternMatching.patterns[0].predicate: `request.raw_body` is not supported (read `request.body`, or a part of it with requestBodyJSON('/model'))"]
 IsolationPolicy a/isolated:
   Accepted: ["False", Invalid, "IsolationPolicy is invalid, so the routes where it is in force answer 503: spec.allow.cidrs[0]: `10.0.0.0/33` is not a CIDR (write it like 10.0.0.0/8)"]
 RateLimitPolicy a/limit:

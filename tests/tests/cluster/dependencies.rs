@@ -109,11 +109,11 @@ fn an_object_from_an_older_schema_is_reported_and_stops_no_other() {
     cluster.wait_for("ratelimitpolicies/a/r0", |policy| condition(policy, "Warning").is_null());
 
     // What the schema cannot check is reported on the object, and closes its route alone.
-    cluster.apply(&route_policy("AuthPolicy", "b/odd", "rules: {authorization: {deny: {spicedb: {}}}}"));
+    cluster.apply(&route_policy("AuthPolicy", "b/odd", "rules: {authorization: {deny: {patternMatching: {patterns: [{predicate: 'request.raw_body == 1'}]}}}}"));
     assert!(
         cluster
             .wait_for_condition("authpolicies/b/odd", "Accepted=False/Invalid")
-            .contains("`spicedb` is not supported yet")
+            .contains("`request.raw_body` is not supported")
     );
     let plugin = cluster.get(PLUGIN);
     assert!(!checks(&plugin, "b/odd")["closedBy"].is_null() && checks(&plugin, "a/r1")["closedBy"].is_null());

@@ -74,7 +74,7 @@ fn the_chart_exports_the_hub_and_opens_the_ports_of_sidecars_and_ambient_mode() 
     });
     assert_eq!(
         rules.collect::<Json>(),
-        json!([[[8081, 15020, 15021, 15090], true], [[8082, 8083, 15008], false]])
+        json!([[[8081, 15020, 15021, 15090], true], [[9443], true], [[8082, 8083, 15008], false]])
     );
     let container = &find("Deployment", "postern")["spec"]["template"]["spec"]["containers"][0];
     assert!(items(&container["args"]).any(|it| it == "--istio-namespace=mesh"));

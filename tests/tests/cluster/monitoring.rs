@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use postern_tests::manifest::{GATEWAY, NEEDS_KEY, annotated_gateway, per_hour, route, route_policy, tenant};
+use postern_tests::manifest::{GATEWAY, NEEDS_KEY, annotated_gateway, route, route_policy, tenant};
 use postern_tests::{
     Admin, Folder, Istio, PlainEnvoy, Process, documents, eventually, free_port, get, http_client, postern,
     repository,
@@ -21,7 +21,11 @@ fn every_query_has_data_and_an_outage_raises_its_alerts() {
     let manifests = [
         shop().replace(GATEWAY, &annotated_gateway("usage", "on")),
         tenant("red-team", "{namespaces: [a], hostnames: [red.test]}"),
-        route_policy("TokenRateLimitPolicy", "a/orders", &per_hour(1 << 40)),
+        route_policy(
+            "TokenRateLimitPolicy",
+            "a/orders",
+            "limits: {money: {cost: usage.total * 2, rates: [{limit: 1000000000, window: 1h}]}}",
+        ),
         route_policy(
             "RateLimitPolicy",
             "a/orders",

@@ -56,7 +56,9 @@ fn the_chart_runs_two_unprivileged_replicas_from_a_private_registry() {
         json!([2, true, [{"name": "registry"}]])
     );
     assert_eq!(pod["containers"][0]["image"], concat!("private.test/postern:", env!("CARGO_PKG_VERSION")));
-    assert!(!chart.0.contains("kuadrant"));
+    // It reads only Kuadrant's DNSRecords, so as not to write a hostname that Kuadrant has.
+    assert_eq!(chart.0.matches("kuadrant").count(), 1);
+    assert!(chart.0.contains("[kuadrant.io]\n    resources: [dnsrecords]\n    verbs: [list, watch]"));
     let roles = documents(&chart.0).into_iter().filter(|object| !object["rules"].is_null());
     assert_eq!(roles.map(|role| role.to_string().contains('*')).collect::<Vec<_>>(), [false, false]);
 }

@@ -102,5 +102,6 @@ fn the_config_holds_no_key_even_when_the_whole_identity_is_read() {
     );
     assert!(whole.contains("red") && !whole.contains(KEY) && !whole.contains("hunter2"), "{whole}");
     let unread = config_with(NEEDS_KEY);
-    assert!(!unread.contains("alice") && !unread.contains("red"), "{unread}");
+    assert!(unread.contains("alice"), "a refusal's log names the key: {unread}");
+    assert!(!unread.contains("red") && !unread.contains(KEY), "{unread}");
 }

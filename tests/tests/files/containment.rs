@@ -307,15 +307,14 @@ fn no_policy_opens_another_namespaces_route() {
 }
 
 #[test]
-fn an_oidc_policy_closes_its_routes_whatever_other_policies_they_have() {
+fn a_broken_oidc_policy_overrides_and_so_closes_its_routes() {
     let target = json!({"group": "gateway.networking.k8s.io", "kind": "HTTPRoute", "name": "blog"});
     let login = object(
         "extensions.kuadrant.io/v1alpha1",
         "OIDCPolicy",
         "b/login",
-        json!({"spec": {"targetRef": target}}),
+        json!({"spec": {"targetRef": target, "provider": {"clientID": "blog"}}}),
     );
-    let open =
-        route_policy("AuthPolicy", "b/blog", "overrides: {rules: {authentication: {all: {anonymous: {}}}}}");
-    assert_only_the_blog_closes(&(login + &open), "error: OIDCPolicy is not supported yet");
+    let open = route_policy("AuthPolicy", "b/blog", "rules: {authentication: {all: {anonymous: {}}}}");
+    assert_only_the_blog_closes(&(login + &open), "spec.provider");
 }

@@ -37,7 +37,7 @@ fn a_mistake_gets_its_file_line_field_and_a_hint() {
         ("- predicate", "  predicate", 17, "patternMatching.patterns", "each item starts with"),
         ("request.method", "request.mehtod", 18, "patterns[0].predicate", "did you mean `request.method`?"),
         (" == 'GET'", ".startWith('G')", 18, "patterns[0].predicate", "did you mean `startsWith`?"),
-        ("patternMatching:", "spicedb:", 16, "authorization.reads.spicedb", "docs/policies.md"),
+        ("patternMatching:", "spicedB:", 16, "authorization.reads.spicedB", "did you mean `spicedb`?"),
         ("kind: AuthPolicy", "kind: AuthPolicies", 2, "kind", "did you mean `AuthPolicy`?"),
         ("postern.dev/v1alpha1", "postern.dev/v1", 1, "apiVersion", "postern.dev/v1alpha1"),
         ("postern.dev/v1alpha1", "postern.io/v1alpha1", 1, "apiVersion", "postern.dev/v1alpha1"),
@@ -65,18 +65,15 @@ fn a_mistake_gets_its_file_line_field_and_a_hint() {
 }
 
 #[test]
-fn what_is_not_supported_yet_is_refused_by_name() {
+fn a_rule_for_another_service_that_lacks_its_settings_is_refused_by_name() {
     let auth = |rules: &str| route_policy("AuthPolicy", "a/orders", &format!("rules: {{{rules}}}"));
-    for (name, manifest) in [
-        ("spicedb", auth("authorization: {a: {spicedb: {}}}")),
-        ("wristband", auth("response: {success: {headers: {a: {wristband: {}}}}}")),
-        ("uma", auth("metadata: {a: {uma: {}}}")),
+    for (field, manifest) in [
+        ("authorization.a.spicedb", auth("authorization: {a: {spicedb: {}}}")),
+        ("headers.a.wristband", auth("response: {success: {headers: {a: {wristband: {}}}}}")),
+        ("metadata.a.uma", auth("metadata: {a: {uma: {}}}")),
     ] {
         let output = postern_with_input(&["check", "-f", "-"], manifest);
-        assert!(
-            output.code == 1 && output.stderr.contains(&format!("error: `{name}` is not supported yet")),
-            "{name}: {output:?}"
-        );
+        assert!(output.code == 1 && output.stderr.contains(field), "{field}: {output:?}");
     }
 }
 

@@ -282,7 +282,8 @@ fn add_retries(config: &mut Json) {
 fn a_body_that_may_wait_for_quota_behind_its_headers_is_not_retried() {
     let limit = "limits: {models: {rates: [{limit: 9, window: 1h}], counters: [{expression: llm.model}]}}";
     let manifests =
-        [GATEWAY, &route("a/llm"), &route("a/open"), &route_policy("RateLimitPolicy", "a/llm", limit)].concat();
+        [GATEWAY, &route("a/llm"), &route("a/open"), &route_policy("RateLimitPolicy", "a/llm", limit)]
+            .concat();
     let folder = Folder::with(&[("all.yaml", &manifests)]);
     let hub = Hub::with(&["-f", folder.path()]);
     for headers in Headers::ALL {

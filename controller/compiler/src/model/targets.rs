@@ -1,14 +1,10 @@
 //! What a policy applies to: its `targetRef`, `targetRefs` and `targetSelectors`.
 
-use std::collections::HashSet;
-
 use postern_api::decode::{Unknown, decode};
 use postern_api::kinds::{self, Kind};
 use postern_api::spec::{MAX_TARGETS, TargetRef, TargetSelector};
 use postern_api::{Field, LabelSelector, ObjectKey, Problem};
 use serde_json::{Value as Json, json};
-
-use crate::snapshot::Snapshot;
 
 /// The keys of `spec` that this reads.
 pub const KEYS: [&str; 3] = ["targetRef", "targetRefs", "targetSelectors"];
@@ -132,19 +128,6 @@ impl Targets {
     pub fn kinds(&self) -> impl Iterator<Item = &'static Kind> {
         let named = self.named.iter().map(|(_, target)| target.object.kind);
         named.chain(self.selectors.iter().map(|(_, kind, _)| *kind))
-    }
-
-    /// Each comes once. One that is named need not exist.
-    pub fn resolve(&self, snapshot: &Snapshot, namespace: &str) -> Vec<(&Field, Target)> {
-        let mut all: Vec<_> = self.named.iter().map(|(field, target)| (field, target.clone())).collect();
-        for (field, kind, selector) in &self.selectors {
-            let selected =
-                snapshot.in_namespace(kind, namespace).filter(|object| selector.matches(&object.meta.labels));
-            all.extend(selected.map(|object| (field, Target { object: object.key.clone(), section: None })));
-        }
-        let mut seen = HashSet::new();
-        all.retain(|(_, target)| seen.insert(target.clone()));
-        all
     }
 }
 

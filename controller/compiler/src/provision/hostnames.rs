@@ -91,7 +91,7 @@ pub(super) fn sites<'a, 's>(
     let (mut by_target, mut outcomes) = (HashMap::<Target, Vec<_>>::new(), Outcomes::default());
     for object in policies.into_iter().filter(|object| !object.meta.deleting) {
         let Body::GatewayPolicy(policy) = &object.body else { continue };
-        for (field, target) in policy.targets.resolve(snapshot, &object.key.namespace) {
+        for (field, target) in snapshot.resolve(&policy.targets, &object.key.namespace) {
             if find(snapshot, field, &target).is_ok() {
                 outcomes.0.entry(&object.key).or_default().insert(target.clone(), Outcome::default());
                 by_target.entry(target).or_default().push((object, policy.settings.as_ref()));

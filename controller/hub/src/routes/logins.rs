@@ -1,7 +1,6 @@
 //! What hubs share so that a browser's session is refreshed once, whichever of them its requests reach.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
@@ -9,23 +8,12 @@ use axum::http::header::HOST;
 use futures::future::BoxFuture;
 use postern_outbound::external::{Hubs, Refresh};
 use postern_shared::session::Key;
-use serde::{Deserialize, Serialize};
 
 use crate::call::{Call, CallError, store_unavailable};
 use crate::state::{Destination, Hub};
+use crate::store::Note;
 
 pub(crate) const SHARE_PATH: &str = "/v1/logins/share";
-
-/// A value that stands under a name for a while.
-#[derive(Serialize, Deserialize)]
-pub struct Note {
-    pub(crate) gateway: String,
-    pub(crate) name: String,
-    pub(crate) value: String,
-    pub(crate) lasts: Duration,
-    /// It is written only if the name is free.
-    pub(crate) is_a_claim: bool,
-}
 
 pub(crate) async fn share(
     State(hub): State<Arc<Hub>>,

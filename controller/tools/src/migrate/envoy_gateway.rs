@@ -22,14 +22,16 @@ use super::plan::{Document, Plan, items, no_equal};
 
 const GROUP: &str = "gateway.envoyproxy.io";
 
+/// The bodies of the new policies, each with what its name ends in.
+type Bodies = Vec<(&'static str, Json)>;
+
 /// What is particular to one of the two kinds.
 struct Translation {
     kind: &'static str,
     new_kind: &'static Kind,
     /// The keys of `spec` that Postern takes over. The rest stay Envoy Gateway's.
     keys: &'static [&'static str],
-    /// Gives the bodies of the new policies, each with what its name ends in.
-    bodies: fn(Document<'_>, &mut Plan<'_>) -> Result<Vec<(&'static str, Json)>, Problem>,
+    bodies: fn(Document<'_>, &mut Plan<'_>) -> Result<Bodies, Problem>,
     /// The body of a policy that only keeps a higher one's rules from its target.
     idle_body: fn() -> Json,
 }
@@ -141,7 +143,7 @@ fn claim_targets<'a>(
     }
     targets::check(document.spec(), document.namespace())?;
     let targets = Targets::apparent(document.spec(), document.namespace());
-    for (field, target) in targets.resolve(snapshot, document.namespace()) {
+    for (field, target) in snapshot.resolve(&targets, document.namespace()) {
         let object = target.object.clone();
         if let Some(other) = holders.insert(target, document.name()) {
             return Err(no_equal(
