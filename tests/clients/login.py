@@ -34,12 +34,13 @@ def log_in(page: Page, url: str, name: str) -> None:
     page.get_by_role("button", name="Continue").click()
 
 
-def backend_got(page: Page, url: str) -> Any:
+def backend_got(page: Page, url: str) -> dict[str, Any]:
     """Fails if the browser was sent anywhere else on the way."""
     response = page.goto(url)
     assert response and response.status == 200, response and response.text()
     assert response.request.redirected_from is None
-    return response.json()
+    echo: dict[str, Any] = response.json()
+    return echo
 
 
 def session(context: BrowserContext) -> dict[str, str]:
@@ -60,7 +61,7 @@ def refresh_in_parallel(context: BrowserContext, urls: list[str]) -> None:
         with ThreadPoolExecutor(8) as pool:
             replies = list(pool.map(lambda url: requests.get(url, cookies=cookies, timeout=30), urls * 4))
         assert [reply.status_code for reply in replies] == [200] * 8, [reply.text for reply in replies]
-        renewed.update(replies[-1].cookies.get_dict())
+        renewed.update({cookie.name: cookie.value or "" for cookie in replies[-1].cookies})
         return all(reply.cookies for reply in replies)
 
     wait_until("a refresh on both replicas", send_round)

@@ -28,7 +28,8 @@ class Permissions(PermissionsServiceServicer):
 
 
 server = grpc.server(ThreadPoolExecutor(2))
-add_PermissionsServiceServicer_to_server(Permissions(), server)
+# The generated class answers UNIMPLEMENTED to the other calls, though its stubs call them abstract.
+add_PermissionsServiceServicer_to_server(Permissions(), server)  # type: ignore[abstract]
 server.add_insecure_port(f"127.0.0.1:{sys.argv[1]}")
 server.start()
 print("ready", flush=True)
