@@ -5,12 +5,14 @@
 
 use std::cell::Cell;
 use std::hint::black_box;
+use std::net::IpAddr;
 use std::process::{Command, ExitCode};
 use std::time::Instant;
 
 use postern_filter::engine::{
     Engine, EnvoyRoute, Host, MemoryHost, Outcome, Property, Request, VersionedValue, api_key_digest,
 };
+use postern_shared::config::AddressRanges;
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
@@ -29,12 +31,14 @@ struct Case {
     host_calls: f64,
 }
 
-const CASES: [Case; 5] = [
+const CASES: [Case; 7] = [
     Case { name: "open", layers: None, instructions: 1900.0, host_calls: 2.0 },
     Case { name: "key", layers: Some((0, 0)), instructions: 2850.0, host_calls: 4.0 },
     Case { name: "token", layers: Some((1, 0)), instructions: 3040.0, host_calls: 4.0 },
     Case { name: "key-by-query", layers: Some((0, 1)), instructions: 17900.0, host_calls: 4.0 },
     Case { name: "token-by-query", layers: Some((1, 1)), instructions: 13200.0, host_calls: 4.0 },
+    Case { name: "10-ranges", layers: Some((2, 0)), instructions: 17900.0, host_calls: 5.0 },
+    Case { name: "100000-ranges", layers: Some((3, 0)), instructions: 17900.0, host_calls: 5.0 },
 ];
 
 /// A proxy with Istio's metadata on its route, which counts the calls that it gets.
@@ -96,6 +100,13 @@ impl Bench {
         let fixture: Json = serde_json::from_str(include_str!("../../tests/fixtures/tokens.json")).unwrap();
         let auth = |method: Json, require: Json| json!({"authentication": [{"name": "in", "method": method}], "authorization": [{"name": "may", "require": require}]});
         let limit = |counter: &str| json!({"limits": [{"name": "each", "rates": [{"limit": 1_000_000_000, "windowMs": 3_600_000}], "counters": [{"cel": counter}]}]});
+        let denying = |count: u32| {
+            let ranges =
+                (0..count).map(|number| IpAddr::from((0x0b00_0000 + number * 7).to_be_bytes()).into());
+            let mut layer = auth(json!({"apiKey": 0}), json!([]));
+            layer["authorization"][0]["addresses"] = json!({"deny": AddressRanges::new(ranges.collect())});
+            layer
+        };
         let plan = case
             .layers
             .map(|(auth, limit)| json!({"enforce": {"auth": [[0, auth]], "limits": [[0, limit]]}}));
@@ -105,7 +116,7 @@ impl Bench {
             "rules": [{"route": "a/api", "matches": [{"path": {"prefix": "/api"}}], "to": [":80"], "plan": plan.as_ref().map(|_| 0)}],
             "plans": Vec::from_iter(&plan),
             "policies": ["a/policy"],
-            "auth": [auth(json!({"apiKey": 0}), json!([])), auth(json!({"jwt": {"keys": 0}}), json!([{"cel": "auth.identity.sub != 'nobody'"}]))],
+            "auth": [auth(json!({"apiKey": 0}), json!([])), auth(json!({"jwt": {"keys": 0}}), json!([{"cel": "auth.identity.sub != 'nobody'"}])), denying(10), denying(100_000)],
             "limits": [limit("auth.identity.sub"), limit("request.query")],
             "apiKeys": [{"digests": [api_key_digest("", &Sha256::digest("key").into())], "fields": [[["sub"], ["ann"]]]}],
             "signingKeys": [{"keys": fixture["jwks"]["keys"]}],
@@ -119,6 +130,7 @@ impl Bench {
                 .to_owned(),
         );
         memory.set(Property::Cluster, "outbound|80||api.a.svc.cluster.local");
+        memory.set(Property::SourceAddress, "11.0.0.20:50000");
         let is_token = case.layers.is_some_and(|(auth, _)| auth == 1);
         let credential = if is_token { fixture["tokens"]["RS256"].as_str().unwrap() } else { "key" };
         Self {

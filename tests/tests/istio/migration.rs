@@ -81,7 +81,11 @@ fn istios_filters_and_the_migrated_policies_give_the_same_verdicts_or_migrate_re
         if !has_no_equal {
             let requests: Vec<Sent> = (0..REQUESTS_OF_A_SET).map(|_| random::request(random, &key)).collect();
             replace_istios(&mesh, &proxy, &mut applied, documents(&policies));
-            sets.push((seed, send_all(&requests), requests, policies, documents(&output.stdout)));
+            let is_refused = |request: &_| proxy.send(request).status == 403;
+            let other_readings =
+                requests.iter().map(|sent| sent.other_reading.as_ref().is_some_and(is_refused));
+            let expected: Vec<_> = send_all(&requests).into_iter().zip(other_readings).collect();
+            sets.push((seed, expected, requests, policies, documents(&output.stdout)));
         }
     }
 
@@ -97,9 +101,13 @@ fn istios_filters_and_the_migrated_policies_give_the_same_verdicts_or_migrate_re
             migrated.into_iter().find(|it| it["kind"] == "AuthPolicy").unwrap(),
             seed,
         );
-        for ((sent, istio), postern) in requests.iter().zip(expected).zip(send_all(&requests)) {
-            // docs/from-istio.md states both of these.
-            let is_stated = postern == 401 && (sent.has_two_tokens || (istio == 403 && sent.lacks_audience));
+        for ((sent, (istio, refuses_other_reading)), postern) in
+            requests.iter().zip(expected).zip(send_all(&requests))
+        {
+            // docs/from-istio.md states these four differences.
+            let is_stated = postern == 401 && (sent.has_two_tokens || (istio == 403 && sent.lacks_audience))
+                || (istio, postern, refuses_other_reading) == (200, 403, true)
+                || (istio, postern, sent.repeats_a_header) == (200, 403, true);
             count(format!("Istio {istio}, Postern {postern}"));
             if istio != postern && !is_stated {
                 faults.push(format!(

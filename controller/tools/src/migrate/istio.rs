@@ -14,7 +14,7 @@ use postern_compiler::snapshot::Snapshot;
 use postern_compiler::{GatewayPods, Options, gateway_pods};
 use serde_json::{Value as Json, json};
 
-use super::conditions::{Condition, Matcher, header_is, text_is};
+use super::conditions::{Condition, Matcher, PATH, header_is, text_is};
 use super::plan::{Document, Plan, no_equal};
 use super::tokens::{Provider, Requirement, Tokens};
 use authorization::{Action, Policy, Surroundings};
@@ -75,7 +75,21 @@ pub(super) fn plan(plan: &mut Plan<'_>, snapshot: &Snapshot, options: &Options) 
         let providers: Vec<_> =
             providers.map(|it| Provider { strips: it.strips && !istio_needs_tokens, ..it.clone() }).collect();
         match rules(&providers, &authorizations) {
-            Ok(rules) => add_policies(plan, first, gateway, &rules),
+            Ok(rules) => {
+                if rules.to_string().contains(PATH) {
+                    let note = "a path that a backend may read in several ways, such as /admin;x, must now pass in each";
+                    plan.tell(first, Field::of("spec").note(note));
+                }
+                for it in authorizations
+                    .iter()
+                    .filter(|it| it.document.spec().to_string().contains("request.headers["))
+                {
+                    let note =
+                        "a header that is sent twice now counts as one, with a comma between its values";
+                    plan.tell(it.document, Field::of("spec.rules").note(note));
+                }
+                add_policies(plan, first, gateway, &rules);
+            }
             Err(problem) => plan.tell(first, problem),
         }
         let allows =

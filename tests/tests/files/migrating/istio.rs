@@ -75,6 +75,26 @@ fn a_deny_comes_before_any_allow_and_a_missing_token_passes_where_a_bad_one_does
 }
 
 #[test]
+fn repeating_a_header_gets_past_no_refusal() {
+    let cases = [
+        (403, "headers: {x-team: red}"),
+        (403, "headers: {x-team: 'blue,red'}"),
+        (403, "headers: {x-team: 'blue,green-1,blue'}"),
+        (403, "headers: {x-team: 'a.test,blue'}"),
+        (200, "headers: {x-team: 'tired,evergreen-1,a.tests'}"),
+        (200, ""),
+    ];
+    for (action, key) in [("DENY", "values"), ("ALLOW", "notValues")] {
+        let when = format!("{{key: 'request.headers[x-team]', {key}: [red, 'green-*', '*.test']}}");
+        let policy = authorization(
+            "infra/teams",
+            &format!("{ON_GATEWAY}, action: {action}, rules: [{{when: [{when}]}}]"),
+        );
+        assert_verdicts("istio", &(shop() + &policy), &cases);
+    }
+}
+
+#[test]
 fn the_output_is_whole_and_a_dry_run_keeps_the_old_policies_until_it_is_migrated_in_its_turn() {
     let others = authorization(
         "a/sidecar",

@@ -148,7 +148,10 @@ pub(super) fn policies(random: &mut Rng, seed: u64, key: &SigningKey) -> (String
 
 pub(super) struct Sent {
     pub(super) request: Request,
+    /// The same, with its path as a backend may read it. Postern admits a request only if it admits that too.
+    pub(super) other_reading: Option<Request>,
     pub(super) description: String,
+    pub(super) repeats_a_header: bool,
     pub(super) has_two_tokens: bool,
     pub(super) lacks_audience: bool,
 }
@@ -222,16 +225,20 @@ pub(super) fn request(random: &mut Rng, key: &SigningKey) -> Sent {
         pick(random, &["shop.example.com", "Shop.Example.com", "shop.example.com:80", "other.test"]),
         random.u8(2..7),
     );
+    let to = |target: &str| {
+        let bare = get(target).method(method).host(host).from(from);
+        headers.iter().fold(bare, |request, (name, value)| request.header(name, value))
+    };
+    let readings = [("%3A", ":"), ("%2F", "/"), (";x", ""), ("//", "/")];
+    let ambiguity = readings.into_iter().find(|(part, _)| target.contains(part));
     Sent {
-        request: headers
-            .iter()
-            .fold(get(&target).method(method).host(host).from(from), |request, (name, value)| {
-                request.header(name, value)
-            }),
+        request: to(&target),
+        other_reading: ambiguity.map(|(part, reading)| to(&target.replace(part, reading))),
         description: format!(
             "{method} {host}{target:.40} from {from} {:?} {claims}",
             Vec::from_iter(headers.iter().map(|(name, value)| format!("{name}: {value:.20}")))
         ),
+        repeats_a_header: headers.iter().filter(|(name, _)| *name == "x-team").count() > 1,
         has_two_tokens: tokens == 2,
         lacks_audience: tokens > 0 && !claims["aud"].to_string().contains("shop"),
     }
