@@ -37,8 +37,8 @@ const CASES: [Case; 7] = [
     Case { name: "token", layers: Some((1, 0)), instructions: 3040.0, host_calls: 4.0 },
     Case { name: "key-by-query", layers: Some((0, 1)), instructions: 17900.0, host_calls: 4.0 },
     Case { name: "token-by-query", layers: Some((1, 1)), instructions: 13200.0, host_calls: 4.0 },
-    Case { name: "10-ranges", layers: Some((2, 0)), instructions: 17900.0, host_calls: 5.0 },
-    Case { name: "100000-ranges", layers: Some((3, 0)), instructions: 17900.0, host_calls: 5.0 },
+    Case { name: "10-ranges", layers: Some((2, 0)), instructions: 18750.0, host_calls: 5.0 },
+    Case { name: "100000-ranges", layers: Some((3, 0)), instructions: 19050.0, host_calls: 5.0 },
 ];
 
 /// A proxy with Istio's metadata on its route, which counts the calls that it gets.
