@@ -103,7 +103,10 @@ fn a_shard_that_hangs_closes_only_its_own_buckets() {
     assert_eq!(post(hub, "/v1/sync", &token, of_the_release).0, 503);
 
     signal(victim, Signal::CONT);
-    eventually("the recovery", || (100..200).all(|user| send(user) == 200).then_some(()));
+    // One user at a time, since a user who is asked again for another's sake would use up their limit.
+    for user in 100..200 {
+        eventually("the recovery", || (send(user) == 200).then_some(()));
+    }
 }
 
 #[test]
