@@ -71,7 +71,7 @@ pub use attribution::Attribution;
 pub use auth::{api_key_digest, check_signing_key, salted_key_digest};
 pub use body_reader::BodyReader;
 pub use decision::Decision;
-pub use host::{EnvoyRoute, Host, Property, VersionedValue};
+pub use host::{EnvoyRoute, Host, Property, Scratch, VersionedValue};
 pub use hub::Call;
 pub use kept_request::KeptRequest;
 pub use key_table::key_table_fingerprint;
@@ -179,11 +179,10 @@ impl Engine {
     /// The second half of [`Self::decide`].
     pub fn decide_in_full(&self, request: &Request<'_>, host: &dyn Host, miss: Miss) -> Decision<'_> {
         let context = self.context(request, host).with_wrong_signature(miss.has_wrong_signature);
-        let recall = miss.recall();
-        if recall.binding.is_none() {
-            context.set_route(miss.route.clone());
+        if let Some(route) = &miss.route {
+            context.set_route(route.clone());
         }
-        pipeline::decide(&self.config, &self.state, &context, Some(recall))
+        pipeline::decide(&self.config, &self.state, &context, Some(miss.recall()))
     }
 
     /// As [`Self::decide`], for a request whose wait is over.

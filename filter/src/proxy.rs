@@ -7,6 +7,7 @@ mod envoy;
 mod quotas;
 mod report;
 mod request_body;
+mod results;
 mod roots;
 mod stats;
 mod stats_buffer;
@@ -61,7 +62,7 @@ impl Context for Root {
         body_size: usize,
         _trailer_count: usize,
     ) {
-        if let Some(Mode::Enforcing(worker)) = roots::mode(self.id) {
+        if let Some(worker) = roots::worker(self.id) {
             worker.receive(token, header_count, body_size);
         }
     }
@@ -104,7 +105,7 @@ impl RootContext for Root {
     }
 
     fn on_tick(&mut self) {
-        let Some(Mode::Enforcing(worker)) = roots::mode(self.id) else { return };
+        let Some(worker) = roots::worker(self.id) else { return };
         let now_ms = Envoy.now_ms();
         HeldStreams::tick(worker.enforcing(), now_ms);
         worker.poll();

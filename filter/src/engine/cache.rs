@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 
+use foldhash::fast::FixedState;
+
 /// The weight that one generation may hold. Parsed values take a few times as much again.
 const GENERATION_BYTES: usize = 1024 * 1024;
 /// Past this, the tenant that holds most loses its older entries.
@@ -25,7 +27,8 @@ struct Entry<V> {
 }
 
 struct Generation<K, V> {
-    entries: HashMap<K, Entry<V>>,
+    /// Keys are digests or signatures, and a generation is small, so making them collide gains a client little.
+    entries: HashMap<K, Entry<V>, FixedState>,
     /// All that was ever put in, since the table does not shrink when an entry leaves.
     bytes: usize,
 }
@@ -38,7 +41,7 @@ impl<K, V> Default for Cache<K, V> {
 
 impl<K, V> Default for Generation<K, V> {
     fn default() -> Self {
-        Self { entries: HashMap::new(), bytes: 0 }
+        Self { entries: HashMap::default(), bytes: 0 }
     }
 }
 
@@ -54,6 +57,7 @@ impl<K, V> Part<K, V> {
 }
 
 impl<K: Hash + Eq + Copy, V> Cache<K, V> {
+    #[inline]
     pub(super) fn has(&self, owner: u64, key: K) -> bool {
         let is_in = |generation: &Generation<K, V>| generation.entries.contains_key(&key);
         self.by_owner.get(&owner).is_some_and(|part| is_in(&part.young) || is_in(&part.old))

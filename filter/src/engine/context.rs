@@ -13,7 +13,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use postern_shared::expr::Value;
 
-use super::evidence::{Evidence, Fact, Observation};
+use super::evidence::{Evidence, Fact, Observations};
 use super::fault::Fault;
 use super::host::{EnvoyRoute, Host, Property};
 use super::request::Request;
@@ -249,7 +249,7 @@ impl<'a> RequestContext<'a> {
         self.evidence.get(fact, self.host)
     }
 
-    pub(super) fn observations(&self) -> Vec<Observation> {
+    pub(super) fn observations(&self) -> Observations {
         self.evidence.observations()
     }
 

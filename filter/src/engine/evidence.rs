@@ -2,7 +2,10 @@
 
 use std::cell::OnceCell;
 
+use smallvec::SmallVec;
+
 use super::host::{EnvoyRoute, Host, Property};
+use super::request::ShortText;
 
 #[derive(Clone, Copy)]
 pub(super) enum Fact {
@@ -14,7 +17,8 @@ pub(super) enum Fact {
 }
 
 /// A fact, and its value if it has one.
-pub(super) type Observation = (Fact, Option<Vec<u8>>);
+type Observation = (Fact, Option<ShortText>);
+pub(super) type Observations = SmallVec<[Observation; 3]>;
 
 /// Each value is asked for at most once.
 #[derive(Default)]
@@ -27,10 +31,15 @@ impl Fact {
     const ALL: [Self; 5] =
         [Self::RouteMetadata, Self::Port, Self::ServerName, Self::Cluster, Self::FilterChain];
 
+    fn ask(self, host: &dyn Host) -> Option<Vec<u8>> {
+        self.property().map_or_else(|| host.route_metadata(), |property| host.property(property))
+    }
+
+    /// `None` for the route's metadata, whose property depends on the control plane.
     #[inline(always)]
-    pub(super) fn ask(self, host: &dyn Host) -> Option<Vec<u8>> {
-        host.property(match self {
-            Self::RouteMetadata => return host.route_metadata(),
+    pub(super) fn property(self) -> Option<Property> {
+        Some(match self {
+            Self::RouteMetadata => return None,
             Self::Port => Property::DestinationPort,
             Self::ServerName => Property::ServerName,
             Self::Cluster => Property::Cluster,
@@ -53,8 +62,11 @@ impl Evidence {
     }
 
     /// The facts that have been asked for so far.
-    pub(super) fn observations(&self) -> Vec<Observation> {
-        Fact::ALL.into_iter().filter_map(|fact| Some((fact, self.cell(fact).get()?.clone()))).collect()
+    pub(super) fn observations(&self) -> Observations {
+        Fact::ALL
+            .into_iter()
+            .filter_map(|fact| Some((fact, self.cell(fact).get()?.as_deref().map(ShortText::from))))
+            .collect()
     }
 
     fn cell(&self, fact: Fact) -> &OnceCell<Option<Vec<u8>>> {

@@ -1,9 +1,14 @@
 //! All that the engine knows of the world outside a request's headers.
 
+use std::borrow::Cow;
+use std::mem::MaybeUninit;
 use std::rc::Rc;
 
 use postern_shared::expr::Value;
 use postern_shared::hub::Answer;
+
+/// Room on the caller's stack for a host's answer, which then needs no allocation.
+pub type Scratch = [MaybeUninit<u8>];
 
 /// The proxy, or a stand-in for it.
 pub trait Host {
@@ -13,6 +18,11 @@ pub trait Host {
     /// A finer clock, by which tenants' costly requests share the thread. Without it none waits for a turn.
     fn now_us(&self) -> Option<u64> {
         None
+    }
+
+    /// Both clocks, which a proxy reads in one call.
+    fn now_ms_and_us(&self) -> (u64, Option<u64>) {
+        (self.now_ms(), self.now_us())
     }
 
     /// Bytes that no client can guess.
@@ -32,6 +42,19 @@ pub trait Host {
 
     /// Text as it is, an integer as 8 little-endian bytes, a boolean as one byte.
     fn property(&self, property: Property) -> Option<Vec<u8>>;
+
+    /// As [`Self::route`]. The name may be in `scratch`, and the error is a route that has none.
+    fn route_name_in<'s>(&self, _scratch: &'s mut Scratch) -> Result<Cow<'s, [u8]>, EnvoyRoute> {
+        match self.route() {
+            EnvoyRoute::Named(name) => Ok(name.into()),
+            other => Err(other),
+        }
+    }
+
+    /// As [`Self::property`], or for `None` as [`Self::route_metadata`]. The value may be in `scratch`.
+    fn read_in<'s>(&self, property: Option<Property>, _scratch: &'s mut Scratch) -> Option<Cow<'s, [u8]>> {
+        property.map_or_else(|| self.route_metadata(), |property| self.property(property)).map(Cow::Owned)
+    }
 
     /// Reads memory that all workers share. Other plugins can write to it.
     fn load(&self, key: &str) -> VersionedValue;

@@ -9,12 +9,13 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use postern_shared::config::{Config, Index};
+use postern_shared::config::{Config, Credential, Index};
+use smallvec::SmallVec;
 
 use super::attribution::Attribution;
-use super::evidence::Observation;
+use super::evidence::Observations;
 use super::limit::SavedHit;
-use super::request::are_equal;
+use super::request::{ShortText, are_equal};
 use super::router::TriedMatches;
 use slots::Slots;
 
@@ -37,12 +38,14 @@ pub(super) struct Memo {
 
 /// The rule that a request was bound to, if its path had only one reading.
 pub(super) struct KnownBinding {
-    pub(super) route_name: Box<[u8]>,
-    pub(super) authority: Box<[u8]>,
-    pub(super) observations: Vec<Observation>,
+    pub(super) route_name: ShortText,
+    pub(super) authority: ShortText,
+    pub(super) observations: Observations,
     pub(super) matches: TriedMatches,
     pub(super) rule: Index,
     pub(super) plan: Option<Index>,
+    /// Where the plan's credential is, if the memo can hold what the plan makes of one.
+    pub(super) sole_credential: Option<Credential>,
     pub(super) unverified_clients: bool,
     /// The rule's tenant has a share of the Gateway to charge.
     pub(super) has_share: bool,
@@ -53,12 +56,12 @@ pub(super) struct KnownBinding {
 /// What a rule's plan made of one API key or token, if it read nothing else of the request.
 pub(super) struct Admission {
     pub(super) rule: Index,
-    pub(super) credential: Box<[u8]>,
+    pub(super) credential: ShortText,
     /// Absent: it holds at any time, so the clock need not be read.
     pub(super) valid_ms: Option<Range<u64>>,
     /// Only the credential's own header is removed here, since any other removal depends on the request.
     pub(super) edits: Vec<(String, Option<String>)>,
-    pub(super) hits: Vec<SavedHit>,
+    pub(super) hits: SmallVec<[SavedHit; 1]>,
     /// It is present if the Gateway reports allowed requests.
     pub(super) attribution: Option<Rc<Attribution>>,
 }
@@ -94,7 +97,7 @@ impl Memo {
     }
 
     pub(super) fn keep_binding(&self, binding: KnownBinding) {
-        let observations = binding.observations.iter().flat_map(|(_, value)| value).map(Vec::len);
+        let observations = binding.observations.iter().flat_map(|(_, value)| value).map(ShortText::len);
         if binding.route_name.len() + binding.authority.len() + observations.sum::<usize>()
             <= MAX_BINDING_BYTES
         {

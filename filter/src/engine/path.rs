@@ -13,15 +13,31 @@ const MAX_NORMALIZATIONS: usize = 48;
 pub(super) struct TooAmbiguous;
 
 /// This is true of nearly every path. Some others turn out to have one reading too.
-#[inline]
 pub(super) fn has_one_reading(path: &[u8]) -> bool {
     let mut previous = 0;
-    path.iter().copied().all(|byte| {
-        !matches!(
-            (std::mem::replace(&mut previous, byte), byte),
-            (_, b'%' | b';' | b'\\') | (b'/', b'/' | b'.')
-        )
-    })
+    path.iter().all(|byte| !is_ambiguous(std::mem::replace(&mut previous, *byte), *byte))
+}
+
+#[inline(always)]
+fn is_ambiguous(previous: u8, byte: u8) -> bool {
+    matches!((previous, byte), (_, b'%' | b';' | b'\\') | (b'/', b'/' | b'.'))
+}
+
+/// The part of `:path` before its query or its fragment, if that has one reading and the whole is ASCII.
+#[inline(always)]
+pub(super) fn plain_path(target: &[u8]) -> Option<&[u8]> {
+    let mut previous = 0;
+    for (position, byte) in target.iter().copied().enumerate() {
+        if matches!(byte, b'?' | b'#') {
+            let (path, rest) = target.split_at_checked(position)?;
+            return rest.is_ascii().then_some(path);
+        }
+        if !byte.is_ascii() || is_ambiguous(previous, byte) {
+            return None;
+        }
+        previous = byte;
+    }
+    Some(target)
 }
 
 /// Every reading of `path` other than itself. The last has had the most done to it.
@@ -122,4 +138,21 @@ fn resolve_dots(path: &str) -> String {
         kept.push("");
     }
     kept.join("/")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::request::split_target;
+
+    #[test]
+    fn a_path_is_plain_only_if_the_pipeline_would_find_one_reading() {
+        let characters = ["", "a", "/", ".", "%", ";", "\\", "?", "#", "é"];
+        for number in 0..10_000 {
+            let target = [1, 10, 100, 1_000].map(|unit| characters[number / unit % 10]).concat();
+            let path = split_target(&target).0.as_bytes();
+            let expected = (target.is_ascii() && has_one_reading(path)).then_some(path);
+            assert_eq!(plain_path(target.as_bytes()), expected, "{target}");
+        }
+    }
 }

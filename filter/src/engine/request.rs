@@ -3,6 +3,10 @@
 use std::borrow::Cow;
 
 use postern_shared::expr::Value;
+use smallvec::SmallVec;
+
+/// A text that many requests are compared with. A short one is inside its owner, which saves a miss of the cache.
+pub(super) type ShortText = SmallVec<[u8; 48]>;
 
 /// Header names are in lower case, and `:method`, `:authority`, `:path` and `:scheme` are among them.
 #[derive(Clone, Debug, Default)]
@@ -50,6 +54,23 @@ impl<'a> Request<'a> {
         self.headers()
             .filter(move |(key, _)| key.len() == name.len() && are_equal(key, name.as_bytes()))
             .map(|(_, value)| value)
+    }
+
+    /// The first `:authority` and the first `:path`. Envoy puts them near the start, so one short pass finds both.
+    #[inline(always)]
+    pub(super) fn authority_and_target(&self) -> Option<(&'a [u8], &'a [u8])> {
+        let (mut authority, mut target) = (None, None);
+        for (name, value) in self.headers() {
+            if name == b":authority" {
+                authority = authority.or(Some(value));
+            } else if name == b":path" {
+                target = target.or(Some(value));
+            }
+            if let (Some(authority), Some(target)) = (authority, target) {
+                return Some((authority, target));
+            }
+        }
+        None
     }
 
     /// A repeated header's values are joined by commas, as Envoy joins them to match a route.
@@ -114,8 +135,7 @@ pub(super) fn split_target(target: &str) -> (&str, Option<&str>) {
 }
 
 /// The part of `:path` before its query or its fragment.
-#[inline]
-pub(super) fn path_of(target: &[u8]) -> &[u8] {
+fn path_of(target: &[u8]) -> &[u8] {
     target.split(|byte| matches!(byte, b'?' | b'#')).next().unwrap_or(target)
 }
 
@@ -143,15 +163,24 @@ pub(super) fn header_text(value: &Value) -> Option<String> {
 #[inline(never)]
 pub(super) fn are_equal(one: &[u8], other: &[u8]) -> bool {
     let differences = |a: &[u8; 8], b: &[u8; 8]| u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b);
-    let difference = match (one.last_chunk(), other.last_chunk()) {
-        // The last word overlaps the one before it, which saves a loop over the bytes that are left.
-        (Some(last), Some(other_last)) => {
-            let words = one.as_chunks().0.iter().zip(other.as_chunks().0);
-            words.fold(differences(last, other_last), |all, (a, b)| all | differences(a, b))
-        }
-        _ => one.iter().zip(other).fold(0, |all, (a, b)| all | u64::from(a ^ b)),
-    };
-    one.len() == other.len() && difference == 0
+    let words = one.as_chunks().0.iter().zip(other.as_chunks().0);
+    one.len() == other.len()
+        && words.fold(last_word(one) ^ last_word(other), |all, (a, b)| all | differences(a, b)) == 0
+}
+
+/// A number with the last eight bytes of a text, or with all of a shorter one's. Its parts overlap, which saves a loop.
+#[inline(always)]
+fn last_word(text: &[u8]) -> u64 {
+    if let Some(last) = text.last_chunk() {
+        return u64::from_le_bytes(*last);
+    }
+    if let (Some(first), Some(last)) = (text.first_chunk(), text.last_chunk()) {
+        return u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last));
+    }
+    match (text.first(), text.get(text.len() / 2), text.last()) {
+        (Some(first), Some(middle), Some(last)) => u32::from_le_bytes([*first, *middle, *last, 0]).into(),
+        _ => 0,
+    }
 }
 
 #[cfg(test)]

@@ -30,7 +30,6 @@ use super::context::RequestContext;
 use super::evidence::Fact;
 use super::host::EnvoyRoute;
 use super::load::LoadError;
-use super::request::Request;
 use super::verdict::{Outcome, Refusal, UNKNOWN_ROUTE};
 use candidates::{Candidate, Candidates};
 use reroute::Surroundings;
@@ -209,12 +208,6 @@ impl Router {
         let host = binding.and_then(|binding| binding.host);
         host.or_else(|| self.by_connection(context).table?.expected_host(name))
             .map_or(&[], |host| &host.expected.order)
-    }
-
-    /// Whether each match gives the same answer for this request as it gave for an earlier one.
-    #[inline(always)]
-    pub(super) fn fit_as_before(&self, tried: &TriedMatches, request: &Request<'_>, path: &[u8]) -> bool {
-        tried.fit_as_before(request, path, |entry| self.rules.matcher(entry))
     }
 
     fn in_group(&self, listener: &str, hostname: &str, route_name: &[u8], probe: Probe<'_>) -> Finding<'_> {

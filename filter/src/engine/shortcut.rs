@@ -6,6 +6,7 @@
 //! Between two requests Envoy pushes the module's code out of the processor's caches, so a request costs by how much
 //! code it runs, and less by how often. That is why this is short, and inlined into the proxy's callback.
 
+use std::mem::MaybeUninit;
 use std::rc::Rc;
 
 use postern_shared::config::Index;
@@ -19,9 +20,12 @@ use super::limit::{Hits, Reservation, SavedHit};
 use super::loaded::LoadedConfig;
 use super::memo::{Admission, KnownBinding, Recall};
 use super::path;
-use super::request::{Request, are_equal, path_of};
+use super::request::{Request, are_equal};
 use super::state::WorkerState;
 use super::verdict::Quota;
+
+/// Room for a route's name, or for one fact about it. A longer one is allocated.
+const SCRATCH_BYTES: usize = 192;
 
 /// A request that has passed. Its fields are those of a [`Decision`].
 #[non_exhaustive]
@@ -37,7 +41,8 @@ pub struct Pass {
 
 /// A request that must go through the pipeline, and what has been found out about it so far.
 pub struct Miss {
-    pub(super) route: EnvoyRoute,
+    /// It is present unless the binding is known.
+    pub(super) route: Option<EnvoyRoute>,
     binding: Option<Rc<KnownBinding>>,
     is_admitted: bool,
     pub(super) has_wrong_signature: bool,
@@ -69,6 +74,15 @@ impl From<Pass> for Decision<'_> {
 }
 
 impl Miss {
+    #[cold]
+    fn unbound(route: EnvoyRoute) -> Self {
+        Self { route: Some(route), binding: None, is_admitted: false, has_wrong_signature: false }
+    }
+
+    fn bound(binding: Rc<KnownBinding>) -> Self {
+        Self { route: None, binding: Some(binding), is_admitted: false, has_wrong_signature: false }
+    }
+
     pub(super) fn recall(&self) -> Recall<'_> {
         Recall { binding: self.binding.as_deref(), is_admitted: self.is_admitted }
     }
@@ -85,17 +99,22 @@ pub(super) struct Shortcut<'a> {
 impl Shortcut<'_> {
     #[inline(always)]
     pub(super) fn take(&self) -> Result<Pass, Miss> {
-        let route = self.host.route();
-        let Some(binding) = self.binding(&route) else {
-            return Err(Miss { route, binding: None, is_admitted: false, has_wrong_signature: false });
+        let mut scratch = [MaybeUninit::uninit(); SCRATCH_BYTES];
+        let route_name = match self.host.route_name_in(&mut scratch) {
+            Ok(name) => name,
+            Err(route) => return Err(Miss::unbound(route)),
         };
+        let Some(binding) = self.binding(&route_name) else {
+            return Err(Miss::unbound(EnvoyRoute::Named(route_name.into_owned())));
+        };
+        drop(route_name);
         let admission = binding.plan.and_then(|plan| self.admission(&binding, plan));
         if let (Some(plan), None) = (binding.plan, &admission) {
             let token_only = self.config.token_only(plan);
             let token = token_only.map_or(NewToken::Undecided, |plan| self.verify_new(binding.rule, plan));
             if token != NewToken::Valid {
                 let has_wrong_signature = token == NewToken::WrongSignature;
-                return Err(Miss { route, binding: Some(binding), is_admitted: false, has_wrong_signature });
+                return Err(Miss { has_wrong_signature, ..Miss::bound(binding) });
             }
         }
         let mut pass = Pass {
@@ -107,7 +126,7 @@ impl Shortcut<'_> {
             admission: None,
         };
         let (valid_ms, hits) =
-            admission.as_ref().map_or((None, &[][..]), |it| (it.valid_ms.as_ref(), &it.hits));
+            admission.as_ref().map_or((None, &[][..]), |it| (it.valid_ms.as_ref(), it.hits.as_slice()));
         if valid_ms.is_some() || !hits.is_empty() || binding.has_share {
             let now_ms = self.host.now_ms();
             let is_admitted = valid_ms.is_none_or(|valid_ms| valid_ms.contains(&now_ms));
@@ -115,20 +134,18 @@ impl Shortcut<'_> {
                 && (self.pay_from_slices(&binding, hits, now_ms, &mut pass)
                     || self.pay(&binding, hits, now_ms, &mut pass));
             if !is_paid {
-                return Err(Miss { route, binding: Some(binding), is_admitted, has_wrong_signature: false });
+                return Err(Miss { is_admitted, ..Miss::bound(binding) });
             }
         }
         Ok(Pass { admission, ..pass })
     }
 
     #[inline(always)]
-    fn binding(&self, route: &EnvoyRoute) -> Option<Rc<KnownBinding>> {
-        let EnvoyRoute::Named(route_name) = route else { return None };
-        let binding = self.state.memo.binding(route_name, self.request.values(":authority").next()?)?;
-        let path = path_of(self.request.values(":path").next().filter(|target| target.is_ascii())?);
-        if !path::has_one_reading(path)
-            || !self.config.router.fit_as_before(&binding.matches, self.request, path)
-        {
+    fn binding(&self, route_name: &[u8]) -> Option<Rc<KnownBinding>> {
+        let (authority, target) = self.request.authority_and_target()?;
+        let binding = self.state.memo.binding(route_name, authority)?;
+        let path = path::plain_path(target)?;
+        if !binding.matches.fit_as_before(self.request, path) {
             return None;
         }
         if !self.config.auth.login_paths.is_empty() && self.config.auth.is_login_path(path) {
@@ -138,8 +155,9 @@ impl Shortcut<'_> {
         if binding.has_headers && self.config.has_clients_copies(binding.plan, self.request) {
             return None;
         }
+        let mut scratch = [MaybeUninit::uninit(); SCRATCH_BYTES];
         for (fact, expected) in &binding.observations {
-            match (fact.ask(self.host), expected) {
+            match (self.host.read_in(fact.property(), &mut scratch), expected) {
                 (None, None) => {}
                 (Some(value), Some(expected)) if are_equal(&value, expected) => {}
                 _ => return None,
@@ -151,7 +169,7 @@ impl Shortcut<'_> {
     #[inline(always)]
     fn admission(&self, binding: &KnownBinding, plan: Index) -> Option<Rc<Admission>> {
         let place =
-            self.config.sole_credential(plan).filter(|_| self.state.memo.may_have_admissions_of(plan))?;
+            binding.sole_credential.as_ref().filter(|_| self.state.memo.may_have_admissions_of(plan))?;
         self.state.memo.admission(binding.rule, &auth::credential_as_sent(place, self.request)?)
     }
 

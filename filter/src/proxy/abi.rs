@@ -2,11 +2,14 @@
 //! it unwraps header names as UTF-8, and cannot tell an empty property from an absent one.
 #![allow(unsafe_code, reason = "host calls")]
 
+use std::borrow::Cow;
 use std::ptr::null_mut;
 
 use smallvec::SmallVec;
 
-const OK: u32 = 0;
+use super::results::{OK, receive, receive_in};
+use crate::engine::Scratch;
+
 const NOT_FOUND: u32 = 1;
 const REQUEST_HEADERS: u32 = 0;
 const REQUEST_STREAM: u32 = 0;
@@ -73,6 +76,14 @@ unsafe extern "C" {
     fn proxy_get_current_time_nanoseconds(time: *mut u64) -> u32;
     fn proxy_continue_stream(stream: u32) -> u32;
     fn proxy_get_property(path: *const u8, path_size: usize, data: *mut *mut u8, size: *mut usize) -> u32;
+    fn proxy_call_foreign_function(
+        name: *const u8,
+        name_size: usize,
+        arguments: *const u8,
+        arguments_size: usize,
+        data: *mut *mut u8,
+        size: *mut usize,
+    ) -> u32;
     fn proxy_send_local_response(
         status: u32,
         details: *const u8,
@@ -92,22 +103,35 @@ unsafe extern "C" {
     fn environ_get(entries: *mut *mut u8, buffer: *mut u8) -> u32;
 }
 
-/// Takes over the bytes that `call` has the host return.
-#[inline(always)]
-fn receive(call: impl FnOnce(*mut *mut u8, *mut usize) -> u32) -> Option<Vec<u8>> {
-    let (mut data, mut size) = (null_mut(), 0);
-    if call(&raw mut data, &raw mut size) != OK {
-        return None;
-    }
-    // SAFETY: the host got `data` from the SDK's `malloc`, which allocates exactly `size` bytes as a `Vec` does.
-    Some(if data.is_null() { Vec::new() } else { unsafe { Vec::from_raw_parts(data, size, size) } })
-}
-
 /// `path` has a zero byte between its segments.
-#[inline(always)]
 pub(super) fn property(path: &str) -> Option<Vec<u8>> {
     // SAFETY: the host reads `path`, and writes the two results.
     receive(|data, size| unsafe { proxy_get_property(path.as_ptr(), path.len(), data, size) })
+}
+
+#[inline(always)]
+pub(super) fn property_in<'s>(path: &str, scratch: &'s mut Scratch) -> Option<Cow<'s, [u8]>> {
+    // SAFETY: as in `property`.
+    receive_in(scratch, |data, size| unsafe { proxy_get_property(path.as_ptr(), path.len(), data, size) })
+}
+
+#[inline(always)]
+pub(super) fn call_foreign_function<'s>(
+    name: &str,
+    arguments: &[u8],
+    scratch: &'s mut Scratch,
+) -> Option<Cow<'s, [u8]>> {
+    // SAFETY: the host reads `name` and `arguments`, and writes the two results.
+    receive_in(scratch, |data, size| unsafe {
+        proxy_call_foreign_function(
+            name.as_ptr(),
+            name.len(),
+            arguments.as_ptr(),
+            arguments.len(),
+            data,
+            size,
+        )
+    })
 }
 
 /// Not the same as `property(path).is_none()`, which is also what a failure gives.
@@ -128,10 +152,14 @@ pub(super) fn set_filter_state(name: &str, value: &str) {
 }
 
 /// Serialized, for [`parse_headers`].
-#[inline(always)]
 pub(super) fn request_headers() -> Vec<u8> {
+    request_headers_in(&mut []).into_owned()
+}
+
+#[inline(always)]
+pub(super) fn request_headers_in(scratch: &mut Scratch) -> Cow<'_, [u8]> {
     // SAFETY: the host writes the two results.
-    receive(|data, size| unsafe { proxy_get_header_map_pairs(REQUEST_HEADERS, data, size) })
+    receive_in(scratch, |data, size| unsafe { proxy_get_header_map_pairs(REQUEST_HEADERS, data, size) })
         .unwrap_or_default()
 }
 
@@ -204,6 +232,7 @@ fn serialize_headers(headers: &[(&str, &str)]) -> Vec<u8> {
         .collect()
 }
 
+#[inline(always)]
 fn replace_header(map: u32, name: &str, value: &str) -> bool {
     // SAFETY: the host only reads the two strings.
     unsafe {
@@ -253,6 +282,7 @@ pub(super) fn remove_response_header(name: &str) {
     remove_header(RESPONSE_HEADERS, name);
 }
 
+#[inline(always)]
 pub(super) fn set_response_header(name: &str, value: &str) {
     replace_header(RESPONSE_HEADERS, name, value);
 }

@@ -6,22 +6,24 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::rc::Rc;
 
 use proxy_wasm::types::Action;
 
 use super::abi::{self, BodyStatus, HeadersStatus};
 use super::envoy::Envoy;
-use super::roots::{self, Mode};
 use super::stream::{
     Enforcing, Progress, StreamState, UNREADABLE_HEADERS, UNSET_HEADERS, closed, set_quota_headers,
 };
 use super::vm_local::VmLocal;
 use super::worker::Worker;
-use super::{quotas, report, stats};
+use super::{quotas, report, roots, stats};
 use crate::engine::{Miss, Pass, Request, Wait};
 
 const NO_PARENT: u32 = 0;
+/// Room on the stack for a request's headers. Larger ones are allocated.
+const HEADERS_BYTES: usize = 2048;
 
 unsafe extern "C" {
     safe fn proxy_on_context_create(context: u32, parent: u32);
@@ -72,21 +74,29 @@ extern "C" fn postern_on_context_create(id: u32, parent: u32) {
 #[unsafe(no_mangle)]
 extern "C" fn postern_on_request_headers(id: u32, _count: usize, end_of_stream: bool) -> HeadersStatus {
     let (newest, root) = NEWEST.get();
-    let worker = match roots::mode(root).filter(|_| newest == id).unwrap_or_default() {
-        Mode::Open => return HeadersStatus::Continue,
-        Mode::Unconfigured => return close(id, None, "the Postern filter has no configuration yet"),
-        Mode::Enforcing(worker) => worker,
-    };
-    let serialized = abi::request_headers();
+    let root = (newest == id).then_some(root);
+    let Some(worker) = root.and_then(roots::worker) else { return without_a_config(id, root) };
+    let mut scratch = [MaybeUninit::uninit(); HEADERS_BYTES];
+    let serialized = abi::request_headers_in(&mut scratch);
     let mut headers = abi::Headers::new();
     if abi::parse_headers(&serialized, &mut headers).is_none() {
         return close(id, Some(&worker), UNREADABLE_HEADERS);
     }
-    let request = Request::borrowing(&headers).unfinished(!end_of_stream);
+    // It owns nothing, and finding that out would take a call.
+    let request = ManuallyDrop::new(Request::borrowing(&headers).unfinished(!end_of_stream));
     match worker.engine.shortcut(&request, &Envoy) {
         Ok(pass) => let_pass(id, &worker, &pass),
         Err(miss) => decide(id, !end_of_stream, worker, (&request, &serialized), miss),
     }
+}
+
+#[cold]
+#[inline(never)]
+fn without_a_config(id: u32, root: Option<u32>) -> HeadersStatus {
+    if root.is_some_and(roots::is_open) {
+        return HeadersStatus::Continue;
+    }
+    close(id, None, "the Postern filter has no configuration yet")
 }
 
 #[inline(always)]
@@ -201,7 +211,7 @@ extern "C" fn postern_on_delete(id: u32) {
             state.end(config);
             state.cancel_wait(config);
         });
-    } else if roots::mode(id).is_some() {
+    } else if roots::has(id) {
         proxy_on_delete(id);
     }
 }

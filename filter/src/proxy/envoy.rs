@@ -1,13 +1,15 @@
 //! Envoy as the engine's host.
 
+use std::borrow::Cow;
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 
 use postern_shared::config::Config;
 use postern_shared::profile::{self, PropertyPaths, ProxyProfile};
 use proxy_wasm::hostcalls;
 
 use super::abi;
-use crate::engine::{EnvoyRoute, Host, Property, VersionedValue};
+use crate::engine::{EnvoyRoute, Host, Property, Scratch, VersionedValue};
 
 /// A version that no stored value has, which makes a write succeed only if the key is still absent.
 const ABSENT_VERSION: u32 = u32::MAX;
@@ -28,6 +30,26 @@ pub(super) fn set_profile(profile: &'static dyn ProxyProfile) {
 
 fn paths() -> &'static PropertyPaths {
     PROFILE.get().property_paths()
+}
+
+#[inline(always)]
+fn path_of(property: Property) -> &'static str {
+    match property {
+        Property::Cluster => "xds\0cluster_name",
+        Property::FilterChain => "xds\0filter_chain_name",
+        Property::Protocol => "request\0protocol",
+        Property::SourceAddress | Property::PeerAddress => "source\0address",
+        Property::DestinationAddress => "destination\0address",
+        Property::DestinationPort => "destination\0port",
+        Property::Mtls => "connection\0mtls",
+        Property::ServerName => "connection\0requested_server_name",
+        Property::TlsVersion => "connection\0tls_version",
+        Property::PeerSubject => "connection\0subject_peer_certificate",
+        Property::PeerUriSan => "connection\0uri_san_peer_certificate",
+        Property::PeerDnsSan => "connection\0dns_san_peer_certificate",
+        Property::PeerDigest => "connection\0sha256_peer_certificate_digest",
+        Property::PeerPrincipal => paths().peer_principal,
+    }
 }
 
 pub(super) struct Envoy;
@@ -60,19 +82,32 @@ impl Host for Envoy {
         Some(self.now_microseconds())
     }
 
+    fn now_ms_and_us(&self) -> (u64, Option<u64>) {
+        let now_us = self.now_microseconds();
+        (now_us / 1000, Some(now_us))
+    }
+
     fn random(&self) -> [u8; 16] {
         abi::random()
     }
 
-    #[inline(always)]
     fn route(&self) -> EnvoyRoute {
-        match abi::property("xds\0route_name") {
-            Some(name) if !name.is_empty() => EnvoyRoute::Named(name),
-            _ => route_without_a_name(),
+        self.route_name_in(&mut []).map_or_else(|route| route, |name| EnvoyRoute::Named(name.into_owned()))
+    }
+
+    #[inline(always)]
+    fn route_name_in<'s>(&self, scratch: &'s mut Scratch) -> Result<Cow<'s, [u8]>, EnvoyRoute> {
+        match abi::property_in("xds\0route_name", scratch) {
+            Some(name) if !name.is_empty() => Ok(name),
+            _ => Err(route_without_a_name()),
         }
     }
 
     #[inline(always)]
+    fn read_in<'s>(&self, property: Option<Property>, scratch: &'s mut Scratch) -> Option<Cow<'s, [u8]>> {
+        abi::property_in(property.map_or(ROUTE_METADATA_PATH.get(), path_of), scratch)
+    }
+
     fn route_metadata(&self) -> Option<Vec<u8>> {
         abi::property(ROUTE_METADATA_PATH.get())
     }
@@ -81,24 +116,8 @@ impl Host for Envoy {
         USES_PROXY_PROTOCOL.with(|answer| *answer)
     }
 
-    #[inline(always)]
     fn property(&self, property: Property) -> Option<Vec<u8>> {
-        abi::property(match property {
-            Property::Cluster => "xds\0cluster_name",
-            Property::FilterChain => "xds\0filter_chain_name",
-            Property::Protocol => "request\0protocol",
-            Property::SourceAddress | Property::PeerAddress => "source\0address",
-            Property::DestinationAddress => "destination\0address",
-            Property::DestinationPort => "destination\0port",
-            Property::Mtls => "connection\0mtls",
-            Property::ServerName => "connection\0requested_server_name",
-            Property::TlsVersion => "connection\0tls_version",
-            Property::PeerSubject => "connection\0subject_peer_certificate",
-            Property::PeerUriSan => "connection\0uri_san_peer_certificate",
-            Property::PeerDnsSan => "connection\0dns_san_peer_certificate",
-            Property::PeerDigest => "connection\0sha256_peer_certificate_digest",
-            Property::PeerPrincipal => paths().peer_principal,
-        })
+        abi::property(path_of(property))
     }
 
     fn load(&self, key: &str) -> VersionedValue {
@@ -123,8 +142,9 @@ impl Host for Envoy {
             arguments.push(length as u8);
             arguments.extend_from_slice(bytes);
         }
-        let reply = hostcalls::call_foreign_function("verify_signature", Some(&arguments)).ok()?;
+        let mut scratch = [MaybeUninit::uninit(); 16];
+        let reply = abi::call_foreign_function("verify_signature", &arguments, &mut scratch)?;
         // The call succeeds for a wrong signature too. Field 1, `result`, comes first and only if true.
-        Some(reply.is_some_and(|reply| reply.starts_with(&[1 << 3, 1])))
+        Some(reply.first_chunk() == Some(&[1 << 3, 1]))
     }
 }

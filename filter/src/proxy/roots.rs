@@ -6,9 +6,7 @@ use std::rc::Rc;
 use super::vm_local::VmLocal;
 use super::worker::Worker;
 
-#[derive(Clone, Default)]
 pub(super) enum Mode {
-    #[default]
     Unconfigured,
     /// No config, and the VM's environment asks for requests to pass until there is one.
     Open,
@@ -18,9 +16,22 @@ pub(super) enum Mode {
 /// By the root context's id.
 static MODES: VmLocal<RefCell<Vec<(u32, Mode)>>> = VmLocal(RefCell::new(Vec::new()));
 
+/// The root's worker, if it has a config. Every request asks for this.
 #[inline(always)]
-pub(super) fn mode(root: u32) -> Option<Mode> {
-    MODES.borrow().iter().find(|(id, _)| *id == root).map(|(_, mode)| mode.clone())
+pub(super) fn worker(root: u32) -> Option<Rc<Worker>> {
+    match MODES.borrow().iter().find(|(id, _)| *id == root)? {
+        (_, Mode::Enforcing(worker)) => Some(worker.clone()),
+        _ => None,
+    }
+}
+
+#[inline(always)]
+pub(super) fn has(root: u32) -> bool {
+    MODES.borrow().iter().any(|(id, _)| *id == root)
+}
+
+pub(super) fn is_open(root: u32) -> bool {
+    MODES.borrow().iter().any(|(id, mode)| *id == root && matches!(mode, Mode::Open))
 }
 
 pub(super) fn set_mode(root: u32, mode: Mode) {

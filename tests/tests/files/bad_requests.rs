@@ -1,6 +1,6 @@
 //! Malformed requests get a 4xx, and the one worker that they all reach goes on serving.
 
-use postern_tests::manifest::{GATEWAY, api_key, route, route_policy, route_with, rule};
+use postern_tests::manifest::{GATEWAY, NEEDS_KEY, api_key, route, route_policy, route_with, rule};
 use postern_tests::{Folder, Run, fixture_jwks, fixture_token, get};
 
 #[test]
@@ -72,4 +72,23 @@ fn garbage_gets_a_4xx_and_never_traps_the_module() {
     // Newer Envoys resolve this one themselves.
     assert!([400, 401].contains(&run.status(&get("/x/..;/orders"))));
     assert_eq!(run.admin.stat("vm_reload"), 0);
+}
+
+/// The module has Envoy write short results onto its stack, and longer ones onto its heap.
+#[test]
+fn headers_and_route_names_of_any_size_get_the_same_verdicts() {
+    let names: Vec<String> = (180..196).map(|length| "r".repeat(length)).collect();
+    let guarded = |name: &String| {
+        let path = format!("a/{name}");
+        route_with(&path, &[rule(&format!("/{name}"), "orders")])
+            + &route_policy("AuthPolicy", &path, NEEDS_KEY)
+    };
+    let routes: String = names.iter().map(guarded).collect();
+    let folder = Folder::with(&[("all.yaml", &[GATEWAY, &routes, &api_key("a/alice", "good")].concat())]);
+    let run = Run::on(&folder);
+    for (padding, name) in (1_300..2_100).zip(names.iter().cycle()) {
+        let padded = || get(format!("/{name}")).header("x-padding", "p".repeat(padding));
+        let statuses = ["good", "goof"].map(|key| run.status(&padded().bearer(key)));
+        assert_eq!(statuses, [200, 401], "{padding} bytes of padding, and a name of {}", name.len());
+    }
 }

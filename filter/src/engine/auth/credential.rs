@@ -21,7 +21,11 @@ pub(super) fn find<'a>(credential: &Credential, request: &Request<'a>) -> Result
                 .split_at_checked(prefix.len())
                 .ok_or(Failure::Absent)?;
             let has_scheme = scheme.eq_ignore_ascii_case(prefix) && rest.starts_with(' ');
-            has_scheme.then(|| rest.trim_start_matches(' ')).ok_or(Failure::Absent)?.into()
+            has_scheme
+                .then(|| rest.get(rest.bytes().take_while(|byte| *byte == b' ').count()..))
+                .flatten()
+                .ok_or(Failure::Absent)?
+                .into()
         }
         Credential::Header(name) => text(only(request.values(name))?)?.into(),
         Credential::Query(name) => {

@@ -9,6 +9,7 @@ use rsa::pkcs8::EncodePublicKey;
 use sha2::{Digest, Sha256, Sha384, Sha512};
 
 use crate::engine::host::Host;
+use crate::engine::request::are_equal;
 
 pub(super) const RSA_BITS: std::ops::RangeInclusive<u32> = 2048..=8192;
 
@@ -86,8 +87,9 @@ impl Key {
         Ok(Self { fingerprint, id: jwk.kid.clone(), algorithms, material, der })
     }
 
+    #[inline(always)]
     pub(super) fn is_for(&self, algorithm: &str) -> bool {
-        self.algorithms.contains(&algorithm)
+        self.algorithms.iter().any(|own| are_equal(own.as_bytes(), algorithm.as_bytes()))
     }
 
     /// The host's native code is many times faster, so it is asked first for what it can do.

@@ -25,11 +25,19 @@ pub(in crate::engine) enum VerificationError {
 
 impl RequestContext<'_> {
     /// Call this before costly work. The rest of the decision is then timed. The error is what to wait for first.
+    #[inline]
     pub(in crate::engine) fn take_turn(&self) -> Result<(), Awaited> {
         if self.effort.turn_since_us.get().is_some() {
             return Ok(());
         }
-        let Some(now_us) = self.host.now_us() else { return Ok(()) };
+        let now_us = if self.now_ms.get().is_some() {
+            self.host.now_us()
+        } else {
+            let (now_ms, now_us) = self.host.now_ms_and_us();
+            self.now_ms.get_or_init(|| now_ms);
+            now_us
+        };
+        let Some(now_us) = now_us else { return Ok(()) };
         if !self.turns.admits(self.owner(), self.has_waited, now_us) {
             return Err(Awaited::turn(self.source_ip()));
         }
@@ -38,6 +46,7 @@ impl RequestContext<'_> {
     }
 
     /// Call this before each signature is verified.
+    #[inline]
     pub(in crate::engine) fn begin_verification(&self) -> Result<(), VerificationError> {
         if self.effort.verifications.get() == MAX_VERIFICATIONS {
             return Err(VerificationError::TooMany);
@@ -51,6 +60,7 @@ impl RequestContext<'_> {
     }
 
     /// Charges the tenant for the time since [`Self::take_turn`].
+    #[inline]
     pub(in crate::engine) fn end_turn(&self) {
         if let Some(started_us) = self.effort.turn_since_us.take() {
             self.turns.charge(self.owner(), started_us, self.host.now_us().unwrap_or(started_us));

@@ -1,5 +1,6 @@
 //! A hit in a form that borrows nothing from the config, so that it can be kept for later requests.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use postern_shared::config::{Checks, PolicyRef};
@@ -20,6 +21,8 @@ pub(in crate::engine) struct SavedHit {
     values: Option<Rc<[Value]>>,
     bucket: Bucket,
     may_use_a_slice: bool,
+    /// Where the bucket's slice was last found.
+    slice_position: Cell<usize>,
     shows_quota: bool,
 }
 
@@ -30,7 +33,7 @@ impl SavedHit {
         if !self.may_use_a_slice {
             return None;
         }
-        let payment = slices.spend(&self.bucket, now_ms)?;
+        let payment = slices.spend_at(&self.slice_position, &self.bucket, now_ms)?;
         Some(self.shows_quota.then_some(payment.bucket.quota(&payment.level, now_ms)))
     }
 
@@ -63,6 +66,7 @@ impl Limits {
                     values: hit.values.clone(),
                     bucket: hit.bucket,
                     may_use_a_slice: hit.may_use_a_slice(),
+                    slice_position: Cell::new(0),
                     shows_quota: hit.limit.shows_quota(),
                 })
             })

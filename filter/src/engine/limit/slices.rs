@@ -4,8 +4,7 @@
 //! goes back within two ticks. A request that finds its bucket empty while slices are out waits for them, so none is
 //! refused while quota is left.
 
-use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeMap;
+use std::cell::{Cell, OnceCell, RefCell};
 
 use super::stores::Stores;
 use crate::engine::bucket::{Bucket, Level, Payment};
@@ -24,7 +23,8 @@ const SIZES: std::ops::RangeInclusive<u64> = 4..=256;
 const HOLD_MS: u64 = 1_000;
 
 pub(in crate::engine) struct Slices {
-    held: RefCell<BTreeMap<u128, Slice>>,
+    /// They are sorted by their buckets' ids.
+    held: RefCell<Vec<Slice>>,
     uses: OnceCell<RefCell<Vec<Uses>>>,
     /// For each bucket, how many of the replica's workers have a slice.
     holders: Shards<1>,
@@ -51,6 +51,12 @@ fn key(bucket: &Bucket) -> u128 {
     u128::from_le_bytes(bucket.id)
 }
 
+/// Where the bucket's slice is, or else where it would go.
+#[inline(never)]
+fn search(held: &[Slice], bucket: &Bucket) -> Result<usize, usize> {
+    held.binary_search_by_key(&key(bucket), |slice| key(&slice.payment.bucket))
+}
+
 impl Slice {
     /// Callers that share a bucket can have different maximums.
     fn covers_a_request(&self, bucket: &Bucket, now_ms: u64) -> bool {
@@ -66,14 +72,29 @@ impl Slices {
     }
 
     pub(super) fn cover(&self, bucket: &Bucket, now_ms: u64) -> bool {
-        self.held.borrow().get(&key(bucket)).is_some_and(|slice| slice.covers_a_request(bucket, now_ms))
+        let held = self.held.borrow();
+        let slice = search(&held, bucket).ok().and_then(|position| held.get(position));
+        slice.is_some_and(|slice| slice.covers_a_request(bucket, now_ms))
+    }
+
+    fn remove(&self, bucket: &Bucket) -> Option<Slice> {
+        let mut held = self.held.borrow_mut();
+        search(&held, bucket).ok().map(|position| held.remove(position))
     }
 
     /// Pays for one request from this worker's slice, if it has one.
-    #[inline(always)]
     pub(super) fn spend(&self, bucket: &Bucket, now_ms: u64) -> Option<Payment> {
+        self.spend_at(&Cell::new(0), bucket, now_ms)
+    }
+
+    /// As [`Self::spend`], with no search while the slice is where it was last found.
+    #[inline(always)]
+    pub(super) fn spend_at(&self, position: &Cell<usize>, bucket: &Bucket, now_ms: u64) -> Option<Payment> {
         let mut held = self.held.borrow_mut();
-        let slice = held.get_mut(&key(bucket)).filter(|slice| slice.covers_a_request(bucket, now_ms))?;
+        if held.get(position.get()).is_none_or(|slice| key(&slice.payment.bucket) != key(bucket)) {
+            position.set(search(&held, bucket).ok()?);
+        }
+        let slice = held.get_mut(position.get()).filter(|slice| slice.covers_a_request(bucket, now_ms))?;
         slice.left -= 1;
         let level =
             Level { used: slice.payment.level.used.saturating_sub(slice.left), ..slice.payment.level };
@@ -83,7 +104,7 @@ impl Slices {
     /// Call this after a request has paid in a shared store. It takes a slice for the next ones, if that is worth it.
     pub(super) fn refill(&self, stores: Stores<'_>, host: &dyn Host, payment: &Payment, now_ms: u64) {
         let bucket = &payment.bucket;
-        let earlier = self.held.borrow_mut().remove(&key(bucket));
+        let earlier = self.remove(bucket);
         if let Some(unspent) = earlier.as_ref().filter(|earlier| earlier.left > 0) {
             // It is of another maximum, or of a window that has ended.
             return self.hand_back(stores, host, unspent, now_ms);
@@ -109,7 +130,9 @@ impl Slices {
                     taken: taken + size,
                     since_ms,
                 };
-                self.held.borrow_mut().insert(key(bucket), slice);
+                let mut held = self.held.borrow_mut();
+                let (Ok(position) | Err(position)) = search(&held, bucket);
+                held.insert(position, slice);
             }
             None => drop(self.count_holder(host, bucket, now_ms, -1)),
         }
@@ -117,8 +140,7 @@ impl Slices {
 
     /// Call this when the bucket is empty. It says whether another worker may yet give some quota back.
     pub(super) fn are_out(&self, stores: Stores<'_>, host: &dyn Host, bucket: &Bucket, now_ms: u64) -> bool {
-        let own = self.held.borrow_mut().remove(&key(bucket));
-        if let Some(slice) = own {
+        if let Some(slice) = self.remove(bucket) {
             self.hand_back(stores, host, &slice, now_ms);
         }
         self.has_holders(host, bucket, now_ms)
@@ -129,7 +151,7 @@ impl Slices {
     }
 
     pub(in crate::engine) fn hand_back_old(&self, stores: Stores<'_>, host: &dyn Host, now_ms: u64) {
-        self.held.borrow_mut().retain(|_, slice| {
+        self.held.borrow_mut().retain(|slice| {
             let is_old = now_ms.abs_diff(slice.since_ms) >= PERIOD_MS;
             if is_old {
                 self.hand_back(stores, host, slice, now_ms);
@@ -143,7 +165,7 @@ impl Slices {
     }
 
     pub(in crate::engine) fn hand_back_all(&self, stores: Stores<'_>, host: &dyn Host) {
-        for slice in self.held.take().values() {
+        for slice in &self.held.take() {
             self.hand_back(stores, host, slice, host.now_ms());
         }
     }

@@ -4,10 +4,10 @@
 //! the pipeline, as they would have done without the table.
 
 use std::cell::RefCell;
-use std::hash::Hasher;
+use std::hash::{BuildHasher, Hasher};
 use std::rc::Rc;
 
-use fnv::FnvHasher;
+use foldhash::fast::FixedState;
 
 pub(super) struct Slots<T> {
     /// It is a power of two.
@@ -40,11 +40,10 @@ impl<T> Slots<T> {
     }
 
     #[inline(always)]
-    fn position(&self, key: [&[u8]; 2]) -> usize {
-        let mut hasher = FnvHasher::default();
-        for part in key {
-            hasher.write(part);
-        }
+    fn position(&self, [first, second]: [&[u8]; 2]) -> usize {
+        let mut hasher = FixedState::default().build_hasher();
+        hasher.write(first);
+        hasher.write(second);
         hasher.finish() as usize & (self.count - 1)
     }
 }

@@ -44,6 +44,7 @@ impl Recorder<'_> {
             observations: context.observations(),
             rule,
             plan,
+            sole_credential: plan.and_then(|plan| config.sole_credential(plan)).cloned(),
             unverified_clients: binding.unverified_clients,
             has_share: config.limits.has_share(config.target(Some(rule))),
             has_headers: headers().next().is_some(),
@@ -70,14 +71,14 @@ impl Recorder<'_> {
             hits.iter().map(Hit::period_end_ms).fold(context.credential_lasts_until_ms()?, u64::min);
         memo.keep_admission(Admission {
             rule,
-            credential: auth::credential_as_sent(place, context.request)?.into(),
+            credential: auth::credential_as_sent(place, context.request)?.as_ref().into(),
             valid_ms: (until_ms < u64::MAX).then(|| context.now_ms()..until_ms),
             edits: edits
                 .iter()
                 .filter(|(name, value)| value.is_some() || name == header_of(place))
                 .cloned()
                 .collect(),
-            hits: config.limits.save(&config.policies, checks, hits)?,
+            hits: config.limits.save(&config.policies, checks, hits)?.into(),
             attribution: attribution.cloned(),
         });
         Some(())

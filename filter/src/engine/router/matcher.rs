@@ -1,13 +1,14 @@
 //! One match of a route's rule, with Envoy's meaning.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
 use postern_shared::config::{Accuracy, Index, Match, QUERY_MARK, Text};
 use postern_shared::expr::{ParseError, whole_regex};
 use regex_lite::{Regex, RegexBuilder};
 use smallvec::SmallVec;
 
-use crate::engine::request::{Request, are_equal};
+use crate::engine::request::{Request, ShortText, are_equal};
 
 /// What a list of changed inputs calls the path.
 pub(super) const PATH: &str = ":path";
@@ -71,27 +72,22 @@ impl<'a> Matching<'a> {
 
 /// The matches that a request was tried on, with their answers.
 #[derive(Default)]
-pub(in crate::engine) struct TriedMatches(SmallVec<[(Entry, Fit); MAX_TRIED + 1]>);
+pub(in crate::engine) struct TriedMatches(SmallVec<[(Rc<Matcher>, Fit); MAX_TRIED + 1]>);
 
 impl TriedMatches {
-    pub(super) fn add(&mut self, entry: Entry, fit: Fit) {
+    pub(super) fn add(&mut self, matcher: &Rc<Matcher>, fit: Fit) {
         if self.0.len() <= MAX_TRIED {
-            self.0.push((entry, fit));
+            self.0.push((matcher.clone(), fit));
         }
     }
 
+    /// Whether each match gives the same answer for this request.
     #[inline(always)]
-    pub(super) fn fit_as_before<'m>(
-        &self,
-        request: &Request<'_>,
-        path: &[u8],
-        matcher: impl Fn(Entry) -> Option<&'m Matcher>,
-    ) -> bool {
+    pub(in crate::engine) fn fit_as_before(&self, request: &Request<'_>, path: &[u8]) -> bool {
         let probe = Probe { request, path, unknown: &[], steps: &Cell::new(0), tried: None };
-        for (entry, fit) in &self.0 {
-            match matcher(*entry) {
-                Some(matcher) if matcher.fit(probe) == *fit => {}
-                _ => return false,
+        for (matcher, fit) in &self.0 {
+            if matcher.fit(probe) != *fit {
+                return false;
             }
         }
         true
@@ -126,10 +122,10 @@ struct Named {
 }
 
 enum TextMatcher {
-    Exact(String),
-    Prefix(String),
-    StartsWith(String),
-    IgnoringCase { text: String, is_whole: bool },
+    Exact(ShortText),
+    Prefix(ShortText),
+    StartsWith(ShortText),
+    IgnoringCase { text: ShortText, is_whole: bool },
     Present,
     Regex { regex: Regex, steps_per_byte: usize },
 }
@@ -148,8 +144,12 @@ impl Matcher {
             named.push(Named { name, expected, is_inverted });
         }
         let path = |text| match (text, stated.ignore_case) {
-            (Text::Exact(text), true) => Ok(TextMatcher::IgnoringCase { text, is_whole: true }),
-            (Text::StartsWith(text), true) => Ok(TextMatcher::IgnoringCase { text, is_whole: false }),
+            (Text::Exact(text), true) => {
+                Ok(TextMatcher::IgnoringCase { text: text.as_bytes().into(), is_whole: true })
+            }
+            (Text::StartsWith(text), true) => {
+                Ok(TextMatcher::IgnoringCase { text: text.as_bytes().into(), is_whole: false })
+            }
             (text, _) => TextMatcher::new(text),
         };
         Ok(Self {
@@ -187,10 +187,11 @@ impl Matcher {
         else {
             return Some(path);
         };
-        let (_, rest) =
-            path.split_at_checked(prefix.len()).filter(|(start, _)| start.eq_ignore_ascii_case(prefix))?;
+        let (_, rest) = path
+            .split_at_checked(prefix.len())
+            .filter(|(start, _)| start.as_bytes().eq_ignore_ascii_case(prefix))?;
         // A prefix that ends within a segment fixes that one too.
-        if prefix.ends_with('/') { Some(rest) } else { rest.get(rest.find('/')?..) }
+        if prefix.ends_with(b"/") { Some(rest) } else { rest.get(rest.find('/')?..) }
     }
 
     #[inline(always)]
@@ -237,9 +238,9 @@ impl Matcher {
 impl TextMatcher {
     fn new(text: Text) -> Result<Self, ParseError> {
         Ok(match text {
-            Text::Exact(text) => Self::Exact(text),
-            Text::Prefix(prefix) => Self::Prefix(prefix),
-            Text::StartsWith(start) => Self::StartsWith(start),
+            Text::Exact(text) => Self::Exact(text.as_bytes().into()),
+            Text::Prefix(prefix) => Self::Prefix(prefix.as_bytes().into()),
+            Text::StartsWith(start) => Self::StartsWith(start.as_bytes().into()),
             Text::Regex(pattern) => {
                 let regex = whole_regex(&pattern)?;
                 let [smaller @ .., largest] = REGEX_SIZES;
@@ -254,15 +255,13 @@ impl TextMatcher {
     #[inline(always)]
     fn fit(&self, text: &[u8], accuracy: Accuracy, steps: &Cell<usize>) -> Fit {
         match self {
-            Self::Exact(expected) => Fit::from(are_equal(text, expected.as_bytes())),
+            Self::Exact(expected) => Fit::from(are_equal(text, expected)),
             Self::Prefix(prefix) => {
                 let parts = text.split_at_checked(prefix.len());
-                Fit::from(
-                    matches!(parts, Some((start, [] | [b'/', ..])) if are_equal(start, prefix.as_bytes())),
-                )
+                Fit::from(matches!(parts, Some((start, [] | [b'/', ..])) if are_equal(start, prefix)))
             }
             Self::StartsWith(start) => {
-                Fit::from(text.get(..start.len()).is_some_and(|sent| are_equal(sent, start.as_bytes())))
+                Fit::from(text.get(..start.len()).is_some_and(|sent| are_equal(sent, start)))
             }
             Self::IgnoringCase { text: expected, is_whole } => fit_ignoring_case(text, expected, *is_whole),
             Self::Present => Fit::Yes,
@@ -272,9 +271,9 @@ impl TextMatcher {
 }
 
 #[inline(never)]
-fn fit_ignoring_case(text: &[u8], expected: &str, is_whole: bool) -> Fit {
+fn fit_ignoring_case(text: &[u8], expected: &[u8], is_whole: bool) -> Fit {
     let compared = if is_whole { Some(text) } else { text.get(..expected.len()) };
-    Fit::from(compared.is_some_and(|text| text.eq_ignore_ascii_case(expected.as_bytes())))
+    Fit::from(compared.is_some_and(|text| text.eq_ignore_ascii_case(expected)))
 }
 
 #[inline(never)]

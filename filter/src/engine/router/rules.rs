@@ -1,6 +1,7 @@
 //! The config's rules, with their matches and backends.
 
 use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 
 use postern_shared::config::{Checks, Config, Index, Rule};
 use postern_shared::profile::{Cluster, ProxyProfile};
@@ -21,7 +22,7 @@ pub(super) struct LoadedRule {
     /// Without its matches.
     pub(super) rule: Rule,
     envoy_name: String,
-    matchers: Vec<Matcher>,
+    matchers: Vec<Rc<Matcher>>,
     /// Envoy's name for each match. It is empty if all have the rule's.
     match_names: Vec<String>,
     /// Absent: they are not known.
@@ -84,7 +85,8 @@ impl Rules {
             if rule.matches.iter().any(|stated| stated.name.is_some()) {
                 match_names.extend(rule.matches.iter().map(|stated| stated.envoy_name(&envoy_name)));
             }
-            let matchers = std::mem::take(&mut rule.matches).into_iter().map(Matcher::new);
+            let matchers =
+                std::mem::take(&mut rule.matches).into_iter().map(|stated| Matcher::new(stated).map(Rc::new));
             (rule.to, rule.backends) = (None, Vec::new());
             loaded.rules.push(LoadedRule {
                 envoy_name,
@@ -124,14 +126,15 @@ impl Rules {
         guards.any(|guard| !self.checks(plan).includes_guards_of(self.checks(Some(*guard))))
     }
 
-    pub(super) fn matcher(&self, (rule, position): Entry) -> Option<&Matcher> {
+    pub(super) fn matcher(&self, (rule, position): Entry) -> Option<&Rc<Matcher>> {
         self.get(rule)?.matchers.get(position as usize)
     }
 
     pub(super) fn fit(&self, entry: Entry, probe: Probe<'_>) -> Fit {
-        let fit = self.matcher(entry).map_or(Fit::No, |matcher| matcher.fit(probe));
+        let Some(matcher) = self.matcher(entry) else { return Fit::No };
+        let fit = matcher.fit(probe);
         if let Some(tried) = probe.tried {
-            tried.borrow_mut().add(entry, fit);
+            tried.borrow_mut().add(matcher, fit);
         }
         fit
     }

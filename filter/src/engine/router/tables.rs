@@ -50,7 +50,7 @@ impl VirtualHost {
     fn new(pattern: String, expected: Rc<Group>, groups: Vec<Rc<Group>>, rules: &Rules) -> Self {
         let entries = || groups.iter().flat_map(|group| &group.order);
         let plans = || entries().filter_map(|(rule, _)| rules.get(*rule)?.enforced_plan);
-        let matchers = || entries().filter_map(|entry| rules.matcher(*entry));
+        let matchers = || entries().filter_map(|entry| rules.matcher(*entry).map(Rc::as_ref));
         Self {
             guards_access: plans().any(|plan| rules.checks(Some(plan)).guards_access()),
             has_enforced_plan: plans().next().is_some(),

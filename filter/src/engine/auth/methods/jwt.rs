@@ -17,7 +17,6 @@ use crate::engine::auth::signature::{Fingerprint, Key};
 use crate::engine::cache::Cache;
 use crate::engine::context::RequestContext;
 use crate::engine::request::are_equal;
-use claims::Registered;
 use token::{Header, MALFORMED, Parts, object};
 
 const WRONG_SIGNATURE: Failure = Failure::Invalid("the token's signature is wrong");
@@ -145,14 +144,16 @@ impl KeySets {
         let mut cache = verified_tokens.0.borrow_mut();
         let is_new = |end: &&[u8; 16]| !cache.has(context.owner(), **end);
         let Some(end) = token.as_bytes().last_chunk().filter(is_new) else { return NewToken::Undecided };
-        let Some(set) = self.usable(expected.keys, context.now_ms()) else { return NewToken::Undecided };
+        // The turn comes first, so that one reading of the clock serves it and the token's times.
+        let set = context.take_turn().ok().and_then(|()| self.usable(expected.keys, context.now_ms()));
+        let Some(set) = set else { return NewToken::Undecided };
         let (payload, key) = match set.verify(token, context, None) {
             Ok(verified) => verified,
             Err(Unidentified::Failed(WRONG_SIGNATURE)) => return NewToken::WrongSignature,
             Err(_) => return NewToken::Undecided,
         };
         cache.insert(context.owner(), *end, Verified::new(token, key), token.len());
-        match Registered::parse(payload).map(|claims| expected.check(&claims, context.now_ms())) {
+        match expected.parse(payload).map(|claims| expected.check(&claims, context.now_ms())) {
             Some(Ok(_)) => NewToken::Valid,
             _ => NewToken::Undecided,
         }
@@ -192,7 +193,7 @@ impl KeySets {
                 claims
             }
         };
-        let ends_at = expected.check(&Registered::among(&claims), now_ms)?;
+        let ends_at = expected.check(&expected.among(&claims), now_ms)?;
         if is_settled {
             let keys_end_at =
                 set.stale_since.map_or(u64::MAX, |since| since.saturating_add(STALE_KEYS_LAST_SECONDS));
@@ -249,7 +250,9 @@ impl KeySet {
             self.usual_header.take().filter(|usual| are_equal(usual.encoded.as_bytes(), header.as_bytes()));
         let header = usual.map_or_else(|| Header::parse(header), Ok)?;
         let (algorithm, id) = (header.algorithm.as_str(), header.key_id.as_deref());
-        let is_named = |key: &&Key| id.is_none() || key.id.is_none() || key.id.as_deref() == id;
+        let is_named = |key: &&Key| {
+            key.id.as_ref().zip(id).is_none_or(|(own, id)| are_equal(own.as_bytes(), id.as_bytes()))
+        };
         let refetched = self.refetched.borrow();
         let mut known = [&self.keys].into_iter().chain(refetched.as_ref().map(|refetched| &refetched.keys));
         let named = known

@@ -37,8 +37,10 @@ pub(super) struct Parts<'a> {
 
 impl<'a> Parts<'a> {
     pub(super) fn split(token: &'a str) -> Result<Self, Failure> {
-        let (signed, signature) = token.rsplit_once('.').ok_or(MALFORMED)?;
-        let (header, payload) = signed.split_once('.').ok_or(MALFORMED)?;
+        // A dot after these two makes the signature invalid.
+        let (header, rest) = token.split_once('.').ok_or(MALFORMED)?;
+        let (payload, signature) = rest.split_once('.').ok_or(MALFORMED)?;
+        let signed = token.get(..header.len() + 1 + payload.len()).ok_or(MALFORMED)?;
         Ok(Self {
             header,
             signed,
