@@ -30,7 +30,7 @@ pub(super) struct Cuts<'s> {
     pub(super) namespaces: OverBudget,
     pub(super) keys: Placement<'s>,
     /// Keys' names are left out where only the log would read them.
-    pub(super) key_names: bool,
+    pub(super) drops_key_names: bool,
 }
 
 /// Cuts the heaviest namespaces until `excess` bytes are saved, so a light one is never cut for a heavy
@@ -40,7 +40,7 @@ pub(super) fn drop_more<'s>(
     budget: usize,
     mut excess: usize,
     hub_has_keys: bool,
-    Cuts { namespaces: over_budget_namespaces, keys, key_names }: &mut Cuts<'s>,
+    Cuts { namespaces: over_budget_namespaces, keys, drops_key_names }: &mut Cuts<'s>,
 ) -> bool {
     let home = namespace_of(&config.gateway);
     let mut weights: Vec<_> = weights(config, key_sets)
@@ -60,8 +60,8 @@ pub(super) fn drop_more<'s>(
         return true;
     }
     // Neither does a log with no subjects. Usage is billed by them, so there they stay.
-    if !hub_has_keys && !config.reporting.usage && !config.api_keys.is_empty() && !*key_names {
-        *key_names = true;
+    if !hub_has_keys && !config.reporting.usage && !config.api_keys.is_empty() && !*drops_key_names {
+        *drops_key_names = true;
         return true;
     }
     let heaviest = weights.iter().max_by_key(|(_, weight)| weight.total());

@@ -123,11 +123,11 @@ fn draft<'s>(
     resolutions: &Resolutions<'s>,
     foreign: &ForeignBackends<'s>,
     secrets: &SecretAccess<'s>,
-    Cuts { namespaces: over_budget_namespaces, keys, key_names }: &Cuts<'s>,
+    Cuts { namespaces: over_budget_namespaces, keys, drops_key_names }: &Cuts<'s>,
     findings: &mut Findings<'s>,
 ) -> Draft<'s> {
     let gateway = topology.gateway;
-    let (reporting, reported) = telemetry::reporting(context.snapshot, topology, !key_names);
+    let (reporting, reported) = telemetry::reporting(context.snapshot, topology, !drops_key_names);
     let mut planner = Planner::new(context, &gateway.key, over_budget_namespaces, keys, &reported);
     let plans: Vec<_> =
         resolutions.distinct.iter().map(|resolution| planner.plan(resolution, findings)).collect();

@@ -378,7 +378,7 @@ pub fn kuadrant_limits_come_first<'s>(rules: impl Iterator<Item = &'s Rule> + Cl
     });
     let injected: HashSet<&str> = injected.collect();
     let needs_auth = |read: &Read| match &read.attribute {
-        Attribute::Header(name) => injected.contains(&**name),
+        Attribute::Header(name) | Attribute::HeaderValues(name) => injected.contains(&**name),
         attribute => matches!(attribute, Attribute::Auth(_)),
     };
     !rules

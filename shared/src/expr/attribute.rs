@@ -82,6 +82,8 @@ pub enum Attribute {
     /// `auth.response` and `auth.callbacks`: the values of earlier success rules and callbacks.
     Responses,
     Callbacks,
+    /// Each value of one header, by its lower-case name.
+    HeaderValues(Box<str>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -247,6 +249,13 @@ impl Attribute {
             }
             ["auth", rest @ ..] => return Self::auth(rest, scope).map(|attribute| (attribute, 2)),
             ["request", "headers", name] => return Ok((Self::Header(name.to_ascii_lowercase().into()), 3)),
+            ["request", "header_values", name, ..] => {
+                return Ok((Self::HeaderValues(name.to_ascii_lowercase().into()), 3));
+            }
+            ["request", "header_values"] => {
+                return Err(ParseError::new("`request.header_values` needs a header's name")
+                    .with_hint("write it out, as in request.header_values['x-team']"));
+            }
             ["request", "time", "seconds" | "nanos"] => return Ok((Self::Time, 2)),
             _ => {}
         }
@@ -304,7 +313,7 @@ impl Attribute {
     /// Whether the value depends on how the path is read.
     pub fn is_of_path(&self) -> bool {
         match self {
-            Self::Header(name) => &**name == ":path",
+            Self::Header(name) | Self::HeaderValues(name) => &**name == ":path",
             Self::Path | Self::UrlPath | Self::DecodedUrlPath | Self::GrpcService | Self::GrpcMethod => true,
             // Some providers name the model in the path.
             Self::Model => true,

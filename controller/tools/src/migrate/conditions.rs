@@ -130,53 +130,36 @@ pub(super) fn text_is(value: &str, matchers: &[Matcher]) -> Condition {
     any_of(matchers, |some| test(value, some))
 }
 
-/// Envoy keeps `Host` under another name.
-fn name_in_envoy(name: &str) -> &str {
-    if name.eq_ignore_ascii_case("host") { ":authority" } else { name }
+/// A header's name as a key in CEL. Envoy keeps `Host` under another name.
+fn key_in_envoy(name: &str) -> String {
+    quoted(&if name.eq_ignore_ascii_case("host") {
+        ":authority".to_owned()
+    } else {
+        name.to_ascii_lowercase()
+    })
 }
 
 fn is_present(name: &str) -> String {
-    format!("{} in request.headers", quoted(&name_in_envoy(name).to_ascii_lowercase()))
+    format!("{} in request.headers", key_in_envoy(name))
 }
 
 pub(super) fn header(name: &str) -> String {
-    format!("request.headers[{}]", quoted(&name.to_ascii_lowercase()))
+    format!("request.headers[{}]", key_in_envoy(name))
 }
 
 pub(super) fn header_is(name: &str, matchers: &[Matcher]) -> Condition {
-    let (name, is_present) = (name_in_envoy(name), is_present(name));
+    let is_present = is_present(name);
     any_of(matchers, |some| match some {
         [Matcher::Anything] => is_present.clone(),
         _ => format!("{is_present} && {}", test(&header(name), some)),
     })
 }
 
-/// What a request's matching a condition leads to.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Effect {
-    Admits,
-    Refuses,
-}
-
-/// Envoy's RBAC tries each value of a repeated header, and Postern sees them joined by commas. So that a client cannot
-/// get past a refusal by repeating the header, any part between commas counts there. To be admitted, the whole must match.
-pub(super) fn header_value_is(name: &str, matchers: &[Matcher], effect: Effect) -> Condition {
-    if effect == Effect::Admits {
-        return header_is(name, matchers);
-    }
-    let value = header(name_in_envoy(name));
-    let in_any_part = |matcher: &Matcher| {
-        let text = match matcher {
-            Matcher::Exact(text) => format!(",{text},"),
-            Matcher::Prefix(start) => format!(",{start}"),
-            Matcher::Suffix(end) => format!("{end},"),
-            other => return test(&value, std::slice::from_ref(other)),
-        };
-        format!("framed.contains({})", quoted(&text))
-    };
-    any_of(matchers, |some| {
-        let tests = Vec::from_iter(some.iter().map(in_any_part)).join(" || ");
-        format!("{} && [',' + {value} + ','].exists(framed, {tests})", is_present(name))
+/// Envoy's RBAC tries each value of a repeated header by itself.
+pub(super) fn header_value_is(name: &str, matchers: &[Matcher]) -> Condition {
+    any_of(matchers, |some| match some {
+        [Matcher::Anything] => is_present(name),
+        _ => format!("request.header_values[{}].exists(value, {})", key_in_envoy(name), test("value", some)),
     })
 }
 

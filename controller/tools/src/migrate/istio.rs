@@ -80,14 +80,6 @@ pub(super) fn plan(plan: &mut Plan<'_>, snapshot: &Snapshot, options: &Options) 
                     let note = "a path that a backend may read in several ways, such as /admin;x, must now pass in each";
                     plan.tell(first, Field::of("spec").note(note));
                 }
-                for it in authorizations
-                    .iter()
-                    .filter(|it| it.document.spec().to_string().contains("request.headers["))
-                {
-                    let note =
-                        "a header that is sent twice now counts as one, with a comma between its values";
-                    plan.tell(it.document, Field::of("spec.rules").note(note));
-                }
                 add_policies(plan, first, gateway, &rules);
             }
             Err(problem) => plan.tell(first, problem),

@@ -51,6 +51,15 @@ impl<'a> EvalContext<'a> {
         })
     }
 
+    fn header_values(&self, name: &str) -> Result<Value, EvalError> {
+        let joined = self.header(name)?;
+        if name == ":path" || self.caller.is_some_and(|caller| caller.header(name).is_some()) {
+            return Ok(Value::List(joined.into_iter().collect()));
+        }
+        let values = self.context.request.values(name).map(String::from_utf8_lossy);
+        Ok(Value::List(values.map(|value| value.as_ref().into()).collect()))
+    }
+
     fn headers(&self) -> Value {
         let edits = self.caller.map_or(&[][..], |caller| &caller.edits);
         let mut joined: BTreeMap<Rc<str>, String> = BTreeMap::new();
@@ -73,6 +82,7 @@ impl<'a> EvalContext<'a> {
         let text = |property| context.text(property).map(Value::from);
         Ok(match attribute {
             Attribute::Header(name) => return self.header(name),
+            Attribute::HeaderValues(name) => Some(self.header_values(name)?),
             Attribute::Auth(name) => {
                 self.caller.and_then(|caller| caller.value(name, self.overriding)).cloned()
             }
@@ -152,6 +162,9 @@ impl Environment for EvalContext<'_> {
         let copied = match (attribute, &value) {
             (Attribute::Headers, _) => {
                 self.context.request.headers().map(|(name, value)| 64 + name.len() + value.len()).sum()
+            }
+            (Attribute::HeaderValues(name), _) => {
+                self.context.request.values(name).map(|value| 64 + value.len()).sum()
             }
             (
                 Attribute::Metadata

@@ -75,13 +75,14 @@ fn a_deny_comes_before_any_allow_and_a_missing_token_passes_where_a_bad_one_does
 }
 
 #[test]
-fn repeating_a_header_gets_past_no_refusal() {
+fn each_value_of_a_repeated_header_is_matched_by_itself() {
+    // A suite repeats a header by spelling its name in two ways.
     let cases = [
         (403, "headers: {x-team: red}"),
-        (403, "headers: {x-team: 'blue,red'}"),
-        (403, "headers: {x-team: 'blue,green-1,blue'}"),
-        (403, "headers: {x-team: 'a.test,blue'}"),
-        (200, "headers: {x-team: 'tired,evergreen-1,a.tests'}"),
+        (403, "headers: {X-Team: blue, x-team: red}"),
+        (403, "headers: {X-Team: blue, x-team: green-1}"),
+        (403, "headers: {X-Team: a.test, x-team: blue}"),
+        (200, "headers: {x-team: 'blue,red'}"),
         (200, ""),
     ];
     for (action, key) in [("DENY", "values"), ("ALLOW", "notValues")] {
@@ -92,6 +93,10 @@ fn repeating_a_header_gets_past_no_refusal() {
         );
         assert_verdicts("istio", &(shop() + &policy), &cases);
     }
+    let when = "{key: 'request.headers[x-team]', values: ['red,blue']}";
+    let policy = authorization("infra/teams", &format!("{ON_GATEWAY}, rules: [{{when: [{when}]}}]"));
+    let cases = [(200, "headers: {x-team: 'red,blue'}"), (403, "headers: {X-Team: red, x-team: blue}")];
+    assert_verdicts("istio", &(shop() + &policy), &cases);
 }
 
 #[test]

@@ -151,7 +151,6 @@ pub(super) struct Sent {
     /// The same, with its path as a backend may read it. Postern admits a request only if it admits that too.
     pub(super) other_reading: Option<Request>,
     pub(super) description: String,
-    pub(super) repeats_a_header: bool,
     pub(super) has_two_tokens: bool,
     pub(super) lacks_audience: bool,
 }
@@ -238,7 +237,6 @@ pub(super) fn request(random: &mut Rng, key: &SigningKey) -> Sent {
             "{method} {host}{target:.40} from {from} {:?} {claims}",
             Vec::from_iter(headers.iter().map(|(name, value)| format!("{name}: {value:.20}")))
         ),
-        repeats_a_header: headers.iter().filter(|(name, _)| *name == "x-team").count() > 1,
         has_two_tokens: tokens == 2,
         lacks_audience: tokens > 0 && !claims["aud"].to_string().contains("shop"),
     }

@@ -96,9 +96,12 @@ fn limit_from(text: &str, field: &Field, lowering: &mut Lowering<'_>) -> Result<
     let first_read = lowering.policy.reads.len();
     let source = lowering.source(Source::Cel(text.to_owned()), field, Scope::Limit)?;
     let mut reads = lowering.policy.reads[first_read..].iter();
-    if reads
-        .any(|read| matches!(read.attribute, Attribute::Header(_) | Attribute::Headers | Attribute::Query))
-    {
+    if reads.any(|read| {
+        matches!(
+            read.attribute,
+            Attribute::Header(_) | Attribute::HeaderValues(_) | Attribute::Headers | Attribute::Query
+        )
+    }) {
         let problem = field.warning("it reads what the client sends, so a client may choose its own limit");
         lowering.problems.push(problem.hint("read a claim, or a key's label, under `auth.identity`"));
     }

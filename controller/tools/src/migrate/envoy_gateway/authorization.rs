@@ -6,7 +6,7 @@ use serde_json::{Map, Value as Json};
 
 use super::matching::{PathMatch, exactly};
 use crate::migrate::conditions::{
-    Condition, Effect, Matcher, Shape, address_is_in, claim_is, header_value_is, text_is,
+    Condition, Matcher, Shape, address_is_in, claim_is, header_value_is, text_is,
 };
 use crate::migrate::plan::{items, read};
 use crate::migrate::tokens::is_from;
@@ -97,8 +97,7 @@ pub(super) fn rules(json: &Json, field: &Field) -> Result<Map<String, Json>, Pro
         )?;
         let Operation { methods, path } = rule.operation;
         let methods = (!methods.is_empty()).then(|| text_is("request.method", &exactly(&methods)));
-        let effect = if rule.action == Action::Allow { Effect::Admits } else { Effect::Refuses };
-        let caller = principal(&json["principal"], effect, &field.key("principal"))?;
+        let caller = principal(&json["principal"], &field.key("principal"))?;
         let matches =
             Condition::all(methods.into_iter().chain(path.map(|path| path.condition())).chain([caller]));
         if rule.action == Action::Allow {
@@ -114,14 +113,11 @@ pub(super) fn rules(json: &Json, field: &Field) -> Result<Map<String, Json>, Pro
     Ok(rules)
 }
 
-fn principal(json: &Json, effect: Effect, field: &Field) -> Result<Condition, Problem> {
+fn principal(json: &Json, field: &Field) -> Result<Condition, Problem> {
     let stated: Principal =
         read(json, field, &[("clientIPGeoLocations", "it has no table of where addresses are")], &[])?;
-    let mut all: Vec<_> = stated
-        .headers
-        .iter()
-        .map(|header| header_value_is(&header.name, &exactly(&header.values), effect))
-        .collect();
+    let mut all: Vec<_> =
+        stated.headers.iter().map(|header| header_value_is(&header.name, &exactly(&header.values))).collect();
     if !stated.client_cidrs.is_empty() {
         all.push(address_is_in("source.ip", &stated.client_cidrs, &field.key("clientCIDRs"))?);
     }

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::scope;
 use crate::migrate::conditions::{
-    AUTHORITY, Condition, Effect, Matcher, PATH, Shape, address_is_in, claim_is, header_value_is, text_is,
+    AUTHORITY, Condition, Matcher, PATH, Shape, address_is_in, claim_is, header_value_is, text_is,
 };
 use crate::migrate::plan::{Document, items, no_equal, read};
 
@@ -79,23 +79,15 @@ pub(super) fn read_policy(
         return Err(no_equal(&field.key("action"), "Postern does not speak Envoy's ext_authz")
             .hint("call the service with `metadata.http`, or keep this policy out of the input"));
     }
-    let rules = items(spec, &field, "rules")?
-        .into_iter()
-        .map(|(json, field)| rule(json, &field, action, surroundings));
+    let rules =
+        items(spec, &field, "rules")?.into_iter().map(|(json, field)| rule(json, &field, surroundings));
     let text = spec["rules"].to_string();
     let reads_tokens = text.contains("equestPrincipals") || text.contains("request.auth.");
     Ok(Some(Policy { action, rules: rules.collect::<Result<_, _>>()?, reads_tokens }))
 }
 
-fn rule(
-    json: &Json,
-    field: &Field,
-    action: Action,
-    surroundings: &Surroundings<'_>,
-) -> Result<Condition, Problem> {
+fn rule(json: &Json, field: &Field, surroundings: &Surroundings<'_>) -> Result<Condition, Problem> {
     read::<Nothing>(json, field, &[], &["from", "to", "when"])?;
-    let effect =
-        |is_negated| if (action == Action::Deny) == is_negated { Effect::Admits } else { Effect::Refuses };
     let mut parts = Vec::new();
     for (list, key) in [("from", "source"), ("to", "operation")] {
         let mut alternatives = Vec::new();
@@ -108,14 +100,8 @@ fn rule(
                 let field = field.key(&name);
                 if !values.is_empty() {
                     all.push(
-                        attribute(
-                            attribute_of(key, plain, &field)?,
-                            &values,
-                            effect(is_negated),
-                            &field,
-                            surroundings,
-                        )?
-                        .negated_if(is_negated),
+                        attribute(attribute_of(key, plain, &field)?, &values, &field, surroundings)?
+                            .negated_if(is_negated),
                     );
                 }
             }
@@ -131,10 +117,7 @@ fn rule(
         for (values, is_negated) in
             [(values, false), (not_values, true)].into_iter().filter(|(values, _)| !values.is_empty())
         {
-            parts.push(
-                attribute(&key, &values, effect(is_negated), &field.key("key"), surroundings)?
-                    .negated_if(is_negated),
-            );
+            parts.push(attribute(&key, &values, &field.key("key"), surroundings)?.negated_if(is_negated));
         }
     }
     Ok(Condition::all(parts))
@@ -209,7 +192,6 @@ fn principal(value: &str) -> Condition {
 fn attribute(
     key: &str,
     values: &[String],
-    effect: Effect,
     field: &Field,
     surroundings: &Surroundings<'_>,
 ) -> Result<Condition, Problem> {
@@ -255,7 +237,7 @@ fn attribute(
         }
         _ if let Some(name) = in_brackets("request.headers") => {
             let matchers = each(&|value| if value == "*" { Matcher::Anything } else { matcher(value) });
-            header_value_is(name, &matchers, effect)
+            header_value_is(name, &matchers)
         }
         _ if key.starts_with("source.") => return Err(no_equal(field, WORKLOADS)),
         _ => return Err(no_equal(field, &format!("no attribute has what `{key}` does"))),
