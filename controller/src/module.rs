@@ -1,4 +1,4 @@
-//! The Wasm module that `build.rs` has built.
+//! The Wasm module that the build script has built.
 
 use anyhow::Result;
 use postern_tools::envoy::without_request_bodies;

@@ -1,4 +1,4 @@
-//! Envoy's callbacks for requests. `controller/build.rs` exports these in the place of the SDK's.
+//! Envoy's callbacks for requests. `controller/build/exports.rs` exports these in the place of the SDK's.
 //!
 //! The SDK allocates a context for each request, and looks it up in several tables on each callback. Here an ordinary
 //! request has no state but its quota. Root contexts are still the SDK's.

@@ -15,7 +15,7 @@ const NO_SCRATCH: *mut Scratch = slice_from_raw_parts_mut(null_mut(), 0);
 /// It is set only while [`receive_in`] makes its call, and is given out once.
 static LENT: VmLocal<Cell<*mut Scratch>> = VmLocal(Cell::new(NO_SCRATCH));
 
-/// `controller/build.rs` exports this in the place of the SDK's.
+/// `controller/build/exports.rs` exports this in the place of the SDK's.
 #[unsafe(no_mangle)]
 extern "C" fn postern_on_memory_allocate(size: usize) -> *mut u8 {
     let lent = LENT.replace(NO_SCRATCH);

@@ -1,29 +1,17 @@
 //! Builds the Wasm module, so that the binary always embeds the filter that it was written with.
 
+mod exports;
+mod inlining;
+
 use std::env;
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use wasm_encoder::{ExportSection, Module, RawSection};
+use wasm_encoder::{Module, RawSection};
 use wasmparser::{Parser, Payload};
 
 const TARGET: &str = "wasm32-unknown-unknown";
-/// The SDK exports these, and the filter does nothing in them. Envoy enters the VM only for what is exported.
-const IDLE_CALLBACKS: [&str; 3] = ["proxy_on_response_trailers", "proxy_on_done", "proxy_on_log"];
-/// The SDK's name for `proxy_on_memory_allocate`, which Envoy would prefer.
-const SDK_ALLOCATOR: &str = "malloc";
-/// The filter has its own `postern_on_…` for each of these, which is exported in the place of the SDK's `proxy_on_…`.
-const OWN_CALLBACKS: [&str; 8] = [
-    "memory_allocate",
-    "context_create",
-    "request_headers",
-    "request_body",
-    "request_trailers",
-    "response_headers",
-    "response_body",
-    "delete",
-];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let workspace =
@@ -53,47 +41,30 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
 
     let module = target_dir.join(TARGET).join("module/postern_filter.wasm");
-    std::fs::write(out_dir.join("postern.wasm"), with_final_exports(&std::fs::read(module)?)?)?;
+    std::fs::write(out_dir.join("postern.wasm"), finish(&std::fs::read(module)?)?)?;
     Ok(())
 }
 
-fn with_final_exports(bytes: &[u8]) -> Result<Vec<u8>, Box<dyn Error>> {
-    let mut module = Module::new();
+/// Makes the changes that the compiler and the linker cannot.
+fn finish(bytes: &[u8]) -> Result<Vec<u8>, Box<dyn Error>> {
+    let (mut module, mut fillers) = (Module::new(), inlining::Fillers::default());
     for payload in Parser::new(0).parse_all(bytes) {
-        match payload? {
-            Payload::ExportSection(exports) => {
-                let mut kept = ExportSection::new();
-                for export in exports {
-                    let export = export?;
-                    if let Some(name) = exported_name(export.name) {
-                        kept.export(&name, export.kind.into(), export.index);
-                    }
-                }
-                module.section(&kept);
+        let payload = payload?;
+        let Some((id, range)) = payload.as_section() else { continue };
+        let data = &bytes[range.start as usize..range.end as usize];
+        match payload {
+            Payload::TypeSection(types) => module.section(&fillers.add_type(types)?),
+            Payload::ImportSection(imports) => {
+                fillers.count_imports(imports)?;
+                module.section(&RawSection { id, data })
             }
-            other => {
-                if let Some((id, range)) = other.as_section() {
-                    module
-                        .section(&RawSection { id, data: &bytes[range.start as usize..range.end as usize] });
-                }
-            }
-        }
+            Payload::FunctionSection(functions) => module.section(&fillers.declare(functions)?),
+            Payload::ExportSection(exports) => module.section(&exports::renamed(exports)?),
+            Payload::CodeSectionStart { .. } => module.section(&fillers.add_to_code(data)?),
+            _ => module.section(&RawSection { id, data }),
+        };
     }
     Ok(module.finish())
-}
-
-fn exported_name(name: &str) -> Option<String> {
-    let callback = |prefix| name.strip_prefix(prefix).filter(|callback| OWN_CALLBACKS.contains(callback));
-    match callback("postern_on_") {
-        Some(callback) => Some(format!("proxy_on_{callback}")),
-        None if callback("proxy_on_").is_some()
-            || name == SDK_ALLOCATOR
-            || IDLE_CALLBACKS.contains(&name) =>
-        {
-            None
-        }
-        None => Some(name.to_owned()),
-    }
 }
 
 fn remap_cargo_home() -> String {
