@@ -1,4 +1,4 @@
-//! Keeps V8 from inlining one function of the module into another.
+//! Keeps V8 from inlining all but the smallest functions of the module.
 //!
 //! Envoy has V8 compile the module with no profile. V8 then gives each function a budget in bytes, and inlines its calls
 //! in the order in which they stand, however seldom they run. That nearly doubles the machine code, which Envoy keeps twice.
@@ -14,8 +14,9 @@ use wasmparser::{
     BinaryReader, CodeSectionReader, FunctionSectionReader, ImportSectionReader, TypeRef, TypeSectionReader,
 };
 
-/// V8 passes over a filler that does not fit, so these halves use up any budget but its last few bytes.
-const FILLER_BYTES: [usize; 9] = [4096, 2048, 1024, 512, 256, 128, 64, 32, 16];
+/// V8 passes over a filler that does not fit, so these halves leave less than the last of them. That is enough for
+/// the few tiny functions whose inlining pays.
+const FILLER_BYTES: [usize; 6] = [4096, 2048, 1024, 512, 256, 128];
 /// V8's budget is at most this many times the function's own size.
 const BUDGET_FACTOR: usize = 5;
 

@@ -71,7 +71,7 @@ pub use attribution::Attribution;
 pub use auth::{api_key_digest, check_signing_key, salted_key_digest};
 pub use body_reader::BodyReader;
 pub use decision::Decision;
-pub use host::{EnvoyRoute, Host, Property, Scratch, VersionedValue};
+pub use host::{EnvoyRoute, Fact, Host, Property, Scratch, VersionedValue};
 pub use hub::Call;
 pub use kept_request::KeptRequest;
 pub use key_table::key_table_fingerprint;
@@ -81,6 +81,8 @@ pub use memory::{CheckStub, MemoryHost};
 pub use paused::{PausedRequests, Ticket};
 pub use reply_editor::ReplyEditor;
 pub use request::Request;
+#[cfg(all(feature = "proxy", target_arch = "wasm32"))]
+pub(crate) use request::are_equal;
 pub use shortcut::{Miss, Pass};
 pub use usage_asker::UsageAsker;
 pub use verdict::{Outcome, Quota, Refusal, Step};
@@ -166,14 +168,17 @@ impl Engine {
 
     /// Decides a request, and charges its limits.
     pub fn decide(&self, request: &Request<'_>, host: &dyn Host) -> Decision<'_> {
-        self.shortcut(request, host)
-            .map_or_else(|miss| self.decide_in_full(request, host, miss), Decision::from)
+        let mut pass = Pass::default();
+        match self.shortcut(request, host, &mut pass) {
+            Ok(()) => pass.into(),
+            Err(miss) => self.decide_in_full(request, host, miss),
+        }
     }
 
     /// The first half of [`Self::decide`]: it lets a request pass, and charges it, if that needs nothing worked out anew.
     #[inline(always)]
-    pub fn shortcut(&self, request: &Request<'_>, host: &dyn Host) -> Result<Pass, Miss> {
-        Shortcut { config: &self.config, state: &self.state, request, host }.take()
+    pub fn shortcut(&self, request: &Request<'_>, host: &dyn Host, pass: &mut Pass) -> Result<(), Miss> {
+        Shortcut { config: &self.config, state: &self.state, request, host }.take(pass)
     }
 
     /// The second half of [`Self::decide`].

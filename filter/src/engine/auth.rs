@@ -13,7 +13,7 @@ mod reply;
 mod signature;
 mod token_only;
 
-pub(super) use credential::{as_sent as credential_as_sent, header_of};
+pub(super) use credential::{as_sent as credential_as_sent, header_of, own_header};
 pub(super) use last_edits::set_secret_headers;
 pub(super) use methods::AuthCaches;
 pub use methods::api_key::{api_key_digest, salted_key_digest};

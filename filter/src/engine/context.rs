@@ -13,9 +13,9 @@ use std::net::{IpAddr, SocketAddr};
 
 use postern_shared::expr::Value;
 
-use super::evidence::{Evidence, Fact, Observations};
+use super::evidence::{Evidence, Observations};
 use super::fault::Fault;
-use super::host::{EnvoyRoute, Host, Property};
+use super::host::{EnvoyRoute, Fact, Host, Property};
 use super::request::Request;
 use super::signed_body::Signing;
 use super::turns::Turns;

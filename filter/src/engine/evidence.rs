@@ -2,50 +2,17 @@
 
 use std::cell::OnceCell;
 
-use smallvec::SmallVec;
-
-use super::host::{EnvoyRoute, Host, Property};
-use super::request::ShortText;
-
-#[derive(Clone, Copy)]
-pub(super) enum Fact {
-    RouteMetadata,
-    Port,
-    ServerName,
-    Cluster,
-    FilterChain,
-}
+use super::host::{EnvoyRoute, Fact, Host};
 
 /// A fact, and its value if it has one.
-type Observation = (Fact, Option<ShortText>);
-pub(super) type Observations = SmallVec<[Observation; 3]>;
+type Observation = (Fact, Option<Box<[u8]>>);
+pub(super) type Observations = Box<[Observation]>;
 
 /// Each value is asked for at most once.
 #[derive(Default)]
 pub(super) struct Evidence {
     route: OnceCell<EnvoyRoute>,
     facts: [OnceCell<Option<Vec<u8>>>; Fact::ALL.len()],
-}
-
-impl Fact {
-    const ALL: [Self; 5] =
-        [Self::RouteMetadata, Self::Port, Self::ServerName, Self::Cluster, Self::FilterChain];
-
-    fn ask(self, host: &dyn Host) -> Option<Vec<u8>> {
-        self.property().map_or_else(|| host.route_metadata(), |property| host.property(property))
-    }
-
-    /// `None` for the route's metadata, whose property depends on the control plane.
-    #[inline(always)]
-    pub(super) fn property(self) -> Option<Property> {
-        Some(match self {
-            Self::RouteMetadata => return None,
-            Self::Port => Property::DestinationPort,
-            Self::ServerName => Property::ServerName,
-            Self::Cluster => Property::Cluster,
-            Self::FilterChain => Property::FilterChain,
-        })
-    }
 }
 
 impl Evidence {
@@ -58,14 +25,14 @@ impl Evidence {
     }
 
     pub(super) fn get(&self, fact: Fact, host: &dyn Host) -> Option<&[u8]> {
-        self.cell(fact).get_or_init(|| fact.ask(host)).as_deref()
+        self.cell(fact).get_or_init(|| host.fact(fact)).as_deref()
     }
 
     /// The facts that have been asked for so far.
     pub(super) fn observations(&self) -> Observations {
         Fact::ALL
             .into_iter()
-            .filter_map(|fact| Some((fact, self.cell(fact).get()?.as_deref().map(ShortText::from))))
+            .filter_map(|fact| Some((fact, self.cell(fact).get()?.as_deref().map(Box::from))))
             .collect()
     }
 

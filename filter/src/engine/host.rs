@@ -1,6 +1,5 @@
 //! All that the engine knows of the world outside a request's headers.
 
-use std::borrow::Cow;
 use std::mem::MaybeUninit;
 use std::rc::Rc;
 
@@ -43,17 +42,23 @@ pub trait Host {
     /// Text as it is, an integer as 8 little-endian bytes, a boolean as one byte.
     fn property(&self, property: Property) -> Option<Vec<u8>>;
 
-    /// As [`Self::route`]. The name may be in `scratch`, and the error is a route that has none.
-    fn route_name_in<'s>(&self, _scratch: &'s mut Scratch) -> Result<Cow<'s, [u8]>, EnvoyRoute> {
-        match self.route() {
-            EnvoyRoute::Named(name) => Ok(name.into()),
-            other => Err(other),
-        }
+    fn fact(&self, fact: Fact) -> Option<Vec<u8>> {
+        fact.property().map_or_else(|| self.route_metadata(), |property| self.property(property))
     }
 
-    /// As [`Self::property`], or for `None` as [`Self::route_metadata`]. The value may be in `scratch`.
-    fn read_in<'s>(&self, property: Option<Property>, _scratch: &'s mut Scratch) -> Option<Cow<'s, [u8]>> {
-        property.map_or_else(|| self.route_metadata(), |property| self.property(property)).map(Cow::Owned)
+    /// Whether [`Self::fact`] would give `expected`. A proxy finds that out with no allocation.
+    fn fact_is(&self, fact: Fact, expected: Option<&[u8]>) -> bool {
+        self.fact(fact).as_deref() == expected
+    }
+
+    /// Puts the name of [`Self::route`] in `scratch`. The error is a route that has no name, or a longer one.
+    fn route_name_in<'s>(&self, scratch: &'s mut Scratch) -> Result<&'s [u8], EnvoyRoute> {
+        match self.route() {
+            EnvoyRoute::Named(name) if let Some(room) = scratch.get_mut(..name.len()) => {
+                Ok(room.write_copy_of_slice(&name))
+            }
+            other => Err(other),
+        }
     }
 
     /// Reads memory that all workers share. Other plugins can write to it.
@@ -109,6 +114,33 @@ pub enum Property {
     PeerDigest,
     /// The name of the filter chain that Envoy chose for the connection.
     FilterChain,
+}
+
+/// What binds a request to its rule, beside its headers and its route's name.
+#[derive(Clone, Copy)]
+pub enum Fact {
+    RouteMetadata,
+    Port,
+    ServerName,
+    Cluster,
+    FilterChain,
+}
+
+impl Fact {
+    /// They are in the order of their discriminants.
+    pub const ALL: [Self; 5] =
+        [Self::RouteMetadata, Self::Port, Self::ServerName, Self::Cluster, Self::FilterChain];
+
+    /// `None` for the route's metadata, which is no [`Property`].
+    pub fn property(self) -> Option<Property> {
+        Some(match self {
+            Self::RouteMetadata => return None,
+            Self::Port => Property::DestinationPort,
+            Self::ServerName => Property::ServerName,
+            Self::Cluster => Property::Cluster,
+            Self::FilterChain => Property::FilterChain,
+        })
+    }
 }
 
 /// A value in shared memory. A key that was never written has no version.

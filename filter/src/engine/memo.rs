@@ -6,57 +6,58 @@
 mod slots;
 
 use std::cell::Cell;
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::rc::Rc;
 
-use postern_shared::config::{Config, Credential, Index};
+use postern_shared::config::{Config, Index};
 use smallvec::SmallVec;
 
 use super::attribution::Attribution;
 use super::evidence::Observations;
 use super::limit::SavedHit;
-use super::request::{ShortText, are_equal};
+use super::request::{are_equal, last_word};
 use super::router::TriedMatches;
 use slots::Slots;
 
 /// Each table holds at most its slots times this, and larger entries are not kept.
-const MAX_BINDING_BYTES: usize = 512;
+pub(super) const MAX_BINDING_BYTES: usize = 512;
 const MAX_ADMISSION_BYTES: usize = 3 * 1024;
 const MAX_BINDING_SLOTS: usize = 16_384;
 const ADMISSION_SLOTS: usize = 2048;
-/// The end of a key or a token tells it from others as well as the whole does.
-const HASHED_CREDENTIAL_BYTES: usize = 16;
 
 pub(super) struct Memo {
     bindings: Slots<KnownBinding>,
     admissions: Slots<Admission>,
-    /// For each plan, this says whether it has been seen to read more of a request than its credential.
-    reads_requests: Vec<Cell<bool>>,
     /// How often the hub's keys and secrets had changed when the admissions were made.
     hub_changes: Cell<u64>,
 }
 
 /// The rule that a request was bound to, if its path had only one reading.
 pub(super) struct KnownBinding {
-    pub(super) route_name: ShortText,
-    pub(super) authority: ShortText,
+    pub(super) route_name: Box<[u8]>,
+    pub(super) authority: Box<[u8]>,
     pub(super) observations: Observations,
     pub(super) matches: TriedMatches,
     pub(super) rule: Index,
     pub(super) plan: Option<Index>,
-    /// Where the plan's credential is, if the memo can hold what the plan makes of one.
-    pub(super) sole_credential: Option<Credential>,
+    /// The header that has only the plan's credential, if the memo can hold what the plan makes of one.
+    pub(super) credential_header: Option<Box<str>>,
     pub(super) unverified_clients: bool,
     /// The rule's tenant has a share of the Gateway to charge.
     pub(super) has_share: bool,
     /// The plan has success headers, so a client's copies of them must be looked for.
     pub(super) has_headers: bool,
+    /// Some login of the config answers paths of its own.
+    pub(super) has_login_paths: bool,
+    /// The Gateway reports allowed requests.
+    pub(super) is_reported: bool,
 }
 
 /// What a rule's plan made of one API key or token, if it read nothing else of the request.
 pub(super) struct Admission {
     pub(super) rule: Index,
-    pub(super) credential: ShortText,
+    pub(super) credential: Box<[u8]>,
     /// Absent: it holds at any time, so the clock need not be read.
     pub(super) valid_ms: Option<Range<u64>>,
     /// Only the credential's own header is removed here, since any other removal depends on the request.
@@ -78,7 +79,6 @@ impl Memo {
         Self {
             bindings: Slots::new((8 * config.rules.len()).clamp(256, MAX_BINDING_SLOTS)),
             admissions: Slots::new(ADMISSION_SLOTS),
-            reads_requests: vec![Cell::new(false); config.plans.len()],
             hub_changes: Cell::new(0),
         }
     }
@@ -92,24 +92,24 @@ impl Memo {
     /// The caller must still compare its observations and its matches.
     #[inline(always)]
     pub(super) fn binding(&self, route_name: &[u8], authority: &[u8]) -> Option<Rc<KnownBinding>> {
-        let known = self.bindings.get([route_name, authority])?;
+        let known = self.bindings.get(TwoTexts(route_name, authority))?;
         (are_equal(&known.route_name, route_name) && are_equal(&known.authority, authority)).then_some(known)
     }
 
     pub(super) fn keep_binding(&self, binding: KnownBinding) {
-        let observations = binding.observations.iter().flat_map(|(_, value)| value).map(ShortText::len);
+        let observations = binding.observations.iter().flat_map(|(_, value)| value).map(|value| value.len());
         if binding.route_name.len() + binding.authority.len() + observations.sum::<usize>()
             <= MAX_BINDING_BYTES
         {
             let binding = Rc::new(binding);
-            self.bindings.set([&binding.route_name, &binding.authority], binding.clone());
+            self.bindings.set(TwoTexts(&binding.route_name, &binding.authority), binding.clone());
         }
     }
 
     /// The caller must still look at the clock.
     #[inline(always)]
     pub(super) fn admission(&self, rule: Index, credential: &[u8]) -> Option<Rc<Admission>> {
-        let known = self.admissions.get([&rule.to_le_bytes(), end_of(credential)])?;
+        let known = self.admissions.get((rule, end_of(credential)))?;
         (known.rule == rule && are_equal(&known.credential, credential)).then_some(known)
     }
 
@@ -119,23 +119,24 @@ impl Memo {
         let hits = admission.hits.iter().map(SavedHit::bytes);
         if admission.credential.len() + edits.chain(hits).sum::<usize>() <= MAX_ADMISSION_BYTES {
             let admission = Rc::new(admission);
-            self.admissions
-                .set([&admission.rule.to_le_bytes(), end_of(&admission.credential)], admission.clone());
-        }
-    }
-
-    pub(super) fn may_have_admissions_of(&self, plan: Index) -> bool {
-        self.reads_requests.get(plan as usize).is_some_and(|reads| !reads.get())
-    }
-
-    /// Spares the plan's later requests a look-up that would seldom succeed.
-    pub(super) fn give_up_on(&self, plan: Index) {
-        if let Some(reads) = self.reads_requests.get(plan as usize) {
-            reads.set(true);
+            self.admissions.set((admission.rule, end_of(&admission.credential)), admission.clone());
         }
     }
 }
 
-fn end_of(credential: &[u8]) -> &[u8] {
-    credential.last_chunk::<HASHED_CREDENTIAL_BYTES>().map_or(credential, |end| end)
+/// The end of a key or a token tells it from others as well as the whole does.
+#[inline(always)]
+fn end_of(credential: &[u8]) -> u128 {
+    credential.last_chunk().map_or_else(|| last_word(credential).into(), |end| u128::from_le_bytes(*end))
+}
+
+/// A pair of slices would hash their lengths too, which takes more code.
+struct TwoTexts<'a>(&'a [u8], &'a [u8]);
+
+impl Hash for TwoTexts<'_> {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write(self.0);
+        hasher.write(self.1);
+    }
 }

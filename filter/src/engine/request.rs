@@ -3,10 +3,6 @@
 use std::borrow::Cow;
 
 use postern_shared::expr::Value;
-use smallvec::SmallVec;
-
-/// A text that many requests are compared with. A short one is inside its owner, which saves a miss of the cache.
-pub(super) type ShortText = SmallVec<[u8; 48]>;
 
 /// Header names are in lower case, and `:method`, `:authority`, `:path` and `:scheme` are among them.
 #[derive(Clone, Debug, Default)]
@@ -54,6 +50,18 @@ impl<'a> Request<'a> {
         self.headers()
             .filter(move |(key, _)| key.len() == name.len() && are_equal(key, name.as_bytes()))
             .map(|(_, value)| value)
+    }
+
+    /// Absent if the header is repeated.
+    #[inline(always)]
+    pub(super) fn sole_value(&self, name: &str) -> Option<&'a [u8]> {
+        let mut found = None;
+        for (key, value) in self.headers() {
+            if key.len() == name.len() && are_equal(key, name.as_bytes()) && found.replace(value).is_some() {
+                return None;
+            }
+        }
+        found
     }
 
     /// The first `:authority` and the first `:path`. Envoy puts them near the start, so one short pass finds both.
@@ -161,7 +169,7 @@ pub(super) fn header_text(value: &Value) -> Option<String> {
 
 /// In Wasm, `==` compares one byte at a time. It also stops at the first that differs, which a client could time.
 #[inline(never)]
-pub(super) fn are_equal(one: &[u8], other: &[u8]) -> bool {
+pub(crate) fn are_equal(one: &[u8], other: &[u8]) -> bool {
     let differences = |a: &[u8; 8], b: &[u8; 8]| u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b);
     let words = one.as_chunks().0.iter().zip(other.as_chunks().0);
     one.len() == other.len()
@@ -170,7 +178,7 @@ pub(super) fn are_equal(one: &[u8], other: &[u8]) -> bool {
 
 /// A number with the last eight bytes of a text, or with all of a shorter one's. Its parts overlap, which saves a loop.
 #[inline(always)]
-fn last_word(text: &[u8]) -> u64 {
+pub(super) fn last_word(text: &[u8]) -> u64 {
     if let Some(last) = text.last_chunk() {
         return u64::from_le_bytes(*last);
     }

@@ -27,8 +27,7 @@ use postern_shared::config::{Config, Index, ProxyKind, ProxyProtocol, Rule, Unkn
 use postern_shared::profile::{self, ProxyProfile, RouteOrigin};
 
 use super::context::RequestContext;
-use super::evidence::Fact;
-use super::host::EnvoyRoute;
+use super::host::{EnvoyRoute, Fact};
 use super::load::LoadError;
 use super::verdict::{Outcome, Refusal, UNKNOWN_ROUTE};
 use candidates::{Candidate, Candidates};

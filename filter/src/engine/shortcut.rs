@@ -12,23 +12,20 @@ use std::rc::Rc;
 use postern_shared::config::Index;
 
 use super::attribution::Attribution;
-use super::auth::{self, NewToken, TokenOnly};
+use super::auth::{self, NewToken};
 use super::context::RequestContext;
 use super::decision::Decision;
 use super::host::{EnvoyRoute, Host};
-use super::limit::{Hits, Reservation, SavedHit};
+use super::limit::{Hits, Reservation};
 use super::loaded::LoadedConfig;
-use super::memo::{Admission, KnownBinding, Recall};
+use super::memo::{Admission, KnownBinding, MAX_BINDING_BYTES, Memo, Recall};
 use super::path;
-use super::request::{Request, are_equal};
+use super::request::Request;
 use super::state::WorkerState;
 use super::verdict::Quota;
 
-/// Room for a route's name, or for one fact about it. A longer one is allocated.
-const SCRATCH_BYTES: usize = 192;
-
 /// A request that has passed. Its fields are those of a [`Decision`].
-#[non_exhaustive]
+#[derive(Default)]
 pub struct Pass {
     pub rule: Index,
     pub plan: Option<Index>,
@@ -36,6 +33,8 @@ pub struct Pass {
     pub evictions: u32,
     /// It has paid in shared memory, so [`Engine::has_hub_work`](super::Engine::has_hub_work) may have changed.
     pub has_used_a_store: bool,
+    /// It is as [`Engine::attributes_all`](super::Engine::attributes_all) says.
+    pub is_reported: bool,
     admission: Option<Rc<Admission>>,
 }
 
@@ -79,6 +78,12 @@ impl Miss {
         Self { route: Some(route), binding: None, is_admitted: false, has_wrong_signature: false }
     }
 
+    #[cold]
+    #[inline(never)]
+    fn named(route_name: &[u8]) -> Self {
+        Self::unbound(EnvoyRoute::Named(route_name.to_vec()))
+    }
+
     fn bound(binding: Rc<KnownBinding>) -> Self {
         Self { route: None, binding: Some(binding), is_admitted: false, has_wrong_signature: false }
     }
@@ -97,122 +102,120 @@ pub(super) struct Shortcut<'a> {
 }
 
 impl Shortcut<'_> {
+    /// Fills in `pass`. It is large, so returning it would take more code.
     #[inline(always)]
-    pub(super) fn take(&self) -> Result<Pass, Miss> {
-        let mut scratch = [MaybeUninit::uninit(); SCRATCH_BYTES];
-        let route_name = match self.host.route_name_in(&mut scratch) {
-            Ok(name) => name,
-            Err(route) => return Err(Miss::unbound(route)),
+    pub(super) fn take(&self, pass: &mut Pass) -> Result<(), Miss> {
+        let mut scratch = [MaybeUninit::uninit(); MAX_BINDING_BYTES];
+        let route_name = self.host.route_name_in(&mut scratch).map_err(Miss::unbound)?;
+        let known = matching_binding(self.config, &self.state.memo, self.request, route_name);
+        let Some(binding) = known.filter(|known| self.has_same_evidence(known)) else {
+            return Err(Miss::named(route_name));
         };
-        let Some(binding) = self.binding(&route_name) else {
-            return Err(Miss::unbound(EnvoyRoute::Named(route_name.into_owned())));
-        };
-        drop(route_name);
-        let admission = binding.plan.and_then(|plan| self.admission(&binding, plan));
-        if let (Some(plan), None) = (binding.plan, &admission) {
-            let token_only = self.config.token_only(plan);
-            let token = token_only.map_or(NewToken::Undecided, |plan| self.verify_new(binding.rule, plan));
-            if token != NewToken::Valid {
-                let has_wrong_signature = token == NewToken::WrongSignature;
-                return Err(Miss { has_wrong_signature, ..Miss::bound(binding) });
+        (pass.rule, pass.plan, pass.is_reported) = (binding.rule, binding.plan, binding.is_reported);
+        if let Some(plan) = binding.plan {
+            pass.admission = admission(self.config, &self.state.memo, &binding, self.request);
+            if pass.admission.is_none() {
+                let token = self.verify_new(binding.rule, plan);
+                if token != NewToken::Valid {
+                    let has_wrong_signature = token == NewToken::WrongSignature;
+                    return Err(Miss { has_wrong_signature, ..Miss::bound(binding) });
+                }
             }
         }
-        let mut pass = Pass {
-            rule: binding.rule,
-            plan: binding.plan,
-            quota: None,
-            evictions: 0,
-            has_used_a_store: false,
-            admission: None,
-        };
         let (valid_ms, hits) =
-            admission.as_ref().map_or((None, &[][..]), |it| (it.valid_ms.as_ref(), it.hits.as_slice()));
-        if valid_ms.is_some() || !hits.is_empty() || binding.has_share {
-            let now_ms = self.host.now_ms();
-            let is_admitted = valid_ms.is_none_or(|valid_ms| valid_ms.contains(&now_ms));
-            let is_paid = is_admitted
-                && (self.pay_from_slices(&binding, hits, now_ms, &mut pass)
-                    || self.pay(&binding, hits, now_ms, &mut pass));
-            if !is_paid {
-                return Err(Miss { is_admitted, ..Miss::bound(binding) });
-            }
+            pass.admission.as_ref().map_or((None, &[][..]), |it| (it.valid_ms.as_ref(), it.hits.as_slice()));
+        if valid_ms.is_none() && hits.is_empty() && !binding.has_share {
+            return Ok(());
         }
-        Ok(Pass { admission, ..pass })
+        let now_ms = self.host.now_ms();
+        if valid_ms.is_some_and(|valid_ms| !valid_ms.contains(&now_ms)) {
+            return Err(Miss::bound(binding));
+        }
+        let is_paid = match hits {
+            _ if binding.has_share => false,
+            [] => true,
+            [hit] => hit.spend_slice(now_ms, &mut pass.quota),
+            _ => false,
+        };
+        if is_paid || self.pay(now_ms, pass) {
+            Ok(())
+        } else {
+            Err(Miss { is_admitted: true, ..Miss::bound(binding) })
+        }
     }
 
     #[inline(always)]
-    fn binding(&self, route_name: &[u8]) -> Option<Rc<KnownBinding>> {
-        let (authority, target) = self.request.authority_and_target()?;
-        let binding = self.state.memo.binding(route_name, authority)?;
-        let path = path::plain_path(target)?;
-        if !binding.matches.fit_as_before(self.request, path) {
-            return None;
-        }
-        if !self.config.auth.login_paths.is_empty() && self.config.auth.is_login_path(path) {
-            return None;
-        }
-        // The pipeline would have to remove those, which can change the route.
-        if binding.has_headers && self.config.has_clients_copies(binding.plan, self.request) {
-            return None;
-        }
-        let mut scratch = [MaybeUninit::uninit(); SCRATCH_BYTES];
-        for (fact, expected) in &binding.observations {
-            match (self.host.read_in(fact.property(), &mut scratch), expected) {
-                (None, None) => {}
-                (Some(value), Some(expected)) if are_equal(&value, expected) => {}
-                _ => return None,
-            }
-        }
-        Some(binding)
-    }
-
-    #[inline(always)]
-    fn admission(&self, binding: &KnownBinding, plan: Index) -> Option<Rc<Admission>> {
-        let place =
-            binding.sole_credential.as_ref().filter(|_| self.state.memo.may_have_admissions_of(plan))?;
-        self.state.memo.admission(binding.rule, &auth::credential_as_sent(place, self.request)?)
+    fn has_same_evidence(&self, binding: &KnownBinding) -> bool {
+        binding.observations.iter().all(|(fact, value)| self.host.fact_is(*fact, value.as_deref()))
     }
 
     #[inline(never)]
-    fn verify_new(self, rule: Index, plan: &TokenOnly) -> NewToken {
+    fn verify_new(self, rule: Index, plan: Index) -> NewToken {
         let Self { config, state, request, host } = self;
+        let Some(plan) = config.token_only(plan) else { return NewToken::Undecided };
         let context = RequestContext::new(request, host, config.forwarding, &state.turns);
         context.set_owner(config.tenants.of_rule(rule).tag);
         plan.verify_new(&config.auth, &state.auth_caches, &context)
     }
 
-    /// Says whether this worker's slices have paid for all of the hits. If not, they have paid for none.
-    #[inline(always)]
-    fn pay_from_slices(
-        &self,
-        binding: &KnownBinding,
-        hits: &[SavedHit],
-        now_ms: u64,
-        pass: &mut Pass,
-    ) -> bool {
-        match (hits, &self.state.slices) {
-            _ if binding.has_share => false,
-            ([], _) => true,
-            ([hit], Some(slices)) => {
-                hit.spend_slice(slices, now_ms).map(|quota| pass.quota = quota).is_some()
-            }
-            _ => false,
-        }
-    }
-
     /// If this fails nothing is charged, and the pipeline finds the same reason to refuse the request or to pause it.
     #[inline(never)]
-    fn pay(self, binding: &KnownBinding, saved: &[SavedHit], now_ms: u64, pass: &mut Pass) -> bool {
+    fn pay(self, now_ms: u64, pass: &mut Pass) -> bool {
         let Self { config, state, request, host } = self;
         let context = RequestContext::new(request, host, config.forwarding, &state.turns).at(now_ms);
-        let owners = config.owners(config.target(Some(binding.rule)));
+        let owners = config.owners(config.target(Some(pass.rule)));
+        let saved = pass.admission.as_ref().map_or(&[][..], |admission| &admission.hits);
         let hits = saved.iter().map(|hit| config.limits.restore(owners, hit));
         let Some(mut hits) = hits.collect::<Option<Hits<'_>>>() else { return false };
         config.limits.demand_share(owners, &context, &mut hits);
         let mut reservation = Reservation::new(state.limit_stores(), state.slices.as_ref());
         let is_paid = reservation.charge(&context, &hits).is_ok();
+        if let ([hit], Some(slices)) = (saved, &state.slices) {
+            hit.follow_slice(slices);
+        }
         (pass.quota, pass.evictions) = (reservation.quota(), reservation.evictions);
         pass.has_used_a_store = true;
         is_paid
     }
+}
+
+/// The binding of an earlier request that agrees with this one in its route's name and its headers.
+#[inline(always)]
+fn matching_binding(
+    config: &LoadedConfig,
+    memo: &Memo,
+    request: &Request<'_>,
+    route_name: &[u8],
+) -> Option<Rc<KnownBinding>> {
+    let (authority, target) = request.authority_and_target()?;
+    let path = path::plain_path(target)?;
+    memo.binding(route_name, authority).filter(|binding| {
+        binding.matches.fit_as_before(request, path)
+            && !(binding.has_login_paths && config.auth.is_login_path(path))
+            // The pipeline would have to remove those, which can change the route.
+            && !(binding.has_headers && config.has_clients_copies(binding.plan, request))
+    })
+}
+
+#[inline(always)]
+fn admission(
+    config: &LoadedConfig,
+    memo: &Memo,
+    binding: &KnownBinding,
+    request: &Request<'_>,
+) -> Option<Rc<Admission>> {
+    match &binding.credential_header {
+        Some(name) => memo.admission(binding.rule, request.sole_value(name)?),
+        None => admission_by_other_place(config, memo, binding, request),
+    }
+}
+
+#[inline(never)]
+fn admission_by_other_place(
+    config: &LoadedConfig,
+    memo: &Memo,
+    binding: &KnownBinding,
+    request: &Request<'_>,
+) -> Option<Rc<Admission>> {
+    memo.admission(binding.rule, &auth::credential_as_sent(config.sole_credential(binding.plan?)?, request)?)
 }

@@ -233,7 +233,7 @@ fn serialize_headers(headers: &[(&str, &str)]) -> Vec<u8> {
 }
 
 #[inline(always)]
-fn replace_header(map: u32, name: &str, value: &str) -> bool {
+fn replace_header(map: u32, name: &str, value: &[u8]) -> bool {
     // SAFETY: the host only reads the two strings.
     unsafe {
         proxy_replace_header_map_value(map, name.as_ptr(), name.len(), value.as_ptr(), value.len()) == OK
@@ -249,7 +249,7 @@ pub(super) fn edit_request_headers(edits: &[(String, Option<String>)]) -> bool {
 /// Replaces every value of the header, or removes them all.
 fn edit_request_header(name: &str, value: Option<&str>) -> bool {
     match value {
-        Some(value) => replace_header(REQUEST_HEADERS, name, value),
+        Some(value) => replace_header(REQUEST_HEADERS, name, value.as_bytes()),
         None => remove_header(REQUEST_HEADERS, name),
     }
 }
@@ -283,7 +283,7 @@ pub(super) fn remove_response_header(name: &str) {
 }
 
 #[inline(always)]
-pub(super) fn set_response_header(name: &str, value: &str) {
+pub(super) fn set_response_header(name: &str, value: &[u8]) {
     replace_header(RESPONSE_HEADERS, name, value);
 }
 

@@ -84,8 +84,9 @@ extern "C" fn postern_on_request_headers(id: u32, _count: usize, end_of_stream: 
     }
     // It owns nothing, and finding that out would take a call.
     let request = ManuallyDrop::new(Request::borrowing(&headers).unfinished(!end_of_stream));
-    match worker.engine.shortcut(&request, &Envoy) {
-        Ok(pass) => let_pass(id, &worker, &pass),
+    let mut pass = Pass::default();
+    match worker.engine.shortcut(&request, &Envoy, &mut pass) {
+        Ok(()) => let_pass(id, &worker, &pass),
         Err(miss) => decide(id, !end_of_stream, worker, (&request, &serialized), miss),
     }
 }
@@ -105,7 +106,7 @@ fn let_pass(id: u32, worker: &Worker, pass: &Pass) -> HeadersStatus {
         return close(id, Some(worker), UNSET_HEADERS);
     }
     worker.stats_buffer.borrow_mut().add(Some(pass.rule), pass.plan);
-    if worker.engine.attributes_all() {
+    if pass.is_reported {
         report::pass(&worker.engine, pass);
     }
     if pass.evictions > 0 {

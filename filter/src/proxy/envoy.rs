@@ -9,30 +9,34 @@ use postern_shared::profile::{self, PropertyPaths, ProxyProfile};
 use proxy_wasm::hostcalls;
 
 use super::abi;
-use crate::engine::{EnvoyRoute, Host, Property, Scratch, VersionedValue};
+use super::vm_local::VmLocal;
+use crate::engine::{EnvoyRoute, Fact, Host, Property, Scratch, VersionedValue, are_equal};
 
 /// A version that no stored value has, which makes a write succeed only if the key is still absent.
 const ABSENT_VERSION: u32 = u32::MAX;
+const ROUTE_NAME: &str = "xds\0route_name";
+/// Room on the stack for a property. A longer one is allocated.
+const PROPERTY_BYTES: usize = 192;
 
 thread_local! {
     /// One control plane runs a proxy, so all the configs on it have the same profile.
     pub(super) static PROFILE: Cell<&'static dyn ProxyProfile> = Cell::new(profile::of(&Config::default()));
-    /// Every request needs this one of the profile's paths.
-    static ROUTE_METADATA_PATH: Cell<&'static str> = const { Cell::new("") };
     /// A proxy's node does not change while it runs.
     static USES_PROXY_PROTOCOL: bool = !abi::is_absent(paths().proxy_protocol);
 }
 
+/// In the order of [`Fact::ALL`]. Every request needs some, and a table is quicker than a `match`.
+static FACT_PATHS: VmLocal<Cell<[&str; Fact::ALL.len()]>> = VmLocal(Cell::new([""; Fact::ALL.len()]));
+
 pub(super) fn set_profile(profile: &'static dyn ProxyProfile) {
     PROFILE.set(profile);
-    ROUTE_METADATA_PATH.set(profile.property_paths().route_metadata);
+    FACT_PATHS.set(Fact::ALL.map(|fact| fact.property().map_or(paths().route_metadata, path_of)));
 }
 
 fn paths() -> &'static PropertyPaths {
     PROFILE.get().property_paths()
 }
 
-#[inline(always)]
 fn path_of(property: Property) -> &'static str {
     match property {
         Property::Cluster => "xds\0cluster_name",
@@ -61,8 +65,10 @@ impl Envoy {
 }
 
 #[inline(never)]
-fn route_without_a_name() -> EnvoyRoute {
-    if abi::is_absent("xds\0route_metadata") && abi::is_absent("xds\0cluster_name") {
+fn route_with(name: Option<Cow<'_, [u8]>>) -> EnvoyRoute {
+    if let Some(name) = name.filter(|name| !name.is_empty()) {
+        EnvoyRoute::Named(name.into_owned())
+    } else if abi::is_absent("xds\0route_metadata") && abi::is_absent("xds\0cluster_name") {
         EnvoyRoute::Missing
     } else if paths().signs_of_control_plane.iter().any(|path| !abi::is_absent(path)) {
         // Every Gateway API route has a name there, so this is a route of another kind.
@@ -92,24 +98,28 @@ impl Host for Envoy {
     }
 
     fn route(&self) -> EnvoyRoute {
-        self.route_name_in(&mut []).map_or_else(|route| route, |name| EnvoyRoute::Named(name.into_owned()))
+        route_with(abi::property_in(ROUTE_NAME, &mut []))
     }
 
     #[inline(always)]
-    fn route_name_in<'s>(&self, scratch: &'s mut Scratch) -> Result<Cow<'s, [u8]>, EnvoyRoute> {
-        match abi::property_in("xds\0route_name", scratch) {
-            Some(name) if !name.is_empty() => Ok(name),
-            _ => Err(route_without_a_name()),
+    fn route_name_in<'s>(&self, scratch: &'s mut Scratch) -> Result<&'s [u8], EnvoyRoute> {
+        match abi::property_in(ROUTE_NAME, scratch) {
+            Some(Cow::Borrowed(name)) if !name.is_empty() => Ok(name),
+            other => Err(route_with(other)),
         }
     }
 
     #[inline(always)]
-    fn read_in<'s>(&self, property: Option<Property>, scratch: &'s mut Scratch) -> Option<Cow<'s, [u8]>> {
-        abi::property_in(property.map_or(ROUTE_METADATA_PATH.get(), path_of), scratch)
+    fn fact_is(&self, fact: Fact, expected: Option<&[u8]>) -> bool {
+        let Some(path) = FACT_PATHS.as_array_of_cells().get(fact as usize) else { return false };
+        match (abi::property_in(path.get(), &mut [MaybeUninit::uninit(); PROPERTY_BYTES]), expected) {
+            (Some(value), Some(expected)) => are_equal(&value, expected),
+            (value, expected) => value.is_none() && expected.is_none(),
+        }
     }
 
     fn route_metadata(&self) -> Option<Vec<u8>> {
-        abi::property(ROUTE_METADATA_PATH.get())
+        abi::property(paths().route_metadata)
     }
 
     fn uses_proxy_protocol(&self) -> bool {

@@ -60,6 +60,12 @@ fn garbage_gets_a_4xx_and_never_traps_the_module() {
         &format!("{token}.x"),
     ];
     requests.extend(garbled.map(|token| (orders().bearer(token), 401)));
+    // Some verifiers have taken an ECDSA signature of zeros as right for any text.
+    for (algorithm, characters) in [("ES256", 86), ("ES384", 128), ("ES512", 176)] {
+        let genuine = fixture_token(algorithm);
+        let zeros = format!("{}.{}", genuine.rsplit_once('.').unwrap().0, "A".repeat(characters));
+        requests.extend([(orders().bearer(genuine), 200), (orders().bearer(&zeros), 401)]);
+    }
     for (at, (request, status)) in requests.iter().enumerate() {
         assert_eq!(run.status(request), *status, "request {at}");
     }

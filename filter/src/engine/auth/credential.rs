@@ -21,11 +21,9 @@ pub(super) fn find<'a>(credential: &Credential, request: &Request<'a>) -> Result
                 .split_at_checked(prefix.len())
                 .ok_or(Failure::Absent)?;
             let has_scheme = scheme.eq_ignore_ascii_case(prefix) && rest.starts_with(' ');
-            has_scheme
-                .then(|| rest.get(rest.bytes().take_while(|byte| *byte == b' ').count()..))
-                .flatten()
-                .ok_or(Failure::Absent)?
-                .into()
+            // This runs for every new token, and takes far less code than `trim_start_matches`.
+            let spaces = rest.bytes().take_while(|byte| *byte == b' ').count();
+            rest.get(spaces..).filter(|_| has_scheme).ok_or(Failure::Absent)?.into()
         }
         Credential::Header(name) => text(only(request.values(name))?)?.into(),
         Credential::Query(name) => {
@@ -65,21 +63,17 @@ pub(super) fn subprotocols<'a>(request: &Request<'a>) -> impl Iterator<Item = &'
 }
 
 /// All that [`find`] goes by, and cheaper to get: a header's value is not checked to be text.
-#[inline(always)]
 pub(in crate::engine) fn as_sent<'a>(
     credential: &Credential,
     request: &Request<'a>,
 ) -> Option<Cow<'a, [u8]>> {
-    match credential {
-        Credential::Prefix(_) => only(request.values("authorization")).ok().map(Cow::Borrowed),
-        Credential::Header(name) => only(request.values(name)).ok().map(Cow::Borrowed),
-        Credential::Query(_) | Credential::Cookie(_) | Credential::Subprotocol(_) => {
-            Some(match find(credential, request).ok()? {
-                Cow::Borrowed(text) => text.as_bytes().into(),
-                Cow::Owned(text) => text.into_bytes().into(),
-            })
-        }
+    if let Some(name) = own_header(credential) {
+        return request.sole_value(name).map(Cow::Borrowed);
     }
+    Some(match find(credential, request).ok()? {
+        Cow::Borrowed(text) => text.as_bytes().into(),
+        Cow::Owned(text) => text.into_bytes().into(),
+    })
 }
 
 /// With two values, the backend might trust the one that was not checked.
@@ -108,4 +102,9 @@ pub(in crate::engine) fn header_of(place: &Credential) -> &str {
         Credential::Cookie(_) => "cookie",
         Credential::Subprotocol(_) => SUBPROTOCOL_HEADER,
     }
+}
+
+/// The header that has the credential, if it has nothing else.
+pub(in crate::engine) fn own_header(place: &Credential) -> Option<&str> {
+    matches!(place, Credential::Prefix(_) | Credential::Header(_)).then(|| header_of(place))
 }

@@ -6,12 +6,16 @@ use p256::ecdsa::signature::Verifier as _;
 use postern_shared::config::Jwk;
 use rsa::BoxedUint;
 use rsa::pkcs8::EncodePublicKey;
+use rsa::pkcs8::der::Encode as _;
+use rsa::pkcs8::der::asn1::UintRef;
 use sha2::{Digest, Sha256, Sha384, Sha512};
 
 use crate::engine::host::Host;
 use crate::engine::request::are_equal;
 
 pub(super) const RSA_BITS: std::ops::RangeInclusive<u32> = 2048..=8192;
+/// A signature on P-521, which is the longest.
+const MAX_ECDSA_DER_BYTES: usize = 141;
 
 /// Says why the filter could not use `jwk`.
 pub fn check_signing_key(jwk: &Jwk) -> Result<(), &'static str> {
@@ -95,16 +99,17 @@ impl Key {
     /// The host's native code is many times faster, so it is asked first for what it can do.
     pub(super) fn verify(&self, algorithm: &str, text: &[u8], signature: &[u8], host: &dyn Host) -> bool {
         let by_host = |hash, signature: &[u8]| host.verify(hash, &self.der, signature, text);
+        let by_host_as_der = |hash, number_bytes| {
+            ecdsa_der(signature, number_bytes, &mut [0; MAX_ECDSA_DER_BYTES])
+                .map_or(Some(false), |signature| by_host(hash, signature))
+        };
         let answer = match (&self.material, algorithm) {
             (Material::Rsa(_), "RS256") => by_host("sha256", signature),
             (Material::Rsa(_), "RS384") => by_host("sha384", signature),
             (Material::Rsa(_), "RS512") => by_host("sha512", signature),
-            (Material::P256(_), "ES256") => p256::ecdsa::Signature::from_slice(signature)
-                .map_or(Some(false), |signature| by_host("sha256", signature.to_der().as_bytes())),
-            (Material::P384(_), "ES384") => p384::ecdsa::Signature::from_slice(signature)
-                .map_or(Some(false), |signature| by_host("sha384", signature.to_der().as_bytes())),
-            (Material::P521(_), "ES512") => p521::ecdsa::Signature::from_slice(signature)
-                .map_or(Some(false), |signature| by_host("sha512", signature.to_der().as_bytes())),
+            (Material::P256(_), "ES256") => by_host_as_der("sha256", 32),
+            (Material::P384(_), "ES384") => by_host_as_der("sha384", 48),
+            (Material::P521(_), "ES512") => by_host_as_der("sha512", 66),
             _ => None,
         };
         answer.unwrap_or_else(|| self.verify_in_module(algorithm, text, signature))
@@ -130,6 +135,14 @@ impl Key {
             _ => false,
         }
     }
+}
+
+/// JWS has a signature's two numbers side by side, and the host takes them as a sequence. The curves' own `to_der` parses
+/// both forms as well, which the host does anyway, and that adds 2% to a request.
+#[inline(never)]
+fn ecdsa_der<'b>(signature: &[u8], number_bytes: usize, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
+    let (r, s) = signature.split_at_checked(number_bytes).filter(|(_, s)| s.len() == number_bytes)?;
+    [UintRef::new(r).ok()?, UintRef::new(s).ok()?].encode_to_slice(buffer).ok()
 }
 
 fn der(key: &impl EncodePublicKey) -> Vec<u8> {
@@ -166,4 +179,34 @@ fn point(jwk: &Jwk, size: usize) -> Option<Vec<u8>> {
         point.extend(coordinate);
     }
     Some(point)
+}
+
+#[cfg(test)]
+mod tests {
+    #[cfg(target_arch = "wasm32")]
+    use wasm_bindgen_test::wasm_bindgen_test as test;
+
+    use super::*;
+
+    fn encoded(signature: &[u8], number_bytes: usize) -> Option<Vec<u8>> {
+        ecdsa_der(signature, number_bytes, &mut [0; MAX_ECDSA_DER_BYTES]).map(<[u8]>::to_vec)
+    }
+
+    #[test]
+    fn a_signature_is_encoded_as_its_curve_would_whatever_its_numbers_start_with() {
+        let number = |start: &[u8], bytes| [start, &vec![0x5a; bytes - start.len()]].concat();
+        for start in [&[0x7f][..], &[0x80], &[0, 0x7f], &[0, 0, 0x80]] {
+            let signature = [number(start, 32), number(&[0xf0], 32)].concat();
+            let expected = p256::ecdsa::Signature::from_slice(&signature).unwrap().to_der();
+            assert_eq!(encoded(&signature, 32).unwrap(), expected.as_bytes());
+        }
+        let longest = number(&[1], 66).repeat(2);
+        let expected = p521::ecdsa::Signature::from_slice(&longest).unwrap().to_der();
+        assert_eq!(encoded(&longest, 66).unwrap(), expected.as_bytes());
+    }
+
+    #[test]
+    fn a_signature_of_another_length_is_not_encoded() {
+        assert!([0, 32, 63, 65].iter().all(|bytes| encoded(&vec![1; *bytes], 32).is_none()));
+    }
 }

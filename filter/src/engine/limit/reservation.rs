@@ -243,7 +243,7 @@ impl<'e> Reservation<'e> {
     }
 
     fn spend_slice(&self, hit: &Hit<'_>) -> Option<Payment> {
-        self.slices_for(hit)?.spend(&hit.bucket, self.now_ms)
+        self.slices_for(hit)?.find(&hit.bucket)?.spend(&hit.bucket, self.now_ms)
     }
 
     fn pay(

@@ -1,11 +1,12 @@
 //! A hit in a form that borrows nothing from the config, so that it can be kept for later requests.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use postern_shared::config::{Checks, PolicyRef};
 use postern_shared::expr::Value;
 
+use super::slices::Slice;
 use super::{Hit, Limits, Owners, Slices};
 use crate::engine::bucket::Bucket;
 use crate::engine::load::PolicyNames;
@@ -21,20 +22,27 @@ pub(in crate::engine) struct SavedHit {
     values: Option<Rc<[Value]>>,
     bucket: Bucket,
     may_use_a_slice: bool,
-    /// Where the bucket's slice was last found.
-    slice_position: Cell<usize>,
+    /// This spares a search, until it is used up or handed back.
+    slice: RefCell<Option<Rc<Slice>>>,
     shows_quota: bool,
 }
 
 impl SavedHit {
-    /// Absent if this worker has no slice to pay from. Otherwise it has the quota to show, if there is one.
+    /// Says whether the hit's slice has paid for a request, and sets `quota` if there is one to show.
     #[inline(always)]
-    pub(in crate::engine) fn spend_slice(&self, slices: &Slices, now_ms: u64) -> Option<Option<Quota>> {
-        if !self.may_use_a_slice {
-            return None;
+    pub(in crate::engine) fn spend_slice(&self, now_ms: u64, quota: &mut Option<Quota>) -> bool {
+        let payment = self.slice.borrow().as_ref().and_then(|slice| slice.spend(&self.bucket, now_ms));
+        if let Some(payment) = payment.filter(|_| self.shows_quota) {
+            *quota = Some(payment.bucket.quota(&payment.level, now_ms));
         }
-        let payment = slices.spend_at(&self.slice_position, &self.bucket, now_ms)?;
-        Some(self.shows_quota.then_some(payment.bucket.quota(&payment.level, now_ms)))
+        payment.is_some()
+    }
+
+    /// Call this after the hit was charged, which may have taken a new slice.
+    pub(in crate::engine) fn follow_slice(&self, slices: &Slices) {
+        if self.may_use_a_slice {
+            self.slice.replace(slices.find(&self.bucket));
+        }
     }
 
     pub(in crate::engine) fn bytes(&self) -> usize {
@@ -66,7 +74,7 @@ impl Limits {
                     values: hit.values.clone(),
                     bucket: hit.bucket,
                     may_use_a_slice: hit.may_use_a_slice(),
-                    slice_position: Cell::new(0),
+                    slice: RefCell::default(),
                     shows_quota: hit.limit.shows_quota(),
                 })
             })

@@ -5,6 +5,7 @@
 //! refused while quota is left.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
 
 use super::stores::Stores;
 use crate::engine::bucket::{Bucket, Level, Payment};
@@ -24,16 +25,17 @@ const HOLD_MS: u64 = 1_000;
 
 pub(in crate::engine) struct Slices {
     /// They are sorted by their buckets' ids.
-    held: RefCell<Vec<Slice>>,
+    held: RefCell<Vec<Rc<Slice>>>,
     uses: OnceCell<RefCell<Vec<Uses>>>,
     /// For each bucket, how many of the replica's workers have a slice.
     holders: Shards<1>,
 }
 
-struct Slice {
+/// A saved hit keeps the slice that it last paid from, so one that is no longer held must have nothing left.
+pub(super) struct Slice {
     /// The level is that of the store, which counts all of the slice as used.
     payment: Payment,
-    left: u64,
+    left: Cell<u64>,
     /// With what it has been topped up by.
     taken: u64,
     since_ms: u64,
@@ -53,16 +55,28 @@ fn key(bucket: &Bucket) -> u128 {
 
 /// Where the bucket's slice is, or else where it would go.
 #[inline(never)]
-fn search(held: &[Slice], bucket: &Bucket) -> Result<usize, usize> {
+fn search(held: &[Rc<Slice>], bucket: &Bucket) -> Result<usize, usize> {
     held.binary_search_by_key(&key(bucket), |slice| key(&slice.payment.bucket))
 }
 
 impl Slice {
     /// Callers that share a bucket can have different maximums.
+    #[inline(always)]
     fn covers_a_request(&self, bucket: &Bucket, now_ms: u64) -> bool {
-        self.left > 0
+        self.left.get() > 0
             && self.payment.bucket.rate.limit == bucket.rate.limit
             && self.payment.bucket.is_open(self.payment.level.ends_ms, now_ms)
+    }
+
+    /// Pays for one request, if it can.
+    #[inline(always)]
+    pub(super) fn spend(&self, bucket: &Bucket, now_ms: u64) -> Option<Payment> {
+        if !self.covers_a_request(bucket, now_ms) {
+            return None;
+        }
+        self.left.update(|left| left - 1);
+        let used = self.payment.level.used.saturating_sub(self.left.get());
+        Some(Payment { level: Level { used, ..self.payment.level }, ..self.payment })
     }
 }
 
@@ -71,41 +85,25 @@ impl Slices {
         Self { held: RefCell::default(), uses: OnceCell::new(), holders: Shards::new(b"postern/1/s", 16) }
     }
 
-    pub(super) fn cover(&self, bucket: &Bucket, now_ms: u64) -> bool {
+    pub(super) fn find(&self, bucket: &Bucket) -> Option<Rc<Slice>> {
         let held = self.held.borrow();
-        let slice = search(&held, bucket).ok().and_then(|position| held.get(position));
-        slice.is_some_and(|slice| slice.covers_a_request(bucket, now_ms))
+        held.get(search(&held, bucket).ok()?).cloned()
     }
 
-    fn remove(&self, bucket: &Bucket) -> Option<Slice> {
+    pub(super) fn cover(&self, bucket: &Bucket, now_ms: u64) -> bool {
+        self.find(bucket).is_some_and(|slice| slice.covers_a_request(bucket, now_ms))
+    }
+
+    fn remove(&self, bucket: &Bucket) -> Option<Rc<Slice>> {
         let mut held = self.held.borrow_mut();
         search(&held, bucket).ok().map(|position| held.remove(position))
-    }
-
-    /// Pays for one request from this worker's slice, if it has one.
-    pub(super) fn spend(&self, bucket: &Bucket, now_ms: u64) -> Option<Payment> {
-        self.spend_at(&Cell::new(0), bucket, now_ms)
-    }
-
-    /// As [`Self::spend`], with no search while the slice is where it was last found.
-    #[inline(always)]
-    pub(super) fn spend_at(&self, position: &Cell<usize>, bucket: &Bucket, now_ms: u64) -> Option<Payment> {
-        let mut held = self.held.borrow_mut();
-        if held.get(position.get()).is_none_or(|slice| key(&slice.payment.bucket) != key(bucket)) {
-            position.set(search(&held, bucket).ok()?);
-        }
-        let slice = held.get_mut(position.get()).filter(|slice| slice.covers_a_request(bucket, now_ms))?;
-        slice.left -= 1;
-        let level =
-            Level { used: slice.payment.level.used.saturating_sub(slice.left), ..slice.payment.level };
-        Some(Payment { level, ..slice.payment })
     }
 
     /// Call this after a request has paid in a shared store. It takes a slice for the next ones, if that is worth it.
     pub(super) fn refill(&self, stores: Stores<'_>, host: &dyn Host, payment: &Payment, now_ms: u64) {
         let bucket = &payment.bucket;
         let earlier = self.remove(bucket);
-        if let Some(unspent) = earlier.as_ref().filter(|earlier| earlier.left > 0) {
+        if let Some(unspent) = earlier.as_ref().filter(|earlier| earlier.left.get() > 0) {
             // It is of another maximum, or of a window that has ended.
             return self.hand_back(stores, host, unspent, now_ms);
         }
@@ -126,13 +124,13 @@ impl Slices {
                     earlier.map_or((0, now_ms), |earlier| (earlier.taken, earlier.since_ms));
                 let slice = Slice {
                     payment: Payment { level, ..*payment },
-                    left: size,
+                    left: Cell::new(size),
                     taken: taken + size,
                     since_ms,
                 };
                 let mut held = self.held.borrow_mut();
                 let (Ok(position) | Err(position)) = search(&held, bucket);
-                held.insert(position, slice);
+                held.insert(position, Rc::new(slice));
             }
             None => drop(self.count_holder(host, bucket, now_ms, -1)),
         }
@@ -154,8 +152,9 @@ impl Slices {
         self.held.borrow_mut().retain(|slice| {
             let is_old = now_ms.abs_diff(slice.since_ms) >= PERIOD_MS;
             if is_old {
+                let spent = slice.taken - slice.left.get();
                 self.hand_back(stores, host, slice, now_ms);
-                if slice.taken - slice.left >= BUSY_USES.into() {
+                if spent >= BUSY_USES.into() {
                     // The bucket is busy still, so its next request takes another slice.
                     self.update_uses(&slice.payment.bucket, |_| (BUSY_USES - 1, now_ms + HOLD_MS));
                 }
@@ -171,8 +170,8 @@ impl Slices {
     }
 
     fn hand_back(&self, stores: Stores<'_>, host: &dyn Host, slice: &Slice, now_ms: u64) {
-        let bucket = Bucket { cost: slice.left, ..slice.payment.bucket };
-        if slice.left > 0 {
+        let bucket = Bucket { cost: slice.left.take(), ..slice.payment.bucket };
+        if bucket.cost > 0 {
             stores.give_back(host, &Payment { bucket, ..slice.payment }, now_ms);
         }
         self.count_holder(host, &bucket, now_ms, -1);

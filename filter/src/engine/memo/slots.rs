@@ -4,7 +4,7 @@
 //! the pipeline, as they would have done without the table.
 
 use std::cell::RefCell;
-use std::hash::{BuildHasher, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::rc::Rc;
 
 use foldhash::fast::FixedState;
@@ -23,7 +23,7 @@ impl<T> Slots<T> {
 
     /// The entry may be another key's.
     #[inline(always)]
-    pub(super) fn get(&self, key: [&[u8]; 2]) -> Option<Rc<T>> {
+    pub(super) fn get(&self, key: impl Hash) -> Option<Rc<T>> {
         self.entries.borrow().get(self.position(key))?.clone()
     }
 
@@ -31,7 +31,7 @@ impl<T> Slots<T> {
         self.entries.borrow_mut().clear();
     }
 
-    pub(super) fn set(&self, key: [&[u8]; 2], entry: Rc<T>) {
+    pub(super) fn set(&self, key: impl Hash, entry: Rc<T>) {
         let mut entries = self.entries.borrow_mut();
         entries.resize(self.count, None);
         if let Some(slot) = entries.get_mut(self.position(key)) {
@@ -40,10 +40,10 @@ impl<T> Slots<T> {
     }
 
     #[inline(always)]
-    fn position(&self, [first, second]: [&[u8]; 2]) -> usize {
+    #[expect(clippy::manual_hash_one, reason = "that would not be inlined")]
+    fn position(&self, key: impl Hash) -> usize {
         let mut hasher = FixedState::default().build_hasher();
-        hasher.write(first);
-        hasher.write(second);
+        key.hash(&mut hasher);
         hasher.finish() as usize & (self.count - 1)
     }
 }

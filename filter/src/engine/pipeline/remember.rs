@@ -5,7 +5,7 @@ use std::rc::Rc;
 use postern_shared::config::{Checks, Index};
 
 use crate::engine::attribution::Attribution;
-use crate::engine::auth::{self, header_of};
+use crate::engine::auth::{self, header_of, own_header};
 use crate::engine::body_plan::RETRIES_HEADER;
 use crate::engine::context::RequestContext;
 use crate::engine::host::EnvoyRoute;
@@ -44,10 +44,12 @@ impl Recorder<'_> {
             observations: context.observations(),
             rule,
             plan,
-            sole_credential: plan.and_then(|plan| config.sole_credential(plan)).cloned(),
+            credential_header: plan.and_then(|plan| own_header(config.sole_credential(plan)?)).map(Box::from),
             unverified_clients: binding.unverified_clients,
             has_share: config.limits.has_share(config.target(Some(rule))),
             has_headers: headers().next().is_some(),
+            has_login_paths: !config.auth.login_paths.is_empty(),
+            is_reported: config.reports.attributes_all,
         });
         Some(())
     }
@@ -64,7 +66,6 @@ impl Recorder<'_> {
         let Self { config, memo, context } = self;
         let place = config.sole_credential(plan)?;
         if context.has_read_the_request() {
-            memo.give_up_on(plan);
             return None;
         }
         let until_ms =

@@ -8,7 +8,7 @@ use postern_shared::expr::{ParseError, whole_regex};
 use regex_lite::{Regex, RegexBuilder};
 use smallvec::SmallVec;
 
-use crate::engine::request::{Request, ShortText, are_equal};
+use crate::engine::request::{Request, are_equal};
 
 /// What a list of changed inputs calls the path.
 pub(super) const PATH: &str = ":path";
@@ -122,10 +122,10 @@ struct Named {
 }
 
 enum TextMatcher {
-    Exact(ShortText),
-    Prefix(ShortText),
-    StartsWith(ShortText),
-    IgnoringCase { text: ShortText, is_whole: bool },
+    Exact(Box<[u8]>),
+    Prefix(Box<[u8]>),
+    StartsWith(Box<[u8]>),
+    IgnoringCase { text: Box<[u8]>, is_whole: bool },
     Present,
     Regex { regex: Regex, steps_per_byte: usize },
 }

@@ -8,8 +8,8 @@ use super::matcher::Probe;
 use super::tables::Table;
 use super::{Binding, Bound, Router};
 use crate::engine::context::RequestContext;
-use crate::engine::evidence::Fact;
 use crate::engine::host::EnvoyRoute;
+use crate::engine::host::Fact;
 use crate::engine::verdict::{Outcome, Refusal, UNKNOWN_ROUTE};
 
 fn closed(reason: &'static str) -> Refusal<'static> {

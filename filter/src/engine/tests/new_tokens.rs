@@ -20,9 +20,11 @@ fn passes_at_first_sight(config: &Json, token: &str) -> bool {
     let headers =
         [(":method", "GET"), (":authority", "api.test"), (":path", "/"), ("authorization", &authorization)];
     let request = Request::new(headers.map(|(name, value)| (name.as_bytes(), value.as_bytes())).to_vec());
-    let shortcut = engine.shortcut(&request, &host);
+    let mut pass = Pass::default();
+    let shortcut = engine.shortcut(&request, &host, &mut pass);
     let has_passed = shortcut.is_ok();
-    let decision = shortcut.map_or_else(|miss| engine.decide_in_full(&request, &host, miss), Decision::from);
+    let decision =
+        shortcut.map_or_else(|miss| engine.decide_in_full(&request, &host, miss), |()| pass.into());
     let expected = oracle.explain(&request, &oracle_host).0;
     assert_eq!(format!("{decision:?}"), format!("{expected:?}"), "{token}");
     has_passed

@@ -47,7 +47,7 @@ fn takes_the_shortcut(engine: &Engine, host: &MemoryHost, credential: &str) -> b
     let headers =
         [(":method", "GET"), (":authority", "api.test"), (":path", "/"), ("authorization", &authorization)];
     let request = Request::new(headers.map(|(name, value)| (name.as_bytes(), value.as_bytes())).to_vec());
-    engine.shortcut(&request, host).is_ok()
+    engine.shortcut(&request, host, &mut Pass::default()).is_ok()
 }
 
 fn warmed_up(config: &Json) -> (Engine, MemoryHost) {
@@ -246,10 +246,11 @@ fn whatever_one_input_changes_to_the_verdict_is_the_pipelines() {
         let request =
             Request::new(headers.map(|(name, value)| (name.as_bytes(), value.as_bytes())).collect());
 
-        let shortcut = engine.shortcut(&request, &host);
+        let mut pass = Pass::default();
+        let shortcut = engine.shortcut(&request, &host, &mut pass);
         shortcuts += usize::from(shortcut.is_ok());
         let decision =
-            shortcut.map_or_else(|miss| engine.decide_in_full(&request, &host, miss), Decision::from);
+            shortcut.map_or_else(|miss| engine.decide_in_full(&request, &host, miss), |()| pass.into());
         assert_eq!(
             format!("{decision:?}"),
             format!("{:?}", oracle.explain(&request, &oracle_host).0),
@@ -257,4 +258,22 @@ fn whatever_one_input_changes_to_the_verdict_is_the_pipelines() {
         );
     }
     assert!(shortcuts > 500, "{shortcuts}");
+}
+
+#[test]
+fn a_slice_that_has_been_handed_back_pays_for_no_known_request() {
+    let mut config = key_config(json!({}));
+    config["limits"][0]["limits"][0]["rates"][0]["limit"] = json!(4_000);
+    let [holder, other] = [(); 2].map(|()| {
+        let mut engine = load(&config).unwrap();
+        engine.use_slices();
+        engine
+    });
+    let host = on_route("a.api.0");
+    let passes = |engine| send(engine, &host, KEYS[0], &[]).outcome() == Outcome::Allowed;
+    assert!((0..12).all(|_| passes(&holder)) && takes_the_shortcut(&holder, &host, KEYS[0]));
+
+    holder.hand_back_slices(&host);
+    assert_eq!((0..).take_while(|_| passes(&other)).count(), 4_000 - 13);
+    assert!(!passes(&holder));
 }

@@ -15,8 +15,21 @@ pub(super) fn status() -> Option<u16> {
 #[inline(always)]
 pub(in crate::proxy) fn set_quota_headers(quota: Quota) {
     for (name, value) in quota.headers() {
-        abi::set_response_header(name, itoa::Buffer::new().format(value));
+        abi::set_response_header(name, decimal(value, &mut [0; 20]));
     }
+}
+
+/// A library's is quicker while its code and its table are in the processor's cache, which here they never are.
+#[inline(always)]
+fn decimal(mut number: u64, digits: &mut [u8; 20]) -> &[u8] {
+    let mut start = digits.len();
+    for digit in digits.iter_mut().rev() {
+        (*digit, number, start) = (b'0' + (number % 10) as u8, number / 10, start - 1);
+        if number == 0 {
+            break;
+        }
+    }
+    digits.get(start..).unwrap_or_default()
 }
 
 impl StreamState {
@@ -39,7 +52,7 @@ impl StreamState {
             self.finish_meter(config, true);
         }
         for (name, value) in self.listed_quotas.take() {
-            abi::set_response_header(&name, &value);
+            abi::set_response_header(&name, value.as_bytes());
         }
         let cookies = self.cookies.take();
         if !cookies.is_empty() {
