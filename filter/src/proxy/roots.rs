@@ -13,34 +13,56 @@ pub(super) enum Mode {
     Enforcing(Rc<Worker>),
 }
 
-/// By the root context's id.
-static MODES: VmLocal<RefCell<Vec<(u32, Mode)>>> = VmLocal(RefCell::new(Vec::new()));
+struct Roots {
+    /// Nearly every request belongs to the root that was set last, so that is not in the list.
+    latest: Option<(u32, Mode)>,
+    earlier: Vec<(u32, Mode)>,
+}
+
+static ROOTS: VmLocal<RefCell<Roots>> = VmLocal(RefCell::new(Roots { latest: None, earlier: Vec::new() }));
+
+impl Roots {
+    #[inline(always)]
+    fn mode(&self, root: u32) -> Option<&Mode> {
+        match &self.latest {
+            Some((id, mode)) if *id == root => Some(mode),
+            _ if self.earlier.is_empty() => None,
+            _ => self.earlier_mode(root),
+        }
+    }
+
+    #[inline(never)]
+    fn earlier_mode(&self, root: u32) -> Option<&Mode> {
+        self.earlier.iter().find(|(id, _)| *id == root).map(|(_, mode)| mode)
+    }
+}
 
 /// The root's worker, if it has a config. Every request asks for this.
 #[inline(always)]
 pub(super) fn worker(root: u32) -> Option<Rc<Worker>> {
-    match MODES.borrow().iter().find(|(id, _)| *id == root)? {
-        (_, Mode::Enforcing(worker)) => Some(worker.clone()),
-        _ => None,
-    }
+    if let Mode::Enforcing(worker) = ROOTS.borrow().mode(root)? { Some(worker.clone()) } else { None }
 }
 
 #[inline(always)]
 pub(super) fn has(root: u32) -> bool {
-    MODES.borrow().iter().any(|(id, _)| *id == root)
+    ROOTS.borrow().mode(root).is_some()
 }
 
 pub(super) fn is_open(root: u32) -> bool {
-    MODES.borrow().iter().any(|(id, mode)| *id == root && matches!(mode, Mode::Open))
+    matches!(ROOTS.borrow().mode(root), Some(Mode::Open))
 }
 
 pub(super) fn set_mode(root: u32, mode: Mode) {
     remove(root);
-    MODES.borrow_mut().push((root, mode));
+    let Roots { latest, earlier } = &mut *ROOTS.borrow_mut();
+    earlier.extend(latest.replace((root, mode)));
 }
 
 pub(super) fn remove(root: u32) {
-    let removed: Vec<_> = MODES.borrow_mut().extract_if(.., |(id, _)| *id == root).collect();
-    // A worker makes host calls when it is dropped, so the list must not be borrowed then.
+    let removed: Vec<_> = {
+        let Roots { latest, earlier } = &mut *ROOTS.borrow_mut();
+        earlier.extract_if(.., |(id, _)| *id == root).chain(latest.take_if(|(id, _)| *id == root)).collect()
+    };
+    // A worker makes host calls when it is dropped, so the roots must not be borrowed then.
     drop(removed);
 }

@@ -28,7 +28,7 @@ pub(super) type Entry = (Index, Index);
 
 /// Whether Envoy would find that a request fits a match.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fit {
+pub(in crate::engine) enum Fit {
     No,
     /// Postern cannot tell, so it must be safe either way.
     Maybe,
@@ -46,7 +46,7 @@ pub(in crate::engine) struct Matching<'a> {
     request: &'a Request<'a>,
     path: &'a str,
     steps: Cell<usize>,
-    tried: RefCell<TriedMatches>,
+    tried: RefCell<Trials>,
 }
 
 impl<'a> Matching<'a> {
@@ -66,32 +66,56 @@ impl<'a> Matching<'a> {
 
     /// Absent if there were too many.
     pub(in crate::engine) fn tried(&self) -> Option<TriedMatches> {
-        Some(self.tried.take()).filter(|tried| tried.0.len() <= MAX_TRIED)
+        let tried = self.tried.take().0;
+        match &tried[..] {
+            [(matcher, Fit::Yes)] if let Some(prefix) = matcher.sole_prefix() => {
+                Some(TriedMatches::Prefix(prefix.into()))
+            }
+            _ => (tried.len() <= MAX_TRIED).then(|| TriedMatches::Others(tried.into_boxed_slice())),
+        }
     }
 }
 
-/// The matches that a request was tried on, with their answers.
+/// The matches that a request has been tried on so far, with their answers.
 #[derive(Default)]
-pub(in crate::engine) struct TriedMatches(SmallVec<[(Rc<Matcher>, Fit); MAX_TRIED + 1]>);
+pub(super) struct Trials(SmallVec<[(Rc<Matcher>, Fit); MAX_TRIED + 1]>);
 
-impl TriedMatches {
+impl Trials {
     pub(super) fn add(&mut self, matcher: &Rc<Matcher>, fit: Fit) {
         if self.0.len() <= MAX_TRIED {
             self.0.push((matcher.clone(), fit));
         }
     }
+}
 
+/// All the matches that a request was tried on, with their answers.
+pub(in crate::engine) enum TriedMatches {
+    /// It fitted the only one, which tests nothing but this prefix of the path. Most rules are like that.
+    Prefix(Box<[u8]>),
+    Others(Box<[(Rc<Matcher>, Fit)]>),
+}
+
+impl TriedMatches {
     /// Whether each match gives the same answer for this request.
     #[inline(always)]
     pub(in crate::engine) fn fit_as_before(&self, request: &Request<'_>, path: &[u8]) -> bool {
-        let probe = Probe { request, path, unknown: &[], steps: &Cell::new(0), tried: None };
-        for (matcher, fit) in &self.0 {
-            if matcher.fit(probe) != *fit {
-                return false;
-            }
+        match self {
+            Self::Prefix(prefix) => has_prefix(path, prefix),
+            Self::Others(tried) => all_fit_as_before(tried, request, path),
         }
-        true
     }
+}
+
+#[inline(never)]
+fn all_fit_as_before(tried: &[(Rc<Matcher>, Fit)], request: &Request<'_>, path: &[u8]) -> bool {
+    let probe = Probe { request, path, unknown: &[], steps: &Cell::new(0), tried: None };
+    tried.iter().all(|(matcher, fit)| matcher.fit(probe) == *fit)
+}
+
+/// A prefix is made of whole segments.
+#[inline(always)]
+fn has_prefix(path: &[u8], prefix: &[u8]) -> bool {
+    matches!(path.split_at_checked(prefix.len()), Some((start, [] | [b'/', ..])) if are_equal(start, prefix))
 }
 
 /// One form of a request, to try matches on.
@@ -103,10 +127,10 @@ pub(in crate::engine) struct Probe<'a> {
     /// The headers and query parameters that may have any value, or none.
     pub(super) unknown: &'a [&'a str],
     pub(super) steps: &'a Cell<usize>,
-    pub(super) tried: Option<&'a RefCell<TriedMatches>>,
+    pub(super) tried: Option<&'a RefCell<Trials>>,
 }
 
-pub(super) struct Matcher {
+pub(in crate::engine) struct Matcher {
     path: Option<TextMatcher>,
     method: Option<String>,
     /// Headers, and query parameters with their mark.
@@ -170,6 +194,11 @@ impl Matcher {
         self.accuracy == Accuracy::Partial
             || names.contains(&PATH)
             || self.tested().any(|name| names.contains(&name))
+    }
+
+    fn sole_prefix(&self) -> Option<&[u8]> {
+        let Some(TextMatcher::Prefix(prefix)) = &self.path else { return None };
+        (self.method.is_none() && self.named.is_empty() && !self.is_partial()).then_some(prefix)
     }
 
     /// Whether Postern could not read all that it tests.
@@ -256,10 +285,7 @@ impl TextMatcher {
     fn fit(&self, text: &[u8], accuracy: Accuracy, steps: &Cell<usize>) -> Fit {
         match self {
             Self::Exact(expected) => Fit::from(are_equal(text, expected)),
-            Self::Prefix(prefix) => {
-                let parts = text.split_at_checked(prefix.len());
-                Fit::from(matches!(parts, Some((start, [] | [b'/', ..])) if are_equal(start, prefix)))
-            }
+            Self::Prefix(prefix) => Fit::from(has_prefix(text, prefix)),
             Self::StartsWith(start) => {
                 Fit::from(text.get(..start.len()).is_some_and(|sent| are_equal(sent, start)))
             }
