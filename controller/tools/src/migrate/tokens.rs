@@ -52,6 +52,30 @@ impl Place {
         }
     }
 
+    /// An expression for the token, if a header has nothing else. It needs [`Self::is_used`].
+    fn token(&self) -> Option<String> {
+        match self {
+            Self::Scheme(scheme) => {
+                Some(format!("{}.substring({})", header("authorization"), scheme.chars().count() + 1))
+            }
+            Self::Header(name) => Some(header(name)),
+            Self::Query(_) | Self::Cookie(_) => None,
+        }
+    }
+
+    /// Whether two places that are in use have the same token, as when a login proxy copies a cookie to a header.
+    fn agrees_with(&self, other: &Self) -> Option<Condition> {
+        let text = match (self, other) {
+            (Self::Cookie(name), place) | (place, Self::Cookie(name)) => {
+                let (start, token) = (quoted(&format!("{name}=")), place.token()?);
+                let cookies = format!("{}.replace(',', ';').split(';')", header("cookie"));
+                format!("{cookies}.all(it, !it.trim().startsWith({start}) || it.trim() == {start} + {token})")
+            }
+            _ => format!("{} == {}", self.token()?, other.token()?),
+        };
+        Some(Condition::Cel(text))
+    }
+
     pub(super) fn credentials(&self, strips: bool) -> Json {
         let mut json = match self {
             Self::Scheme(prefix) => json!({"authorizationHeader": {"prefix": prefix}}),
@@ -127,7 +151,7 @@ impl Tokens<'_> {
     }
 
     /// Envoy verifies every token that it finds, and Postern stops at the first that is good. So that a bad one cannot
-    /// pass beside a good one, a request with tokens in two places is refused.
+    /// pass beside a good one, a request with tokens in two places is refused, unless they are the same.
     fn authentication(&self) -> Map<String, Json> {
         let mut places: Vec<&Place> = Vec::new();
         for place in self.providers.iter().flat_map(|provider| &provider.places) {
@@ -154,9 +178,9 @@ impl Tokens<'_> {
                 let others = places
                     .iter()
                     .filter(|other| **other != place && !overlap(place, other) && !overlap(other, place));
-                let is_alone = others
-                    .filter(|_| self.requirement != Requirement::Nothing)
-                    .map(|other| other.is_used().negated());
+                let is_alone = others.filter(|_| self.requirement != Requirement::Nothing).map(|other| {
+                    Condition::any([other.is_used().negated()].into_iter().chain(place.agrees_with(other)))
+                });
                 let is_checked = self.exempt.clone().map(Condition::negated);
                 let when = Condition::all([place.is_used()].into_iter().chain(is_alone).chain(is_checked));
                 rules.insert(place.rule_name(&provider.name), when.gating(rule));

@@ -2,8 +2,9 @@ use postern_tests::manifest::{
     GATEWAY, NEEDS_KEY, ingress_service, istio_gateway, route, route_policy, virtual_service, written,
 };
 use postern_tests::{documents, postern_with_input};
+use serde_json::json;
 
-use super::{assert_refused, assert_verdicts, key_set, migrate, names};
+use super::{KEY, assert_refused, assert_verdicts, key_set, migrate, names};
 
 const ON_GATEWAY: &str = "targetRefs: [{group: gateway.networking.k8s.io, kind: Gateway, name: gw}]";
 
@@ -72,6 +73,34 @@ fn a_deny_comes_before_any_allow_and_a_missing_token_passes_where_a_bad_one_does
     ];
     assert_verdicts("istio", &(tokens + &policies.concat()), &cases);
     assert_verdicts("istio", &(shop() + &authorization("infra/nothing", ON_GATEWAY)), &[(403, "")]);
+}
+
+#[test]
+fn a_token_may_be_in_several_headers_and_cookies_but_never_beside_another() {
+    let places =
+        "fromHeaders: [{name: Authorization, prefix: 'Bearer '}, {name: x-token}], fromCookies: [session]";
+    let [ann, bob] = ["ann", "bob"].map(|name| KEY.sign(json!({"iss": "id", "sub": name})));
+    let cases = [
+        (200, "authorization: Bearer ANN, cookie: a=b; session=ANN"),
+        (200, "authorization: Bearer ANN, x-token: ANN, cookie: session=ANN"),
+        (200, "x-token: ANN, cookie: my_session=BOB"),
+        (401, "authorization: Bearer ANN, x-token: BOB"),
+        (401, "authorization: Bearer ANN, cookie: session=BOB"),
+        (401, "authorization: Bearer ANN, cookie: session=ANN; session=BOB"),
+        (401, "authorization: Bearer ANN, cookie: 'session=ANN; a=b,session=BOB'"),
+        (401, "authorization: Bearer ANN, x-token: ANN, cookie: session=nonsense"),
+        (401, "authorization: Bearer nonsense, cookie: session=ANN"),
+        (401, "authorization: Bearer nonsense, x-token: nonsense"),
+    ]
+    .map(|(status, headers)| {
+        let headers = headers.split("ANN").map(|part| part.replace("BOB", &bob));
+        (status, format!("headers: {{{}}}", headers.collect::<Vec<_>>().join(&ann)))
+    });
+    assert_verdicts(
+        "istio",
+        &(shop() + &authentication("infra/tokens", ON_GATEWAY, places)),
+        &cases.each_ref().map(|(status, case)| (*status, case.as_str())),
+    );
 }
 
 #[test]

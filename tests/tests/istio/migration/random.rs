@@ -118,6 +118,7 @@ fn authentication(random: &mut Rng, name: &str, issuer: &str, key: &SigningKey) 
         0 => rule["fromHeaders"] = json!([{"name": "x-token"}]),
         1 => rule["fromHeaders"] = json!([{"name": "Authorization", "prefix": "Token "}]),
         2 => (rule["fromParams"], rule["fromCookies"]) = (json!(["t"]), json!(["session"])),
+        3 => (rule["fromHeaders"], rule["fromCookies"]) = (json!([{"name": "x-token"}]), json!(["session"])),
         _ => {}
     }
     // No request has this header. It shows when Envoy has the policy.
@@ -206,6 +207,12 @@ pub(super) fn request(random: &mut Rng, key: &SigningKey) -> Sent {
             )),
         }
     }
+    // A login proxy sends one token in both.
+    if tokens == 0 && random.u8(..4) == 0 {
+        let token = key.sign(claims.clone());
+        headers.extend([("cookie", format!("session={token}; a=b")), ("x-token", token)]);
+    }
+    let has_token = tokens > 0 || !headers.is_empty();
     for (name, values) in
         [("x-team", &["red", "blue", ""][..]), ("x-team", &["blue"]), ("user-agent", &["curl/8"])]
     {
@@ -238,6 +245,6 @@ pub(super) fn request(random: &mut Rng, key: &SigningKey) -> Sent {
             Vec::from_iter(headers.iter().map(|(name, value)| format!("{name}: {value:.20}")))
         ),
         has_two_tokens: tokens == 2,
-        lacks_audience: tokens > 0 && !claims["aud"].to_string().contains("shop"),
+        lacks_audience: has_token && !claims["aud"].to_string().contains("shop"),
     }
 }
