@@ -97,10 +97,10 @@ impl Memo {
     }
 
     pub(super) fn keep_binding(&self, binding: KnownBinding) {
-        let observations = binding.observations.iter().flat_map(|(_, value)| value).map(|value| value.len());
-        if binding.route_name.len() + binding.authority.len() + observations.sum::<usize>()
-            <= MAX_BINDING_BYTES
-        {
+        let observations = binding.observations.iter().filter_map(|(_, value)| value.as_deref());
+        let header = binding.credential_header.as_deref().map(str::as_bytes);
+        let texts = [&*binding.route_name, &binding.authority].into_iter().chain(observations).chain(header);
+        if texts.map(<[u8]>::len).sum::<usize>() <= MAX_BINDING_BYTES {
             let binding = Rc::new(binding);
             self.bindings.set(TwoTexts(&binding.route_name, &binding.authority), binding.clone());
         }

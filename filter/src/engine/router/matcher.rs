@@ -69,7 +69,7 @@ impl<'a> Matching<'a> {
         let tried = self.tried.take().0;
         match &tried[..] {
             [(matcher, Fit::Yes)] if let Some(prefix) = matcher.sole_prefix() => {
-                Some(TriedMatches::Prefix(prefix.into()))
+                Some(TriedMatches::Prefix(prefix.clone()))
             }
             _ => (tried.len() <= MAX_TRIED).then(|| TriedMatches::Others(tried.into_boxed_slice())),
         }
@@ -91,7 +91,7 @@ impl Trials {
 /// All the matches that a request was tried on, with their answers.
 pub(in crate::engine) enum TriedMatches {
     /// It fitted the only one, which tests nothing but this prefix of the path. Most rules are like that.
-    Prefix(Box<[u8]>),
+    Prefix(Rc<[u8]>),
     Others(Box<[(Rc<Matcher>, Fit)]>),
 }
 
@@ -147,11 +147,18 @@ struct Named {
 
 enum TextMatcher {
     Exact(Box<[u8]>),
-    Prefix(Box<[u8]>),
+    /// It is shared with the memo, where a copy for each hostname could fill the VM.
+    Prefix(Rc<[u8]>),
     StartsWith(Box<[u8]>),
-    IgnoringCase { text: Box<[u8]>, is_whole: bool },
+    IgnoringCase {
+        text: Box<[u8]>,
+        is_whole: bool,
+    },
     Present,
-    Regex { regex: Regex, steps_per_byte: usize },
+    Regex {
+        regex: Regex,
+        steps_per_byte: usize,
+    },
 }
 
 impl Matcher {
@@ -196,7 +203,7 @@ impl Matcher {
             || self.tested().any(|name| names.contains(&name))
     }
 
-    fn sole_prefix(&self) -> Option<&[u8]> {
+    fn sole_prefix(&self) -> Option<&Rc<[u8]>> {
         let Some(TextMatcher::Prefix(prefix)) = &self.path else { return None };
         (self.method.is_none() && self.named.is_empty() && !self.is_partial()).then_some(prefix)
     }
@@ -208,13 +215,14 @@ impl Matcher {
 
     /// What follows the segments that the match fixes, if `path` starts with them.
     pub(super) fn rest_of<'p>(&self, path: &'p str) -> Option<&'p str> {
-        let (TextMatcher::Exact(prefix)
-        | TextMatcher::Prefix(prefix)
-        | TextMatcher::StartsWith(prefix)
-        | TextMatcher::IgnoringCase { text: prefix, .. }) =
-            self.path.as_ref().unwrap_or(&TextMatcher::Present)
-        else {
-            return Some(path);
+        let prefix: &[u8] = match &self.path {
+            Some(TextMatcher::Prefix(prefix)) => prefix,
+            Some(
+                TextMatcher::Exact(text)
+                | TextMatcher::StartsWith(text)
+                | TextMatcher::IgnoringCase { text, .. },
+            ) => text,
+            _ => return Some(path),
         };
         let (_, rest) = path
             .split_at_checked(prefix.len())
