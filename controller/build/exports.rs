@@ -1,10 +1,17 @@
 //! Chooses the callbacks that Envoy finds in the module.
 
-use wasm_encoder::ExportSection;
-use wasmparser::ExportSectionReader;
-
 /// The SDK exports these, and the filter does nothing in them. Envoy enters the VM only for what is exported.
-const IDLE_CALLBACKS: [&str; 3] = ["proxy_on_response_trailers", "proxy_on_done", "proxy_on_log"];
+const IDLE_CALLBACKS: [&str; 9] = [
+    "proxy_on_response_trailers",
+    "proxy_on_done",
+    "proxy_on_log",
+    "proxy_on_queue_ready",
+    "proxy_on_foreign_function",
+    "proxy_on_grpc_receive",
+    "proxy_on_grpc_receive_initial_metadata",
+    "proxy_on_grpc_receive_trailing_metadata",
+    "proxy_on_grpc_close",
+];
 /// The SDK's name for `proxy_on_memory_allocate`, which Envoy would prefer.
 const SDK_ALLOCATOR: &str = "malloc";
 /// The filter has its own `postern_on_…` for each of these, which is exported in the place of the SDK's `proxy_on_…`.
@@ -19,18 +26,7 @@ const OWN_CALLBACKS: [&str; 8] = [
     "delete",
 ];
 
-pub(crate) fn renamed(exports: ExportSectionReader<'_>) -> wasmparser::Result<ExportSection> {
-    let mut kept = ExportSection::new();
-    for export in exports {
-        let export = export?;
-        if let Some(name) = exported_name(export.name) {
-            kept.export(&name, export.kind.into(), export.index);
-        }
-    }
-    Ok(kept)
-}
-
-fn exported_name(name: &str) -> Option<String> {
+pub(crate) fn exported_name(name: &str) -> Option<String> {
     let callback = |prefix| name.strip_prefix(prefix).filter(|callback| OWN_CALLBACKS.contains(callback));
     match callback("postern_on_") {
         Some(callback) => Some(format!("proxy_on_{callback}")),

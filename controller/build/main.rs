@@ -1,15 +1,11 @@
 //! Builds the Wasm module, so that the binary always embeds the filter that it was written with.
 
 mod exports;
-mod inlining;
 
 use std::env;
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-
-use wasm_encoder::{Module, RawSection};
-use wasmparser::{Parser, Payload};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
@@ -30,6 +26,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     cargo.args(["--profile=module", "--target", TARGET, "--target-dir"]).arg(&target_dir);
     // The linker otherwise pads every index to five bytes.
     cargo.args(["--", "-Clink-arg=--compress-relocations"]);
+    // LLVM otherwise inlines a function with `#[inline]` at over six times the size of any other, and std has many.
+    cargo.arg("-Cllvm-args=-inlinehint-threshold=50");
     // The outer build's flags and clippy are for the host. Paths are remapped so that the module's
     // digest does not depend on where it was built.
     cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CARGO_ENCODED_RUSTFLAGS", remap_cargo_home());
@@ -41,30 +39,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
 
     let module = target_dir.join(TARGET).join("module/postern_filter.wasm");
-    std::fs::write(out_dir.join("postern.wasm"), finish(&std::fs::read(module)?)?)?;
+    let module = postern_wasm::with_exports(&std::fs::read(module)?, exports::exported_name)?;
+    let module = postern_wasm::without_inlining(&postern_wasm::without_unused_code(&module)?)?;
+    std::fs::write(out_dir.join("postern.wasm"), module)?;
     Ok(())
-}
-
-/// Makes the changes that the compiler and the linker cannot.
-fn finish(bytes: &[u8]) -> Result<Vec<u8>, Box<dyn Error>> {
-    let (mut module, mut fillers) = (Module::new(), inlining::Fillers::default());
-    for payload in Parser::new(0).parse_all(bytes) {
-        let payload = payload?;
-        let Some((id, range)) = payload.as_section() else { continue };
-        let data = &bytes[range.start as usize..range.end as usize];
-        match payload {
-            Payload::TypeSection(types) => module.section(&fillers.add_type(types)?),
-            Payload::ImportSection(imports) => {
-                fillers.count_imports(imports)?;
-                module.section(&RawSection { id, data })
-            }
-            Payload::FunctionSection(functions) => module.section(&fillers.declare(functions)?),
-            Payload::ExportSection(exports) => module.section(&exports::renamed(exports)?),
-            Payload::CodeSectionStart { .. } => module.section(&fillers.add_to_code(data)?),
-            _ => module.section(&RawSection { id, data }),
-        };
-    }
-    Ok(module.finish())
 }
 
 fn remap_cargo_home() -> String {

@@ -96,7 +96,7 @@ pub use self::{
 
 use postern_shared::config::{Config, Hub, Index, ResponsePart, Rule, VERSION};
 use postern_shared::profile::ProxyProfile;
-use serde::Deserialize;
+use postern_wire::{FromJson, Versioned};
 
 use accounting::Accounting;
 use context::RequestContext;
@@ -114,14 +114,10 @@ pub struct Engine {
 impl Engine {
     /// Depends on `json` alone, so a config that loads on one worker loads on all.
     pub fn from_json(json: &[u8]) -> Result<Self, LoadError> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        match serde_json::from_slice(json) {
+        match Config::from_json(json) {
             Ok(config) => Self::new(config),
             // Another version's fields are expected to differ, and the versions say more than they do.
-            Err(error) => Err(match serde_json::from_slice(json) {
+            Err(error) => Err(match Versioned::from_json(json) {
                 Ok(Versioned { version }) if version != VERSION => LoadError::Version(version),
                 _ => LoadError::Json(error),
             }),

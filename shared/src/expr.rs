@@ -140,7 +140,8 @@ impl Expression {
         let context = Context { scope, keeps_port: scope != Scope::Limit };
         Ok(Self(match source {
             Source::Json(text) => Form::Cel(Node::Literal(
-                serde_json::from_str(text).map_err(|error| ParseError::new(format!("not JSON: {error}")))?,
+                serde_json::from_slice(text.as_bytes())
+                    .map_err(|error| ParseError::new(format!("not JSON: {error}")))?,
             )),
             Source::Selector(text) => Form::Selector(Template::parse(text, context, reads)?),
             Source::Cel(text) => Form::Cel(lower::parse(text, context, reads)?),

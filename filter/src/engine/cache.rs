@@ -57,7 +57,7 @@ impl<K, V> Part<K, V> {
 }
 
 impl<K: Hash + Eq + Copy, V> Cache<K, V> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn has(&self, owner: u64, key: K) -> bool {
         let is_in = |generation: &Generation<K, V>| generation.entries.contains_key(&key);
         self.by_owner.get(&owner).is_some_and(|part| is_in(&part.young) || is_in(&part.old))

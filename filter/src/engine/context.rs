@@ -214,7 +214,7 @@ impl<'a> RequestContext<'a> {
     }
 
     /// Records a step. `text` runs only when the request is being explained.
-    #[inline]
+    #[inline(always)]
     pub(super) fn note(&self, stage: &'static str, text: impl FnOnce() -> String) {
         if let Some(steps) = &self.steps {
             self.add_step(steps, stage, text);

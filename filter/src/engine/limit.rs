@@ -238,7 +238,7 @@ impl Limits {
     }
 
     /// Lets limits read the caller's plan, if `checks` has a PlanPolicy.
-    #[inline]
+    #[inline(always)]
     pub(super) fn assign_plan(
         &self,
         checks: &Checks,

@@ -99,7 +99,7 @@ impl LoadedConfig {
         self.plans.get(index? as usize)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn body_plan(&self, index: Option<Index>) -> Option<&BodyPlan> {
         self.body_plans.get(index? as usize)?.as_deref()
     }

@@ -109,7 +109,7 @@ impl Memo {
     /// The caller must still look at the clock.
     #[inline(always)]
     pub(super) fn admission(&self, rule: Index, credential: &[u8]) -> Option<Rc<Admission>> {
-        let known = self.admissions.get((rule, end_of(credential)))?;
+        let known = self.admissions.get(AdmissionKey(rule, credential))?;
         (known.rule == rule && are_equal(&known.credential, credential)).then_some(known)
     }
 
@@ -119,15 +119,23 @@ impl Memo {
         let hits = admission.hits.iter().map(SavedHit::bytes);
         if admission.credential.len() + edits.chain(hits).sum::<usize>() <= MAX_ADMISSION_BYTES {
             let admission = Rc::new(admission);
-            self.admissions.set((admission.rule, end_of(&admission.credential)), admission.clone());
+            self.admissions.set(AdmissionKey(admission.rule, &admission.credential), admission.clone());
         }
     }
 }
 
-/// The end of a key or a token tells it from others as well as the whole does.
-#[inline(always)]
-fn end_of(credential: &[u8]) -> u128 {
-    credential.last_chunk().map_or_else(|| last_word(credential).into(), |end| u128::from_le_bytes(*end))
+/// A rule and a credential. The end of a key or a token tells it from others as well as the whole does.
+struct AdmissionKey<'a>(Index, &'a [u8]);
+
+impl Hash for AdmissionKey<'_> {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u32(self.0);
+        hasher.write_u128(match self.1.last_chunk() {
+            Some(end) => u128::from_le_bytes(*end),
+            None => last_word(self.1).into(),
+        });
+    }
 }
 
 /// A pair of slices would hash their lengths too, which takes more code.

@@ -241,9 +241,15 @@ fn replace_header(map: u32, name: &str, value: &[u8]) -> bool {
 }
 
 /// Says whether all of the edits were made.
-#[inline]
+#[inline(always)]
 pub(super) fn edit_request_headers(edits: &[(String, Option<String>)]) -> bool {
-    edits.iter().all(|(name, value)| edit_request_header(name, value.as_deref()))
+    // The compiler would make a function of `Iterator::all`, which a request with no edits would call too.
+    for (name, value) in edits {
+        if !edit_request_header(name, value.as_deref()) {
+            return false;
+        }
+    }
+    true
 }
 
 /// Replaces every value of the header, or removes them all.
@@ -260,7 +266,7 @@ fn remove_header(map: u32, name: &str) -> bool {
 }
 
 /// Since 1970.
-#[inline]
+#[inline(always)]
 pub(super) fn now_nanoseconds() -> u64 {
     let mut time = 0;
     // SAFETY: the host writes the result.

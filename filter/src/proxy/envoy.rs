@@ -79,7 +79,7 @@ fn route_with(name: Option<Cow<'_, [u8]>>) -> EnvoyRoute {
 }
 
 impl Host for Envoy {
-    #[inline]
+    #[inline(always)]
     fn now_ms(&self) -> u64 {
         self.now_microseconds() / 1000
     }

@@ -23,7 +23,7 @@ pub(super) struct StatsBuffer {
 struct Counts(Vec<u32>);
 
 impl Counts {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, index: Option<Index>) {
         let Some(position) = index.map(|index| index as usize) else { return };
         match self.0.get_mut(position) {
@@ -54,7 +54,7 @@ impl Counts {
 }
 
 impl StatsBuffer {
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, rule: Option<Index>, plan: Option<Index>) {
         self.allowed = self.allowed.saturating_add(1);
         self.by_rule.add(rule);

@@ -210,7 +210,8 @@ impl Query {
             return Err(unsupported());
         }
         let (path, equal) = left.strip_suffix('!').map_or((left, true), |path| (path, false));
-        let value: Value = serde_json::from_str(right.trim_start_matches('=')).map_err(|_| unsupported())?;
+        let value: Value =
+            serde_json::from_slice(right.trim_start_matches('=').as_bytes()).map_err(|_| unsupported())?;
         let path = if path.trim().is_empty() { Vec::new() } else { steps(&segments(path.trim())?)? };
         Ok(Self { path, equal, text: value.text().into_owned() })
     }

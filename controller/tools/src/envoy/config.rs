@@ -203,7 +203,9 @@ impl<'a> EnvoyConfig<'a> {
         config.trusted_hops = self.trusted_hops();
         config.reporting.logs_allowed = self.logs_all();
         let code = match module {
-            Module::Inline(bytes) => json!({"inline_bytes": STANDARD.encode(bytes)}),
+            Module::Inline(bytes) => {
+                json!({"inline_bytes": STANDARD.encode(postern_wasm::padded_for_bootstrap(bytes))})
+            }
             Module::File(path) => json!({"filename": path}),
         };
         let plugin = json!({

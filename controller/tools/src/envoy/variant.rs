@@ -6,8 +6,6 @@
 use anyhow::Result;
 use postern_filter::engine::Engine;
 use postern_shared::config::{Config, ResponsePart};
-use wasm_encoder::{ExportSection, Module, RawSection};
-use wasmparser::{ExportSectionReader, Parser, Payload};
 
 const ON_START: &str = "proxy_on_vm_start";
 const ON_REQUEST_BODY: &str = "proxy_on_request_body";
@@ -44,39 +42,10 @@ fn variant(module: &[u8], sees_request_bodies: bool, needed: ResponsePart) -> Re
         }
         (true, ResponsePart::Body) => return Ok(module.to_vec()),
     };
-    let mut variant = Module::new();
-    for payload in Parser::new(0).parse_all(module) {
-        match payload? {
-            Payload::ExportSection(exports) => {
-                _ = variant.section(&exports_of_variant(exports, start, removed)?)
-            }
-            other => {
-                if let Some((id, range)) = other.as_section() {
-                    variant
-                        .section(&RawSection { id, data: &module[range.start as usize..range.end as usize] });
-                }
-            }
-        }
-    }
-    Ok(variant.finish())
-}
-
-/// Envoy calls `start` in the place of the usual function, which tells the module what it lacks.
-fn exports_of_variant(
-    exports: ExportSectionReader<'_>,
-    start: &str,
-    removed: &[&str],
-) -> Result<ExportSection> {
-    let mut kept = ExportSection::new();
-    for export in exports {
-        let export = export?;
-        if export.name != ON_START && !removed.contains(&export.name) {
-            kept.export(
-                if export.name == start { ON_START } else { export.name },
-                export.kind.into(),
-                export.index,
-            );
-        }
-    }
-    Ok(kept)
+    // Envoy calls `start` in the place of the usual function, which tells the module what it lacks.
+    postern_wasm::with_exports(module, |name| match name {
+        _ if name == start => Some(ON_START.to_owned()),
+        _ if name == ON_START || removed.contains(&name) => None,
+        _ => Some(name.to_owned()),
+    })
 }

@@ -124,11 +124,12 @@ impl<'e> Layers<'e> {
             reachable.clone().filter(move |(_, gated)| gated.applies == applies && authenticates(gated))
         };
 
-        let mut identity = self.first_success(offering(Some(true)).map(|(_, gated)| gated), eval)?;
+        let mut identity = self
+            .first_success(offering(Some(true)).flat_map(|(_, gated)| attempts_of(gated)).collect(), eval)?;
         let mut alternatives = Vec::new();
         // From the lowest up, so that the highest override has the last word.
         for (position, unsure) in offering(None).rev() {
-            let own = self.first_success([unsure].into_iter(), eval)?;
+            let own = self.first_success(attempts_of(unsure).collect(), eval)?;
             if unsure.layer.overrides {
                 if let Some(identity) = std::mem::replace(&mut identity, own) {
                     alternatives.push(Alternative { identity, first_layer: position + 1 });
@@ -144,24 +145,12 @@ impl<'e> Layers<'e> {
         Ok(AuthContext { identity, override_index, alternatives, ..AuthContext::default() })
     }
 
-    /// `None` if `layers` is empty.
-    fn first_success<'a>(
+    /// `None` if there are no attempts.
+    fn first_success(
         &self,
-        layers: impl Iterator<Item = &'a Gated<'e>>,
+        mut attempts: Attempts<'e>,
         eval: &EvalContext<'_>,
-    ) -> StepResult<'e, Option<Identity>>
-    where
-        'e: 'a,
-    {
-        let mut attempts: SmallVec<[Attempt<'e>; 2]> = layers
-            .flat_map(|gated| {
-                gated.layer.authentication.iter().map(|rule| Attempt {
-                    policy: gated.policy,
-                    rule,
-                    failure: Failure::Skipped,
-                })
-            })
-            .collect();
+    ) -> StepResult<'e, Option<Identity>> {
         attempts.sort_by_key(|attempt| (attempt.rule.priority, attempt.rule.method.rank()));
         let mut has_unanswered_check = false;
         for (position, Attempt { policy, rule, failure }) in attempts.iter_mut().enumerate() {
@@ -249,4 +238,14 @@ struct Attempt<'e> {
     policy: &'e str,
     rule: &'e Authenticator,
     failure: Failure,
+}
+
+type Attempts<'e> = SmallVec<[Attempt<'e>; 2]>;
+
+fn attempts_of<'e>(gated: &Gated<'e>) -> impl Iterator<Item = Attempt<'e>> {
+    gated.layer.authentication.iter().map(|rule| Attempt {
+        policy: gated.policy,
+        rule,
+        failure: Failure::Skipped,
+    })
 }

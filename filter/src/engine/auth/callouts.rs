@@ -116,7 +116,7 @@ impl<'e> Layers<'e> {
     }
 
     /// Makes the callbacks that are due: at the verdict, or else at the response for those that read its status.
-    #[inline]
+    #[inline(always)]
     pub(in crate::engine) fn call_back(
         &self,
         eval: &EvalContext<'_>,

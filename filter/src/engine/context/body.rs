@@ -14,7 +14,7 @@ use crate::engine::signed_body::Signing;
 use crate::engine::wait::ReadBody;
 
 impl RequestContext<'_> {
-    #[inline]
+    #[inline(always)]
     pub(in crate::engine) fn body_asks(&self) -> u32 {
         self.body_asks.get()
     }
@@ -32,7 +32,7 @@ impl RequestContext<'_> {
     }
 
     /// `None` if the step's result depends on a body that has not arrived.
-    #[inline]
+    #[inline(always)]
     pub(in crate::engine) fn unless_body_is_awaited<T>(&self, step: impl FnOnce() -> T) -> Option<T> {
         let asks = self.body_asks();
         let result = step();
@@ -68,13 +68,13 @@ impl RequestContext<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(in crate::engine) fn awaits_signed_body(&self) -> bool {
         self.awaits_signed_body.get()
     }
 
     /// Whether something that has been judged so far has no result without the body.
-    #[inline]
+    #[inline(always)]
     pub(in crate::engine) fn needs_body(&self) -> bool {
         self.body_asks() > 0 || self.awaits_signed_body()
     }

@@ -25,7 +25,7 @@ pub(in crate::engine) enum VerificationError {
 
 impl RequestContext<'_> {
     /// Call this before costly work. The rest of the decision is then timed. The error is what to wait for first.
-    #[inline]
+    #[inline(always)]
     pub(in crate::engine) fn take_turn(&self) -> Result<(), Awaited> {
         if self.effort.turn_since_us.get().is_some() {
             return Ok(());
@@ -46,7 +46,7 @@ impl RequestContext<'_> {
     }
 
     /// Call this before each signature is verified.
-    #[inline]
+    #[inline(always)]
     pub(in crate::engine) fn begin_verification(&self) -> Result<(), VerificationError> {
         if self.effort.verifications.get() == MAX_VERIFICATIONS {
             return Err(VerificationError::TooMany);
@@ -60,7 +60,7 @@ impl RequestContext<'_> {
     }
 
     /// Charges the tenant for the time since [`Self::take_turn`].
-    #[inline]
+    #[inline(always)]
     pub(in crate::engine) fn end_turn(&self) {
         if let Some(started_us) = self.effort.turn_since_us.take() {
             self.turns.charge(self.owner(), started_us, self.host.now_us().unwrap_or(started_us));

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use postern_shared::hub::api_keys::{HOLD_MS, PATH, Reply, Request};
 use postern_shared::hub::signed;
+use postern_wire::{FromJson, ToJson};
 
 use super::HubClient;
 use super::calls::{Call, Purpose};
@@ -56,7 +57,7 @@ impl HubClient {
             }
             request.tables.push(held);
         }
-        Some(Call::new(PATH, serde_json::to_vec(&request), TIMEOUT_MS, Purpose::ApiKeys(request), now_ms))
+        Some(Call::new(PATH, request.to_json(), TIMEOUT_MS, Purpose::ApiKeys(request), now_ms))
     }
 
     pub(super) fn key_tables_replied(
@@ -76,7 +77,7 @@ impl HubClient {
 
 fn apply(tables: &[Rc<KeyTable>], request: &Request, body: &[u8], sent_ms: u64) -> Option<()> {
     let (head, mut contents) = signed::split(body)?;
-    let reply: Reply = serde_json::from_slice(head).ok()?;
+    let reply = Reply::from_json(head).ok()?;
     let mut shards = Vec::new();
     for sent in &reply.shards {
         shards.push((sent, contents.split_off(..sent.bytes)?));

@@ -4,7 +4,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use postern_shared::config::{Index, Jwk};
 use postern_shared::hub::{KEYS_PATH, KeysReply, KeysRequest, PodsRequest, api_keys, signed};
-use serde::de::DeserializeOwned;
+use postern_wire::{FromJson, ToJson};
 
 use super::{HubClient, HubData};
 use crate::engine::bucket::Bucket;
@@ -94,7 +94,7 @@ impl HubClient {
                     origin: origin.to_owned(),
                     nonce: hex::encode(host.random()),
                 };
-                let body = serde_json::to_vec(&request);
+                let body = request.to_json();
                 calls.push(Call::new(KEYS_PATH, body, KEYS_TIMEOUT_MS, Purpose::Keys(set, request), now_ms));
             }
         }
@@ -147,14 +147,14 @@ impl HubClient {
     }
 
     fn verified_keys(&self, request: &KeysRequest, body: &[u8]) -> Option<Vec<Jwk>> {
-        let reply: KeysReply = serde_json::from_slice(body).ok()?;
+        let reply = KeysReply::from_json(body).ok()?;
         self.check_signature(request.signed_text(&reply.keys).as_bytes(), reply.signature.as_bytes())?;
-        serde_json::from_str(&reply.keys).ok()
+        Vec::from_json(reply.keys.as_bytes()).ok()
     }
 
     /// The reply in a signed body, if the hub gave it to this very call.
-    pub(super) fn verified<T: DeserializeOwned>(&self, call: &Call, body: &[u8]) -> Option<T> {
-        serde_json::from_slice(self.verified_bytes(call, body)?).ok()
+    pub(super) fn verified<T: FromJson>(&self, call: &Call, body: &[u8]) -> Option<T> {
+        T::from_json(self.verified_bytes(call, body)?).ok()
     }
 
     pub(super) fn verified_bytes<'b>(&self, call: &Call, body: &'b [u8]) -> Option<&'b [u8]> {

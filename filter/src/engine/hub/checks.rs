@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use postern_shared::hub::{CHECK_PATH, CheckRequest};
+use postern_wire::ToJson;
 
 use super::HubClient;
 use super::calls::{Call, Purpose};
@@ -112,7 +113,7 @@ impl HubClient {
             };
             let purpose = Purpose::Check { pending_check: pending_check.clone(), keeps_answer, _room: room };
             let timeout_ms = pending_check.timeout_ms();
-            calls.push(Call::new(CHECK_PATH, serde_json::to_vec(&request), timeout_ms, purpose, now_ms));
+            calls.push(Call::new(CHECK_PATH, request.to_json(), timeout_ms, purpose, now_ms));
             true
         };
         for wait in waits {

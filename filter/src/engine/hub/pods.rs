@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use postern_shared::hub::{MAX_ASKS, PODS_HOLD_MS, PODS_PATH, PodsRequest};
+use postern_wire::ToJson;
 
 use super::HubClient;
 use super::calls::{Call, Purpose};
@@ -36,7 +37,7 @@ impl HubClient {
                 have: pods.fingerprint(),
                 ask,
             };
-            Call::new(PODS_PATH, serde_json::to_vec(&request), timeout_ms, Purpose::Pods(request), now_ms)
+            Call::new(PODS_PATH, request.to_json(), timeout_ms, Purpose::Pods(request), now_ms)
         };
         let (following, mut calls) = (&mut self.worker.borrow_mut().pods, Vec::new());
         if !following.is_listening && !is_soon(following.next_ms, now_ms, RETRY_MS) {

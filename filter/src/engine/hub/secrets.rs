@@ -1,6 +1,7 @@
 //! Fetches the secrets that the config names, and goes on refreshing them, so that no request waits for that.
 
 use postern_shared::hub::{MAX_SECRETS_IN_A_CALL, SECRETS_PATH, SecretsReply, SecretsRequest};
+use postern_wire::ToJson;
 
 use super::HubClient;
 use super::calls::{Call, Purpose};
@@ -31,7 +32,7 @@ impl HubClient {
         is_under_way.then(|| {
             let nonce = hex::encode(host.random());
             let request = SecretsRequest { gateway: self.gateway.clone(), nonce, secrets: due };
-            Call::new(SECRETS_PATH, serde_json::to_vec(&request), TIMEOUT_MS, Purpose::Secrets, now_ms)
+            Call::new(SECRETS_PATH, request.to_json(), TIMEOUT_MS, Purpose::Secrets, now_ms)
         })
     }
 

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use postern_shared::config::Rate;
 use postern_shared::hub::seats::{HotBucket, LONGEST_WINDOW_MS};
 use postern_shared::hub::{Grant, LeaseRequest, MAX_ASKS, OUTGOING_MARK, SYNC_PATH, Sync, SyncReply};
+use postern_wire::{FromJson, ToJson};
 use sha2::{Digest, Sha256};
 
 use super::calls::{Call, Purpose};
@@ -129,7 +130,7 @@ impl HubClient {
             seats,
         };
         self.worker.borrow_mut().is_syncing = true;
-        Some(Call::new(SYNC_PATH, serde_json::to_vec(&sync), TIMEOUT_MS, purpose, now_ms))
+        Some(Call::new(SYNC_PATH, sync.to_json(), TIMEOUT_MS, purpose, now_ms))
     }
 
     /// Adds slots to hand back, renewals, debts and idle leases, in that order.
@@ -199,7 +200,7 @@ impl HubClient {
         body: Option<&[u8]>,
         sent_ms: u64,
     ) {
-        let reply = body.and_then(|body| serde_json::from_slice::<SyncReply>(body).ok());
+        let reply = body.and_then(|body| SyncReply::from_json(body).ok());
         let (reply, now_ms) = (reply.filter(|reply| is_sane(reply, buckets)), host.now_ms());
         // Before the turns are given up, so that no other worker starts a call to a hub that is down.
         HubHealth::update(host, &self.health_key, |health| match &reply {

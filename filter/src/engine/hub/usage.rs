@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use postern_shared::hub::usage::{Key, OTHER_SUBJECTS, PERIOD_MS, REPORT_PATH, Refusal, Report, Totals};
+use postern_wire::ToJson;
 
 use super::HubClient;
 use super::calls::{Call, Purpose};
@@ -146,7 +147,7 @@ impl HubClient {
             return None;
         }
         if ledger.unconfirmed.is_none() {
-            ledger.unconfirmed = serde_json::to_vec(&ledger.take_report(&self.gateway, host)).ok();
+            ledger.unconfirmed = ledger.take_report(&self.gateway, host).to_json().ok();
         }
         ledger.due_ms = now_ms + TIMEOUT_MS + PERIOD_MS;
         let purpose = Purpose::Usage { sequence: ledger.next.sequence };

@@ -229,7 +229,7 @@ impl<'e> Pipeline<'e, '_> {
     }
 
     /// Returns who the caller is to the policies of the dry run, if they admit it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn admit_in_dry_run(
         &self,
         plan: &Plan,
@@ -250,7 +250,7 @@ impl<'e> Pipeline<'e, '_> {
         admitted.map(|()| own)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn charge_in_dry_run(
         &self,
         plan: &Plan,
@@ -310,7 +310,7 @@ impl<'e> Pipeline<'e, '_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn dry_run_checks<T>(
         &self,
         decision: &mut Decision<'e>,

@@ -24,7 +24,7 @@ impl Modifier {
         let invalid = || ParseError::new(format!("`@{name}` cannot take the argument `{argument}`"));
         let options = || match argument {
             "" => Ok(Value::Null),
-            json => serde_json::from_str::<Value>(json).map_err(|_| invalid()),
+            json => serde_json::from_slice::<Value>(json.as_bytes()).map_err(|_| invalid()),
         };
         Ok(match (name, argument) {
             ("extract", _) => {
@@ -49,7 +49,7 @@ impl Modifier {
             ("base64", "encode") => Self::Text(|text| STANDARD.encode(text).into()),
             ("base64", "decode") => Self::Text(decode_base64),
             ("strip", "") => Self::Text(|text| text.replace(char::is_control, "").into()),
-            ("fromstr", "") => Self::Text(|text| serde_json::from_str(text).unwrap_or_default()),
+            ("fromstr", "") => Self::Text(|text| serde_json::from_slice(text.as_bytes()).unwrap_or_default()),
             ("tostr", "") => Self::Whole(|value| value.json().into()),
             ("keys", "") => Self::Whole(|value| match value {
                 Value::Map(map) => Value::List(map.keys().cloned().map(Value::String).collect()),

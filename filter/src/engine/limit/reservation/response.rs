@@ -39,7 +39,7 @@ impl<'e> Reservation<'e> {
     }
 
     /// Whether the response or the request's end needs more than [`Self::quota`].
-    #[inline]
+    #[inline(always)]
     pub(in crate::engine) fn has_more_to_do(&self) -> bool {
         self.refused.is_some()
             || !self.reply_charges.is_empty()
