@@ -16,7 +16,11 @@ const ON_RESPONSE_BODY: &str = "proxy_on_response_body";
 /// Returns the least module that can enforce the config.
 pub fn variant_for(module: &[u8], config: &Config) -> Result<Vec<u8>> {
     let engine = Engine::new(config.clone())?;
-    variant(module, engine.reads_request_bodies(), engine.response_part())
+    postern_wasm::without_unused_code(&variant(
+        module,
+        engine.reads_request_bodies(),
+        engine.response_part(),
+    )?)
 }
 
 /// Returns a module that loads any config, and closes the routes whose policies read requests' bodies.
