@@ -104,8 +104,8 @@ fn istios_filters_and_the_migrated_policies_give_the_same_verdicts_or_migrate_re
         for ((sent, (istio, refuses_other_reading)), postern) in
             requests.iter().zip(expected).zip(send_all(&requests))
         {
-            // docs/from-istio.md states these three differences.
-            let is_stated = postern == 401 && (sent.has_two_tokens || (istio == 403 && sent.lacks_audience))
+            // docs/from-istio.md states these two differences.
+            let is_stated = postern == 401 && sent.has_two_tokens
                 || (istio, postern, refuses_other_reading) == (200, 403, true);
             count(format!("Istio {istio}, Postern {postern}"));
             if istio != postern && !is_stated {

@@ -58,10 +58,10 @@ fn jwt() {
     );
     check(&security(&jwt_of("optional: true", "")), &[(200, ""), (401, bad), (200, good)]);
     check(&security(&jwt_of("failOpen: true", "")), &[(200, ""), (200, bad), (200, good)]);
-    check(
-        &security(&jwt_of("", "audiences: [shop]")),
-        &[(401, good), (200, "token: {iss: id, aud: [other, shop]}")],
-    );
+    let for_shop = jwt_of("", "audiences: [shop]");
+    for spec in [for_shop.clone(), for_shop + ", authorization: {defaultAction: Allow}"] {
+        check(&security(&spec), &[(403, good), (401, bad), (200, "token: {iss: id, aud: [other, shop]}")]);
+    }
 
     let places = "extractFrom: {headers: [{name: x-token}, {name: Authorization, valuePrefix: 'Token '}], cookies: [session], params: [t]}";
     let each = [

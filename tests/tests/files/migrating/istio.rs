@@ -76,6 +76,30 @@ fn a_deny_comes_before_any_allow_and_a_missing_token_passes_where_a_bad_one_does
 }
 
 #[test]
+fn a_token_for_another_audience_gets_403_unless_a_second_rule_takes_it() {
+    let for_shop = shop() + &authentication("infra/shop", ON_GATEWAY, "audiences: [shop]");
+    let cases = [
+        (200, "token: {iss: id, aud: shop}"),
+        (403, "token: {iss: id, aud: bank}"),
+        (403, "token: {iss: id}"),
+        (403, "token: {iss: id, aud: bank, jwt_other_audience: false}"),
+        (401, "token: {iss: other, aud: bank}"),
+        (200, ""),
+    ];
+    assert_verdicts("istio", &for_shop, &cases);
+    let allow_all = authorization("infra/all", &format!("{ON_GATEWAY}, rules: [{{}}]"));
+    assert_verdicts("istio", &(for_shop.clone() + &allow_all), &cases);
+
+    let for_both = for_shop + &authentication("infra/bank", ON_GATEWAY, "audiences: [bank]");
+    let cases = [
+        (200, "token: {iss: id, aud: shop}"),
+        (200, "token: {iss: id, aud: bank}"),
+        (403, "token: {iss: id, aud: x}"),
+    ];
+    assert_verdicts("istio", &for_both, &cases);
+}
+
+#[test]
 fn a_token_may_be_in_several_headers_and_cookies_but_never_beside_another() {
     let places =
         "fromHeaders: [{name: Authorization, prefix: 'Bearer '}, {name: x-token}], fromCookies: [session]";

@@ -153,7 +153,6 @@ pub(super) struct Sent {
     pub(super) other_reading: Option<Request>,
     pub(super) description: String,
     pub(super) has_two_tokens: bool,
-    pub(super) lacks_audience: bool,
 }
 
 fn claims(random: &mut Rng) -> Json {
@@ -212,7 +211,6 @@ pub(super) fn request(random: &mut Rng, key: &SigningKey) -> Sent {
         let token = key.sign(claims.clone());
         headers.extend([("cookie", format!("session={token}; a=b")), ("x-token", token)]);
     }
-    let has_token = tokens > 0 || !headers.is_empty();
     for (name, values) in
         [("x-team", &["red", "blue", ""][..]), ("x-team", &["blue"]), ("user-agent", &["curl/8"])]
     {
@@ -245,6 +243,5 @@ pub(super) fn request(random: &mut Rng, key: &SigningKey) -> Sent {
             Vec::from_iter(headers.iter().map(|(name, value)| format!("{name}: {value:.20}")))
         ),
         has_two_tokens: tokens == 2,
-        lacks_audience: has_token && !claims["aud"].to_string().contains("shop"),
     }
 }

@@ -100,8 +100,10 @@ pub(super) fn bodies(
         }
     };
     if !spec["authorization"].is_null() {
-        rules["authorization"] =
-            authorization::rules(&spec["authorization"], &field.key("authorization"))?.into();
+        // The rules of `jwt` may have one already, which must stay.
+        for (name, rule) in authorization::rules(&spec["authorization"], &field.key("authorization"))? {
+            rules["authorization"][name] = rule;
+        }
     }
     Ok(vec![("", json!({"rules": rules}))])
 }
