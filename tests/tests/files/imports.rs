@@ -61,7 +61,7 @@ fn no_modules_import_each_other() {
         .into_iter()
         .chain([repository("controller"), repository("filter")]);
     let roots: Vec<PathBuf> = crates.map(|folder| folder.join("src")).filter(|root| root.is_dir()).collect();
-    assert_eq!(roots.len(), 9);
+    assert_eq!(roots.len(), 10);
     for root in roots {
         let folders: BTreeSet<PathBuf> =
             source_files(&root).iter().map(|file| file.parent().unwrap().to_owned()).collect();
