@@ -1,6 +1,7 @@
 //! Chooses the callbacks that Envoy finds in the module.
 
 /// The SDK exports these, and the filter does nothing in them. Envoy enters the VM only for what is exported.
+/// The callbacks for connections are idle too, but stay: without them, a module installed as a network filter would let all pass.
 const IDLE_CALLBACKS: [&str; 9] = [
     "proxy_on_response_trailers",
     "proxy_on_done",

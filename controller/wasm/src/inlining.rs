@@ -3,8 +3,8 @@
 //! Envoy has V8 compile the module with no profile. V8 then gives each function a budget in bytes, and inlines its calls
 //! in the order in which they stand, however seldom they run. That nearly doubles the machine code, which Envoy keeps twice.
 //!
-//! So each function that calls another starts with a branch that is never taken, which calls *fillers*: functions that have only `nop`s.
-//! V8 spends the budget on those, and they compile to nothing. To any other runtime the branch is dead code.
+//! So each function that calls another starts with a branch that is never taken, which calls *fillers*: functions
+//! that have only `nop`s. V8 spends the budget on those, and they compile to nothing. To any other runtime the branch is dead code.
 
 use anyhow::Result;
 use wasm_encoder::reencode::{Reencode, RoundtripReencoder};
