@@ -312,6 +312,7 @@ impl<'c, 's> Planner<'c, 's> {
             issuer,
             audiences: jwt.audiences.clone(),
             optional_expiry: jwt.optional_expiry,
+            other_audience_gets_403: jwt.other_audience_gets_403,
         }
     }
 

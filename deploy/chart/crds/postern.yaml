@@ -368,6 +368,11 @@ spec:
                                 jwksUrl:
                                   description: The URL of a JSON Web Key Set.
                                   type: string
+                                otherAudienceCode:
+                                  description: "The status for a token that is good, but names none of `audiences`: 401, which is the default, or 403."
+                                  maximum: 65535
+                                  minimum: 0
+                                  type: integer
                                 requireExpiry:
                                   description: >-
                                     Whether a token must have `exp`. The default is true. One that has it expires
@@ -2794,6 +2799,11 @@ spec:
                                 jwksUrl:
                                   description: The URL of a JSON Web Key Set.
                                   type: string
+                                otherAudienceCode:
+                                  description: "The status for a token that is good, but names none of `audiences`: 401, which is the default, or 403."
+                                  maximum: 65535
+                                  minimum: 0
+                                  type: integer
                                 requireExpiry:
                                   description: >-
                                     Whether a token must have `exp`. The default is true. One that has it expires
@@ -5211,6 +5221,11 @@ spec:
                             jwksUrl:
                               description: The URL of a JSON Web Key Set.
                               type: string
+                            otherAudienceCode:
+                              description: "The status for a token that is good, but names none of `audiences`: 401, which is the default, or 403."
+                              maximum: 65535
+                              minimum: 0
+                              type: integer
                             requireExpiry:
                               description: >-
                                 Whether a token must have `exp`. The default is true. One that has it expires

@@ -102,6 +102,8 @@ pub enum Method {
         /// A token may lack `exp`.
         #[serde(default, rename = "optionalExpiry", skip_serializing_if = "is_default")]
         optional_expiry: bool,
+        #[serde(default, rename = "otherAudienceGets403", skip_serializing_if = "is_default")]
+        other_audience_gets_403: bool,
     },
     X509 {
         source: CertificateSource,

@@ -1,6 +1,7 @@
 //! Postern on manifests in files: the commands, and real Envoy.
 
 mod api_keys;
+mod audiences;
 mod bad_requests;
 mod binding;
 mod body_rules;

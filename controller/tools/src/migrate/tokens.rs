@@ -124,8 +124,6 @@ pub(super) enum Requirement {
 
 /// The property of an identity that names the provider which has verified it.
 const PROVIDER: &str = "jwt_provider";
-/// The property of an identity whose token is good, but for none of its provider's audiences.
-const OTHER_AUDIENCE: &str = "jwt_other_audience";
 
 /// Whether that provider has verified the caller's token. It needs [`Tokens::marks_providers`].
 pub(super) fn is_from(provider: &str) -> Condition {
@@ -142,24 +140,14 @@ pub(super) struct Tokens<'a> {
 }
 
 impl Tokens<'_> {
-    /// Sets `authentication`, `authorization` and `response` in a policy's `rules`.
+    /// Sets `authentication` and `response` in a policy's `rules`.
     pub(super) fn write(mut self, rules: &mut Json) -> Result<(), Problem> {
         let headers = self.headers()?;
         if !headers.is_empty() {
             rules["response"] = json!({"success": {"headers": headers}});
         }
         rules["authentication"] = self.authentication().into();
-        if self.providers.iter().any(|provider| self.refuses_other_audiences(provider)) {
-            let (_, is_marked) = claim(&[OTHER_AUDIENCE]);
-            rules["authorization"]["no-other-audience"] = Condition::Cel(is_marked).negated().required();
-        }
         Ok(())
-    }
-
-    /// Envoy answers a token for another audience with 403, and a rule of authentication can only give 401. So a later
-    /// rule takes such a token and marks its identity, and a rule of authorization refuses that mark.
-    fn refuses_other_audiences(&self, provider: &Provider) -> bool {
-        self.requirement != Requirement::Nothing && !provider.audiences.is_empty()
     }
 
     /// Envoy verifies every token that it finds, and Postern stops at the first that is good. So that a bad one cannot
@@ -178,8 +166,15 @@ impl Tokens<'_> {
                 if let Some(issuer) = &provider.issuer {
                     jwt["issuer"] = json!(issuer);
                 }
+                if !provider.audiences.is_empty() {
+                    jwt["audiences"] = json!(provider.audiences);
+                    jwt["otherAudienceCode"] = json!(403);
+                }
                 let strips = provider.strips && !matches!(place, Place::Cookie(_));
-                let rule = json!({"jwt": jwt, "credentials": place.credentials(strips)});
+                let mut rule = json!({"jwt": jwt, "credentials": place.credentials(strips)});
+                if self.marks_providers {
+                    rule["overrides"] = json!({PROVIDER: {"value": provider.name}});
+                }
                 let others = places
                     .iter()
                     .filter(|other| **other != place && !overlap(place, other) && !overlap(other, place));
@@ -188,20 +183,7 @@ impl Tokens<'_> {
                 });
                 let is_checked = self.exempt.clone().map(Condition::negated);
                 let when = Condition::all([place.is_used()].into_iter().chain(is_alone).chain(is_checked));
-                let (name, mut rule) = (place.rule_name(&provider.name), when.gating(rule));
-                if self.refuses_other_audiences(provider) {
-                    let mut marking = rule.clone();
-                    marking["priority"] = json!(1);
-                    marking["overrides"] = json!({OTHER_AUDIENCE: {"value": true}});
-                    rules.insert(format!("other-audience-{name}"), marking);
-                }
-                if !provider.audiences.is_empty() {
-                    rule["jwt"]["audiences"] = json!(provider.audiences);
-                }
-                if self.marks_providers {
-                    rule["overrides"] = json!({PROVIDER: {"value": provider.name}});
-                }
-                rules.insert(name, rule);
+                rules.insert(place.rule_name(&provider.name), when.gating(rule));
             }
         }
         let has_none = Condition::all(places.iter().map(|place| place.is_used().negated()));

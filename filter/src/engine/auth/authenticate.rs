@@ -62,7 +62,7 @@ impl Authenticator {
     /// Whether the challenge says that a bearer token was refused, as RFC 6750 asks.
     fn reports_invalid_token(&self, failure: Failure) -> bool {
         !self.bare_challenge
-            && matches!(failure, Failure::Invalid(_) | Failure::UnknownKey(_))
+            && matches!(failure, Failure::Invalid(_) | Failure::Forbidden(_) | Failure::UnknownKey(_))
             && self.method.takes_tokens()
             && matches!(&self.credential, Credential::Prefix(scheme) if scheme.eq_ignore_ascii_case("Bearer"))
     }
@@ -228,8 +228,15 @@ impl<'e> Layers<'e> {
             .text()
             .into_owned()
         };
-        let reply = self.gated.iter().find_map(|gated| gated.layer.unauthenticated.as_ref());
-        let challenge = Refusal { headers: challenges.collect(), ..refusal(Outcome::Unauthenticated) };
+        let (outcome, reply) = if matches!(worst.failure, Failure::Forbidden(_)) {
+            (Outcome::Unauthorized, self.gated.iter().find_map(|gated| gated.layer.unauthorized.as_ref()))
+        } else {
+            (
+                Outcome::Unauthenticated,
+                self.gated.iter().find_map(|gated| gated.layer.unauthenticated.as_ref()),
+            )
+        };
+        let challenge = Refusal { headers: challenges.collect(), ..refusal(outcome) };
         Stop::refuse_unless(missing_keys, reply::finish(challenge, kuadrant_reason, reply, eval))
     }
 }

@@ -15,6 +15,8 @@ pub(super) enum Failure {
     /// The token names a key that is not in this set, and that the hub could be asked for.
     UnknownKey(Option<Index>),
     Invalid(&'static str),
+    /// The credential is good, but not for this route, and the rule answers that with 403.
+    Forbidden(&'static str),
     /// The fault is the gateway's, and the credential may be good.
     Unverifiable(&'static str),
     NoAnswer(NoAnswer),
@@ -26,7 +28,7 @@ impl Failure {
             Self::Skipped => "no authentication rule applies to this request",
             Self::Absent => "credential not found",
             Self::UnknownKey(_) => "the token's key is not one of the issuer's",
-            Self::Invalid(reason) | Self::Unverifiable(reason) => reason,
+            Self::Invalid(reason) | Self::Forbidden(reason) | Self::Unverifiable(reason) => reason,
             Self::NoAnswer(cause) => cause.reason(),
         }
     }

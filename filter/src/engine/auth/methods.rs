@@ -77,8 +77,8 @@ impl Method {
             config::Method::Anonymous => Self::Anonymous,
             config::Method::Plain(source) => Self::Plain(parser.expression(&source)?),
             config::Method::ApiKey(keys) => Self::ApiKey(keys),
-            config::Method::Jwt { keys, issuer, audiences, optional_expiry } => {
-                Self::Jwt(jwt::Expected { keys, issuer, audiences, optional_expiry })
+            config::Method::Jwt { keys, issuer, audiences, optional_expiry, other_audience_gets_403 } => {
+                Self::Jwt(jwt::Expected { keys, issuer, audiences, optional_expiry, other_audience_gets_403 })
             }
             config::Method::X509 { source, authorities } => {
                 Self::X509(x509::Trust::load(source, &authorities, config, parser)?)

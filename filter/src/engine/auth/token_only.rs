@@ -20,7 +20,9 @@ impl TokenOnly {
         let [only] = plan.enforce.auth[..] else { return None };
         let layer = config.auth.get(only.1 as usize)?;
         let [rule] = &layer.authentication[..] else { return None };
-        let config::Method::Jwt { keys, issuer, audiences, optional_expiry } = rule.method.clone() else {
+        let config::Method::Jwt { keys, issuer, audiences, optional_expiry, other_audience_gets_403 } =
+            rule.method.clone()
+        else {
             return None;
         };
         let bare_layer = AuthLayer {
@@ -47,7 +49,7 @@ impl TokenOnly {
         let reports_nothing = config.reporting == Reporting::default();
         (reports_nothing && *plan == bare_plan && *layer == bare_layer).then(|| Self {
             place: rule.credential.clone(),
-            expected: Expected { keys, issuer, audiences, optional_expiry },
+            expected: Expected { keys, issuer, audiences, optional_expiry, other_audience_gets_403 },
         })
     }
 

@@ -82,7 +82,6 @@ fn a_token_for_another_audience_gets_403_unless_a_second_rule_takes_it() {
         (200, "token: {iss: id, aud: shop}"),
         (403, "token: {iss: id, aud: bank}"),
         (403, "token: {iss: id}"),
-        (403, "token: {iss: id, aud: bank, jwt_other_audience: false}"),
         (401, "token: {iss: other, aud: bank}"),
         (200, ""),
     ];

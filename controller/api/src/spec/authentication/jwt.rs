@@ -21,6 +21,8 @@ pub struct JwtSpec {
     pub any_issuer: bool,
     /// Tokens must name one of these in `aud`.
     pub audiences: Vec<String>,
+    /// The status for a token that is good, but names none of `audiences`: 401, which is the default, or 403.
+    pub other_audience_code: Option<u16>,
     /// Whether a token must have `exp`. The default is true. One that has it expires either way.
     pub require_expiry: Option<bool>,
     /// Seconds between refreshes of the keys. The default is 300.

@@ -100,10 +100,8 @@ pub(super) fn bodies(
         }
     };
     if !spec["authorization"].is_null() {
-        // The rules of `jwt` may have one already, which must stay.
-        for (name, rule) in authorization::rules(&spec["authorization"], &field.key("authorization"))? {
-            rules["authorization"][name] = rule;
-        }
+        rules["authorization"] =
+            authorization::rules(&spec["authorization"], &field.key("authorization"))?.into();
     }
     Ok(vec![("", json!({"rules": rules}))])
 }

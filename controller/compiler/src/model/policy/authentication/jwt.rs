@@ -18,6 +18,8 @@ pub struct Jwt {
     pub audiences: Vec<String>,
     /// A token may lack `exp`.
     pub optional_expiry: bool,
+    /// A token for another audience gets 403, and not 401.
+    pub other_audience_gets_403: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -36,7 +38,23 @@ pub(in crate::model::policy) fn lower(
         issuer: non_empty(&spec.issuer).map(str::to_owned),
         audiences: spec.audiences.clone(),
         optional_expiry: spec.require_expiry == Some(false),
+        other_audience_gets_403: other_audience_gets_403(spec, &field.key("otherAudienceCode"), lowering)?,
     })
+}
+
+fn other_audience_gets_403(
+    spec: &JwtSpec,
+    field: &Field,
+    lowering: &mut Lowering<'_>,
+) -> Result<bool, Problem> {
+    let Some(code) = spec.other_audience_code else { return Ok(false) };
+    if ![401, 403].contains(&code) {
+        return Err(field.invalid("a refused token cannot have this status").hint("choose 401 or 403"));
+    }
+    if spec.audiences.is_empty() {
+        lowering.problems.push(field.warning("without `audiences`, a token for any audience is accepted"));
+    }
+    Ok(code == 403)
 }
 
 fn signing_keys(spec: &JwtSpec, field: &Field, lowering: &mut Lowering<'_>) -> Result<SigningKeys, Problem> {

@@ -19,6 +19,7 @@ pub(in crate::engine::auth) struct Expected {
     pub(in crate::engine::auth) issuer: Option<String>,
     pub(in crate::engine::auth) audiences: Vec<String>,
     pub(in crate::engine::auth) optional_expiry: bool,
+    pub(in crate::engine::auth) other_audience_gets_403: bool,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -180,11 +181,11 @@ impl Expected {
             self.issuer.is_none() || claims.issuer == Some(Claim::Expected),
             "the token is from another issuer",
         )?;
-        ensure(
-            self.audiences.is_empty()
-                || matches!(claims.audience, Some(Claim::Expected | Claim::ListWithExpected)),
-            "the token is for another audience",
-        )?;
+        let has_audience = matches!(claims.audience, Some(Claim::Expected | Claim::ListWithExpected));
+        if !self.audiences.is_empty() && !has_audience {
+            let failure = if self.other_audience_gets_403 { Failure::Forbidden } else { Failure::Invalid };
+            return Err(failure("the token is for another audience"));
+        }
         Ok(expiry + CLOCK_SKEW_SECONDS)
     }
 }
@@ -201,6 +202,7 @@ mod tests {
             issuer: Some("us".into()),
             audiences: vec!["us".into()],
             optional_expiry: false,
+            other_audience_gets_403: false,
         };
         let deep = "[".repeat(200) + &"]".repeat(200);
         let values = [
