@@ -106,6 +106,16 @@ pub(crate) fn no_policy() -> Vec<Case> {
     sides.map(|(name, gateway)| gateway.case(name, &clients, Checks::default())).into()
 }
 
+/// All three sides have the empty filter, so any ratio but 1 is the method's own error.
+pub(crate) fn control() -> Vec<Case> {
+    let (manifests, clients) = (shop_with_keys(), with_keys("/help"));
+    let side = |name| {
+        let gateway = Gateway::of(&manifests, Setting::default());
+        gateway.with_module(&floor::example_module("empty"), "").case(name, &clients, Checks::default())
+    };
+    [POSTERN, PEER, FLOOR].map(side).into()
+}
+
 /// The names of the sides of one size: Postern, the floor, and no filter.
 pub(crate) const SMALL: [&str; 3] = ["Small: Postern", "Small: floor", "Small: no filter"];
 pub(crate) const LARGE: [&str; 3] = ["Large: Postern", "Large: floor", "Large: no filter"];

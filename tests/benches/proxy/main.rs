@@ -16,7 +16,7 @@ mod native;
 mod report;
 mod rounds;
 
-use cases::{LARGE, SMALL};
+use cases::{FLOOR, LARGE, PEER, POSTERN, SMALL};
 use gateway::{Setting, start_backend};
 use postern_tests::SigningKey;
 use report::Report;
@@ -37,6 +37,12 @@ fn new_tokens(report: &mut Report) {
     report.compare("Every RS256 token new", &rsa);
     let elliptic = cases::new_tokens(&SigningKey::new("p256"), "-algorithm EC -pkeyopt group:P-256");
     report.compare("Every ES256 token new", &elliptic);
+}
+
+fn control(report: &mut Report) {
+    let results = Results::measure(&cases::control(), 1);
+    let title = "Control: the empty filter in the places of Postern and the floor";
+    report.ratios_beside_floor(title, &results, [POSTERN, FLOOR], |it, side| it(side).cpu / it(PEER).cpu);
 }
 
 fn scale(report: &mut Report) {
@@ -82,7 +88,8 @@ fn main() {
         many_keys::measure(&mut report);
         return report.finish();
     }
-    let groups: [(&str, Group); 14] = [
+    let groups: [(&str, Group); 15] = [
+        ("control", control),
         ("token", |report| repeated_token(report, "Repeated JWT, claim and limit", false)),
         ("istio", |report| repeated_token(report, "The same on Istio's routes", true)),
         ("quiet", |report| {

@@ -45,7 +45,7 @@ impl Report {
         let [postern, floor] = sides.map(|side| results.paired(|it| ratio(it, side)));
         let difference = results.paired(|it| ratio(it, sides[0]) - ratio(it, sides[1]));
         self.ratios +=
-            &format!("| {title} | {} | {} | {} |\n", postern.text(2), floor.text(2), difference.text(3));
+            &format!("| {title} | {} | {} | {} |\n", postern.text(3), floor.text(3), difference.text(3));
         [postern, floor]
     }
 

@@ -120,15 +120,18 @@ impl Results {
         Self { names: cases.iter().map(|case| case.name).collect(), rounds: rounds.collect() }
     }
 
-    /// Each round has every case, forwards or backwards in turn, so that the machine's drift falls on all alike.
+    /// Each round has every case, so that the machine's drift falls on all alike. The order is random, because in a
+    /// fixed one a case's place moves its time by about 2%.
     fn rounds_of_one_start(cases: &[Case], workers: u16) -> Vec<Round> {
         let is_shared = !cases[0].bootstrap.is_null();
         let envoy = is_shared.then(|| PlainEnvoy::with_workers(joint_bootstrap(cases), workers));
         let envoy_id = envoy.as_ref().map(|envoy| envoy.process.id());
-        let mut order: Vec<_> = cases.iter().map(|case| (case, case.warm_up())).collect();
+        let mut order = Vec::from_iter(cases);
+        fastrand::shuffle(&mut order);
+        let mut order: Vec<_> = order.into_iter().map(|case| (case, case.warm_up())).collect();
         let count = std::env::var("ROUNDS").map_or(DEFAULT_ROUNDS, |text| text.parse().unwrap());
         let rounds = (0..count).map(|_| {
-            order.reverse();
+            fastrand::shuffle(&mut order);
             order.iter_mut().map(|(case, load)| (case.name, case.round(load, envoy_id))).collect()
         });
         rounds.collect()
