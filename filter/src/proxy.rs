@@ -4,6 +4,7 @@ mod abi;
 mod allocator;
 mod callbacks;
 mod envoy;
+mod header_map;
 mod quotas;
 mod report;
 mod request_body;

@@ -5,8 +5,7 @@
 use std::borrow::Cow;
 use std::ptr::null_mut;
 
-use smallvec::SmallVec;
-
+use super::header_map;
 use super::results::{OK, receive, receive_in};
 use crate::engine::Scratch;
 
@@ -151,7 +150,7 @@ pub(super) fn set_filter_state(name: &str, value: &str) {
     unsafe { proxy_set_property(name.as_ptr(), name.len(), value.as_ptr(), value.len()) };
 }
 
-/// Serialized, for [`parse_headers`].
+/// Serialized, for [`header_map::parse`].
 pub(super) fn request_headers() -> Vec<u8> {
     request_headers_in(&mut []).into_owned()
 }
@@ -201,35 +200,6 @@ pub(super) fn response_body(start: usize, most: usize) -> Vec<u8> {
 
 pub(super) fn replace_response_body(size: usize, bytes: &[u8]) {
     write_buffer(RESPONSE_BODY, 0, size, bytes);
-}
-
-/// Most requests have no more headers than this, and so allocate nothing for them.
-pub(super) type Headers<'a> = SmallVec<[(&'a [u8], &'a [u8]); 32]>;
-
-/// The form is a count, then the two sizes of each pair, then each name and value with a zero after it.
-#[inline(always)]
-pub(super) fn parse_headers<'a>(serialized: &'a [u8], headers: &mut Headers<'a>) -> Option<()> {
-    let number = |bytes: &[u8; 4]| u32::from_le_bytes(*bytes) as usize;
-    let (count, rest) = serialized.split_first_chunk()?;
-    let (sizes, mut texts) = rest.split_at_checked(number(count).checked_mul(8)?)?;
-    let mut next = |size: &[u8; 4]| {
-        let (text, rest) = texts.split_at_checked(number(size))?;
-        texts = rest.get(1..)?;
-        Some(text)
-    };
-    for [name, value] in sizes.as_chunks().0.as_chunks().0 {
-        headers.push((next(name)?, next(value)?));
-    }
-    Some(())
-}
-
-fn serialize_headers(headers: &[(&str, &str)]) -> Vec<u8> {
-    let texts = || headers.iter().flat_map(|(name, value)| [name, value]);
-    let sizes = [headers.len()].into_iter().chain(texts().map(|text| text.len()));
-    sizes
-        .flat_map(|size| (size as u32).to_le_bytes())
-        .chain(texts().flat_map(|text| text.bytes().chain([0])))
-        .collect()
 }
 
 #[inline(always)]
@@ -318,8 +288,8 @@ pub(super) fn send_reply(status: u16, details: &str, headers: &[(&str, &str)], b
         }
     };
     // If the host objects to the headers, the request must still get an answer.
-    if !send(&serialize_headers(headers)) {
-        send(&serialize_headers(&[]));
+    if !send(&header_map::serialize(headers)) {
+        send(&header_map::serialize(&[]));
     }
 }
 

@@ -18,7 +18,7 @@ use super::stream::{
 };
 use super::vm_local::VmLocal;
 use super::worker::Worker;
-use super::{quotas, report, roots, stats};
+use super::{header_map, quotas, report, roots, stats};
 use crate::engine::{Miss, Pass, Request, Wait};
 
 const NO_PARENT: u32 = 0;
@@ -78,12 +78,12 @@ extern "C" fn postern_on_request_headers(id: u32, _count: usize, end_of_stream: 
     let Some(worker) = root.and_then(roots::worker) else { return without_a_config(id, root) };
     let mut scratch = [MaybeUninit::uninit(); HEADERS_BYTES];
     let serialized = abi::request_headers_in(&mut scratch);
-    let mut headers = abi::Headers::new();
-    if abi::parse_headers(&serialized, &mut headers).is_none() {
+    let mut room = header_map::Room::new();
+    let Some(headers) = header_map::parse(&serialized, &mut room) else {
         return close(id, Some(&worker), UNREADABLE_HEADERS);
-    }
+    };
     // It owns nothing, and finding that out would take a call.
-    let request = ManuallyDrop::new(Request::borrowing(&headers).unfinished(!end_of_stream));
+    let request = ManuallyDrop::new(Request::borrowing(headers).unfinished(!end_of_stream));
     let mut pass = Pass::default();
     match worker.engine.shortcut(&request, &Envoy, &mut pass) {
         Ok(()) => let_pass(id, &worker, &pass),

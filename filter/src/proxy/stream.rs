@@ -11,11 +11,11 @@ use std::rc::Rc;
 
 use proxy_wasm::hostcalls;
 
-use super::abi;
 use super::envoy::Envoy;
 use super::report::{self, ActiveConfig};
 use super::request_body::{RequestBody, Stage};
 use super::stats_buffer::StatsBuffer;
+use super::{abi, header_map};
 use crate::engine::{
     Decision, Engine, Host, KeptRequest, Outcome, PausedRequests, Permits, Quota, Refusal, ReplyCharges,
     ReplyEditor, Request, Ticket, UsageTracker, Wait,
@@ -132,11 +132,11 @@ impl StreamState {
         decide: impl FnOnce(&Request<'_>) -> Decision<'e>,
     ) -> Progress {
         let serialized = self.headers_as_sent();
-        let mut headers = abi::Headers::new();
-        if abi::parse_headers(&serialized, &mut headers).is_none() {
+        let mut room = header_map::Room::new();
+        let Some(headers) = header_map::parse(&serialized, &mut room) else {
             return self.apply(Some(config.active()), closed(UNREADABLE_HEADERS), false);
-        }
-        let request = Request::borrowing(&headers).unfinished(self.is_unfinished);
+        };
+        let request = Request::borrowing(headers).unfinished(self.is_unfinished);
         self.carry_out(config.active(), (&request, &serialized), decide(&request), may_wait)
     }
 

@@ -98,3 +98,17 @@ fn headers_and_route_names_of_any_size_get_the_same_verdicts() {
         assert_eq!(statuses, [200, 401], "{padding} bytes of padding, and a name of {}", name.len());
     }
 }
+
+/// The list of a request's headers is on the stack too, unless it is long.
+#[test]
+fn the_last_of_any_number_of_headers_is_read() {
+    let guarded = route("a/orders") + &route_policy("AuthPolicy", "a/orders", NEEDS_KEY);
+    let folder = Folder::with(&[("all.yaml", &[GATEWAY, &guarded, &api_key("a/alice", "good")].concat())]);
+    let run = Run::on(&folder);
+    for count in 0..80 {
+        let padded = || (0..count).fold(get("/orders"), |request, at| request.header(&format!("x-{at}"), ""));
+        let requests =
+            [padded().bearer("good"), padded().bearer("goof"), padded().bearer("good").bearer("goof")];
+        assert_eq!(requests.map(|request| run.status(&request)), [200, 401, 401], "after {count} headers");
+    }
+}

@@ -9,6 +9,7 @@ use super::{Enforcing, Progress, StreamState, closed, response};
 use crate::engine::{BodyReader, Host, Request, UsageTracker, Wait};
 use crate::proxy::abi::{self, BodyStatus};
 use crate::proxy::envoy::Envoy;
+use crate::proxy::header_map;
 use crate::proxy::report;
 use crate::proxy::request_body::Stage;
 
@@ -132,11 +133,9 @@ impl StreamState {
 
     fn finish_dry_run(&self, config: Enforcing<'_>, reader: BodyReader) {
         let serialized = self.headers_as_sent();
-        let mut headers = abi::Headers::new();
-        if abi::parse_headers(&serialized, &mut headers).is_none() {
-            return;
-        }
-        let mut decision = config.engine.decide_with_body(&Request::borrowing(&headers), &Envoy, reader);
+        let mut room = header_map::Room::new();
+        let Some(headers) = header_map::parse(&serialized, &mut room) else { return };
+        let mut decision = config.engine.decide_with_body(&Request::borrowing(headers), &Envoy, reader);
         report::side_effects(&decision);
         config.engine.count_tokens(&mut decision, &Envoy);
         self.reply_charges.borrow_mut().append(&mut decision.reply_charges);
