@@ -57,6 +57,11 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
+/// A number from the environment.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).ok().filter(|text| !text.is_empty()).map_or(default, |text| text.parse().unwrap())
+}
+
 /// Other projects' data, which `POSTERN_UPSTREAM` names. Without it `suite` is skipped, and says so.
 pub fn upstream(suite: &str) -> Option<PathBuf> {
     let folder = std::env::var_os("POSTERN_UPSTREAM").map(PathBuf::from);

@@ -1,7 +1,7 @@
 //! What Postern costs Envoy, beside the other ways to do the same job. `make bench`; docs/performance.md has the method.
 //!
-//! Arguments choose among the groups that `main` lists. `ROUNDS` sets how many rounds each start has, and `MODULE` names
-//! a file to measure in the place of the binary's own module.
+//! Arguments choose among the groups that `main` lists. `STARTS` sets how often Envoy is started, `ROUNDS` how many
+//! rounds each start has, and `MODULE` names a file to measure in the place of the binary's own module.
 
 mod bodies;
 mod call_out;

@@ -4,16 +4,16 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use postern_tests::{PlainEnvoy, cpu_time, get};
+use postern_tests::{PlainEnvoy, cpu_time, get, setting};
 use serde_json::{Value as Json, json};
 
 use crate::client::{Client, Expected, Load};
 
 pub(crate) const REQUESTS_PER_CLIENT: usize = 125;
 /// Where code and data land in memory differs from one start of Envoy to the next, and moves a ratio by up to 0.1.
-const STARTS: usize = 7;
+const DEFAULT_STARTS: u64 = 7;
 /// For each start.
-const DEFAULT_ROUNDS: usize = 21;
+const DEFAULT_ROUNDS: u64 = 21;
 const LEAST_WARM_UP_ROUNDS: usize = 4;
 
 /// One side of a comparison: a listener, and the traffic that it gets.
@@ -116,7 +116,8 @@ type Round = BTreeMap<&'static str, Sample>;
 
 impl Results {
     pub(crate) fn measure(cases: &[Case], workers: u16) -> Self {
-        let rounds = (0..STARTS).flat_map(|_| Self::rounds_of_one_start(cases, workers));
+        let rounds =
+            (0..setting("STARTS", DEFAULT_STARTS)).flat_map(|_| Self::rounds_of_one_start(cases, workers));
         Self { names: cases.iter().map(|case| case.name).collect(), rounds: rounds.collect() }
     }
 
@@ -129,8 +130,7 @@ impl Results {
         let mut order = Vec::from_iter(cases);
         fastrand::shuffle(&mut order);
         let mut order: Vec<_> = order.into_iter().map(|case| (case, case.warm_up())).collect();
-        let count = std::env::var("ROUNDS").map_or(DEFAULT_ROUNDS, |text| text.parse().unwrap());
-        let rounds = (0..count).map(|_| {
+        let rounds = (0..setting("ROUNDS", DEFAULT_ROUNDS)).map(|_| {
             fastrand::shuffle(&mut order);
             order.iter_mut().map(|(case, load)| (case.name, case.round(load, envoy_id))).collect()
         });

@@ -7,7 +7,7 @@ mod virtual_services;
 
 use fastrand::Rng;
 use postern_tests::manifest::{object, route_policy};
-use postern_tests::{GatewayPod, Ingress, Mesh, Proxy, condition, eventually, get};
+use postern_tests::{GatewayPod, Ingress, Mesh, Proxy, condition, eventually, get, setting};
 use serde_json::json;
 
 use oracle::{Ending, Sent};
@@ -16,10 +16,6 @@ use topology::{PATHS, Topology, pick};
 
 const HOSTS: [&str; 5] =
     ["shop.example.com", "www.red.example.com", "api.red.example.com", "new.example.com", "other.test"];
-
-pub(crate) fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).ok().filter(|text| !text.is_empty()).map_or(default, |text| text.parse().unwrap())
-}
 
 /// Applies a topology, and then a route and a policy that name it. Once those hold, the rest has arrived too.
 fn deploy(mesh: &Mesh, proxy: &Proxy, topology: &Topology) {

@@ -8,11 +8,10 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use postern_tests::manifest::{GATEWAY, route_with, rule};
 use postern_tests::{
-    GatewayPod, Ingress, Mesh, Proxy, SigningKey, documents, eventually, get, postern_with_input,
+    GatewayPod, Ingress, Mesh, Proxy, SigningKey, documents, eventually, get, postern_with_input, setting,
 };
 use serde_json::{Value as Json, json};
 
-use crate::differential::setting;
 use random::Sent;
 
 const REQUESTS_OF_A_SET: usize = 80;

@@ -5,12 +5,12 @@ mod topology;
 
 use fastrand::Rng;
 use postern_tests::manifest::{object, policy};
-use postern_tests::{GatewayPod, Ingress, Mesh, MeshSettings, Proxy, eventually, get};
+use postern_tests::{GatewayPod, Ingress, Mesh, MeshSettings, Proxy, eventually, get, setting};
 use serde_json::json;
 
+use super::HOSTS;
 use super::tally::Tally;
 use super::topology::pick;
-use super::{HOSTS, setting};
 use oracle::{Ending, Sent};
 use topology::{ISTIO, Topology};
 
