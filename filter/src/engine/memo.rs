@@ -18,7 +18,7 @@ use super::evidence::Observations;
 use super::limit::SavedHit;
 use super::request::{are_equal, last_word};
 use super::router::TriedMatches;
-use slots::Slots;
+use slots::{Key, Slots};
 
 /// Each table holds at most its slots times this, and larger entries are not kept.
 pub(super) const MAX_BINDING_BYTES: usize = 512;
@@ -92,8 +92,7 @@ impl Memo {
     /// The caller must still compare its observations and its matches.
     #[inline(always)]
     pub(super) fn binding(&self, route_name: &[u8], authority: &[u8]) -> Option<Rc<KnownBinding>> {
-        let known = self.bindings.get(TwoTexts(route_name, authority))?;
-        (are_equal(&known.route_name, route_name) && are_equal(&known.authority, authority)).then_some(known)
+        self.bindings.get(&BindingKey(route_name, authority))
     }
 
     pub(super) fn keep_binding(&self, binding: KnownBinding) {
@@ -102,15 +101,14 @@ impl Memo {
         let texts = [&*binding.route_name, &binding.authority].into_iter().chain(observations).chain(header);
         if texts.map(<[u8]>::len).sum::<usize>() <= MAX_BINDING_BYTES {
             let binding = Rc::new(binding);
-            self.bindings.set(TwoTexts(&binding.route_name, &binding.authority), binding.clone());
+            self.bindings.set(&BindingKey(&binding.route_name, &binding.authority), binding.clone());
         }
     }
 
     /// The caller must still look at the clock.
     #[inline(always)]
     pub(super) fn admission(&self, rule: Index, credential: &[u8]) -> Option<Rc<Admission>> {
-        let known = self.admissions.get(AdmissionKey(rule, credential))?;
-        (known.rule == rule && are_equal(&known.credential, credential)).then_some(known)
+        self.admissions.get(&AdmissionKey(rule, credential))
     }
 
     pub(super) fn keep_admission(&self, admission: Admission) {
@@ -119,7 +117,7 @@ impl Memo {
         let hits = admission.hits.iter().map(SavedHit::bytes);
         if admission.credential.len() + edits.chain(hits).sum::<usize>() <= MAX_ADMISSION_BYTES {
             let admission = Rc::new(admission);
-            self.admissions.set(AdmissionKey(admission.rule, &admission.credential), admission.clone());
+            self.admissions.set(&AdmissionKey(admission.rule, &admission.credential), admission.clone());
         }
     }
 }
@@ -138,10 +136,24 @@ impl Hash for AdmissionKey<'_> {
     }
 }
 
-/// A pair of slices would hash their lengths too, which takes more code.
-struct TwoTexts<'a>(&'a [u8], &'a [u8]);
+impl Key<Admission> for AdmissionKey<'_> {
+    #[inline(always)]
+    fn is_of(&self, known: &Admission) -> bool {
+        known.rule == self.0 && are_equal(&known.credential, self.1)
+    }
+}
 
-impl Hash for TwoTexts<'_> {
+/// A route's name and an authority. A pair of slices would hash their lengths too, which takes more code.
+struct BindingKey<'a>(&'a [u8], &'a [u8]);
+
+impl Key<KnownBinding> for BindingKey<'_> {
+    #[inline(always)]
+    fn is_of(&self, known: &KnownBinding) -> bool {
+        are_equal(&known.route_name, self.0) && are_equal(&known.authority, self.1)
+    }
+}
+
+impl Hash for BindingKey<'_> {
     #[inline(always)]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         hasher.write(self.0);

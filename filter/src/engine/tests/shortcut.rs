@@ -87,6 +87,13 @@ fn each_key_keeps_its_own_headers_and_bucket_and_every_request_is_charged() {
 }
 
 #[test]
+fn keys_that_are_filed_together_do_not_push_each_other_out() {
+    let (engine, host) = warmed_up(&key_config(json!({})));
+    assert_eq!(send(&engine, &host, KEYS[1], &[]).outcome(), Outcome::Allowed);
+    assert_eq!(KEYS.map(|key| takes_the_shortcut(&engine, &host, key)), [true; 2]);
+}
+
+#[test]
 fn a_rule_that_reads_the_request_judges_each_one() {
     let requires = |cel: &str| json!({"authorization": [{"name": "rule", "require": [{"cel": cel}]}]});
     let when = json!({"authorization": [{"name": "rule", "when": [{"cel": "request.method == 'POST'"}], "require": [{"cel": "false"}]}]});
