@@ -17,7 +17,10 @@
 #![allow(unsafe_code, reason = "host calls")]
 
 use std::cell::{Cell, RefCell};
+use std::hash::BuildHasher;
 use std::ptr::null_mut;
+
+use foldhash::quality::FixedState;
 
 const REQUEST_HEADERS: u32 = 0;
 const RESPONSE_HEADERS: u32 = 2;
@@ -110,7 +113,7 @@ impl Call {
                 Self::Property(path) => _ = proxy_get_property(path.as_ptr(), path.len(), data_at, size_at),
                 Self::Clock => _ = proxy_get_current_time_nanoseconds(&mut 0),
                 Self::Shared { keys, value } => {
-                    let (key, mut version) = ((stream.wrapping_mul(7919) % keys).to_le_bytes(), 0);
+                    let (key, mut version) = ((scrambled(stream) % keys).to_le_bytes(), 0);
                     proxy_get_shared_data(key.as_ptr(), key.len(), data_at, size_at, &raw mut version);
                     proxy_set_shared_data(key.as_ptr(), key.len(), value.as_ptr(), value.len(), version);
                 }
@@ -130,6 +133,12 @@ impl Call {
             }
         }
     }
+}
+
+/// A counter's place comes from a hash. Keys that took turns would be read in the order in which Envoy had allocated
+/// them, which the processor foresees.
+fn scrambled(number: u32) -> u32 {
+    FixedState::default().hash_one(number) as u32
 }
 
 #[unsafe(no_mangle)]
