@@ -192,7 +192,7 @@ impl Auth {
     }
 
     /// Where the credential is, if `checks` has one authentication rule, which reads only that, and calls no service.
-    pub(super) fn sole_credential(&self, checks: &Checks) -> Option<&Credential> {
+    pub(super) fn sole_credential(&self, checks: &Checks) -> Option<&Rc<Credential>> {
         let layers = resolve(&self.layers, &checks.auth).map(|(_, layer)| layer);
         let mut rules = layers.clone().flat_map(|layer| &layer.authentication);
         let (Some(rule), None) = (rules.next(), rules.next()) else { return None };

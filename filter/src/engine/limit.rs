@@ -283,9 +283,9 @@ impl Limits {
         normalizations: &[String],
     ) -> Hits<'e> {
         let mut hits = Hits::new();
-        for (policy, layer) in resolve(&self.layers, &checks.limits) {
-            let whole_policy = Target { rule: None, owner: tenants.of_policy(policy) };
-            let policy = policies.get(policy);
+        for (index, layer) in resolve(&self.layers, &checks.limits) {
+            let whole_policy = || Target { rule: None, owner: tenants.of_policy(index) };
+            let policy = policies.get(index);
             let others = normalizations.iter().rev().filter(|_| layer.reads_path).map(String::as_str);
             // The plainest reading first, so that respelling a path opens no new bucket.
             let views = others.chain([eval.path]).map(|path| EvalContext {
@@ -299,7 +299,9 @@ impl Limits {
                 };
                 let (asks, earlier) = (eval.context.body_asks(), hits.len());
                 match views.clone().find(applies) {
-                    Some(eval) if limit.shared_by_policy => limit.hit(policy, whole_policy, &eval, &mut hits),
+                    Some(eval) if limit.shared_by_policy => {
+                        limit.hit(policy, whole_policy(), &eval, &mut hits)
+                    }
                     Some(eval) => limit.hit(policy, target, &eval, &mut hits),
                     None => eval
                         .context

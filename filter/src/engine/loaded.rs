@@ -1,5 +1,7 @@
 //! One revision of the config, parsed and indexed.
 
+use std::rc::Rc;
+
 use postern_shared::config::{Config, Credential, Index, Plan, ProxyKind, ProxyProtocol, ResponsePart};
 
 use super::attribution::Reports;
@@ -19,7 +21,7 @@ pub(super) struct LoadedConfig {
     pub(super) router: Router,
     plans: Vec<Plan>,
     /// For each plan.
-    sole_credentials: Vec<Option<Credential>>,
+    sole_credentials: Vec<Option<Rc<Credential>>>,
     /// For each plan.
     token_only: Vec<Option<Box<TokenOnly>>>,
     /// For each plan, unless none does anything with bodies.
@@ -129,7 +131,7 @@ impl LoadedConfig {
     }
 
     /// Where the plan's credential is, if only the plan's expressions could read anything else of a request.
-    pub(super) fn sole_credential(&self, plan: Index) -> Option<&Credential> {
+    pub(super) fn sole_credential(&self, plan: Index) -> Option<&Rc<Credential>> {
         self.sole_credentials.get(plan as usize)?.as_ref()
     }
 }

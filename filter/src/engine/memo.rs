@@ -10,7 +10,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::rc::Rc;
 
-use postern_shared::config::{Config, Index};
+use postern_shared::config::{Config, Credential, Index};
 use smallvec::SmallVec;
 
 use super::attribution::Attribution;
@@ -41,8 +41,10 @@ pub(super) struct KnownBinding {
     pub(super) matches: TriedMatches,
     pub(super) rule: Index,
     pub(super) plan: Option<Index>,
-    /// The header that has only the plan's credential, if the memo can hold what the plan makes of one.
-    pub(super) credential_header: Option<Box<str>>,
+    /// Where the plan's credential is, if the memo can hold what the plan makes of one.
+    pub(super) credential: Option<Rc<Credential>>,
+    /// The plan asks for a valid token and for nothing else.
+    pub(super) is_token_only: bool,
     pub(super) unverified_clients: bool,
     /// The rule's tenant has a share of the Gateway to charge.
     pub(super) has_share: bool,
@@ -97,8 +99,7 @@ impl Memo {
 
     pub(super) fn keep_binding(&self, binding: KnownBinding) {
         let observations = binding.observations.iter().filter_map(|(_, value)| value.as_deref());
-        let header = binding.credential_header.as_deref().map(str::as_bytes);
-        let texts = [&*binding.route_name, &binding.authority].into_iter().chain(observations).chain(header);
+        let texts = [&*binding.route_name, &binding.authority].into_iter().chain(observations);
         if texts.map(<[u8]>::len).sum::<usize>() <= MAX_BINDING_BYTES {
             let binding = Rc::new(binding);
             self.bindings.set(&BindingKey(&binding.route_name, &binding.authority), binding.clone());

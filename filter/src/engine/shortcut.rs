@@ -9,7 +9,7 @@
 use std::mem::MaybeUninit;
 use std::rc::Rc;
 
-use postern_shared::config::Index;
+use postern_shared::config::{Credential, Index};
 
 use super::attribution::Attribution;
 use super::auth::{self, NewToken};
@@ -113,9 +113,13 @@ impl Shortcut<'_> {
         };
         (pass.rule, pass.plan, pass.is_reported) = (binding.rule, binding.plan, binding.is_reported);
         if let Some(plan) = binding.plan {
-            pass.admission = admission(self.config, &self.state.memo, &binding, self.request);
+            pass.admission = admission(&self.state.memo, &binding, self.request);
             if pass.admission.is_none() {
-                let token = self.verify_new(binding.rule, plan);
+                let token = if binding.is_token_only {
+                    self.verify_new(binding.rule, plan)
+                } else {
+                    NewToken::Undecided
+                };
                 if token != NewToken::Valid {
                     let has_wrong_signature = token == NewToken::WrongSignature;
                     return Err(Miss { has_wrong_signature, ..Miss::bound(binding) });
@@ -198,24 +202,20 @@ fn matching_binding(
 }
 
 #[inline(always)]
-fn admission(
-    config: &LoadedConfig,
-    memo: &Memo,
-    binding: &KnownBinding,
-    request: &Request<'_>,
-) -> Option<Rc<Admission>> {
-    match &binding.credential_header {
+fn admission(memo: &Memo, binding: &KnownBinding, request: &Request<'_>) -> Option<Rc<Admission>> {
+    let place = binding.credential.as_deref()?;
+    match auth::own_header(place) {
         Some(name) => memo.admission(binding.rule, request.sole_value(name)?),
-        None => admission_by_other_place(config, memo, binding, request),
+        None => admission_by_other_place(memo, binding.rule, place, request),
     }
 }
 
 #[inline(never)]
 fn admission_by_other_place(
-    config: &LoadedConfig,
     memo: &Memo,
-    binding: &KnownBinding,
+    rule: Index,
+    place: &Credential,
     request: &Request<'_>,
 ) -> Option<Rc<Admission>> {
-    memo.admission(binding.rule, &auth::credential_as_sent(config.sole_credential(binding.plan?)?, request)?)
+    memo.admission(rule, &auth::credential_as_sent(place, request)?)
 }

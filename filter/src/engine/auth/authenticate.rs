@@ -22,7 +22,7 @@ pub(super) struct Authenticator {
     method: Method,
     priority: i32,
     when: Predicate,
-    credential: Credential,
+    credential: Rc<Credential>,
     bare_challenge: bool,
     defaults: Vec<(String, Expression)>,
     overrides: Vec<(String, Expression)>,
@@ -39,7 +39,7 @@ impl Authenticator {
             method: Method::load(&rule.method, config, parser)?,
             priority: rule.priority,
             when: parser.predicate(&rule.when)?,
-            credential: rule.credential.clone(),
+            credential: Rc::new(rule.credential.clone()),
             bare_challenge: rule.bare_challenge,
             defaults: parser.named(&rule.defaults)?,
             overrides: parser.named(&rule.overrides)?,
@@ -47,7 +47,7 @@ impl Authenticator {
     }
 
     /// Where the credential is, if the method reads nothing else of a request.
-    pub(super) fn sole_input(&self) -> Option<&Credential> {
+    pub(super) fn sole_input(&self) -> Option<&Rc<Credential>> {
         self.method.reads_only_its_credential().then_some(&self.credential)
     }
 
@@ -64,7 +64,7 @@ impl Authenticator {
         !self.bare_challenge
             && matches!(failure, Failure::Invalid(_) | Failure::Forbidden(_) | Failure::UnknownKey(_))
             && self.method.takes_tokens()
-            && matches!(&self.credential, Credential::Prefix(scheme) if scheme.eq_ignore_ascii_case("Bearer"))
+            && matches!(&*self.credential, Credential::Prefix(scheme) if scheme.eq_ignore_ascii_case("Bearer"))
     }
 
     fn identify(

@@ -94,6 +94,7 @@ pub(super) fn challenge_name(credential: &Credential) -> &str {
 }
 
 /// The header that has the credential.
+#[inline(always)]
 pub(in crate::engine) fn header_of(place: &Credential) -> &str {
     match place {
         Credential::Prefix(_) => "authorization",
@@ -105,6 +106,7 @@ pub(in crate::engine) fn header_of(place: &Credential) -> &str {
 }
 
 /// The header that has the credential, if it has nothing else.
+#[inline(always)]
 pub(in crate::engine) fn own_header(place: &Credential) -> Option<&str> {
-    matches!(place, Credential::Prefix(_) | Credential::Header(_)).then(|| header_of(place))
+    matches!(place, Credential::Prefix(_) | Credential::Header(_)).then_some(header_of(place))
 }

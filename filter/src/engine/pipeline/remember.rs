@@ -5,7 +5,7 @@ use std::rc::Rc;
 use postern_shared::config::{Checks, Index};
 
 use crate::engine::attribution::Attribution;
-use crate::engine::auth::{self, header_of, own_header};
+use crate::engine::auth::{self, header_of};
 use crate::engine::body_plan::RETRIES_HEADER;
 use crate::engine::context::RequestContext;
 use crate::engine::host::EnvoyRoute;
@@ -44,7 +44,8 @@ impl Recorder<'_> {
             observations: context.observations(),
             rule,
             plan,
-            credential_header: plan.and_then(|plan| own_header(config.sole_credential(plan)?)).map(Box::from),
+            credential: plan.and_then(|plan| config.sole_credential(plan)).cloned(),
+            is_token_only: plan.is_some_and(|plan| config.token_only(plan).is_some()),
             unverified_clients: binding.unverified_clients,
             has_share: config.limits.has_share(config.target(Some(rule))),
             has_headers: headers().next().is_some(),
@@ -64,10 +65,10 @@ impl Recorder<'_> {
         attribution: Option<&Rc<Attribution>>,
     ) -> Option<()> {
         let Self { config, memo, context } = self;
-        let place = config.sole_credential(plan)?;
         if context.has_read_the_request() {
             return None;
         }
+        let place = config.sole_credential(plan)?;
         let until_ms =
             hits.iter().map(Hit::period_end_ms).fold(context.credential_lasts_until_ms()?, u64::min);
         memo.keep_admission(Admission {
