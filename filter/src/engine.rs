@@ -10,7 +10,7 @@
 //! memo                                    what the steps have concluded before
 //! limit, hub, auth, isolation, router     the steps
 //! secrets, external, tenants, context, …  what the steps share
-//! step, wait, bucket, auth_context, …     plain data, and the `Host` trait
+//! step, plan, bucket, auth_context, …     plain data, and the `Host` trait
 //! ```
 
 mod accounting;
@@ -36,6 +36,7 @@ mod in_flight;
 mod isolation;
 mod json;
 mod kept_request;
+mod key_fields;
 mod key_table;
 mod limit;
 mod load;
@@ -46,7 +47,9 @@ mod parser;
 mod path;
 mod paused;
 mod pipeline;
+mod plan;
 mod pods;
+mod policy_names;
 mod protected_resource;
 mod reply;
 mod reply_editor;
@@ -301,9 +304,11 @@ impl Engine {
     /// Each policy that a plan enforces, as `namespace/name`. Policies of different kinds may share a name.
     pub fn enforced_policies(&self, plan: Index) -> Vec<&str> {
         let checks = self.config.plan(Some(plan)).map(|plan| &plan.enforce);
-        let layers =
-            checks.into_iter().flat_map(|checks| [&checks.auth, &checks.isolation, &checks.limits]).flatten();
-        let mut names: Vec<&str> = layers.map(|layer| self.config.policies.get(layer.0)).collect();
+        let layers = checks
+            .into_iter()
+            .flat_map(|checks| [&*checks.auth, &checks.isolation, &checks.limits])
+            .flatten();
+        let mut names: Vec<&str> = layers.map(|layer| &**self.config.policies.get(layer.0)).collect();
         names.sort_unstable();
         names.dedup();
         names
@@ -312,6 +317,11 @@ impl Engine {
     /// The name of the declared tenant that a rule belongs to.
     pub fn tenant(&self, rule: Index) -> Option<&str> {
         self.config.tenants.get(self.config.tenants.of_rule(rule).tenant).map(|tenant| tenant.name.as_str())
+    }
+
+    /// Without any, [`Self::tenant`] is absent for every rule.
+    pub fn has_tenants(&self) -> bool {
+        self.config.tenants.any_is_declared()
     }
 
     /// Since when, in seconds since 1970, the stalest set of signing keys has failed to refresh.

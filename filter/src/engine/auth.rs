@@ -24,7 +24,7 @@ pub(super) use token_only::TokenOnly;
 
 use std::rc::Rc;
 
-use postern_shared::config::{self, Checks, Config, Credential, Index, SecretHeader};
+use postern_shared::config::{self, Config, Credential, Index, SecretHeader};
 use postern_shared::expr::{Attribute, EvalError, Expression, ParseError, Predicate, Scope};
 use smallvec::SmallVec;
 
@@ -33,8 +33,10 @@ use super::auth_context::{AuthContext, Edits, Origin};
 use super::body::BodyReads;
 use super::context::{EvalContext, RequestContext};
 use super::key_table::KeyTable;
-use super::load::{LoadError, PolicyNames, resolve};
+use super::load::{LoadError, resolve};
 use super::parser::{Parser, Precondition};
+use super::plan::Checks;
+use super::policy_names::{PolicyName, PolicyNames};
 use super::reply::Reply;
 use super::request::Request;
 use authenticate::Authenticator;
@@ -180,7 +182,7 @@ impl Auth {
         let stated = resolve(&self.layers, &checks.auth).find_map(|(_, layer)| layer.subject.as_ref());
         let value =
             stated.and_then(|it| eval.context.as_dry_run(|| it.evaluate(&eval.with_caller(&caller)).ok()));
-        value.as_ref().and_then(name_in).or_else(|| first_name(&identity.value, &NAMES))
+        value.as_ref().and_then(name_in).or_else(|| first_name(identity.value(), &NAMES))
     }
 
     pub(super) fn reads_path(&self, checks: &Checks) -> bool {
@@ -313,7 +315,7 @@ pub(super) struct Layers<'e> {
 }
 
 struct Gated<'e> {
-    policy: &'e str,
+    policy: &'e PolicyName,
     layer: &'e Layer,
     /// `None` if the policy's `when` could not be evaluated.
     applies: Option<bool>,

@@ -5,6 +5,8 @@ use std::rc::Rc;
 use postern_shared::config::{Index, SecretHeader};
 use postern_shared::expr::{Attribute, EvalError, Value};
 
+use super::key_fields::KeyFields;
+
 /// Headers to set on a request, or with no value, to remove from it.
 pub(super) type Edits = Vec<(String, Option<String>)>;
 
@@ -38,8 +40,15 @@ pub(super) struct RuleResult {
 
 #[derive(Clone)]
 pub(super) struct Identity {
-    pub(super) value: Value,
+    value: Properties,
     pub(super) origin: Origin,
+}
+
+#[derive(Clone)]
+enum Properties {
+    Known(Value),
+    /// Few policies read anything of an API key, so its row is left alone until one does.
+    OfKey(Rc<KeyFields>, usize),
 }
 
 #[derive(Clone)]
@@ -76,6 +85,23 @@ impl std::fmt::Debug for AuthContext {
     }
 }
 
+impl Identity {
+    pub(super) fn new(value: Value, origin: Origin) -> Self {
+        Self { value: Properties::Known(value), origin }
+    }
+
+    pub(super) fn of_key(fields: Rc<KeyFields>, set: Index, row: usize) -> Self {
+        Self { value: Properties::OfKey(fields, row), origin: Origin::ApiKey { set, row } }
+    }
+
+    pub(super) fn value(&self) -> &Value {
+        match &self.value {
+            Properties::Known(value) => value,
+            Properties::OfKey(fields, row) => fields.identity(*row),
+        }
+    }
+}
+
 impl AuthContext {
     /// What it was before any step but authentication.
     pub(super) fn as_authenticated(&self) -> Self {
@@ -92,7 +118,7 @@ impl AuthContext {
     }
 
     pub(super) fn identity(&self) -> Option<&Value> {
-        self.identity.as_ref().map(|identity| &identity.value)
+        self.identity.as_ref().map(Identity::value)
     }
 
     /// All that limits can read under `auth`.

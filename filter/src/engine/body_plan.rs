@@ -1,11 +1,12 @@
 //! What a plan does with bodies, worked out when the config is loaded.
 
-use postern_shared::config::{Checks, Config, Plan, ProtectedResource, ResponsePart};
+use postern_shared::config::{Config, ProtectedResource, ResponsePart};
 
 use super::auth::Auth;
 use super::body::BodyReads;
 use super::limit::Limits;
 use super::load::resolve;
+use super::plan::{Checks, Plan};
 
 /// Envoy's router takes this over the route's own setting, and does not pass it on.
 pub(super) const RETRIES_HEADER: &str = "x-envoy-max-retries";

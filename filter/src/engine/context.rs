@@ -13,7 +13,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use postern_shared::expr::Value;
 
-use super::evidence::{Evidence, Observations};
+use super::evidence::Evidence;
 use super::fault::Fault;
 use super::host::{EnvoyRoute, Fact, Host, Property};
 use super::request::Request;
@@ -249,7 +249,7 @@ impl<'a> RequestContext<'a> {
         self.evidence.get(fact, self.host)
     }
 
-    pub(super) fn observations(&self) -> Observations {
+    pub(super) fn observations(&self) -> impl Iterator<Item = (Fact, Option<&[u8]>)> {
         self.evidence.observations()
     }
 

@@ -4,10 +4,6 @@ use std::cell::OnceCell;
 
 use super::host::{EnvoyRoute, Fact, Host};
 
-/// A fact, and its value if it has one.
-type Observation = (Fact, Option<Box<[u8]>>);
-pub(super) type Observations = Box<[Observation]>;
-
 /// Each value is asked for at most once.
 #[derive(Default)]
 pub(super) struct Evidence {
@@ -28,12 +24,9 @@ impl Evidence {
         self.cell(fact).get_or_init(|| host.fact(fact)).as_deref()
     }
 
-    /// The facts that have been asked for so far.
-    pub(super) fn observations(&self) -> Observations {
-        Fact::ALL
-            .into_iter()
-            .filter_map(|fact| Some((fact, self.cell(fact).get()?.as_deref().map(Box::from))))
-            .collect()
+    /// The facts that have been asked for so far, each with its value if it has one.
+    pub(super) fn observations(&self) -> impl Iterator<Item = (Fact, Option<&[u8]>)> {
+        Fact::ALL.into_iter().filter_map(|fact| Some((fact, self.cell(fact).get()?.as_deref())))
     }
 
     fn cell(&self, fact: Fact) -> &OnceCell<Option<Vec<u8>>> {

@@ -3,13 +3,15 @@
 mod identify;
 
 use ipnet::IpNet;
-use postern_shared::config::{self, Checks, Config, ProxyProtocol};
+use postern_shared::config::{self, Config, ProxyProtocol};
 use postern_shared::expr::{Predicate, Scope};
 
 use super::context::EvalContext;
-use super::load::{LoadError, PolicyNames, resolve};
+use super::load::{LoadError, resolve};
 use super::parser::{Parser, Precondition};
+use super::plan::Checks;
 use super::pods::Pods;
+use super::policy_names::PolicyNames;
 use super::step::StepResult;
 use super::tenants::{Target, Tenants};
 use super::verdict::{Outcome, Refusal};

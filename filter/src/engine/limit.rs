@@ -3,6 +3,7 @@
 mod calendar;
 mod counters;
 mod headers;
+mod identity;
 mod meter;
 mod permits;
 mod rate;
@@ -17,6 +18,7 @@ mod tiers;
 mod tokens;
 
 pub(super) use counters::Counters;
+pub(super) use identity::KeptIdentity;
 pub(super) use meter::Spending;
 pub use meter::UsageTracker;
 pub use permits::Permits;
@@ -29,7 +31,7 @@ pub(super) use stores::Stores;
 use std::hash::Hasher;
 use std::rc::Rc;
 
-use postern_shared::config::{self, Checks, Config, QuotaHeaders};
+use postern_shared::config::{self, Config, QuotaHeaders, Rule};
 use postern_shared::expr::{Attribute, Expression, ParseError, Predicate, Read, Scope, Value};
 use postern_shared::hub::MAX_LABEL_BYTES;
 use siphasher::sip128::SipHasher13;
@@ -39,12 +41,15 @@ use super::auth_context::AuthContext;
 use super::body::BodyReads;
 use super::bucket::Bucket;
 use super::context::{EvalContext, RequestContext};
-use super::load::{LoadError, PolicyNames, resolve};
+use super::load::{LoadError, resolve};
 use super::parser::{Parser, Precondition};
+use super::plan::Checks;
+use super::policy_names::{PolicyName, PolicyNames};
 use super::reply::Reply;
 use super::tenants::{Target, Tenants};
 use super::verdict::{Outcome, Refusal};
 use super::wait::PendingLease;
+use identity::feed;
 use rate::{LoadedRate, whole_number};
 use replies::SavedCondition;
 use saved_request::SavedRequest;
@@ -109,9 +114,10 @@ struct Limit {
 
 /// A bucket that a request draws on.
 pub(super) struct Hit<'e> {
-    policy: &'e str,
+    policy: &'e PolicyName,
     limit: &'e Limit,
-    route: &'e str,
+    /// It is absent if all of the policy's routes share the bucket.
+    rule: Option<&'e Rule>,
     /// The counters' values, if the hub may be told any of them.
     values: Option<Rc<[Value]>>,
     bucket: Bucket,
@@ -158,8 +164,10 @@ impl<'e> Hit<'e> {
     /// What `postern limits` calls the bucket.
     fn label(&self) -> String {
         let mut label = String::with_capacity(MAX_LABEL_BYTES / 4);
-        label.extend([self.policy, " ", &self.limit.name]);
-        label.extend([" on ", self.route].into_iter().filter(|_| !self.route.is_empty()));
+        label.extend([&**self.policy, " ", &self.limit.name]);
+        if let Some(rule) = self.rule.filter(|rule| !rule.route.is_empty()) {
+            label.extend([" on ", &rule.route]);
+        }
         for (value, is_shown) in
             self.values.iter().flat_map(|values| values.iter()).zip(&self.limit.shows_values)
         {
@@ -263,12 +271,9 @@ impl Limits {
     ) {
         if let Some((tenant, share)) = self.share(target) {
             // A share has no expressions, so nothing reads the path.
-            share.hit(
-                tenants.title(tenant),
-                Target { rule: None, ..target },
-                &EvalContext::new(context, ""),
-                hits,
-            );
+            let (title, eval) = (tenants.title(tenant), EvalContext::new(context, ""));
+            let identity = identity::on_route(share.identity, title, None);
+            share.hit(identity, title, Target { rule: None, ..target }, &eval, hits);
         }
     }
 
@@ -281,6 +286,7 @@ impl Limits {
         phase: Phase,
         eval: EvalContext<'_>,
         normalizations: &[String],
+        kept_identity: Option<&KeptIdentity>,
     ) -> Hits<'e> {
         let mut hits = Hits::new();
         for (index, layer) in resolve(&self.layers, &checks.limits) {
@@ -299,10 +305,15 @@ impl Limits {
                 };
                 let (asks, earlier) = (eval.context.body_asks(), hits.len());
                 match views.clone().find(applies) {
-                    Some(eval) if limit.shared_by_policy => {
-                        limit.hit(policy, whole_policy(), &eval, &mut hits)
+                    Some(eval) => {
+                        let target = if limit.shared_by_policy { whole_policy() } else { target };
+                        let work_out = || identity::on_route(limit.identity, policy, target.rule);
+                        let identity = match kept_identity {
+                            Some(kept) => kept.get_or((index, std::ptr::from_ref(limit).addr()), work_out),
+                            None => work_out(),
+                        };
+                        limit.hit(identity, policy, target, &eval, &mut hits);
                     }
-                    Some(eval) => limit.hit(policy, target, &eval, &mut hits),
                     None => eval
                         .context
                         .note("limit", || format!("\"{}\" of {policy}: skipped by its `when`", limit.name)),
@@ -314,12 +325,6 @@ impl Limits {
         }
         hits
     }
-}
-
-/// Feeds `text` so that no two sequences of texts run together.
-fn feed(hasher: &mut SipHasher13, text: &str) {
-    hasher.write(text.as_bytes());
-    hasher.write(&[0xff]);
 }
 
 fn is_showable(read: &Read) -> bool {
@@ -400,20 +405,15 @@ impl Limit {
         matches!(self.quota_headers, QuotaHeaders::All | QuotaHeaders::Standard)
     }
 
-    /// Adds a hit for each rate.
+    /// Adds a hit for each rate. `identity` has been fed all up to the route.
     fn hit<'e>(
         &'e self,
-        policy: &'e str,
+        mut identity: SipHasher13,
+        policy: &'e PolicyName,
         Target { rule, owner }: Target<'e>,
         eval: &EvalContext<'_>,
         hits: &mut Hits<'e>,
     ) {
-        let route = rule.map_or("", |rule| &rule.route);
-        let mut identity = self.identity;
-        feed(&mut identity, policy);
-        feed(&mut identity, route);
-        identity.write(&[rule.map_or(0, |rule| u8::from(rule.grpc) + 2 * u8::from(rule.virtual_service))]);
-
         let values: Option<Vec<Value>> = self
             .counters
             .iter()
@@ -442,7 +442,7 @@ impl Limit {
         hits.extend(self.rates.iter().map(|rate| Hit {
             policy,
             limit: self,
-            route,
+            rule,
             values: values.clone(),
             bucket: rate.bucket(identity, owner.tag, cost, eval),
             reply_condition: reply_condition.clone(),

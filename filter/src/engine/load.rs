@@ -71,15 +71,6 @@ pub(super) fn check_references(config: &Config) -> Result<(), LoadError> {
     Ok(())
 }
 
-/// The policies' names, as `namespace/name`, by their indexes in the config.
-pub(super) struct PolicyNames(pub(super) Vec<String>);
-
-impl PolicyNames {
-    pub(super) fn get(&self, index: Index) -> &str {
-        self.0.get(index as usize).map_or("", String::as_str)
-    }
-}
-
 /// The entries of `table` that `layers` refer to, each with the index of its policy.
 pub(super) fn resolve<'a, T>(
     table: &'a [T],

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use postern_shared::config::{Config, Credential, Index, Plan, ProxyKind, ProxyProtocol, ResponsePart};
+use postern_shared::config::{Config, Credential, Index, ProxyKind, ProxyProtocol, ResponsePart};
 
 use super::attribution::Reports;
 use super::auth::{Auth, TokenOnly};
@@ -11,7 +11,9 @@ use super::context::Forwarding;
 use super::cors;
 use super::isolation::Isolation;
 use super::limit::{Limits, Owners};
-use super::load::{LoadError, PolicyNames};
+use super::load::LoadError;
+use super::plan::Plan;
+use super::policy_names::PolicyNames;
 use super::request::Request;
 use super::router::Router;
 use super::tenants::{Target, Tenants};
@@ -31,7 +33,7 @@ pub(super) struct LoadedConfig {
     /// This copy of the module has the callback for requests' bodies.
     pub(super) sees_request_bodies: bool,
     /// The plan of a route that has no policy.
-    pub(super) empty_plan: Plan,
+    empty_plan: Plan,
     pub(super) response_part: ResponsePart,
     pub(super) forwarding: Forwarding,
     pub(super) proxy_protocol: ProxyProtocol,
@@ -47,11 +49,9 @@ pub(super) struct LoadedConfig {
 impl LoadedConfig {
     pub(super) fn new(mut config: Config) -> Result<Self, LoadError> {
         let (auth, limits) = (Auth::load(&config)?, Limits::load(&config)?);
-        let body_plans: Vec<_> = config
-            .plans
-            .iter()
-            .map(|plan| BodyPlan::of(plan, &config, &auth, &limits).map(Box::new))
-            .collect();
+        let plans: Vec<_> = config.plans.iter().map(Plan::load).collect();
+        let body_plans: Vec<_> =
+            plans.iter().map(|plan| BodyPlan::of(plan, &config, &auth, &limits).map(Box::new)).collect();
         let sole_credential = |(Plan { enforce, dry_run }, body_plan): (&Plan, &Option<Box<BodyPlan>>)| {
             let has_other_steps = !dry_run.is_empty()
                 || body_plan.as_ref().is_some_and(|body_plan| body_plan.reads_requests())
@@ -61,7 +61,7 @@ impl LoadedConfig {
             auth.sole_credential(enforce).filter(|_| !has_other_steps).cloned()
         };
         Ok(Self {
-            sole_credentials: config.plans.iter().zip(&body_plans).map(sole_credential).collect(),
+            sole_credentials: plans.iter().zip(&body_plans).map(sole_credential).collect(),
             token_only: config.plans.iter().map(|plan| TokenOnly::of(plan, &config).map(Box::new)).collect(),
             response_part: body_plans
                 .iter()
@@ -85,7 +85,7 @@ impl LoadedConfig {
             router: Router::load(&mut config)?,
             proxy_protocol: config.proxy_protocol,
             gateway: config.gateway,
-            plans: config.plans,
+            plans,
             empty_plan: Plan::default(),
             forwarding: match config.proxy {
                 ProxyKind::Waypoint => Forwarding::Unchecked,
@@ -93,12 +93,16 @@ impl LoadedConfig {
                     Forwarding::TrustedHops(config.trusted_hops)
                 }
             },
-            policies: PolicyNames(config.policies),
+            policies: PolicyNames::new(config.policies),
         })
     }
 
     pub(super) fn plan(&self, index: Option<Index>) -> Option<&Plan> {
         self.plans.get(index? as usize)
+    }
+
+    pub(super) fn plan_or_empty(&self, index: Option<Index>) -> &Plan {
+        self.plan(index).unwrap_or(&self.empty_plan)
     }
 
     #[inline(always)]

@@ -4,6 +4,9 @@
 //! outlives its config or a change of the hub's keys, so a revoked key or an edited policy counts at once.
 
 mod slots;
+mod texts;
+
+pub(super) use texts::{MAX_BINDING_BYTES, Span, Texts};
 
 use std::cell::Cell;
 use std::hash::{Hash, Hasher};
@@ -14,14 +17,15 @@ use postern_shared::config::{Config, Credential, Index};
 use smallvec::SmallVec;
 
 use super::attribution::Attribution;
-use super::evidence::Observations;
-use super::limit::SavedHit;
+use super::host::Fact;
+use super::limit::{KeptIdentity, SavedHit};
+use super::plan::Plan;
 use super::request::{are_equal, last_word};
 use super::router::TriedMatches;
+use super::tenants::Owner;
 use slots::{Key, Slots};
 
-/// Each table holds at most its slots times this, and larger entries are not kept.
-pub(super) const MAX_BINDING_BYTES: usize = 512;
+/// A larger admission is not kept, so the table holds at most its slots times this.
 const MAX_ADMISSION_BYTES: usize = 3 * 1024;
 const MAX_BINDING_SLOTS: usize = 16_384;
 const ADMISSION_SLOTS: usize = 2048;
@@ -34,11 +38,21 @@ pub(super) struct Memo {
 }
 
 /// The rule that a request was bound to, if its path had only one reading.
+///
+/// Among thousands of routes, little of any one is in the processor's cache, and each pointer makes a request wait for
+/// memory again. So this has its own copy of what every request reads. The fields keep their order, so that the unused end
+/// of `texts` comes last.
+#[repr(C)]
 pub(super) struct KnownBinding {
-    pub(super) route_name: Box<[u8]>,
-    pub(super) authority: Box<[u8]>,
-    pub(super) observations: Observations,
+    pub(super) owner: Owner,
+    /// Those of `plan`.
+    pub(super) policies: Plan,
+    pub(super) limit_identity: KeptIdentity,
+    /// Each fact that was asked for, and its value if it has one.
+    pub(super) observations: [Option<(Fact, Option<Span>)>; Fact::ALL.len()],
     pub(super) matches: TriedMatches,
+    /// It is present if `matches` test only that the path has this prefix.
+    pub(super) sole_prefix: Option<Span>,
     pub(super) rule: Index,
     pub(super) plan: Option<Index>,
     /// Where the plan's credential is, if the memo can hold what the plan makes of one.
@@ -54,6 +68,10 @@ pub(super) struct KnownBinding {
     pub(super) has_login_paths: bool,
     /// The Gateway reports allowed requests.
     pub(super) is_reported: bool,
+    pub(super) route_name: Span,
+    pub(super) authority: Span,
+    /// It starts with the route's name and the authority.
+    pub(super) texts: Texts,
 }
 
 /// What a rule's plan made of one API key or token, if it read nothing else of the request.
@@ -98,12 +116,9 @@ impl Memo {
     }
 
     pub(super) fn keep_binding(&self, binding: KnownBinding) {
-        let observations = binding.observations.iter().filter_map(|(_, value)| value.as_deref());
-        let texts = [&*binding.route_name, &binding.authority].into_iter().chain(observations);
-        if texts.map(<[u8]>::len).sum::<usize>() <= MAX_BINDING_BYTES {
-            let binding = Rc::new(binding);
-            self.bindings.set(&BindingKey(&binding.route_name, &binding.authority), binding.clone());
-        }
+        let binding = Rc::new(binding);
+        let key = BindingKey(binding.texts.get(binding.route_name), binding.texts.get(binding.authority));
+        self.bindings.set(&key, binding.clone());
     }
 
     /// The caller must still look at the clock.
@@ -150,7 +165,9 @@ struct BindingKey<'a>(&'a [u8], &'a [u8]);
 impl Key<KnownBinding> for BindingKey<'_> {
     #[inline(always)]
     fn is_of(&self, known: &KnownBinding) -> bool {
-        are_equal(&known.route_name, self.0) && are_equal(&known.authority, self.1)
+        let Self(route_name, authority) = self;
+        known.texts.has_at(0, known.route_name, route_name)
+            && known.texts.has_at(route_name.len(), known.authority, authority)
     }
 }
 

@@ -22,6 +22,7 @@ use super::path;
 use super::request::split_target;
 use super::router::{Bound, Matching};
 use super::state::WorkerState;
+use super::tenants::Target;
 use super::verdict::{Outcome, Refusal};
 use super::wait::{self, Purpose, ReadBody};
 use remember::Recorder;
@@ -68,7 +69,7 @@ fn check_as_bound<'e>(
     decision: &mut Decision<'e>,
 ) -> Result<(), Refusal<'e>> {
     let (path, _) = split_target(context.request.pseudo(":path").ok_or_else(not_text)?);
-    let target = config.target(Some(known.rule));
+    let target = Target { rule: config.router.rule(known.rule), owner: known.owner };
     (decision.rule, decision.plan) = (Some(known.rule), known.plan);
     context.set_owner(target.owner.tag);
     let pipeline = Pipeline {
@@ -78,11 +79,13 @@ fn check_as_bound<'e>(
         normalizations: &[],
         rule: Some(known.rule),
         plan: known.plan,
+        policies: &known.policies,
         body_plan: config.body_plan(known.plan),
         target,
         unverified_clients: known.unverified_clients,
         routing: None,
         recorder: lacks_admission.then_some(Recorder { config, memo: &state.memo, context }),
+        limit_identity: Some(&known.limit_identity),
     };
     pipeline.run(decision)
 }
@@ -146,7 +149,7 @@ pub(super) fn call_back(
 }
 
 /// For a request whose headers have passed all that [`route_and_check`] does before the plan.
-fn pinned<'e, 'r>(
+fn pinned<'e: 'r, 'r>(
     config: &'e LoadedConfig,
     state: &'e WorkerState,
     eval: EvalContext<'r>,
@@ -162,11 +165,13 @@ fn pinned<'e, 'r>(
         normalizations,
         rule,
         plan,
+        policies: config.plan_or_empty(plan),
         body_plan,
         target,
         unverified_clients,
         routing: None,
         recorder: None,
+        limit_identity: None,
     }
 }
 
@@ -252,11 +257,13 @@ fn route_and_check<'e>(
         normalizations: &normalizations,
         rule: binding.rule,
         plan: binding.plan,
+        policies: config.plan_or_empty(binding.plan),
         body_plan: config.body_plan(binding.plan),
         target,
         unverified_clients: binding.unverified_clients,
         routing: Some(Routing { binding: &binding, probe: matching.probe(), name: &name }),
         recorder: is_remembered.then_some(recorder),
+        limit_identity: None,
     };
     pipeline.run(decision)
 }

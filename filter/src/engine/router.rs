@@ -19,7 +19,7 @@ mod rules;
 mod tables;
 mod waypoint;
 
-pub(super) use matcher::{Matching, Probe, TriedMatches};
+pub(super) use matcher::{Matching, Probe, TriedMatches, has_prefix};
 
 use std::collections::HashSet;
 

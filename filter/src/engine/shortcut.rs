@@ -21,6 +21,7 @@ use super::loaded::LoadedConfig;
 use super::memo::{Admission, KnownBinding, MAX_BINDING_BYTES, Memo, Recall};
 use super::path;
 use super::request::Request;
+use super::router::has_prefix;
 use super::state::WorkerState;
 use super::verdict::Quota;
 
@@ -150,7 +151,13 @@ impl Shortcut<'_> {
 
     #[inline(always)]
     fn has_same_evidence(&self, binding: &KnownBinding) -> bool {
-        binding.observations.iter().all(|(fact, value)| self.host.fact_is(*fact, value.as_deref()))
+        for observation in &binding.observations {
+            let Some((fact, value)) = *observation else { break };
+            if !self.host.fact_is(fact, value.map(|value| binding.texts.get(value))) {
+                return false;
+            }
+        }
+        true
     }
 
     #[inline(never)]
@@ -192,9 +199,13 @@ fn matching_binding(
     route_name: &[u8],
 ) -> Option<Rc<KnownBinding>> {
     let (authority, target) = request.authority_and_target()?;
-    let path = path::plain_path(target)?;
     memo.binding(route_name, authority).filter(|binding| {
-        binding.matches.fit_as_before(request, path)
+        let Some(path) = path::plain_path(target) else { return false };
+        let fits_as_before = match binding.sole_prefix {
+            Some(prefix) => has_prefix(path, binding.texts.get(prefix)),
+            None => binding.matches.fit_as_before(request, path),
+        };
+        fits_as_before
             && !(binding.has_login_paths && config.auth.is_login_path(path))
             // The pipeline would have to remove those, which can change the route.
             && !(binding.has_headers && config.has_clients_copies(binding.plan, request))

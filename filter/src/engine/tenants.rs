@@ -9,6 +9,7 @@ use siphasher::sip::SipHasher13;
 
 use super::context::RequestContext;
 use super::host_map::HostMap;
+use super::policy_names::{NO_NAME, PolicyName};
 use super::verdict::{Outcome, Refusal, UNKNOWN_ROUTE};
 
 const FOREIGN_BACKEND: &str = "the route leads to another tenant's backend";
@@ -16,7 +17,7 @@ const FOREIGN_BACKEND: &str = "the route leads to another tenant's backend";
 pub(super) struct Tenants {
     profile: &'static dyn ProxyProfile,
     /// Each has the title that refusals give it, which no policy can be called.
-    declared: Vec<(Tenant, String)>,
+    declared: Vec<(Tenant, PolicyName)>,
     /// A namespace's position in `declared`. Any other namespace is a tenant of its own, with no name.
     members: HashMap<String, usize>,
     hostnames: HostMap<usize>,
@@ -50,8 +51,11 @@ impl Tenants {
                 hostnames.insert(pattern.clone(), position);
             }
         }
-        let declared: Vec<_> =
-            config.tenants.iter().map(|tenant| (tenant.clone(), format!("Tenant {}", tenant.name))).collect();
+        let declared: Vec<_> = config
+            .tenants
+            .iter()
+            .map(|tenant| (tenant.clone(), PolicyName(format!("Tenant {}", tenant.name))))
+            .collect();
         let owner = |path: &String| {
             let namespace = path.split_once('/').map_or("", |(namespace, _)| namespace);
             let tenant = members.get(namespace).copied();
@@ -74,6 +78,10 @@ impl Tenants {
         }
     }
 
+    pub(super) fn any_is_declared(&self) -> bool {
+        !self.declared.is_empty()
+    }
+
     pub(super) fn of_rule(&self, rule: Index) -> Owner {
         self.of_rules.get(rule as usize).copied().unwrap_or_default()
     }
@@ -90,8 +98,8 @@ impl Tenants {
         self.declared.get(position?).map(|(tenant, _)| tenant)
     }
 
-    pub(super) fn title(&self, position: usize) -> &str {
-        self.declared.get(position).map_or("", |(_, title)| title)
+    pub(super) fn title(&self, position: usize) -> &PolicyName {
+        self.declared.get(position).map_or(&NO_NAME, |(_, title)| title)
     }
 
     /// Refuses a route that takes another tenant's hostname, or leads into another tenant's backend.

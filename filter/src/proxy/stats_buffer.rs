@@ -14,7 +14,8 @@ const DETAILS_PERIOD_MS: u64 = 5_000;
 pub(super) struct StatsBuffer {
     allowed: u32,
     paused: u32,
-    by_rule: Counts,
+    /// Only tenants' stats need it, so it is absent if there are none.
+    by_rule: Option<Counts>,
     by_plan: Counts,
     details_sent_ms: u64,
 }
@@ -54,10 +55,16 @@ impl Counts {
 }
 
 impl StatsBuffer {
+    pub(super) fn new(engine: &Engine) -> Self {
+        Self { by_rule: engine.has_tenants().then(Counts::default), ..Self::default() }
+    }
+
     #[inline(always)]
     pub(super) fn add(&mut self, rule: Option<Index>, plan: Option<Index>) {
         self.allowed = self.allowed.saturating_add(1);
-        self.by_rule.add(rule);
+        if let Some(by_rule) = &mut self.by_rule {
+            by_rule.add(rule);
+        }
         self.by_plan.add(plan);
     }
 
@@ -79,7 +86,8 @@ impl StatsBuffer {
         for (policy, count) in self.by_plan.take(|plan| engine.enforced_policies(plan)) {
             stats::add_for_policy(Outcome::Allowed, policy, count);
         }
-        for (tenant, count) in self.by_rule.take(|rule| engine.tenant(rule)) {
+        let Some(by_rule) = &mut self.by_rule else { return };
+        for (tenant, count) in by_rule.take(|rule| engine.tenant(rule)) {
             stats::add_named("tenant", Outcome::Allowed, [tenant], count);
         }
     }

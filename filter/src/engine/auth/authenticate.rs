@@ -13,6 +13,7 @@ use super::{Gated, Layers, reply};
 use crate::engine::auth_context::{Alternative, AuthContext, Identity, Origin};
 use crate::engine::context::EvalContext;
 use crate::engine::parser::Parser;
+use crate::engine::policy_names::PolicyName;
 use crate::engine::step::{StepResult, Stop};
 use crate::engine::verdict::{Outcome, Refusal};
 use crate::engine::wait::Awaited;
@@ -87,19 +88,19 @@ impl Authenticator {
     #[inline(never)]
     fn extend(&self, identity: Identity, eval: &EvalContext<'_>) -> Result<Identity, Failure> {
         let failure = Failure::Invalid("the identity lacks something that the policy extends it with");
-        let Value::Map(mut properties) = identity.value.clone() else { return Err(failure) };
+        let Value::Map(mut properties) = identity.value().clone() else { return Err(failure) };
         let origin =
             if matches!(identity.origin, Origin::Unverified) { identity.origin } else { Origin::Other };
         let caller = AuthContext { identity: Some(identity), ..AuthContext::default() };
         let eval = EvalContext { caller: Some(&caller), ..*eval };
         let missing = self.defaults.iter().filter(|(name, _)| {
-            caller.identity.as_ref().and_then(|identity| identity.value.get(name)).is_none()
+            caller.identity.as_ref().and_then(|identity| identity.value().get(name)).is_none()
         });
         for (name, expression) in missing.chain(&self.overrides) {
             Rc::make_mut(&mut properties)
                 .insert(name.as_str().into(), expression.evaluate(&eval).map_err(|_| failure)?);
         }
-        Ok(Identity { value: Value::Map(properties), origin })
+        Ok(Identity::new(Value::Map(properties), origin))
     }
 }
 
@@ -165,7 +166,7 @@ impl<'e> Layers<'e> {
             let result = rule.identify(eval, self.verifiers, self.caches);
             eval.context.note("authenticate", || {
                 let outcome = match &result {
-                    Ok(identity) => format!("passed, as {}", identity.value.text()),
+                    Ok(identity) => format!("passed, as {}", identity.value().text()),
                     Err(Unidentified::Failed(Failure::Skipped)) => "skipped by its `when`".to_owned(),
                     Err(Unidentified::Failed(failure)) => failure.reason().to_owned(),
                     Err(Unidentified::Paused(awaited)) => awaited.timeout_reason().to_owned(),
@@ -242,7 +243,7 @@ impl<'e> Layers<'e> {
 }
 
 struct Attempt<'e> {
-    policy: &'e str,
+    policy: &'e PolicyName,
     rule: &'e Authenticator,
     failure: Failure,
 }

@@ -154,7 +154,7 @@ impl Method {
             Self::Anonymous => return Ok(anonymous()),
             Self::Plain(expression) => {
                 let value = expression.evaluate(eval).ok().filter(|value| !value.is_null());
-                return Ok(Identity { value: value.ok_or(Failure::Absent)?, origin: Origin::Unverified });
+                return Ok(Identity::new(value.ok_or(Failure::Absent)?, Origin::Unverified));
             }
             Self::ApiKey(keys) => return verifiers.api_keys.identify(*keys, &credential()?, eval.context),
             Self::Jwt(expected) => {
@@ -168,10 +168,10 @@ impl Method {
             Self::Hmac(rule) => hmac::verify(rule, eval.context, &caches.secrets)?,
             Self::Oidc(login) => login.visit(eval, caches, verifiers.hub).identify()?,
         };
-        Ok(Identity { value, origin: Origin::Other })
+        Ok(Identity::new(value, Origin::Other))
     }
 }
 
 pub(super) fn anonymous() -> Identity {
-    Identity { value: Value::map([("anonymous".into(), Value::Bool(true))]), origin: Origin::Anonymous }
+    Identity::new(Value::map([("anonymous".into(), Value::Bool(true))]), Origin::Anonymous)
 }

@@ -3,13 +3,14 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use postern_shared::config::{Checks, PolicyRef};
+use postern_shared::config::PolicyRef;
 use postern_shared::expr::Value;
 
 use super::slices::Slice;
 use super::{Hit, Limits, Owners, Slices};
 use crate::engine::bucket::Bucket;
-use crate::engine::load::PolicyNames;
+use crate::engine::plan::Checks;
+use crate::engine::policy_names::PolicyNames;
 use crate::engine::verdict::Quota;
 
 /// Finding a hit's limit is a search, so a request with more hits than this is not worth saving.
@@ -91,7 +92,7 @@ impl Limits {
         Some(Hit {
             policy: owners.policies.get(policy),
             limit,
-            route: rule.map_or("", |rule| &rule.route),
+            rule,
             values: saved.values.clone(),
             bucket: saved.bucket,
             reply_condition: None,

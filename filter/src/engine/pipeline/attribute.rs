@@ -2,13 +2,14 @@
 
 use std::rc::Rc;
 
-use postern_shared::config::{Checks, Reporting, Tier};
+use postern_shared::config::{Reporting, Tier};
 use postern_shared::expr::Attribute;
 
 use super::steps::Pipeline;
 use crate::engine::attribution::{Attribution, first_name, name_in};
 use crate::engine::auth_context::AuthContext;
 use crate::engine::decision::Decision;
+use crate::engine::plan::Checks;
 
 impl<'e> Pipeline<'e, '_> {
     /// `checks` are those that have authenticated `caller`. Where they name nobody, a dry run's subject stays.

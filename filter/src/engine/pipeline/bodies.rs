@@ -5,7 +5,6 @@
 
 use std::rc::Rc;
 
-use postern_shared::config::Plan;
 use postern_shared::expr::Value;
 
 use super::steps::Pipeline;
@@ -18,6 +17,7 @@ use crate::engine::decision::Decision;
 use crate::engine::fault;
 use crate::engine::kept_request::KeptRequest;
 use crate::engine::limit::{Hit, Phase, Reservation};
+use crate::engine::plan::Plan;
 use crate::engine::reply_editor::{Listing, ReplyEditor};
 use crate::engine::signed_body::SignedBody;
 use crate::engine::step::{StepResult, Stop};

@@ -2,16 +2,17 @@
 
 use std::rc::Rc;
 
-use postern_shared::config::{Checks, Index};
+use postern_shared::config::Index;
 
 use crate::engine::attribution::Attribution;
 use crate::engine::auth::{self, header_of};
 use crate::engine::body_plan::RETRIES_HEADER;
 use crate::engine::context::RequestContext;
-use crate::engine::host::EnvoyRoute;
-use crate::engine::limit::Hit;
+use crate::engine::host::{EnvoyRoute, Fact};
+use crate::engine::limit::{Hit, KeptIdentity};
 use crate::engine::loaded::LoadedConfig;
-use crate::engine::memo::{Admission, KnownBinding, Memo};
+use crate::engine::memo::{Admission, KnownBinding, Memo, Texts};
+use crate::engine::plan::Checks;
 use crate::engine::router::{Binding, Matching};
 
 #[derive(Clone, Copy)]
@@ -28,7 +29,8 @@ impl Recorder<'_> {
         let Self { config, memo, context } = self;
         let EnvoyRoute::Named(route_name) = context.route() else { return None };
         let (rule, plan) = (binding.rule?, binding.plan);
-        let checks = &config.plan(plan).unwrap_or(&config.empty_plan).enforce;
+        let policies = config.plan_or_empty(plan);
+        let checks = &policies.enforce;
         let headers = || config.auth.header_names(checks);
         let reads_bodies = config.limits.any_counts_tokens(checks) || config.body_plan(plan).is_some();
         let other_edits =
@@ -37,11 +39,26 @@ impl Recorder<'_> {
         if !config.router.is_settled(binding, edited.chain(config.auth.edited_by_logins(checks))) {
             return None;
         }
+        let (matches, mut texts) = (matching.tried()?, Texts::new());
+        let route_name = texts.add(route_name)?;
+        let authority = texts.add(context.request.values(":authority").next()?)?;
+        let mut observations = [None; Fact::ALL.len()];
+        for (observation, (fact, value)) in observations.iter_mut().zip(context.observations()) {
+            let value = match value {
+                Some(value) => Some(texts.add(value)?),
+                None => None,
+            };
+            *observation = Some((fact, value));
+        }
         memo.keep_binding(KnownBinding {
-            matches: matching.tried()?,
-            route_name: route_name.as_slice().into(),
-            authority: context.request.values(":authority").next()?.into(),
-            observations: context.observations(),
+            owner: config.tenants.of_rule(rule),
+            policies: policies.clone(),
+            limit_identity: KeptIdentity::default(),
+            route_name,
+            authority,
+            observations,
+            sole_prefix: matches.sole_prefix().and_then(|prefix| texts.add(prefix)),
+            matches,
             rule,
             plan,
             credential: plan.and_then(|plan| config.sole_credential(plan)).cloned(),
@@ -51,6 +68,7 @@ impl Recorder<'_> {
             has_headers: headers().next().is_some(),
             has_login_paths: !config.auth.login_paths.is_empty(),
             is_reported: config.reports.attributes_all,
+            texts,
         });
         Some(())
     }

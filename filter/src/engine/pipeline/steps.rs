@@ -3,15 +3,16 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use postern_shared::config::{Checks, Index, Plan, Rule};
+use postern_shared::config::{Index, Rule};
 
 use super::remember::Recorder;
 use crate::engine::auth_context::{AuthContext, Edits};
 use crate::engine::body_plan::BodyPlan;
 use crate::engine::context::EvalContext;
 use crate::engine::decision::Decision;
-use crate::engine::limit::{Hit, Hits, Phase, Reservation};
+use crate::engine::limit::{Hit, Hits, KeptIdentity, Phase, Reservation};
 use crate::engine::loaded::LoadedConfig;
+use crate::engine::plan::{Checks, Plan};
 use crate::engine::router::{Binding, Probe};
 use crate::engine::state::WorkerState;
 use crate::engine::step::{StepResult, Stop};
@@ -29,6 +30,8 @@ pub(super) struct Pipeline<'e, 'r> {
     pub(super) normalizations: &'r [String],
     pub(super) rule: Option<Index>,
     pub(super) plan: Option<Index>,
+    /// Those of `plan`.
+    pub(super) policies: &'r Plan,
     /// It is present if the plan does anything with bodies.
     pub(super) body_plan: Option<&'e BodyPlan>,
     pub(super) target: Target<'e>,
@@ -37,6 +40,8 @@ pub(super) struct Pipeline<'e, 'r> {
     pub(super) routing: Option<Routing<'e, 'r>>,
     /// It is present if what the plan concludes is worth keeping.
     pub(super) recorder: Option<Recorder<'r>>,
+    /// It is present if the memo has the request's binding.
+    pub(super) limit_identity: Option<&'r KeptIdentity>,
 }
 
 /// How the request was bound.
@@ -52,7 +57,7 @@ impl<'e> Pipeline<'e, '_> {
     /// Takes the request through the steps, and settles its charges by how they ended.
     pub(super) fn run(&self, decision: &mut Decision<'e>) -> Result<(), Refusal<'e>> {
         let (state, context) = (self.state, self.eval.context);
-        let plan = self.config.plan(self.plan).unwrap_or(&self.config.empty_plan);
+        let plan = self.policies;
         let mut enforced = Reservation::new(state.limit_stores(), state.slices.as_ref());
         let mut dry_run = Reservation::for_dry_run(state.limit_stores());
 
@@ -428,6 +433,7 @@ impl<'e> Pipeline<'e, '_> {
             phase,
             eval,
             self.normalizations,
+            self.limit_identity,
         );
         eval.context.check_expressions().map(|()| hits)
     }

@@ -67,12 +67,7 @@ impl<'a> Matching<'a> {
     /// Absent if there were too many.
     pub(in crate::engine) fn tried(&self) -> Option<TriedMatches> {
         let tried = self.tried.take().0;
-        match &tried[..] {
-            [(matcher, Fit::Yes)] if let Some(prefix) = matcher.sole_prefix() => {
-                Some(TriedMatches::Prefix(prefix.clone()))
-            }
-            _ => (tried.len() <= MAX_TRIED).then(|| TriedMatches::Others(tried.into_boxed_slice())),
-        }
+        (tried.len() <= MAX_TRIED).then(|| TriedMatches(tried.into_boxed_slice()))
     }
 }
 
@@ -89,32 +84,28 @@ impl Trials {
 }
 
 /// All the matches that a request was tried on, with their answers.
-pub(in crate::engine) enum TriedMatches {
-    /// It fitted the only one, which tests nothing but this prefix of the path. Most rules are like that.
-    Prefix(Rc<[u8]>),
-    Others(Box<[(Rc<Matcher>, Fit)]>),
-}
+pub(in crate::engine) struct TriedMatches(Box<[(Rc<Matcher>, Fit)]>);
 
 impl TriedMatches {
     /// Whether each match gives the same answer for this request.
-    #[inline(always)]
+    #[inline(never)]
     pub(in crate::engine) fn fit_as_before(&self, request: &Request<'_>, path: &[u8]) -> bool {
-        match self {
-            Self::Prefix(prefix) => has_prefix(path, prefix),
-            Self::Others(tried) => all_fit_as_before(tried, request, path),
-        }
+        let probe = Probe { request, path, unknown: &[], steps: &Cell::new(0), tried: None };
+        self.0.iter().all(|(matcher, fit)| matcher.fit(probe) == *fit)
     }
-}
 
-#[inline(never)]
-fn all_fit_as_before(tried: &[(Rc<Matcher>, Fit)], request: &Request<'_>, path: &[u8]) -> bool {
-    let probe = Probe { request, path, unknown: &[], steps: &Cell::new(0), tried: None };
-    tried.iter().all(|(matcher, fit)| matcher.fit(probe) == *fit)
+    /// Present if the request fitted the only match, which tests nothing but this prefix of the path. Most rules are
+    /// like that.
+    pub(in crate::engine) fn sole_prefix(&self) -> Option<&[u8]> {
+        let [(matcher, Fit::Yes)] = &*self.0 else { return None };
+        let Some(TextMatcher::Prefix(prefix)) = &matcher.path else { return None };
+        (matcher.method.is_none() && matcher.named.is_empty() && !matcher.is_partial()).then_some(prefix)
+    }
 }
 
 /// A prefix is made of whole segments.
 #[inline(always)]
-fn has_prefix(path: &[u8], prefix: &[u8]) -> bool {
+pub(in crate::engine) fn has_prefix(path: &[u8], prefix: &[u8]) -> bool {
     matches!(path.split_at_checked(prefix.len()), Some((start, [] | [b'/', ..])) if are_equal(start, prefix))
 }
 
@@ -147,18 +138,11 @@ struct Named {
 
 enum TextMatcher {
     Exact(Box<[u8]>),
-    /// It is shared with the memo, where a copy for each hostname could fill the VM.
-    Prefix(Rc<[u8]>),
+    Prefix(Box<[u8]>),
     StartsWith(Box<[u8]>),
-    IgnoringCase {
-        text: Box<[u8]>,
-        is_whole: bool,
-    },
+    IgnoringCase { text: Box<[u8]>, is_whole: bool },
     Present,
-    Regex {
-        regex: Regex,
-        steps_per_byte: usize,
-    },
+    Regex { regex: Regex, steps_per_byte: usize },
 }
 
 impl Matcher {
@@ -203,11 +187,6 @@ impl Matcher {
             || self.tested().any(|name| names.contains(&name))
     }
 
-    fn sole_prefix(&self) -> Option<&Rc<[u8]>> {
-        let Some(TextMatcher::Prefix(prefix)) = &self.path else { return None };
-        (self.method.is_none() && self.named.is_empty() && !self.is_partial()).then_some(prefix)
-    }
-
     /// Whether Postern could not read all that it tests.
     pub(super) fn is_partial(&self) -> bool {
         self.accuracy == Accuracy::Partial
@@ -216,9 +195,9 @@ impl Matcher {
     /// What follows the segments that the match fixes, if `path` starts with them.
     pub(super) fn rest_of<'p>(&self, path: &'p str) -> Option<&'p str> {
         let prefix: &[u8] = match &self.path {
-            Some(TextMatcher::Prefix(prefix)) => prefix,
             Some(
-                TextMatcher::Exact(text)
+                TextMatcher::Prefix(text)
+                | TextMatcher::Exact(text)
                 | TextMatcher::StartsWith(text)
                 | TextMatcher::IgnoringCase { text, .. },
             ) => text,

@@ -284,3 +284,39 @@ fn a_slice_that_has_been_handed_back_pays_for_no_known_request() {
     assert_eq!((0..).take_while(|_| passes(&other)).count(), 4_000 - 13);
     assert!(!passes(&holder));
 }
+
+#[test]
+fn a_known_binding_charges_the_buckets_that_the_router_would() {
+    let limit = |name: &str, limit: u64, is_shared: bool, method: &str| {
+        json!({
+            "name": name, "rates": [{"limit": limit, "windowMs": 60_000}], "sharedByPolicy": is_shared, "quotaHeaders": "standard",
+            "counters": [{"cel": "request.query"}], "when": [{"cel": format!("request.method != '{method}'")}],
+        })
+    };
+    let limits = [limit("own", 100, false, "POST"), limit("shared", 200, true, "PUT")];
+    let mut config = config("limits", json!({"limits": [{"limits": limits}]}));
+    // Two policies share the layer, and two routes share the plan.
+    config["policies"] = json!(["a/first", "a/second"]);
+    config["plans"][0]["enforce"]["limits"] = json!([[0, 0], [1, 0]]);
+    config["rules"] =
+        json!(["a/api", "a/web"].map(|route| json!({"route": route, "matches": [{}], "plan": 0})));
+    config["tables"][0]["hosts"] =
+        json!([{"host": "api.test", "order": [[0, 0]]}, {"host": "web.test", "order": [[1, 0]]}]);
+
+    // Either limit may be the first to apply.
+    for methods in [["POST", "GET", "PUT"], ["PUT", "GET", "POST"]] {
+        let (engine, mut host) = (load(&config).unwrap(), on_route(""));
+        for method in methods {
+            for (name, path) in [("api", "/?ann"), ("web", "/?ann"), ("api", "/?bob"), ("web", "/?ann")] {
+                host.route = EnvoyRoute::Named(format!("a.{name}.0").into());
+                let authority = format!("{name}.test");
+                let headers = [(":method", method), (":path", path), (":authority", &authority)];
+                assert_eq!(send(&engine, &host, "", &headers).outcome(), Outcome::Allowed);
+            }
+        }
+        let without_memo = load(&config).unwrap();
+        let last = send(&without_memo, &host, "", &[(":path", "/?ann"), (":authority", "web.test")]);
+        let of_each_policy = r#""own";r=95;t=60, "shared";r=193;t=60"#;
+        assert_eq!(last.listed_quotas[1], ("ratelimit".to_owned(), [of_each_policy; 2].join(", ")));
+    }
+}

@@ -1,7 +1,6 @@
 //! API keys, which are known only by their digests. The config has a small set, and the hub serves a large one.
 
-use std::cell::OnceCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use base64::Engine as _;
@@ -9,12 +8,12 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use postern_shared::config::{ApiKeySet, Config, Index};
 use postern_shared::expr::Value;
 use postern_shared::hub::api_keys::KeyDigest;
-use serde::Deserialize;
 use sha2::{Digest as _, Sha256};
 
 use crate::engine::auth::failure::{Failure, Unidentified};
 use crate::engine::auth_context::{Identity, Origin};
 use crate::engine::context::RequestContext;
+use crate::engine::key_fields::KeyFields;
 use crate::engine::key_table::{KeyTable, MissingShard};
 use crate::engine::load::LoadError;
 use crate::engine::wait::Awaited;
@@ -38,10 +37,10 @@ pub(in crate::engine::auth) struct ApiKeys {
 }
 
 struct KeySet {
-    /// A key's row in `fields`, and its identity once it has been used. The time that a look-up takes can
-    /// reveal only something of a digest, which is public anyway.
-    rows: HashMap<KeyDigest, (usize, OnceCell<Value>)>,
-    fields: Vec<(Vec<Rc<str>>, Vec<Value>)>,
+    /// A key's row in `fields`. The time that a look-up takes can reveal only something of a digest, which is public
+    /// anyway.
+    rows: HashMap<KeyDigest, usize>,
+    fields: Rc<KeyFields>,
     verdicts: HashMap<String, String>,
     /// By row, in seconds since 1970. It is empty if no key expires.
     expiries: Vec<Option<u64>>,
@@ -106,8 +105,8 @@ impl ApiKeys {
             let row: Vec<Value> = serde_json::from_slice(row).ok()?;
             let (expiry, values) = row.split_first()?;
             let expiry = if expiry.is_null() { None } else { Some(expiry.text().parse().ok()?) };
-            let value = keys.identity(values.iter().map(Some));
-            Some((Identity { value, origin: Origin::Other }, expiry))
+            let value = keys.fields.identity_with(values.iter().map(Some));
+            Some((Identity::new(value, Origin::Other), expiry))
         };
         table
             .find(&salted_key_digest(&table.id, sha256), read)
@@ -122,22 +121,18 @@ impl ApiKeys {
 
 impl KeySet {
     fn load(set: &ApiKeySet) -> Option<Self> {
-        let rows = set.digests.iter().enumerate().map(|(row, digest)| {
-            Some((URL_SAFE_NO_PAD.decode(digest).ok()?.try_into().ok()?, (row, OnceCell::new())))
-        });
-        let fields = set.fields.iter().map(|(path, values)| {
-            let values: Vec<Value> =
-                values.iter().map(|value| Value::deserialize(value).ok()).collect::<Option<_>>()?;
-            (values.len() == set.digests.len())
-                .then(|| (path.iter().map(|name| name.as_str().into()).collect(), values))
-        });
+        let rows = set
+            .digests
+            .iter()
+            .enumerate()
+            .map(|(row, digest)| Some((URL_SAFE_NO_PAD.decode(digest).ok()?.try_into().ok()?, row)));
         let mut expiries = vec![None; if set.expiries.is_empty() { 0 } else { set.digests.len() }];
         for (row, seconds) in &set.expiries {
             *expiries.get_mut(*row as usize)? = Some(*seconds);
         }
         Some(Self {
             rows: rows.collect::<Option<_>>()?,
-            fields: fields.collect::<Option<_>>()?,
+            fields: Rc::new(KeyFields::load(set)?),
             verdicts: set.verdicts.iter().cloned().collect(),
             expiries,
             table: None,
@@ -145,32 +140,7 @@ impl KeySet {
     }
 
     fn find(&self, set: Index, digest: &KeyDigest) -> Found {
-        let (row, value) = self.rows.get(digest)?;
-        let value =
-            value.get_or_init(|| self.identity(self.fields.iter().map(|(_, values)| values.get(*row))));
-        let identity = Identity { value: value.clone(), origin: Origin::ApiKey { set, row: *row } };
-        Some((identity, self.expiries.get(*row).copied().flatten()))
-    }
-
-    /// `values` has one for each of the fields.
-    fn identity<'v>(&self, values: impl Iterator<Item = Option<&'v Value>>) -> Value {
-        let mut identity = BTreeMap::new();
-        for ((path, _), value) in self.fields.iter().zip(values) {
-            insert(&mut identity, path, value.filter(|value| !value.is_null()));
-        }
-        Value::Map(Rc::new(identity))
-    }
-}
-
-/// The maps on the way are made even for an absent value, so that `has()` on it is false and no error.
-fn insert(map: &mut BTreeMap<Rc<str>, Value>, path: &[Rc<str>], value: Option<&Value>) {
-    match path {
-        [] => {}
-        [name] => map.extend(value.map(|value| (name.clone(), value.clone()))),
-        [name, rest @ ..] => {
-            if let Value::Map(inner) = map.entry(name.clone()).or_insert_with(|| Value::map([])) {
-                insert(Rc::make_mut(inner), rest, value);
-            }
-        }
+        let row = *self.rows.get(digest)?;
+        Some((Identity::of_key(self.fields.clone(), set, row), self.expiries.get(row).copied().flatten()))
     }
 }
