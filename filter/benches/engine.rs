@@ -32,13 +32,13 @@ struct Case {
 }
 
 const CASES: [Case; 7] = [
-    Case { name: "open", layers: None, instructions: 1720.0, host_calls: 2.0 },
-    Case { name: "key", layers: Some((0, 0)), instructions: 2450.0, host_calls: 4.0 },
-    Case { name: "token", layers: Some((1, 0)), instructions: 2640.0, host_calls: 4.0 },
-    Case { name: "key-by-query", layers: Some((0, 1)), instructions: 17550.0, host_calls: 4.0 },
-    Case { name: "token-by-query", layers: Some((1, 1)), instructions: 12600.0, host_calls: 4.0 },
-    Case { name: "10-ranges", layers: Some((2, 0)), instructions: 18400.0, host_calls: 5.0 },
-    Case { name: "100000-ranges", layers: Some((3, 0)), instructions: 18700.0, host_calls: 5.0 },
+    Case { name: "open", layers: None, instructions: 1790.0, host_calls: 2.0 },
+    Case { name: "key", layers: Some((0, 0)), instructions: 2540.0, host_calls: 4.0 },
+    Case { name: "token", layers: Some((1, 0)), instructions: 2720.0, host_calls: 4.0 },
+    Case { name: "key-by-query", layers: Some((0, 1)), instructions: 17200.0, host_calls: 4.0 },
+    Case { name: "token-by-query", layers: Some((1, 1)), instructions: 12300.0, host_calls: 4.0 },
+    Case { name: "10-ranges", layers: Some((2, 0)), instructions: 18050.0, host_calls: 5.0 },
+    Case { name: "100000-ranges", layers: Some((3, 0)), instructions: 18350.0, host_calls: 5.0 },
 ];
 
 /// A proxy with Istio's metadata on its route, which counts the calls that it gets.

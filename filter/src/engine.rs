@@ -319,11 +319,6 @@ impl Engine {
         self.config.tenants.get(self.config.tenants.of_rule(rule).tenant).map(|tenant| tenant.name.as_str())
     }
 
-    /// Without any, [`Self::tenant`] is absent for every rule.
-    pub fn has_tenants(&self) -> bool {
-        self.config.tenants.any_is_declared()
-    }
-
     /// Since when, in seconds since 1970, the stalest set of signing keys has failed to refresh.
     pub fn keys_stale_since(&self) -> Option<u64> {
         self.config.auth.key_sets().keys_stale_since()

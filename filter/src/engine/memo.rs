@@ -10,6 +10,7 @@ pub(super) use texts::{MAX_BINDING_BYTES, Span, Texts};
 
 use std::cell::Cell;
 use std::hash::{Hash, Hasher};
+use std::hint::black_box;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -92,6 +93,16 @@ pub(super) struct Admission {
 pub(super) struct Recall<'a> {
     pub(super) binding: Option<&'a KnownBinding>,
     pub(super) is_admitted: bool,
+}
+
+impl KnownBinding {
+    /// Reads a field in each cache line that the look-up does not, so that they all arrive together. Wasm has no
+    /// instruction for this.
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        let Self { owner, policies, limit_identity, observations: [first, ..], .. } = self;
+        black_box((owner.tag, policies.dry_run.closed_by, limit_identity.is_kept(), first.is_some()));
+    }
 }
 
 impl Memo {

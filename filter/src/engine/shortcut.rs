@@ -200,6 +200,7 @@ fn matching_binding(
 ) -> Option<Rc<KnownBinding>> {
     let (authority, target) = request.authority_and_target()?;
     memo.binding(route_name, authority).filter(|binding| {
+        binding.prefetch();
         let Some(path) = path::plain_path(target) else { return false };
         let fits_as_before = match binding.sole_prefix {
             Some(prefix) => has_prefix(path, binding.texts.get(prefix)),

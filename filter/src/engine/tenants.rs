@@ -78,10 +78,6 @@ impl Tenants {
         }
     }
 
-    pub(super) fn any_is_declared(&self) -> bool {
-        !self.declared.is_empty()
-    }
-
     pub(super) fn of_rule(&self, rule: Index) -> Owner {
         self.of_rules.get(rule as usize).copied().unwrap_or_default()
     }

@@ -9,13 +9,16 @@ use crate::engine::{Engine, Outcome};
 
 /// Envoy sends its stats on no more often.
 const DETAILS_PERIOD_MS: u64 = 5_000;
+/// Among thousands of routes a count is seldom in the processor's cache. It waits only once for a batch of them.
+const BATCH: usize = 32;
 
 #[derive(Default)]
 pub(super) struct StatsBuffer {
     allowed: u32,
     paused: u32,
-    /// Only tenants' stats need it, so it is absent if there are none.
-    by_rule: Option<Counts>,
+    /// The rules and plans of the requests that the counts lack.
+    uncounted: Vec<(Option<Index>, Option<Index>)>,
+    by_rule: Counts,
     by_plan: Counts,
     details_sent_ms: u64,
 }
@@ -24,7 +27,6 @@ pub(super) struct StatsBuffer {
 struct Counts(Vec<u32>);
 
 impl Counts {
-    #[inline(always)]
     fn add(&mut self, index: Option<Index>) {
         let Some(position) = index.map(|index| index as usize) else { return };
         match self.0.get_mut(position) {
@@ -55,17 +57,23 @@ impl Counts {
 }
 
 impl StatsBuffer {
-    pub(super) fn new(engine: &Engine) -> Self {
-        Self { by_rule: engine.has_tenants().then(Counts::default), ..Self::default() }
-    }
-
     #[inline(always)]
     pub(super) fn add(&mut self, rule: Option<Index>, plan: Option<Index>) {
         self.allowed = self.allowed.saturating_add(1);
-        if let Some(by_rule) = &mut self.by_rule {
-            by_rule.add(rule);
+        if self.uncounted.len() == self.uncounted.capacity() {
+            self.count_batch();
         }
-        self.by_plan.add(plan);
+        self.uncounted.push((rule, plan));
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn count_batch(&mut self) {
+        for (rule, plan) in self.uncounted.drain(..) {
+            self.by_rule.add(rule);
+            self.by_plan.add(plan);
+        }
+        self.uncounted.reserve_exact(BATCH);
     }
 
     pub(super) fn add_paused(&mut self) {
@@ -83,11 +91,11 @@ impl StatsBuffer {
             return;
         }
         self.details_sent_ms = now_ms;
+        self.count_batch();
         for (policy, count) in self.by_plan.take(|plan| engine.enforced_policies(plan)) {
             stats::add_for_policy(Outcome::Allowed, policy, count);
         }
-        let Some(by_rule) = &mut self.by_rule else { return };
-        for (tenant, count) in by_rule.take(|rule| engine.tenant(rule)) {
+        for (tenant, count) in self.by_rule.take(|rule| engine.tenant(rule)) {
             stats::add_named("tenant", Outcome::Allowed, [tenant], count);
         }
     }

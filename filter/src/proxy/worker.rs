@@ -70,12 +70,12 @@ impl Worker {
             paused = previous.paused.borrow().successor();
         }
         let worker = Rc::new(Self {
-            stats_buffer: RefCell::new(StatsBuffer::new(&engine)),
             engine,
             root_id,
             authorization: format!("Bearer {}", token.trim()),
             paused: RefCell::new(paused),
             held: RefCell::default(),
+            stats_buffer: RefCell::default(),
             under_way: RefCell::default(),
             inherited: RefCell::default(),
             is_busy: Cell::new(None),

@@ -14,6 +14,11 @@ pub(super) type LimitOfPolicy = (Index, usize);
 pub(in crate::engine) struct KeptIdentity(OnceCell<(LimitOfPolicy, SipHasher13)>);
 
 impl KeptIdentity {
+    #[inline(always)]
+    pub(in crate::engine) fn is_kept(&self) -> bool {
+        self.0.get().is_some()
+    }
+
     pub(super) fn get_or(&self, limit: LimitOfPolicy, work_out: impl Fn() -> SipHasher13) -> SipHasher13 {
         match self.0.get_or_init(|| (limit, work_out())) {
             (kept_for, identity) if *kept_for == limit => *identity,

@@ -189,6 +189,15 @@ impl<'e> Reservation<'e> {
         if hits.iter().any(|hit| hit.bucket.in_flight) {
             return self.take_with_slots(context, hits);
         }
+        if let [hit] = hits
+            && hit.reply_condition.is_none()
+            && (self.stores.hub.is_none() || hit.limit.replica_only)
+        {
+            // A lone counter needs no look before it is charged.
+            let payment = self.pay(context, hit, self.source(context, hit)?)?;
+            self.add(context, hit, payment);
+            return Ok(());
+        }
         // Looking first keeps a flood at one exhausted bucket from touching the others at all.
         let sources =
             hits.iter().map(|hit| self.source(context, hit)).collect::<Result<SmallVec<[_; 2]>, _>>()?;

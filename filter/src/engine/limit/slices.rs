@@ -108,7 +108,9 @@ impl Slices {
             return self.hand_back(stores, host, unspent, now_ms);
         }
         let mut size = (bucket.rate.limit.saturating_sub(payment.level.used) / FRACTION).min(*SIZES.end());
-        let is_wanted = SIZES.contains(&size) && (earlier.is_some() || self.is_busy(bucket, now_ms));
+        // The table of uses is seldom in the processor's cache, so it is not read for a bucket that is nearly unused.
+        let is_busy = || payment.level.used >= BUSY_USES.into() && self.is_busy(bucket, now_ms);
+        let is_wanted = SIZES.contains(&size) && (earlier.is_some() || is_busy());
         if is_wanted && payment.is_leased {
             // The other workers need some of the lease too.
             size = size.min(stores.leased(host, bucket, now_ms) / 4);

@@ -8,7 +8,7 @@ use super::*;
 const LIMIT: u64 = 4_000;
 const WINDOW_MS: u64 = 60_000;
 /// Enough requests for a worker to take a slice, and to have some of it left.
-const BUSY: u64 = 10;
+const BUSY: u64 = 17;
 
 fn worker(limit: u64) -> Engine {
     let mut engine = limits(json!([{"name": "all", "rates": [{"limit": limit, "windowMs": WINDOW_MS}]}]));
