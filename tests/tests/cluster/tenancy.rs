@@ -1,7 +1,7 @@
 //! Tenants in a cluster: pods' addresses, their own listeners, and NetworkPolicies.
 
 use postern_tests::manifest::{GATEWAY, object, pod, policy, route, tenant};
-use postern_tests::{Chart, Crds, Istio, Kubernetes, Registry, free_port, get, postern};
+use postern_tests::{Chart, Crds, Istio, Kubernetes, Registry, free_port, get, postern, upstream};
 use rustix::process::Signal;
 use serde_json::{Value as Json, json};
 
@@ -191,6 +191,8 @@ fn status_says_what_stands_in_a_listeners_way() {
 #[test]
 fn a_field_that_is_set_just_after_its_crd_has_gained_it_is_not_missed() {
     const CRD: &str = "customresourcedefinitions/gateways.gateway.networking.k8s.io";
+    // Only the real CRD has a schema to take the field out of.
+    let Some(_) = upstream("the case of a CRD that gains a field") else { return };
     let cluster = Kubernetes::complete();
     let versions = cluster.get(CRD)["spec"]["versions"].take();
     let mut older = versions.clone();
