@@ -278,10 +278,11 @@ fn a_slice_that_has_been_handed_back_pays_for_no_known_request() {
     });
     let host = on_route("a.api.0");
     let passes = |engine| send(engine, &host, KEYS[0], &[]).outcome() == Outcome::Allowed;
-    assert!((0..12).all(|_| passes(&holder)) && takes_the_shortcut(&holder, &host, KEYS[0]));
+    // The fifteenth request takes a slice, and some of it must be left.
+    assert!((0..19).all(|_| passes(&holder)) && takes_the_shortcut(&holder, &host, KEYS[0]));
 
     holder.hand_back_slices(&host);
-    assert_eq!((0..).take_while(|_| passes(&other)).count(), 4_000 - 13);
+    assert_eq!((0..).take_while(|_| passes(&other)).count(), 4_000 - 20);
     assert!(!passes(&holder));
 }
 
